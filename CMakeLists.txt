@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.25)
+project(thimble VERSION 0.1.0 LANGUAGES C CXX)
+
+option(THIMBLE_BUILD_TOOLS "Build the thimble command" ${PROJECT_IS_TOP_LEVEL})
+option(THIMBLE_BUILD_TESTS "Build the tests (needs the tools)" ${PROJECT_IS_TOP_LEVEL})
+option(THIMBLE_WARNINGS_AS_ERRORS "Stop at a compiler warning" ${PROJECT_IS_TOP_LEVEL})
+set(THIMBLE_SANITIZERS "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# A fused multiply-add rounds once where other CPUs round twice, so it would break "the same bits".
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wconversion
+                    -Wno-sign-conversion -Wno-missing-field-initializers)
+if(THIMBLE_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+if(THIMBLE_SANITIZERS)
+  add_compile_options(-fsanitize=${THIMBLE_SANITIZERS} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${THIMBLE_SANITIZERS})
+endif()
+
+# The library's own headers, for the library, the converter and the tests.
+add_library(thimble_internal INTERFACE)
+target_include_directories(thimble_internal INTERFACE ${PROJECT_SOURCE_DIR})
+target_include_directories(thimble_internal SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/generated)
+
+set(THIMBLE_LIBRARY_FLAGS -fno-exceptions -fno-rtti -fno-threadsafe-statics -ffunction-sections
+                          -fdata-sections)
+add_library(thimble STATIC)
+add_library(thimble::thimble ALIAS thimble)
+target_compile_options(thimble PRIVATE ${THIMBLE_LIBRARY_FLAGS})
+target_include_directories(thimble PUBLIC ${PROJECT_SOURCE_DIR}/runtime/include)
+target_link_libraries(thimble PRIVATE $<BUILD_INTERFACE:thimble_internal>)
+
+add_subdirectory(platform)
+add_subdirectory(arena)
+add_subdirectory(format)
+add_subdirectory(kernels)
+add_subdirectory(runtime)
+
+if(THIMBLE_BUILD_TOOLS)
+  add_subdirectory(tools)
+endif()
+if(THIMBLE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,1 @@
+target_sources(thimble PRIVATE arena.cpp)

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "arena/ledger.h"
+
+namespace thimble {
+
+constexpr uint64_t kArenaAlignment = 64;
+
+// A bump allocator over the caller's memory. Built without memory it only measures, so one layout
+// function serves to plan and to place, and the two cannot disagree.
+class Arena {
+ public:
+  // Measures: every buffer comes back null.
+  Arena() = default;
+
+  // Places. The memory must be aligned, and as large as a measuring pass found.
+  explicit Arena(std::span<uint8_t> memory);
+
+  // Aligned room for `count` objects, left untouched so that it is not resident until used. T must
+  // hold no pointer and no size_t: a plan made on one machine has to be right for another.
+  template <class T>
+  T* take(Purpose purpose, uint64_t count) {
+    static_assert(alignof(T) <= kArenaAlignment);
+    return static_cast<T*>(take_bytes(purpose, saturating_multiply(count, sizeof(T))));
+  }
+
+  // Room for one object whose size varies by target, charged at the same figure on all of them.
+  template <class T, uint64_t kChargedBytes>
+  void* reserve(Purpose purpose) {
+    static_assert(sizeof(T) <= kChargedBytes && alignof(T) <= kArenaAlignment);
+    return take_bytes(purpose, kChargedBytes);
+  }
+
+  // Ends set-up. Taking anything afterwards is a broken invariant.
+  void seal() { sealed_ = true; }
+
+  bool placing() const { return memory_.data() != nullptr; }
+  const Ledger& ledger() const { return ledger_; }
+
+ private:
+  void* take_bytes(Purpose purpose, uint64_t bytes);
+
+  std::span<uint8_t> memory_;
+  Ledger ledger_;
+  bool sealed_ = false;
+};
+
+inline bool is_arena_aligned(const void* address) {
+  return reinterpret_cast<uintptr_t>(address) % kArenaAlignment == 0;
+}
+
+}  // namespace thimble

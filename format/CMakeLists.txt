@@ -1,0 +1,12 @@
+find_program(THIMBLE_FLATC flatc REQUIRED)
+
+set(generated_dir ${PROJECT_BINARY_DIR}/generated/format)
+add_custom_command(
+  OUTPUT ${generated_dir}/model_generated.h ${generated_dir}/text_generated.h
+  COMMAND ${THIMBLE_FLATC} --cpp --scoped-enums --gen-object-api -o ${generated_dir} model.fbs
+          text.fbs
+  DEPENDS model.fbs text.fbs
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  COMMENT "Generating the FlatBuffers readers")
+add_custom_target(thimble_schemas DEPENDS ${generated_dir}/model_generated.h)
+add_dependencies(thimble_internal thimble_schemas)

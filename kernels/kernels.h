@@ -1,0 +1,162 @@
+// The arithmetic of a forward pass, as one table of functions for each instruction set.
+//
+// Every set gives the same bits as kernels/scalar, which is the specification. Integer sums are
+// exact. Float sums have a fixed order: lanes run across outputs, and a reduction has 16 lanes,
+// which fold as 8, 4, 2, 1. There is no fused multiply-add. Callers hold a platform::FloatMode.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "format/tiles.h"
+#include "kernels/page.h"
+
+namespace thimble::kernels {
+
+// A product is exact in 32 bits over this many columns: 512 * 127 * 255 * 127 < 2^31, counting in
+// sixteenths for the zero points. Longer rows add their spans as floats, in order.
+constexpr uint32_t kSpanColumns = 512;
+constexpr uint32_t kSpanUnits = kSpanColumns / kUnitColumns;
+
+// One token's activations for 64 columns.
+struct InputUnit {
+  std::array<int8_t, kUnitColumns> codes;
+  std::array<int16_t, 2> half_sums;  // Of the first 32 codes and the last, for the zero points.
+};
+
+// The input of a product, in the form or forms that its matrices take.
+struct Input {
+  uint32_t tokens = 0;
+  InputUnit* units = nullptr;  // [unit][token]
+  float* scales = nullptr;     // [token]
+  float* floats = nullptr;     // [token][column]
+};
+
+// What happens to a row of activations on its way into a product.
+struct InputRecipe {
+  uint32_t columns = 0;
+  const float* gain = nullptr;
+  bool normalize = false;  // Divide by the root of the mean square plus epsilon.
+  float epsilon = 0;
+};
+
+enum class Combine : uint8_t {
+  store,   // out = product
+  add,     // out = out + product
+  swiglu,  // out = silu(out) * product
+};
+
+struct Output {
+  float* values = nullptr;  // [token][row of the matrix]
+  size_t stride = 0;
+  Combine combine = Combine::store;
+};
+
+struct StripRange {
+  uint32_t first = 0;
+  uint32_t end = 0;
+};
+
+// A product's workspace: one unpacked span, then a strip of sums for each token.
+constexpr uint32_t kUnpackedSpanBytes = 10 * kKiB;
+constexpr uint32_t product_workspace_bytes(uint32_t tokens) {
+  return kUnpackedSpanBytes + tokens * kStripRows * uint32_t{sizeof(float)};
+}
+
+// Queries in both forms that keys take, scaled so that a product is a logit in base 2.
+struct QueryHeader {
+  float scale;
+  std::array<int16_t, 2> half_sums;  // They undo the 128 that is added to keys.
+};
+struct Queries {
+  uint32_t rows = 0;
+  float* floats = nullptr;  // [row][channel]
+  int8_t* codes = nullptr;  // [row][channel]
+  QueryHeader* headers = nullptr;
+};
+
+// Attention's weights for a run of pages: a float for each row, page and slot.
+struct Weights {
+  float* values = nullptr;
+  uint32_t rows = 0;
+  size_t stride = 0;  // Floats from one row to the next.
+
+  float* row(uint32_t index) const { return values + index * stride; }
+};
+
+// The logit of a slot that is empty, or later than the query.
+constexpr float kHiddenLogit = -1e30F;
+
+// A slot's score counts attention in these units.
+constexpr float kScoreUnit = 0x1p18F;
+enum class Tally : uint8_t { sum, max };
+
+struct KernelSet {
+  const char* name;
+
+  // ---- Products ----
+
+  // Writes one token of `input`, in each form whose pointer is set: the norm, the gain, and for
+  // integers the Hadamard transform and quantization. `workspace` holds the padded columns.
+  void (*prepare_input)(const float* row, const InputRecipe& recipe, const Input& input,
+                        uint32_t token, float* workspace);
+
+  // Multiplies some strips by every token. Writes no row past the matrix's last. Indexed by
+  // WeightType; `workspace` is aligned and has product_workspace_bytes.
+  using Multiply = void (*)(const Matrix& matrix, StripRange strips, const Input& input,
+                            const Output& output, uint8_t* workspace);
+  std::array<Multiply, 4> multiply;
+
+  // ---- Vectors, of any length unless it says otherwise ----
+
+  float (*dot)(const float* a, const float* b, uint32_t count);
+  float (*maximum)(const float* values, uint32_t count);  // Of at least one finite value.
+  bool (*all_finite)(const float* values, uint32_t count);
+
+  // out = out * keep + values * weight
+  void (*blend)(float* out, float keep, const float* values, float weight, uint32_t count);
+
+  // values = 2^((values - shift) * scale), which must not pass 1. Returns their sum.
+  float (*exponentiate)(float* values, uint32_t count, float shift, float scale);
+
+  // RoPE: turns channels i and i + pairs by rotation[i] (a cosine) and rotation[i + pairs] (a
+  // sine).
+  void (*rotate)(float* head, const float* rotation, uint32_t pairs);
+
+  // The orthonormal Hadamard transform, which is its own inverse, in blocks of the largest power of
+  // two up to 64 that divides `count`, a multiple of 16.
+  void (*hadamard)(float* values, uint32_t count);
+
+  // ---- Slots of a page, in whatever precision it has ----
+
+  void (*write_key)(const PageMemory& memory, Page& page, uint32_t slot, const float* key);
+  void (*read_key)(const PageMemory& memory, const Page& page, uint32_t slot, float* key);
+  // Not for int4, which only ever comes from int8.
+  void (*write_value)(const PageMemory& memory, Page& page, uint32_t slot, const float* value);
+  void (*read_value)(const PageMemory& memory, const Page& page, uint32_t slot, float* value);
+
+  // ---- Attention ----
+
+  // Multiplies one row of queries.floats by `scale`, and fills in its codes and header.
+  void (*prepare_query)(const Queries& queries, uint32_t row, uint32_t channels, float scale);
+
+  // The logit of every query and slot; kHiddenLogit for empty slots.
+  void (*match_keys)(const PageRun& pages, const Queries& queries, const Weights& logits);
+
+  // out[row][channel] = the sum over slots of weight * value. Empty slots must weigh zero.
+  void (*mix_values)(const PageRun& pages, const Weights& weights, float* out);
+
+  // Each token has `group` rows. Its credit to a slot is the sum of their weights times their
+  // factors, rounded; the slot's score takes the sum, or the largest, of such credits.
+  void (*credit_slots)(const PageRun& pages, const Weights& weights, const float* factors,
+                       uint32_t group, Tally tally);
+};
+
+// The sets that this CPU and its operating system can run, fastest first; null past the last.
+const KernelSet* supported_set(uint32_t index);
+
+const KernelSet& scalar_set();
+
+}  // namespace thimble::kernels

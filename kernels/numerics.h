@@ -1,0 +1,62 @@
+// Scalar arithmetic that is spelled out, because libraries and CPUs disagree in the last bit.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+
+namespace thimble::kernels {
+
+using Half = uint16_t;  // IEEE binary16.
+constexpr float kLargestHalf = 65504.0F;
+
+// Adding this leaves the nearest integer, ties to even, in the low bits of a float below 2^22.
+constexpr float kRoundingBias = 12582912.0F;
+
+constexpr int32_t round_to_int(float value) {
+  return static_cast<int32_t>(std::bit_cast<uint32_t>(value + kRoundingBias) -
+                              std::bit_cast<uint32_t>(kRoundingBias));
+}
+
+constexpr float kLog2E = 1.44269504F;
+
+// Powers of two below this count as zero, which keeps later products clear of denormals.
+constexpr float kSmallestExponent = -60.0F;
+constexpr float kLargestExponent = 60.0F;
+
+// 2^f on [-0.5, 0.5], highest power first; the relative error is under 3e-7.
+constexpr std::array<float, 6> kExp2Polynomial = {1.32647273e-3F, 9.67151299e-3F, 5.55073358e-2F,
+                                                  2.40222424e-1F, 6.93147004e-1F, 1.0F};
+
+// 2^x for x up to kLargestExponent.
+constexpr float power_of_two(float x) {
+  if (x < kSmallestExponent) return 0.0F;
+  const float biased = x + kRoundingBias;
+  const float fraction = x - (biased - kRoundingBias);
+  float power = kExp2Polynomial[0];
+  for (size_t i = 1; i < kExp2Polynomial.size(); ++i) power = power * fraction + kExp2Polynomial[i];
+  return power * std::bit_cast<float>((std::bit_cast<uint32_t>(biased) + 127U) << 23U);
+}
+
+constexpr float half_to_float(Half half) {
+  const uint32_t sign = (half & 0x8000U) << 16U;
+  const uint32_t magnitude = half & 0x7FFFU;
+  uint32_t bits = (magnitude << 13U) + ((magnitude >= 0x7C00U ? 224U : 112U) << 23U);
+  if (magnitude < 0x400U) bits = std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+  return std::bit_cast<float>(sign | bits);
+}
+
+// Rounds to nearest, ties to even.
+constexpr Half float_to_half(float value) {
+  const uint32_t sign = (std::bit_cast<uint32_t>(value) >> 16U) & 0x8000U;
+  const uint32_t magnitude = std::bit_cast<uint32_t>(value) & 0x7FFFFFFFU;
+  if (magnitude > 0x7F800000U) return static_cast<Half>(sign | 0x7E00U);
+  if (magnitude >= 0x477FF000U) return static_cast<Half>(sign | 0x7C00U);
+  if (magnitude < 0x38800000U) {
+    return static_cast<Half>(sign | round_to_int(std::bit_cast<float>(magnitude) * 0x1p24F));
+  }
+  const uint32_t rounded = magnitude + 0xFFFU + ((magnitude >> 13U) & 1U);
+  return static_cast<Half>(sign | ((rounded >> 13U) - (112U << 10U)));
+}
+
+}  // namespace thimble::kernels

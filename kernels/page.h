@@ -1,0 +1,85 @@
+// How the cache stores 32 slots of one KV head, and so how attention reads them.
+//
+// A page is a record and some chunks. A chunk has 16 bytes for each channel, whatever it holds:
+//
+//   fp16 keys     8 slots   [channel][slot]
+//   int8 keys    16 slots   [channel / 4][slot][channel % 4], stored plus 128
+//   fp16 values   8 slots   [slot][channel]
+//   int8 values  16 slots   [slot / 4][channel][slot % 4]
+//   int4 values  32 slots   [slot / 8][channel][slot % 4], the first four slots in the low nibbles
+//
+// So a 32-bit lane is always one output: a slot for keys, a channel for values. Keys and values are
+// stored after the Hadamard transform in every format, and padded to a multiple of 16 channels.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/numerics.h"
+
+namespace thimble::kernels {
+
+constexpr uint32_t kPageSlots = 32;
+constexpr uint32_t kMaxChannels = 256;
+constexpr uint32_t kChunkBytesPerChannel = 16;
+
+enum class Precision : uint8_t { fp16, int8, int4 };
+
+constexpr uint32_t slots_per_chunk(Precision precision) {
+  return 8U << static_cast<uint32_t>(precision);
+}
+
+// What an int4 value's nibble stands for, as an int8 code. After the Hadamard transform values are
+// close to normal, and these are the Lloyd-Max levels for 64 of them over their largest.
+constexpr std::array<int8_t, 16> kInt4Levels = {-122, -96, -77, -60, -45, -31, -18, -6,
+                                                6,    18,  31,  45,  60,  77,  96,  122};
+
+// Caps that let a whole product add up in 16-bit lanes. Such a lane takes the first two, or the
+// last two, of every four channels or slots. By Cauchy-Schwarz, a key and a query whose halves have
+// these norms stay below 2^15, even after rounding at 256 channels.
+constexpr float kKeyHalfNorm = 237.0F;
+constexpr float kQueryHalfNorm = 129.0F;
+constexpr float kQueryLargestCode = 64.0F;  // Two products with a byte of 255 must not saturate.
+constexpr float kWeightHalfSum = 250.0F;    // Rounding adds up to 8, and 258 * 127 < 2^15.
+
+struct alignas(64) Page {
+  // Entries past the last chunk that the page has repeat the first.
+  std::array<uint32_t, 4> key_chunks;
+  std::array<uint32_t, 4> value_chunks;
+  Precision key_precision;
+  Precision value_precision;
+  uint8_t capacity;  // In slots.
+  uint8_t slots;     // The first so many are live.
+
+  alignas(64) std::array<Half, kPageSlots> key_scales;
+  std::array<Half, kPageSlots> value_scales;
+  std::array<uint32_t, kPageSlots> scores;
+
+  // The cache's own, which no kernel reads.
+  std::array<uint32_t, kPageSlots> positions;
+  std::array<uint32_t, kPageSlots> tags;
+};
+static_assert(sizeof(Page) == 576);
+
+// Where pages live.
+struct PageMemory {
+  Page* pages = nullptr;
+  uint8_t* chunks = nullptr;
+  uint32_t channels = 0;
+
+  uint32_t chunk_bytes() const { return channels * kChunkBytesPerChannel; }
+  uint8_t* chunk(uint32_t id) const { return chunks + size_t{id} * chunk_bytes(); }
+};
+
+// Some of a head's pages, in the order that attention reads them.
+struct PageRun {
+  PageMemory memory;
+  const uint32_t* ids = nullptr;
+  uint32_t count = 0;
+
+  Page& operator[](uint32_t index) const { return memory.pages[ids[index]]; }
+  PageRun part(uint32_t first, uint32_t pages) const { return {memory, ids + first, pages}; }
+};
+
+}  // namespace thimble::kernels

@@ -1,0 +1,384 @@
+/* Thimble: a language model in one block of memory whose size is known before it starts.
+ *
+ * Describe a model with a thimble_file, ask thimble_plan_memory what it needs, and hand
+ * thimble_create that much. Nothing allocates from then on. Open a session, give it a prompt, ask
+ * for a reply, and call thimble_step until it has nothing left to do.
+ *
+ * A struct that begins with struct_size may gain fields in later releases. Start it from
+ * THIMBLE_INIT(type): a field left at zero takes its default.
+ *
+ * One thread at a time may use a runtime and its sessions. Only thimble_cancel is safe from another
+ * thread, a signal handler or an interrupt. */
+#ifndef THIMBLE_THIMBLE_H
+#define THIMBLE_THIMBLE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#define THIMBLE_NODISCARD [[nodiscard]]
+#else
+#define THIMBLE_NODISCARD
+#endif
+
+#define THIMBLE_INIT(type) \
+  { .struct_size = sizeof(type) }
+
+/* Arenas, and models in memory, start at a multiple of this many bytes. */
+#define THIMBLE_ALIGNMENT 64
+
+const char* thimble_version(void);
+
+/* ---- Errors ---------------------------------------------------------------------------------- */
+
+typedef enum thimble_code {
+  THIMBLE_OK = 0,
+  THIMBLE_ERROR_INVALID_ARGUMENT = 1,
+  THIMBLE_ERROR_IO = 2,
+  THIMBLE_ERROR_NOT_A_MODEL = 3,
+  THIMBLE_ERROR_TRUNCATED = 4,
+  THIMBLE_ERROR_CORRUPT = 5,
+  THIMBLE_ERROR_UNSUPPORTED = 6,
+  THIMBLE_ERROR_MISALIGNED = 7,
+  THIMBLE_ERROR_BUDGET = 8, /* Too little memory: needed and available are bytes. */
+  THIMBLE_ERROR_LIMIT = 9,  /* Too many of something, which the reason names. */
+  THIMBLE_ERROR_WRONG_STATE = 10,
+  THIMBLE_ERROR_NOT_FINITE = 11
+} thimble_code;
+
+typedef struct THIMBLE_NODISCARD thimble_status {
+  int32_t code;       /* A thimble_code. */
+  const char* reason; /* A static string that names the cause; never null. */
+  uint64_t needed;    /* The figures behind the reason, or both zero. */
+  uint64_t available;
+} thimble_status;
+
+/* ---- Model files ----------------------------------------------------------------------------- */
+
+/* A .thm file in memory: in flash, or mapped. For flash, set just data and bytes. */
+typedef struct thimble_file {
+  const void* data;
+  uint64_t bytes;
+  /* Optional, and called from several threads. With it, weights that are copied into the arena are
+   * never read through data, where a mapping would make them resident a second time. */
+  bool (*read)(void* context, uint64_t offset, void* out, size_t bytes);
+  void* context;
+} thimble_file;
+
+/* Maps a file. Unless the weights are used in place, it may be closed after thimble_create. */
+thimble_status thimble_file_open(const char* path, thimble_file* file);
+void thimble_file_close(thimble_file* file);
+
+/* Checks every byte against the file's checksums, as thimble_create does. */
+thimble_status thimble_file_verify(const thimble_file* file);
+
+/* Strings point into the file. */
+typedef struct thimble_model_info {
+  uint32_t struct_size;
+  const char* name;
+  const char* architecture;
+  const char* chat_format; /* Null if the model has none. */
+  uint64_t identity;       /* A hash of the whole file. */
+  uint64_t parameters;
+  uint32_t layers;
+  uint32_t width;
+  uint32_t hidden_width;
+  uint32_t query_heads;
+  uint32_t kv_heads;
+  uint32_t head_size;
+  uint32_t vocabulary;
+  uint32_t context_tokens; /* What it was trained on. A stream may be longer. */
+} thimble_model_info;
+
+thimble_status thimble_describe(const thimble_file* file, thimble_model_info* info);
+
+typedef struct thimble_tensor_info {
+  const char* name;
+  const char* type; /* "int4", "int8", "fp16" or "fp32". */
+  uint32_t rows;
+  uint32_t columns;
+  uint32_t group_columns; /* Zero unless the type is int4. */
+  uint64_t bytes;
+} thimble_tensor_info;
+
+thimble_status thimble_list_tensors(const thimble_file* file,
+                                    void (*visit)(void* context, const thimble_tensor_info* tensor),
+                                    void* context);
+
+/* ---- Planning -------------------------------------------------------------------------------- */
+
+typedef enum thimble_cache_type {
+  THIMBLE_CACHE_TIERED = 0,
+  THIMBLE_CACHE_FP16 = 1
+} thimble_cache_type;
+
+/* Which slots a full cache gives up first: those with the least of... */
+typedef enum thimble_policy {
+  THIMBLE_POLICY_DEFAULT = 0, /* mean attention, weighted by the key's novelty; */
+  THIMBLE_POLICY_SUM = 1,     /* attention in all; */
+  THIMBLE_POLICY_MAX = 2,     /* attention from any one token; */
+  THIMBLE_POLICY_MEAN = 3,    /* attention for each token since; */
+  THIMBLE_POLICY_WINDOW = 4   /* youth. */
+} thimble_policy;
+
+typedef struct thimble_config {
+  uint32_t struct_size;
+
+  /* Set at most one of these three. With none, each session's cache holds 4,096 tokens, or what the
+   * machine can spare. */
+  uint64_t budget_bytes; /* The whole arena. The cache gets what is left. */
+  uint64_t cache_bytes;  /* The cache of all sessions, its index included. */
+  uint32_t cache_tokens; /* Tokens that each session holds before it has to save room. */
+
+  int32_t cache_type; /* A thimble_cache_type. */
+  int32_t policy;     /* A thimble_policy. */
+  float evict_ratio; /* Evict this share of all unpinned slots, even with room to spare. Below 1. */
+  /* One weight for each layer, to divide a full cache by. Default: the reach in the model. */
+  const float* layer_shares;
+  uint32_t layer_share_count;
+
+  uint32_t sessions;     /* Open at once. Default: 1. */
+  uint32_t batch_tokens; /* The most that one step computes. Default: 128. */
+  uint32_t threads;      /* Default: the fast cores that are ours. Never changes the plan. */
+  const char* kernels;   /* A name from thimble_kernel_set. Default: the fastest. */
+  bool in_place;         /* Leave the model where it is, outside the arena and the budget. */
+} thimble_config;
+
+#define THIMBLE_MAX_PARTS 32
+
+typedef struct thimble_part {
+  const char* purpose;
+  uint64_t bytes;
+} thimble_part;
+
+typedef struct thimble_plan {
+  uint32_t struct_size;
+  uint64_t arena_bytes;
+  uint64_t minimum_bytes; /* The least budget_bytes that runs, with the rest of this config. */
+  uint64_t cache_bytes;
+  uint32_t cache_tokens; /* Tokens that a session holds before anything is evicted. */
+  uint32_t part_count;
+  thimble_part parts[THIMBLE_MAX_PARTS]; /* They sum to arena_bytes. */
+} thimble_plan;
+
+/* Reads no weights. The plan is the same on every target. */
+thimble_status thimble_plan_memory(const thimble_file* file, const thimble_config* config,
+                                   thimble_plan* plan);
+
+/* ---- The runtime ----------------------------------------------------------------------------- */
+
+typedef struct thimble_runtime thimble_runtime;
+
+/* Verifies and loads the model, and starts the workers. The arena need not be zeroed. A null config
+ * means the defaults. */
+thimble_status thimble_create(const thimble_file* file, const thimble_config* config, void* arena,
+                              size_t arena_bytes, thimble_runtime** runtime);
+
+/* Stops the workers. The arena is the caller's again. */
+void thimble_destroy(thimble_runtime* runtime);
+
+/* What was really placed in the arena. */
+thimble_status thimble_memory_used(const thimble_runtime* runtime, thimble_plan* used);
+
+const char* thimble_kernels(const thimble_runtime* runtime);
+uint32_t thimble_threads(const thimble_runtime* runtime);
+
+/* Names the kernel sets that this CPU can run, fastest first; null past the last. */
+const char* thimble_kernel_set(uint32_t index);
+
+/* ---- Text ------------------------------------------------------------------------------------ */
+
+/* Text is always plain: the spelling of a control token stays text. It need not be valid UTF-8. */
+typedef struct thimble_text {
+  const char* data;
+  size_t bytes;
+  /* Optional: more text to follow data, of any length. Returns how many bytes it wrote, and zero at
+   * the end. */
+  size_t (*read)(void* context, char* out, size_t capacity);
+  void* context;
+} thimble_text;
+
+typedef enum thimble_role {
+  THIMBLE_ROLE_USER = 0,
+  THIMBLE_ROLE_ASSISTANT = 1,
+  THIMBLE_ROLE_SYSTEM = 2 /* It is read twice, so its text cannot have a read function. */
+} thimble_role;
+
+typedef struct thimble_message {
+  int32_t role; /* A thimble_role. */
+  thimble_text text;
+} thimble_message;
+
+/* The bytes that a token stands for, which may be part of a character. */
+thimble_status thimble_token_text(const thimble_runtime* runtime, uint32_t token, const char** text,
+                                  size_t* bytes);
+
+/* ---- Sessions -------------------------------------------------------------------------------- */
+
+typedef struct thimble_session thimble_session;
+
+thimble_status thimble_session_open(thimble_runtime* runtime, thimble_session** session);
+void thimble_session_close(thimble_session* session);
+
+/* Forgets the stream, its pins and its statistics. */
+void thimble_session_reset(thimble_session* session);
+
+/* Hands over the ids of a text, with nothing added, a run at a time. The session lends its buffers,
+ * so it must have no prompt left to read; its stream is not touched. */
+thimble_status thimble_tokenize(thimble_session* session, const thimble_text* text,
+                                void (*visit)(void* context, const uint32_t* tokens, size_t count),
+                                void* context);
+
+/* These three append to the stream and compute nothing. What they point to is borrowed until the
+ * steps have read it: until the state is no longer THIMBLE_STATE_READING. */
+
+/* Turns of a chat, then the opening of the assistant's. The system prompt that starts a stream is
+ * pinned. A reply that came before is closed first. */
+thimble_status thimble_prompt_chat(thimble_session* session, const thimble_message* messages,
+                                   size_t count);
+/* Text with no chat format. At the start of a stream it follows the model's BOS, if it has one. */
+thimble_status thimble_prompt_text(thimble_session* session, const thimble_text* text);
+thimble_status thimble_prompt_tokens(thimble_session* session, const uint32_t* tokens,
+                                     size_t count);
+
+typedef struct thimble_sampling {
+  uint32_t struct_size;
+  uint32_t max_tokens; /* Default: 512. */
+  float temperature;   /* Zero always takes the likeliest token. */
+  uint32_t top_k;      /* Zero turns off each of these four. */
+  float top_p;
+  float min_p;
+  float repetition_penalty;   /* Above 1, it discourages the stream's latest tokens... */
+  uint32_t repetition_tokens; /* ...this many of them. Default: 64. At most 256. */
+  uint64_t seed;
+  /* The reply ends before the first of these. They are borrowed until it does. */
+  const char* const* stop_strings;
+  uint32_t stop_string_count;
+  bool ignore_stop_tokens;
+} thimble_sampling;
+
+/* Asks for a reply to follow the prompt. A null sampling means the defaults. */
+thimble_status thimble_generate(thimble_session* session, const thimble_sampling* sampling);
+
+typedef enum thimble_state {
+  THIMBLE_STATE_IDLE = 0,
+  THIMBLE_STATE_READING = 1,
+  THIMBLE_STATE_REPLYING = 2
+} thimble_state;
+
+typedef enum thimble_finish {
+  THIMBLE_FINISH_NONE = 0,
+  THIMBLE_FINISH_STOP_TOKEN = 1,
+  THIMBLE_FINISH_STOP_STRING = 2,
+  THIMBLE_FINISH_LENGTH = 3,
+  THIMBLE_FINISH_CANCELLED = 4
+} thimble_finish;
+
+#define THIMBLE_NO_TOKEN UINT32_MAX
+
+typedef struct thimble_event {
+  uint32_t struct_size;
+  int32_t state;  /* A thimble_state: step again unless it is idle. */
+  int32_t finish; /* A thimble_finish, on the step that ends the work. */
+  uint32_t token; /* The token generated, or THIMBLE_NO_TOKEN. A stop token is not reported. */
+  /* More of the reply, in whole UTF-8 characters. Not terminated; valid until the next step. */
+  const char* text;
+  size_t text_bytes;
+  uint64_t evicted_slots; /* By this step. A slot is one token in one KV head of one layer. */
+} thimble_event;
+
+/* Computes at most batch_tokens of the prompt, or one token of the reply. After
+ * THIMBLE_ERROR_NOT_FINITE the reply has ended; reset the session. */
+thimble_status thimble_step(thimble_session* session, thimble_event* event);
+
+/* One step of several sessions of one runtime, with one pass over the weights. Each gets exactly
+ * what it would get alone. */
+thimble_status thimble_step_batch(thimble_session* const* sessions, size_t count,
+                                  thimble_event* events);
+
+/* The next step drops the rest of the prompt and the reply. The session stays usable. */
+void thimble_cancel(thimble_session* session);
+
+/* Appends tokens to an idle session and computes them all now. Unless logits is null, it receives a
+ * row of vocabulary floats for each token, which predicts the one after. */
+thimble_status thimble_evaluate(thimble_session* session, const uint32_t* tokens, size_t count,
+                                float* logits);
+
+/* ---- The cache ------------------------------------------------------------------------------- */
+
+/* Keeps the tokens at these positions of the stream for good. They may lie ahead, or behind if
+ * nothing of them has been evicted. THIMBLE_ERROR_BUDGET gives the cache_bytes that would hold
+ * them. */
+thimble_status thimble_pin(thimble_session* session, uint64_t first_position, uint32_t tokens);
+
+typedef enum thimble_tier {
+  THIMBLE_TIER_PINNED = 0,
+  THIMBLE_TIER_ARCHIVE = 1,
+  THIMBLE_TIER_WARM = 2,
+  THIMBLE_TIER_HOT = 3
+} thimble_tier;
+#define THIMBLE_TIER_COUNT 4
+
+typedef struct thimble_cache_stats {
+  uint32_t struct_size;
+  uint64_t tier_slots[THIMBLE_TIER_COUNT];
+  uint64_t tier_bytes[THIMBLE_TIER_COUNT]; /* Whole pages, with their records. */
+  uint64_t slots;
+  uint64_t bytes;
+  double mean_slots; /* For each KV head. */
+  uint64_t requantized_slots;
+  uint64_t evicted_slots;
+  uint64_t folds;
+  uint64_t saved_bytes; /* Against FP16 pages that hold the whole stream. */
+} thimble_cache_stats;
+
+#define THIMBLE_ALL_LAYERS UINT32_MAX
+
+thimble_status thimble_cache_statistics(const thimble_session* session, uint32_t layer,
+                                        thimble_cache_stats* stats);
+
+typedef struct thimble_slot {
+  uint64_t position;
+  int32_t tier; /* A thimble_tier. */
+  bool pinned;
+} thimble_slot;
+
+/* Visits what one KV head holds, oldest first. */
+thimble_status thimble_list_slots(thimble_session* session, uint32_t layer, uint32_t kv_head,
+                                  void (*visit)(void* context, const thimble_slot* slot),
+                                  void* context);
+
+/* ---- Measuring ------------------------------------------------------------------------------- */
+
+typedef struct thimble_session_stats {
+  uint32_t struct_size;
+  uint64_t position; /* Tokens in the stream: the next prompt starts here. */
+  uint64_t prompt_tokens;
+  uint64_t generated_tokens;
+  uint64_t upkeep_nanoseconds;         /* Spent ageing, evicting and folding... */
+  uint64_t longest_upkeep_nanoseconds; /* ...and the most in any one step. */
+} thimble_session_stats;
+
+thimble_status thimble_session_statistics(const thimble_session* session,
+                                          thimble_session_stats* stats);
+
+typedef struct thimble_operation {
+  const char* name;
+  uint64_t nanoseconds;
+  uint64_t bytes; /* Of weights or cache, read. */
+  uint64_t multiply_adds;
+} thimble_operation;
+
+/* Clears the profile, and turns it on or off. */
+void thimble_profile(thimble_runtime* runtime, bool enabled);
+void thimble_list_operations(const thimble_runtime* runtime,
+                             void (*visit)(void* context, const thimble_operation* operation),
+                             void* context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* THIMBLE_THIMBLE_H */

@@ -1,0 +1,18 @@
+find_package(doctest REQUIRED)
+
+# The doctest runner, tiny models and whatever else the suites share.
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(thimble_test_support STATIC ${support_sources})
+target_link_libraries(thimble_test_support PUBLIC thimble thimble_internal doctest::doctest)
+
+# One program, and one CTest test, for each folder of suites.
+foreach(folder platform arena format kernels runtime runtime/cache runtime/text tools/convert)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  if(sources)
+    string(REPLACE "/" "_" name ${folder})
+    add_executable(test_${name} ${sources})
+    target_link_libraries(test_${name} PRIVATE thimble_test_support)
+    set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    add_test(NAME ${name} COMMAND test_${name})
+  endif()
+endforeach()

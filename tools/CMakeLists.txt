@@ -1,0 +1,2 @@
+add_subdirectory(convert)
+add_subdirectory(cli)
