@@ -10,3 +10,5 @@ add_custom_command(
   COMMENT "Generating the FlatBuffers readers")
 add_custom_target(thimble_schemas DEPENDS ${generated_dir}/model_generated.h)
 add_dependencies(thimble_internal thimble_schemas)
+
+target_sources(thimble PRIVATE text_tables.cpp)

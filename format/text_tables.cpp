@@ -1,0 +1,137 @@
+#include "format/text_tables.h"
+
+#include <algorithm>
+#include <functional>
+
+namespace thimble {
+namespace {
+
+using Words = std::span<const uint32_t>;
+
+constexpr Status require(bool holds, const char* reason) {
+  return holds ? Status{} : Status{Code::corrupt, reason};
+}
+
+template <class T>
+bool rises(std::span<const T> values) {
+  return std::adjacent_find(values.begin(), values.end(), std::greater_equal<>()) == values.end();
+}
+
+bool all_below(Words values, uint32_t limit) {
+  return std::all_of(values.begin(), values.end(), [&](uint32_t value) { return value < limit; });
+}
+
+// Whether `starts` cuts `total` items into consecutive runs.
+bool partitions(Words starts, uint32_t total) {
+  return !starts.empty() && starts.front() == 0 && starts.back() == total &&
+         std::is_sorted(starts.begin(), starts.end());
+}
+
+Status verify_splitting(const schema::Tokenizer& tokenizer) {
+  if (tokenizer.split_rule() > schema::SplitRule::MAX) {
+    return {Code::unsupported, "the tokenizer's splitting rule needs a later version of Thimble"};
+  }
+  constexpr const char* kReason = "the tokenizer's character ranges are invalid";
+  const Words ranges = values_of(tokenizer.character_ranges());
+  THIMBLE_TRY(require(!ranges.empty() && rises(ranges), kReason));
+  THIMBLE_TRY(require(CharacterRange::unpack(ranges[0]).first == kFirstRangedCodePoint, kReason));
+  for (const uint32_t range : ranges) {
+    THIMBLE_TRY(
+        require(CharacterRange::unpack(range).kind <= schema::CharacterClass::MAX, kReason));
+  }
+  return {};
+}
+
+Status verify_spellings(const schema::Tokenizer& tokenizer, uint32_t vocabulary) {
+  const Words starts = values_of(tokenizer.token_starts());
+  THIMBLE_TRY(require(partitions(starts, tokenizer.token_bytes()->size()),
+                      "the tokenizer's token offsets are invalid"));
+  THIMBLE_TRY(require(starts.size() - 1 <= vocabulary,
+                      "the tokenizer has more tokens than the model's vocabulary"));
+  uint32_t longest = 0;
+  for (size_t i = 1; i < starts.size(); ++i) longest = std::max(longest, starts[i] - starts[i - 1]);
+  return require(longest == tokenizer.longest_token_bytes() && longest <= kMaxTokenBytes,
+                 "the length of the tokenizer's longest token is invalid");
+}
+
+Status verify_merges(const schema::Tokenizer& tokenizer, uint32_t tokens) {
+  constexpr const char* kReason = "the tokenizer's merges are invalid";
+  // The FlatBuffers verifier aligns only a vector's length, which has 32 bits.
+  THIMBLE_TRY(require(
+      reinterpret_cast<uintptr_t>(tokenizer.merges()->Data()) % sizeof(uint64_t) == 0, kReason));
+  const std::span<const uint64_t> merges = values_of(tokenizer.merges());
+  const Words starts = values_of(tokenizer.merge_starts());
+  THIMBLE_TRY(require(starts.size() == tokens + 1, kReason));
+  THIMBLE_TRY(require(partitions(starts, tokenizer.merges()->size()), kReason));
+  for (uint32_t left = 0; left < tokens; ++left) {
+    uint32_t least_right = 0;
+    for (uint32_t i = starts[left]; i < starts[left + 1]; ++i) {
+      const Merge merge = Merge::unpack(merges[i]);
+      THIMBLE_TRY(require(merge.right >= least_right && merge.right < tokens &&
+                              merge.merged < tokens && merge.rank != Merge::kNoRank,
+                          kReason));
+      least_right = merge.right + 1;
+    }
+  }
+  return {};
+}
+
+Status verify_listed_tokens(const schema::Tokenizer& tokenizer, uint32_t tokens) {
+  const auto known_or_none = [&](uint32_t token) { return token < tokens || token == kNoToken; };
+  const Words bytes = values_of(tokenizer.byte_tokens());
+  THIMBLE_TRY(
+      require(bytes.size() == kByteValues && std::all_of(bytes.begin(), bytes.end(), known_or_none),
+              "the tokenizer's byte tokens are invalid"));
+  THIMBLE_TRY(require(known_or_none(tokenizer.bos_token()), "the tokenizer's BOS is invalid"));
+  const Words control = values_of(tokenizer.control_tokens());
+  return require(rises(control) && all_below(control, tokens),
+                 "the tokenizer's control tokens are invalid");
+}
+
+Status verify_added_tokens(const schema::Tokenizer& tokenizer) {
+  constexpr const char* kReason = "the tokenizer's added tokens are invalid";
+  THIMBLE_TRY(require(tokenizer.added_tokens()->size() <= kMaxAddedTokens, kReason));
+  std::string_view previous;  // Empty at first, so an empty or unknown token is refused too.
+  for (const uint32_t token : values_of(tokenizer.added_tokens())) {
+    const std::string_view spelling = spelling_of(tokenizer, token);
+    THIMBLE_TRY(require(previous < spelling && spelling.size() <= kMaxAddedTokenBytes, kReason));
+    previous = spelling;
+  }
+  return {};
+}
+
+Status verify_chat(const schema::ChatFormat& chat, uint32_t tokens) {
+  for (const auto* markup :
+       {chat.stream_opening(), chat.default_system_turn(), chat.reply_opening(),
+        chat.system()->opening(), chat.system()->closing(), chat.user()->opening(),
+        chat.user()->closing(), chat.assistant()->opening(), chat.assistant()->closing()}) {
+    THIMBLE_TRY(require(all_below(values_of(markup), kFirstMarkupToken + tokens),
+                        "the chat format names a token that the tokenizer lacks"));
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string_view spelling_of(const schema::Tokenizer& tokenizer, uint32_t token) {
+  const Words starts = values_of(tokenizer.token_starts());
+  if (token >= starts.size() - 1) return {};
+  return {reinterpret_cast<const char*>(tokenizer.token_bytes()->data()) + starts[token],
+          starts[token + 1] - starts[token]};
+}
+
+Status verify_text_tables(const schema::Model& model) {
+  const schema::Tokenizer& tokenizer = *model.tokenizer();
+  const uint32_t vocabulary = model.decoder()->vocabulary();
+  THIMBLE_TRY(verify_splitting(tokenizer));
+  THIMBLE_TRY(verify_spellings(tokenizer, vocabulary));
+  const uint32_t tokens = tokenizer.token_starts()->size() - 1;
+  THIMBLE_TRY(verify_merges(tokenizer, tokens));
+  THIMBLE_TRY(verify_listed_tokens(tokenizer, tokens));
+  THIMBLE_TRY(verify_added_tokens(tokenizer));
+  THIMBLE_TRY(require(all_below(values_of(model.stop_tokens()), vocabulary),
+                      "a stop token is outside the model's vocabulary"));
+  return model.chat() != nullptr ? verify_chat(*model.chat(), tokens) : Status{};
+}
+
+}  // namespace thimble

@@ -1,0 +1,69 @@
+// The packed values and the limits of format/text.fbs.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "format/model_generated.h"
+#include "platform/status.h"
+
+namespace thimble {
+
+constexpr uint32_t kNoToken = UINT32_MAX;
+constexpr uint32_t kByteValues = 256;
+
+constexpr uint32_t kMaxTokenBytes = 1024;
+constexpr uint32_t kMaxAddedTokens = 4096;
+constexpr uint32_t kMaxAddedTokenBytes = 128;
+
+// ASCII's classes are fixed, so a file's ranges start after it.
+constexpr uint32_t kFirstRangedCodePoint = 0x80;
+
+struct CharacterRange {
+  uint32_t first;
+  schema::CharacterClass kind;
+
+  static constexpr CharacterRange unpack(uint32_t bits) {
+    return {bits >> 8U, static_cast<schema::CharacterClass>(bits & 0xFFU)};
+  }
+  constexpr uint32_t pack() const { return first << 8U | static_cast<uint32_t>(kind); }
+};
+
+// The left token is implied by where a merge is stored. The lowest rank merges first.
+struct Merge {
+  static constexpr uint32_t kTokenBits = 20;
+  static constexpr uint32_t kRankBits = 22;
+  static constexpr uint32_t kNoRank = (1U << kRankBits) - 1;
+
+  uint32_t right = 0;
+  uint32_t rank = kNoRank;
+  uint32_t merged = 0;
+
+  static constexpr Merge unpack(uint64_t bits) {
+    return {static_cast<uint32_t>(bits >> (kRankBits + kTokenBits)),
+            static_cast<uint32_t>(bits >> kTokenBits) & kNoRank,
+            static_cast<uint32_t>(bits) & ((1U << kTokenBits) - 1)};
+  }
+  constexpr uint64_t pack() const {
+    return (uint64_t{right} << kRankBits | rank) << kTokenBits | merged;
+  }
+};
+
+// In markup, control token t is this plus t.
+constexpr uint32_t kFirstMarkupToken = kByteValues;
+
+// A vector's values in place. Every target is little-endian, as the file is.
+template <class T>
+std::span<const T> values_of(const flatbuffers::Vector<T>* vector) {
+  static_assert(FLATBUFFERS_LITTLEENDIAN);
+  return {vector->data(), vector->size()};
+}
+
+// Empty for an id that the tokenizer lacks.
+std::string_view spelling_of(const schema::Tokenizer& tokenizer, uint32_t token);
+
+// Checks all that runtime/text relies on, in a model that has passed the FlatBuffers verifier.
+Status verify_text_tables(const schema::Model& model);
+
+}  // namespace thimble

@@ -1,0 +1,78 @@
+#include "tools/convert/text/json_file.h"
+
+#include <fmt/core.h>
+
+#include <fstream>
+#include <stdexcept>
+
+#include "arena/checked.h"
+
+namespace thimble::convert {
+namespace {
+
+using nlohmann::json;
+
+// The largest tokenizers take about 35 MiB.
+constexpr uint64_t kMaxFileBytes = 256 * kMiB;
+
+// Copying, comparing and printing JSON all recurse.
+constexpr int kMaxDepth = 64;
+
+[[noreturn]] void refuse(const std::filesystem::path& path, std::string_view problem) {
+  throw std::runtime_error(fmt::format("{} {}", path.string(), problem));
+}
+
+}  // namespace
+
+std::string read_text_file(const std::filesystem::path& path) {
+  std::error_code error;
+  const uint64_t bytes = std::filesystem::file_size(path, error);
+  if (error == std::errc::no_such_file_or_directory) {
+    refuse(path, "is missing; the folder must hold the model's whole Hugging Face checkpoint");
+  }
+  if (error) refuse(path, "cannot be read: " + error.message());
+  if (bytes > kMaxFileBytes) refuse(path, "is too large to be one of a model's text files");
+
+  std::string text(bytes, '\0');
+  if (!std::ifstream(path, std::ios::binary).read(text.data(), std::ssize(text))) {
+    refuse(path, "cannot be read; check its permissions");
+  }
+  if (text.starts_with("version https://git-lfs")) {
+    refuse(path, "is a Git LFS pointer, not the file itself; run `git lfs pull` in its folder");
+  }
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  return text;
+}
+
+json read_json(const std::filesystem::path& path) {
+  const std::string text = read_text_file(path);
+  const auto limit_depth = [&](int depth, json::parse_event_t /*event*/, json& /*parsed*/) {
+    if (depth > kMaxDepth) refuse(path, "is nested too deeply to be one of a model's files");
+    return true;
+  };
+  try {
+    json value = json::parse(text, limit_depth);
+    if (!value.is_object()) refuse(path, "does not hold a JSON object; download it again");
+    return value;
+  } catch (const json::parse_error& error) {
+    if (error.byte > text.size()) refuse(path, "is cut off; download it again");
+    refuse(path, fmt::format("is not valid JSON at byte {}; download it again", error.byte));
+  } catch (const json::out_of_range&) {
+    refuse(path, "holds a number that is too large; download it again");
+  }
+}
+
+const json& member(const json& object, std::string_view key) {
+  static const json kAbsent;
+  const auto found = object.find(key);
+  return found == object.end() ? kAbsent : *found;
+}
+
+std::string excerpt(const json& value) {
+  constexpr size_t kMaxCharacters = 160;
+  const std::string text = value.dump(-1, ' ', true, json::error_handler_t::replace);
+  return text.size() > kMaxCharacters ? text.substr(0, kMaxCharacters) + "..." : text;
+}
+
+}  // namespace thimble::convert

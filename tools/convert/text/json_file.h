@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+
+namespace thimble::convert {
+
+// These two throw std::runtime_error, with one line that names the file and what is wrong with it.
+
+// The text without any byte order mark.
+std::string read_text_file(const std::filesystem::path& path);
+
+// Always an object.
+nlohmann::json read_json(const std::filesystem::path& path);
+
+// Null if `object` lacks the key, or is no object.
+const nlohmann::json& member(const nlohmann::json& object, std::string_view key);
+
+// A value as JSON, cut short enough for a one-line message.
+std::string excerpt(const nlohmann::json& value);
+
+}  // namespace thimble::convert
