@@ -11,4 +11,4 @@ add_custom_command(
 add_custom_target(thimble_schemas DEPENDS ${generated_dir}/model_generated.h)
 add_dependencies(thimble_internal thimble_schemas)
 
-target_sources(thimble PRIVATE text_tables.cpp)
+target_sources(thimble PRIVATE checksum.cpp model_file.cpp model_tables.cpp text_tables.cpp)

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 #include "format/model_generated.h"
 #include "format/tiles.h"
@@ -15,6 +16,10 @@ constexpr uint32_t kMaxHeads = 256;
 constexpr uint32_t kMaxHeadSize = 256;
 constexpr uint32_t kMaxColumns = 1U << 17U;
 constexpr uint32_t kMaxVocabulary = 1U << 20U;
+constexpr uint32_t kMaxContextTokens = 1U << 24U;
+
+constexpr std::string_view kLlama = "llama";  // The one architecture so far.
+constexpr int32_t kNoRemainder = -1;
 
 constexpr uint32_t kChecksumBlockBytes = 256 * kKiB;
 

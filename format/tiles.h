@@ -7,9 +7,8 @@
 //   int8        16 float row scales, then a tile for every 4 columns. weight = row scale * code,
 //               with codes from -127 to 127.
 //   int4        16 float row scales; for each group of columns 16 sub-scales and then 16 zero
-//   points,
-//               padded to 64 bytes in all; then a tile for every 8 columns, the first four in the
-//               low nibbles. weight = row scale * sub-scale * (code - zero point / 16).
+//               points, padded to 64 bytes in all; then a tile for every 8 columns, the first four
+//               in the low nibbles. weight = row scale * sub-scale * (code - zero point / 16).
 //
 // Integer types are padded to whole units of 64 columns, and hold weights that were Hadamard
 // transformed unit by unit. The last group may be short. Rows past the end are zero bytes.
@@ -34,6 +33,10 @@ constexpr int32_t kZeroPointSteps = 16;
 
 constexpr bool is_integer(WeightType type) {
   return type == WeightType::int8 || type == WeightType::int4;
+}
+
+constexpr bool is_group_size(uint32_t columns) {
+  return columns == 32 || columns == 64 || columns == 128;
 }
 
 struct MatrixShape {

@@ -1,0 +1,121 @@
+#include "format/model_file.h"
+
+#include <algorithm>
+#include <cstring>
+#include <string_view>
+
+#include "format/checksum.h"
+#include "format/header.h"
+#include "format/model_tables.h"
+
+namespace thimble {
+namespace {
+
+// Half of what a FlatBuffer can address.
+constexpr uint32_t kMaxMetadataBytes = 1024 * kMiB;
+
+// Names the files that people most often pass in place of a model.
+const char* describe_foreign(std::string_view start) {
+  if (start.starts_with("GGUF")) {
+    return "this is a GGUF file, not a .thm model; make one with thimble convert";
+  }
+  if (start.starts_with("version https://git-lfs")) {
+    return "this is a Git LFS pointer, not the model; fetch it with git lfs pull";
+  }
+  if (start.size() > 9 && start[7] == '\0' && start[8] == '{') {
+    return "this is a safetensors file, not a .thm model; run thimble convert on its folder";
+  }
+  return "this is not a .thm model; make one with thimble convert";
+}
+
+Status cut_short(uint64_t needed, uint64_t available) {
+  return {Code::truncated, "the model file is cut short; copy or convert it again", needed,
+          available};
+}
+
+Result<ModelHeader> read_header(const uint8_t* data, uint64_t file_bytes) {
+  const auto seen = static_cast<size_t>(std::min<uint64_t>(file_bytes, sizeof(ModelHeader)));
+  if (std::memcmp(data, kModelMagic.data(), std::min(seen, kModelMagic.size())) != 0) {
+    return Status{Code::not_a_model, describe_foreign({reinterpret_cast<const char*>(data), seen})};
+  }
+  if (seen < sizeof(ModelHeader)) return cut_short(sizeof(ModelHeader), file_bytes);
+
+  ModelHeader header;
+  std::memcpy(&header, data, sizeof(header));
+  if (header.version > kModelVersion) {
+    return Status{Code::unsupported,
+                  "the model file is in a newer format; upgrade Thimble or convert it again"};
+  }
+  if (header.header_checksum != header.expected_checksum() || header.version != kModelVersion ||
+      header.reserved != ModelHeader{}.reserved || header.metadata_bytes > kMaxMetadataBytes ||
+      header.metadata_bytes % kFileAlignment != 0 || header.weight_bytes % kFileAlignment != 0) {
+    return Status{Code::corrupt, "the model file's header is damaged; copy or convert it again"};
+  }
+
+  const uint64_t stated =
+      saturating_add(sizeof(header) + header.metadata_bytes, header.weight_bytes);
+  if (stated > file_bytes) return cut_short(stated, file_bytes);
+  if (stated < file_bytes) {
+    return Status{Code::corrupt, "the model file has bytes past its end; copy or convert it again"};
+  }
+  return header;
+}
+
+}  // namespace
+
+Result<ModelFile> ModelFile::open(const uint8_t* data, uint64_t file_bytes) {
+  if (file_bytes == 0) {
+    return Status{Code::not_a_model, "the model file is empty; make one with thimble convert"};
+  }
+  if (data == nullptr) return Status{Code::invalid_argument, "the model's address is null"};
+  if (reinterpret_cast<uintptr_t>(data) % kFileAlignment != 0) {
+    return Status{Code::misaligned, "the model's address is not a multiple of 64"};
+  }
+  if (static_cast<size_t>(file_bytes) != file_bytes) {
+    return Status{Code::limit, "the model is larger than the address space", file_bytes, SIZE_MAX};
+  }
+  const Result<ModelHeader> header = read_header(data, file_bytes);
+  THIMBLE_TRY(header.status());
+
+  const uint8_t* metadata = data + sizeof(ModelHeader);
+  flatbuffers::Verifier verifier(metadata, header->metadata_bytes);
+  if (checksum(metadata, header->metadata_bytes) != header->metadata_checksum ||
+      !schema::VerifyModelBuffer(verifier)) {
+    return Status{Code::corrupt, "the model file's metadata is damaged; copy or convert it again"};
+  }
+
+  ModelFile file;
+  file.data_ = data;
+  file.model_ = schema::GetModel(metadata);
+  file.head_bytes_ = sizeof(ModelHeader) + header->metadata_bytes;
+  file.weight_bytes_ = header->weight_bytes;
+  file.identity_ = header->header_checksum;
+  THIMBLE_TRY(verify_model_tables(*file.model_, file.weight_bytes_));
+  return file;
+}
+
+uint32_t ModelFile::block_count() const { return model_->block_checksums()->size(); }
+
+uint64_t ModelFile::block_offset(uint32_t block) const {
+  return head_bytes_ + uint64_t{block} * kChecksumBlockBytes;
+}
+
+uint32_t ModelFile::block_bytes(uint32_t block) const {
+  const uint64_t left = weight_bytes_ - uint64_t{block} * kChecksumBlockBytes;
+  return static_cast<uint32_t>(std::min<uint64_t>(left, kChecksumBlockBytes));
+}
+
+Status ModelFile::verify_block(uint32_t block) const {
+  if (checksum(data_ + block_offset(block), block_bytes(block)) !=
+      model_->block_checksums()->Get(block)) {
+    return {Code::corrupt, "the model file's weights are damaged; copy or convert it again"};
+  }
+  return {};
+}
+
+Matrix ModelFile::matrix(uint32_t index) const {
+  const schema::Matrix& entry = *model_->matrices()->Get(index);
+  return {shape_of(entry), data_ + head_bytes_ + entry.offset()};
+}
+
+}  // namespace thimble

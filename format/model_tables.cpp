@@ -1,0 +1,154 @@
+#include "format/model_tables.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "format/header.h"
+#include "format/model_file.h"
+#include "format/text_tables.h"
+
+namespace thimble {
+namespace {
+
+using Floats = flatbuffers::Vector<float>;
+
+constexpr float kLargestFloat = std::numeric_limits<float>::max();
+
+// The cache sums reaches and divides by them.
+constexpr float kLeastReach = 1e-6F;
+constexpr float kMostReach = 1e6F;
+
+Status require(bool holds, const char* reason, Code code = Code::corrupt) {
+  return holds ? Status{} : Status{code, reason};
+}
+
+// False for NaN.
+template <class T>
+bool within(T value, std::type_identity_t<T> least, std::type_identity_t<T> most) {
+  return value >= least && value <= most;
+}
+
+bool all_within(const Floats& values, uint32_t count, float least, float most) {
+  return values.size() == count && std::all_of(values.begin(), values.end(), [&](float value) {
+           return within(value, least, most);
+         });
+}
+
+bool is_gain(const Floats& gain, uint32_t columns) {
+  return all_within(gain, columns, -kLargestFloat, kLargestFloat);
+}
+
+// The FlatBuffers verifier checks only the alignment of a vector's length.
+bool has_words(const flatbuffers::Vector<uint64_t>& words, uint64_t count) {
+  return words.size() == count && reinterpret_cast<uintptr_t>(words.Data()) % sizeof(uint64_t) == 0;
+}
+
+Status verify_matrix(const schema::Matrix& matrix, uint64_t weight_bytes) {
+  THIMBLE_TRY(require(matrix.type() <= schema::WeightType::MAX,
+                      "the model has weights of an unknown type; upgrade Thimble",
+                      Code::unsupported));
+  const MatrixShape shape = shape_of(matrix);
+  THIMBLE_TRY(
+      require(within(shape.rows, 1, kMaxVocabulary) && within(shape.columns, 1, kMaxColumns),
+              "a matrix of the model is empty or too large"));
+  THIMBLE_TRY(require(shape.type == WeightType::int4 ? is_group_size(shape.group_columns)
+                                                     : shape.group_columns == 0,
+                      "a matrix of the model has a group size that its type does not allow"));
+  return require(
+      matrix.offset() % kFileAlignment == 0 && fits(matrix.offset(), shape.bytes(), weight_bytes),
+      "a matrix of the model is misaligned or lies outside its weights");
+}
+
+Status verify_sizes(const schema::Decoder& decoder) {
+  THIMBLE_TRY(require(within(decoder.width(), 1, kMaxColumns) &&
+                          within(decoder.hidden_width(), 1, kMaxColumns) &&
+                          within(decoder.vocabulary(), 1, kMaxVocabulary) &&
+                          within(decoder.context_tokens(), 1, kMaxContextTokens) &&
+                          within(decoder.layers()->size(), 1, kMaxLayers),
+                      "the model's width, depth, vocabulary or context is out of range"));
+  THIMBLE_TRY(require(within(decoder.query_heads(), 1, kMaxHeads) && decoder.kv_heads() != 0 &&
+                          decoder.query_heads() % decoder.kv_heads() == 0,
+                      "the model's query heads do not divide among its KV heads"));
+  THIMBLE_TRY(require(within(decoder.head_size(), 2, kMaxHeadSize) && decoder.head_size() % 2 == 0,
+                      "the model's head size is odd or out of range"));
+  THIMBLE_TRY(require(has_words(*decoder.rope_turns(), decoder.head_size() / 2),
+                      "the model's RoPE table does not match its head size"));
+  return require(within(decoder.norm_epsilon(), 0, kLargestFloat),
+                 "the model's norm epsilon is negative or not finite");
+}
+
+// Null unless the index names a matrix of that shape.
+const schema::Matrix* find_matrix(const schema::Model& model, uint32_t index, uint32_t rows,
+                                  uint32_t columns) {
+  if (index >= model.matrices()->size()) return nullptr;
+  const schema::Matrix* matrix = model.matrices()->Get(index);
+  return matrix->rows() == rows && matrix->columns() == columns ? matrix : nullptr;
+}
+
+Status verify_layer(const schema::Model& model, const schema::Layer& layer) {
+  const schema::Decoder& decoder = *model.decoder();
+  const uint32_t width = decoder.width();
+  const uint32_t hidden = decoder.hidden_width();
+  const uint32_t queries = decoder.query_heads() * decoder.head_size();
+  const uint32_t keys = decoder.kv_heads() * decoder.head_size();
+  const auto is_matrix = [&](uint32_t index, uint32_t rows, uint32_t columns) {
+    const schema::Matrix* matrix = find_matrix(model, index, rows, columns);
+    return matrix != nullptr && matrix->remainder() == kNoRemainder;
+  };
+  THIMBLE_TRY(require(
+      is_matrix(layer.query(), queries, width) && is_matrix(layer.key(), keys, width) &&
+          is_matrix(layer.value(), keys, width) && is_matrix(layer.output(), width, queries) &&
+          is_matrix(layer.gate(), hidden, width) && is_matrix(layer.up(), hidden, width) &&
+          is_matrix(layer.down(), width, hidden),
+      "a layer of the model names a matrix that is missing or does not fit"));
+  THIMBLE_TRY(
+      require(is_gain(*layer.attention_gain(), width) && is_gain(*layer.output_gain(), queries) &&
+                  is_gain(*layer.feed_forward_gain(), width) && is_gain(*layer.down_gain(), hidden),
+              "a layer of the model has a gain that is not finite or does not fit"));
+  return require(all_within(*layer.reach(), decoder.kv_heads(), kLeastReach, kMostReach) &&
+                     within(layer.key_error(), 0, kLargestFloat),
+                 "a layer of the model has a reach or key error that is out of range");
+}
+
+// The embedding or the head.
+Status verify_token_matrix(const schema::Model& model, uint32_t index, const Floats& gain) {
+  const uint32_t rows = model.decoder()->vocabulary();
+  const uint32_t columns = model.decoder()->width();
+  const schema::Matrix* matrix = find_matrix(model, index, rows, columns);
+  THIMBLE_TRY(require(matrix != nullptr && is_gain(gain, columns),
+                      "the model's embedding or head is missing or does not fit"));
+  if (matrix->remainder() == kNoRemainder) return {};
+
+  const schema::Matrix* remainder =
+      find_matrix(model, static_cast<uint32_t>(matrix->remainder()), rows, columns);
+  return require(remainder != nullptr && remainder->remainder() == kNoRemainder &&
+                     is_integer(shape_of(*matrix).type) && is_integer(shape_of(*remainder).type),
+                 "the remainder of the model's embedding or head is missing or does not fit");
+}
+
+}  // namespace
+
+Status verify_model_tables(const schema::Model& model, uint64_t weight_bytes) {
+  THIMBLE_TRY(
+      require(has_words(*model.block_checksums(), divide_up(weight_bytes, kChecksumBlockBytes)),
+              "the model's checksums do not cover its weights"));
+  const flatbuffers::String& architecture = *model.architecture();
+  THIMBLE_TRY(require(std::string_view(architecture.c_str(), architecture.size()) == kLlama,
+                      "the model's architecture is unknown; upgrade Thimble", Code::unsupported));
+  for (const schema::Matrix* matrix : *model.matrices()) {
+    THIMBLE_TRY(verify_matrix(*matrix, weight_bytes));
+  }
+
+  const schema::Decoder& decoder = *model.decoder();
+  THIMBLE_TRY(verify_sizes(decoder));
+  for (const schema::Layer* layer : *decoder.layers()) THIMBLE_TRY(verify_layer(model, *layer));
+  THIMBLE_TRY(verify_token_matrix(model, decoder.embedding(), *decoder.embedding_gain()));
+  THIMBLE_TRY(verify_token_matrix(model, decoder.head(), *decoder.head_gain()));
+
+  for (const uint32_t token : *model.stop_tokens()) {
+    THIMBLE_TRY(require(token < decoder.vocabulary(), "a stop token is not in the vocabulary"));
+  }
+  return verify_text_tables(model);
+}
+
+}  // namespace thimble
