@@ -3,7 +3,13 @@ find_package(doctest REQUIRED)
 # The doctest runner, tiny models and whatever else the suites share.
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(thimble_test_support STATIC ${support_sources})
-target_link_libraries(thimble_test_support PUBLIC thimble thimble_internal doctest::doctest)
+target_link_libraries(thimble_test_support PUBLIC thimble thimble_internal thimble_convert
+                                                  doctest::doctest)
+
+add_executable(make_tiny_checkpoint make_tiny_checkpoint.cpp)
+target_link_libraries(make_tiny_checkpoint PRIVATE thimble_test_support)
+set_target_properties(make_tiny_checkpoint PROPERTIES RUNTIME_OUTPUT_DIRECTORY
+                                                      ${CMAKE_CURRENT_BINARY_DIR})
 
 # One program, and one CTest test, for each folder of suites.
 foreach(folder platform arena format kernels runtime runtime/cache runtime/text tools/convert)

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <new>
+#include <span>
+#include <vector>
+
+#include "format/header.h"
+
+namespace thimble::convert {
+
+template <class T>
+struct AlignedAllocator {
+  using value_type = T;
+  static constexpr std::align_val_t kAlignment{kFileAlignment};
+
+  AlignedAllocator() = default;
+  template <class U>
+  explicit AlignedAllocator(const AlignedAllocator<U>& /*other*/) {}
+
+  T* allocate(size_t count) { return static_cast<T*>(operator new(count * sizeof(T), kAlignment)); }
+  void deallocate(T* data, size_t /*count*/) { operator delete(data, kAlignment); }
+  bool operator==(const AlignedAllocator&) const = default;
+};
+
+// Aligned as model files, arenas and kernels require.
+template <class T>
+using AlignedVector = std::vector<T, AlignedAllocator<T>>;
+using Bytes = AlignedVector<uint8_t>;
+
+struct FloatMatrix {
+  uint32_t rows = 0;
+  uint32_t columns = 0;
+  AlignedVector<float> values;  // Row after row.
+
+  FloatMatrix() = default;
+  FloatMatrix(uint32_t row_count, uint32_t column_count)
+      : rows(row_count), columns(column_count), values(size_t{rows} * columns) {}
+
+  std::span<float> operator[](size_t row) { return {values.data() + row * columns, columns}; }
+  std::span<const float> operator[](size_t row) const {
+    return {values.data() + row * columns, columns};
+  }
+  bool operator==(const FloatMatrix&) const = default;
+};
+
+}  // namespace thimble::convert

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <vector>
+
+#include "tools/convert/progress.h"
+
+namespace thimble::convert {
+
+// What config.json says of a Llama decoder.
+struct Config {
+  uint32_t layers = 0;
+  uint32_t width = 0;
+  uint32_t hidden_width = 0;
+  uint32_t query_heads = 0;
+  uint32_t kv_heads = 0;
+  uint32_t head_size = 0;
+  uint32_t vocabulary = 0;
+  uint32_t context_tokens = 0;
+  float norm_epsilon = 0;
+  bool tied = false;
+  std::vector<uint64_t> rope_turns;
+};
+
+// Refuses by name whatever the runtime would not compute as transformers does.
+Config read_config(const std::filesystem::path& path, Progress& progress);
+
+}  // namespace thimble::convert

@@ -1,0 +1,24 @@
+// The converter as a library. docs/converting.md describes the method.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "tools/convert/draft.h"
+#include "tools/convert/progress.h"
+#include "tools/convert/recipe.h"
+
+namespace thimble::convert {
+
+struct Options {
+  std::string name = "model";
+  Recipe recipe;
+  uint32_t threads = 1;  // Never changes the result.
+};
+
+// Throws std::runtime_error, with one line for the user.
+Draft convert_checkpoint(const std::filesystem::path& folder, const Options& options,
+                         Progress& progress);
+
+}  // namespace thimble::convert

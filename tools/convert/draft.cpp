@@ -1,0 +1,168 @@
+#include "tools/convert/draft.h"
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+
+#include "format/checksum.h"
+#include "format/header.h"
+#include "format/model_file.h"
+
+namespace thimble::convert {
+namespace {
+
+class Layout {
+ public:
+  Layout(Draft& draft, const Recipe& recipe) : draft_(draft), recipe_(recipe) {}
+
+  std::unique_ptr<schema::LayerT> add_layer(const std::array<Stage, kStageCount>& stages) {
+    const auto add = [&](StageIndex stage, size_t member) {
+      const SourceMatrix& source = stages[stage].matrices[member];
+      names_.push_back(source.name);
+      return place(source, stages[stage].columns, recipe_.choose({source.name}, false));
+    };
+    auto layer = std::make_unique<schema::LayerT>();
+    layer->query = add(kAttention, 0);
+    layer->key = add(kAttention, 1);
+    layer->value = add(kAttention, 2);
+    layer->output = add(kOutput, 0);
+    layer->gate = add(kFeedForward, 0);
+    layer->up = add(kFeedForward, 1);
+    layer->down = add(kDown, 0);
+    layer->attention_gain.assign(stages[kAttention].columns, 1);
+    layer->output_gain.assign(stages[kOutput].columns, 1);
+    layer->feed_forward_gain.assign(stages[kFeedForward].columns, 1);
+    layer->down_gain.assign(stages[kDown].columns, 1);
+    layer->reach.assign(draft_.model.decoder->kv_heads, 1);
+    return layer;
+  }
+
+  // The embedding or the head, which answers to every one of `names`.
+  uint32_t add_token_matrix(const Stage& stage, const std::vector<std::string>& names) {
+    names_.insert(names_.end(), names.begin(), names.end());
+    const SourceMatrix& source = stage.matrices.front();
+    const Encoding encoding = recipe_.choose(names, true);
+    const uint32_t index = place(source, stage.columns, encoding);
+    if (encoding.remainder) {
+      const uint32_t remainder =
+          place({source.name + ".remainder", source.rows}, stage.columns, encoding);
+      draft_.model.matrices[index]->remainder = static_cast<int32_t>(remainder);
+    }
+    return index;
+  }
+
+  void finish() {
+    recipe_.check_globs(names_);
+    draft_.weights.resize(weight_bytes_);
+  }
+
+ private:
+  uint32_t place(const SourceMatrix& source, uint32_t columns, const Encoding& encoding) {
+    auto& matrix = *draft_.model.matrices.emplace_back(std::make_unique<schema::MatrixT>());
+    matrix.name = source.name;
+    matrix.type = static_cast<schema::WeightType>(encoding.type);
+    matrix.rows = source.rows;
+    matrix.columns = columns;
+    matrix.group_columns = encoding.group_columns;
+    matrix.offset = weight_bytes_;
+    const MatrixShape shape = {encoding.type, source.rows, columns, encoding.group_columns};
+    weight_bytes_ += round_up(shape.bytes(), kFileAlignment);
+    return static_cast<uint32_t>(draft_.model.matrices.size() - 1);
+  }
+
+  Draft& draft_;
+  const Recipe& recipe_;
+  std::vector<std::string> names_;
+  uint64_t weight_bytes_ = 0;
+};
+
+std::unique_ptr<schema::DecoderT> describe_decoder(const Config& config) {
+  auto decoder = std::make_unique<schema::DecoderT>();
+  decoder->width = config.width;
+  decoder->hidden_width = config.hidden_width;
+  decoder->query_heads = config.query_heads;
+  decoder->kv_heads = config.kv_heads;
+  decoder->head_size = config.head_size;
+  decoder->vocabulary = config.vocabulary;
+  decoder->context_tokens = config.context_tokens;
+  decoder->norm_epsilon = config.norm_epsilon;
+  decoder->rope_turns = config.rope_turns;
+  decoder->embedding_gain.assign(config.width, 1);
+  decoder->head_gain.assign(config.width, 1);
+  return decoder;
+}
+
+}  // namespace
+
+uint32_t Draft::find(const std::string& matrix_name) const {
+  const auto found = std::ranges::find(model.matrices, matrix_name, &schema::MatrixT::name);
+  return static_cast<uint32_t>(found - model.matrices.begin());
+}
+
+Matrix Draft::matrix(uint32_t index) const {
+  const schema::MatrixT& entry = *model.matrices.at(index);
+  return {{static_cast<WeightType>(entry.type), entry.rows, entry.columns, entry.group_columns},
+          &weights[entry.offset]};
+}
+
+std::vector<float>& Draft::gain(uint32_t layer, StageIndex stage) {
+  constexpr std::array kGains = {&schema::LayerT::attention_gain, &schema::LayerT::output_gain,
+                                 &schema::LayerT::feed_forward_gain, &schema::LayerT::down_gain};
+  return *model.decoder->layers[layer].*kGains[stage];
+}
+
+Bytes Draft::seal() {
+  model.block_checksums.clear();
+  for (size_t offset = 0; offset < weights.size(); offset += kChecksumBlockBytes) {
+    const size_t bytes = std::min<size_t>(weights.size() - offset, kChecksumBlockBytes);
+    model.block_checksums.push_back(checksum(&weights[offset], bytes));
+  }
+  return write_head(model, weights.size());
+}
+
+Bytes Draft::whole_file() {
+  Bytes file = seal();
+  file.insert(file.end(), weights.begin(), weights.end());
+  return file;
+}
+
+Bytes write_head(const schema::ModelT& model, uint64_t weight_bytes) {
+  flatbuffers::FlatBufferBuilder builder;
+  schema::FinishModelBuffer(builder, schema::Model::Pack(builder, &model));
+
+  ModelHeader header;
+  header.metadata_bytes = round_up(builder.GetSize(), kFileAlignment);
+  header.weight_bytes = weight_bytes;
+  Bytes head(sizeof(header) + header.metadata_bytes);
+  std::memcpy(&head[sizeof(header)], builder.GetBufferPointer(), builder.GetSize());
+  header.metadata_checksum = checksum(&head[sizeof(header)], header.metadata_bytes);
+  header.header_checksum = header.expected_checksum();
+  std::memcpy(head.data(), &header, sizeof(header));
+  return head;
+}
+
+Draft lay_out(const schema::ModelT& base, const Checkpoint& checkpoint, const Recipe& recipe,
+              uint32_t layers) {
+  Draft draft{base, {}};
+  draft.model.architecture = kLlama;
+  draft.model.decoder = describe_decoder(checkpoint.config());
+  schema::DecoderT& decoder = *draft.model.decoder;
+
+  // A tied embedding goes last, because it is read whole only as the head.
+  const bool tied = checkpoint.config().tied;
+  Layout layout(draft, recipe);
+  if (!tied) {
+    decoder.embedding = layout.add_token_matrix(checkpoint.embedding_stage(), {kEmbeddingName});
+  }
+  for (uint32_t layer = 0; layer < layers; ++layer) {
+    decoder.layers.push_back(layout.add_layer(checkpoint.layer_stages(layer)));
+  }
+  std::vector<std::string> head_names = {kHeadName};
+  if (tied) head_names.emplace_back(kEmbeddingName);
+  decoder.head = layout.add_token_matrix(checkpoint.head_stage(), head_names);
+  if (tied) decoder.embedding = decoder.head;
+  layout.finish();
+  return draft;
+}
+
+}  // namespace thimble::convert

@@ -1,0 +1,148 @@
+// thimble-convert, which `thimble convert` runs. It is a program of its own so that the commands
+// that run a model never load libcurl.
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "arena/checked.h"
+#include "tools/convert/convert.h"
+#include "tools/convert/failure.h"
+#include "tools/convert/output_file.h"
+
+namespace thimble::convert {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kBadInput = 1;
+constexpr int kWrongUsage = 2;
+constexpr int kLimitExceeded = 3;
+
+struct Flags {
+  std::string source;
+  std::string output;
+  std::string weights = "int4";
+  uint32_t group_columns = 32;
+  std::vector<std::string> tensors;
+  std::string calibration;
+  uint32_t threads = std::max(1U, std::thread::hardware_concurrency());
+  bool json = false;
+};
+
+void declare_flags(CLI::App& app, Flags& flags) {
+  app.add_option("SOURCE", flags.source, "A Hugging Face folder, or hf:OWNER/NAME[@REVISION]")
+      ->type_name("")
+      ->required();
+  app.add_option("-o,--output", flags.output, "The .thm file to write, or to replace")
+      ->type_name("MODEL")
+      ->required();
+  app.add_option("--weights", flags.weights, "int4 (default), int4-fine, int8, fp16 or fp32")
+      ->type_name("TYPE");
+  app.add_option("--group", flags.group_columns,
+                 "Weights that share an int4 scale: 32 (default), 64 or 128")
+      ->type_name("N");
+  app.add_option("--tensor", flags.tensors,
+                 "Another type for some matrices; int4:64 sets their group too.\n"
+                 "May be repeated, and the last match wins")
+      ->type_name("GLOB=TYPE")
+      ->allow_extra_args(false);
+  app.add_option("--calibration", flags.calibration,
+                 "A text file to calibrate on, or none for a quick, rougher model.\n"
+                 "Default: text that the model writes itself")
+      ->type_name("PATH|none");
+  app.add_option("--threads", flags.threads, "Default: every core. The file is the same for any")
+      ->option_text("N")
+      ->check(CLI::Range(1, 1024));
+  app.add_flag("--json", flags.json, "Describe the result as one JSON object");
+  app.footer(
+      "Examples:\n"
+      "  thimble convert hf:HuggingFaceTB/SmolLM2-135M-Instruct -o smol.thm\n"
+      "  thimble convert ./checkpoint -o mixed.thm --tensor 'down_proj=int8'\n\n"
+      "Downloads honour HF_ENDPOINT, HF_TOKEN and the proxy variables, and are kept in\n"
+      "$XDG_CACHE_HOME/thimble (default: ~/.cache/thimble).");
+}
+
+void protect_source(const fs::path& folder, const fs::path& output) {
+  std::error_code ignored;
+  for (const fs::path& file : fs::directory_iterator(folder, ignored)) {
+    const fs::path extension = file.extension();
+    const bool is_input =
+        extension == ".safetensors" || extension == ".json" || extension == ".jinja";
+    if (is_input && fs::equivalent(file, output, ignored)) {
+      fail("{} is part of the checkpoint; choose another name for the model", output.string());
+    }
+  }
+}
+
+void run(const Flags& flags) {
+  const auto start = std::chrono::steady_clock::now();
+  Options options;
+  options.recipe = Recipe(flags.weights, flags.group_columns, flags.tensors);
+  options.threads = flags.threads;
+  const OutputFile output(flags.output);
+  Progress progress(stderr);
+
+  const fs::path folder = flags.source;
+  options.name = fs::weakly_canonical(fs::current_path() / folder).filename();
+  protect_source(folder, flags.output);
+  Draft draft = convert_checkpoint(folder, options, progress);
+  const Bytes head = draft.seal();
+  output.replace({head, draft.weights});
+
+  const uint64_t bytes = head.size() + draft.weights.size();
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  if (flags.json) {
+    const nlohmann::json result = {{"output", flags.output},
+                                   {"name", options.name},
+                                   {"weights", flags.weights},
+                                   {"bytes", bytes},
+                                   {"seconds", elapsed.count()}};
+    fmt::print("{}\n", result.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  } else {
+    fmt::print(stderr, "wrote {}: {}, {:.1f} MiB, in {:.0f} s\n", flags.output, flags.weights,
+               static_cast<double>(bytes) / kMiB, elapsed.count());
+  }
+}
+
+// Names from a checkpoint end up in messages, and must not break the line or drive the terminal.
+int report(std::string message, int status) {
+  std::ranges::replace_if(
+      message, [](unsigned char letter) { return std::iscntrl(letter) != 0; }, ' ');
+  fmt::print(stderr, "thimble: {}\n", message);
+  return status;
+}
+
+int convert_command(int count, char** arguments) {
+  CLI::App app("Converts a Llama checkpoint into one .thm model file.", "thimble convert");
+  try {
+    Flags flags;
+    declare_flags(app, flags);
+    app.parse(count, arguments);
+    run(flags);
+    return 0;
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  } catch (const CLI::ParseError& error) {
+    return report(fmt::format("{}; see thimble convert --help", error.what()), kWrongUsage);
+  } catch (const UsageError& error) {
+    return report(error.what(), kWrongUsage);
+  } catch (const std::bad_alloc&) {
+    return report("this machine has too little memory to convert the model", kLimitExceeded);
+  } catch (const std::exception& error) {
+    return report(error.what(), kBadInput);
+  }
+}
+
+}  // namespace
+}  // namespace thimble::convert
+
+int main(int count, char** arguments) {
+  // Past a limit on file size, a write then fails instead of ending the process.
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  return thimble::convert::convert_command(count, arguments);
+}

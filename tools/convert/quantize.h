@@ -1,0 +1,11 @@
+#pragma once
+
+#include "format/tiles.h"
+#include "tools/convert/strip.h"
+
+namespace thimble::convert {
+
+// Chooses scales, zero points and codes for a strip that is already scaled and transformed.
+QuantizedStrip quantize(const Strip& weights, const MatrixShape& shape);
+
+}  // namespace thimble::convert

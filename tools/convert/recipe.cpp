@@ -1,0 +1,90 @@
+#include "tools/convert/recipe.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "tools/convert/failure.h"
+
+namespace thimble::convert {
+namespace {
+
+// The head is a fifth of a small model, and decoding reads all of it for every token.
+constexpr uint32_t kLeastHeadGroupColumns = 64;
+
+constexpr std::array<std::pair<std::string_view, Encoding>, 5> kTypes = {{
+    {"int4", {WeightType::int4}},
+    {"int4-fine", {WeightType::int4, 0, true}},
+    {"int8", {WeightType::int8}},
+    {"fp16", {WeightType::fp16}},
+    {"fp32", {WeightType::fp32}},
+}};
+
+Encoding parse_type(std::string_view text) {
+  for (auto [name, encoding] : kTypes) {
+    if (text == name) return encoding;
+    if (encoding.type != WeightType::int4) continue;
+    for (const uint32_t group : {32U, 64U, 128U}) {
+      encoding.group_columns = group;
+      if (text == fmt::format("{}:{}", name, group)) return encoding;
+    }
+  }
+  fail<UsageError>(
+      "'{}' is not a weight type; use int4, int4-fine, int8, fp16 or fp32, or int4:GROUP with a "
+      "group of 32, 64 or 128",
+      text);
+}
+
+// A glob may leave out ".weight", and whole parts from the front, such as "model.".
+bool matches(const std::string& glob, const std::vector<std::string>& names) {
+  for (const std::string& pattern :
+       {glob, glob + ".weight", "*." + glob, "*." + glob + ".weight"}) {
+    for (const std::string& name : names) {
+      if (fnmatch(pattern.c_str(), name.c_str(), 0) == 0) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+Recipe::Recipe(std::string_view weights, uint32_t group_columns,
+               const std::vector<std::string>& tensors)
+    : group_columns_(group_columns), default_(parse_type(weights)) {
+  if (!is_group_size(group_columns)) {
+    fail<UsageError>("--group must be 32, 64 or 128, not {}", group_columns);
+  }
+  for (const std::string& rule : tensors) {
+    const size_t equals = rule.rfind('=');
+    if (equals == 0 || equals == std::string::npos) {
+      fail<UsageError>("--tensor takes GLOB=TYPE, such as '*.down_proj=int8', not '{}'", rule);
+    }
+    rules_.push_back({rule.substr(0, equals), parse_type(rule.substr(equals + 1))});
+  }
+}
+
+Encoding Recipe::choose(const std::vector<std::string>& names, bool embedding_or_head) const {
+  Encoding encoding = default_;
+  for (const Rule& rule : rules_) {
+    if (matches(rule.glob, names)) encoding = rule.encoding;
+  }
+  if (encoding.type == WeightType::int4 && encoding.group_columns == 0) {
+    encoding.group_columns =
+        std::max(group_columns_, embedding_or_head ? kLeastHeadGroupColumns : 0);
+  }
+  encoding.remainder = encoding.remainder && embedding_or_head;
+  return encoding;
+}
+
+void Recipe::check_globs(const std::vector<std::string>& names) const {
+  for (const Rule& rule : rules_) {
+    if (!matches(rule.glob, names)) {
+      fail<UsageError>("--tensor '{}' matches no matrix; they have names like {} and {}", rule.glob,
+                       names.front(), names.back());
+    }
+  }
+}
+
+}  // namespace thimble::convert

@@ -1,0 +1,43 @@
+// Which type each matrix gets: --weights, --group and --tensor.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "format/tiles.h"
+
+namespace thimble::convert {
+
+struct Encoding {
+  WeightType type = WeightType::fp32;
+  uint32_t group_columns = 0;
+  bool remainder = false;
+};
+
+class Recipe {
+ public:
+  // Types are spelled int4, int4-fine, int8, fp16 or fp32; int4:64 gives a group size too. Each of
+  // `tensors` is GLOB=TYPE. Throws UsageError.
+  explicit Recipe(std::string_view weights = "int4", uint32_t group_columns = 32,
+                  const std::vector<std::string>& tensors = {});
+
+  // `names` are the matrix's own and any alias. The last rule that matches one wins.
+  Encoding choose(const std::vector<std::string>& names, bool embedding_or_head) const;
+
+  // Throws UsageError if some glob matches none of these.
+  void check_globs(const std::vector<std::string>& names) const;
+
+ private:
+  struct Rule {
+    std::string glob;
+    Encoding encoding;  // A group size of zero leaves the choice open.
+  };
+
+  uint32_t group_columns_;
+  Encoding default_;
+  std::vector<Rule> rules_;
+};
+
+}  // namespace thimble::convert
