@@ -118,7 +118,7 @@ class Importer {
   ImportedTokenizer run(const json& file) && {
     require_plain_bpe(file);
     tables_.split_rule = import_split_rule(member(file, "pre_tokenizer"));
-    tables_.character_ranges = character_ranges();
+    tables_.character_ranges = character_ranges(tables_.split_rule);
     const json& model = member(file, "model");
     import_vocabulary(member(model, "vocab"));
     import_byte_tokens(model);
