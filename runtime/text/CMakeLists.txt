@@ -1,0 +1,11 @@
+target_sources(
+  thimble
+  PRIVATE candidates.cpp
+          prompt_reader.cpp
+          prompt_script.cpp
+          reply_stream.cpp
+          sampler.cpp
+          splitter.cpp
+          tokenizer.cpp
+          utf8.cpp
+          word_merger.cpp)

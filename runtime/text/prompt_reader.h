@@ -6,20 +6,18 @@
 #include "arena/arena.h"
 #include "format/model_generated.h"
 #include "platform/status.h"
+#include "runtime/text/prompt_script.h"
+#include "runtime/text/tokenizer.h"
 #include "thimble/thimble.h"
 
 namespace thimble {
 
-// Where a prompt falls in its stream, which decides what the chat format puts before it.
-enum class PromptPlace : uint8_t {
-  stream_start,
-  after_closed_turn,
-  inside_turn,  // A reply, or a prompt that was cancelled: its turn is closed first.
-};
-
 // Turns text or chat messages into tokens a run at a time, in bounded memory and bounded time.
 class PromptReader {
  public:
+  // One read takes in about this much text at most.
+  static constexpr uint32_t kBytesPerRead = 64 * kKiB;
+
   PromptReader() = default;
   PromptReader(Arena& arena, const schema::Model& model);
 
@@ -28,14 +26,29 @@ class PromptReader {
   Status start_chat(std::span<const thimble_message> messages, PromptPlace place);
 
   // After start_chat at the start of a stream: how many tokens run to the end of the system turn.
-  uint64_t system_tokens() const;
+  // Zero after any other start.
+  uint64_t system_tokens() const { return system_tokens_; }
 
-  // Fills `tokens` unless the prompt ends first, and returns how many it wrote.
+  // Fills `tokens` unless the prompt or kBytesPerRead ends first, and returns how many it wrote.
+  // That may be none, since some bytes have no token.
   uint32_t read(std::span<uint32_t> tokens);
 
   // True as soon as the last token has been read, and before any prompt.
-  bool done() const;
-  void abandon();
+  bool done() const { return done_; }
+  void abandon() { done_ = true; }
+
+ private:
+  void start(const PromptScript& script);
+  uint64_t count_system_tokens(std::span<const thimble_message> messages);
+  uint32_t feed_tokenizer();
+
+  const schema::ChatFormat* chat_ = nullptr;
+  Tokenizer tokenizer_;
+  PromptScript script_;
+  uint64_t system_tokens_ = 0;
+  // A token waits here until it is known whether it is the last, whose logits the caller needs.
+  uint32_t held_ = kNoToken;
+  bool done_ = true;
 };
 
 // The bytes of a token below the decoder's vocabulary. Ids that the tokenizer lacks have none.

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 #include "arena/arena.h"
 #include "format/model_generated.h"
 #include "platform/status.h"
+#include "runtime/text/utf8.h"
 
 namespace thimble {
 
@@ -13,6 +16,9 @@ namespace thimble {
 // yet turn out to be a stop string.
 class ReplyStream {
  public:
+  static constexpr uint32_t kMaxStopStrings = 16;
+  static constexpr uint32_t kMaxStopStringBytes = 256;
+
   struct Piece {
     std::span<const char> text;  // Valid until the next call.
     bool stopped = false;        // A stop string came next, and the reply is over.
@@ -29,6 +35,21 @@ class ReplyStream {
 
   // Releases what was held back, when the reply ends without another token.
   std::span<const char> finish();
+
+ private:
+  void append(std::string_view text);
+  void append_byte(char byte);
+  Piece release(bool last);
+
+  const schema::Tokenizer* tokenizer_ = nullptr;
+  std::span<const char* const> stop_strings_;
+
+  char* text_ = nullptr;  // Whole characters: the last piece, then what is held back.
+  uint32_t released_bytes_ = 0;
+  uint32_t text_bytes_ = 0;
+
+  std::array<char, utf8::kMaxCharacterBytes> character_{};  // Not yet whole.
+  uint32_t character_bytes_ = 0;
 };
 
 }  // namespace thimble

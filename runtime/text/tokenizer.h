@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "arena/arena.h"
+#include "format/text_tables.h"
+#include "runtime/text/splitter.h"
+#include "runtime/text/word_merger.h"
+
+namespace thimble {
+
+// Byte-level BPE over a stream: bytes go in by any cuts, and the same tokens come out.
+class Tokenizer {
+ public:
+  Tokenizer() = default;
+  Tokenizer(Arena& arena, const schema::Tokenizer& tables);
+
+  const schema::Tokenizer& tables() const { return *tables_; }
+
+  // kNoToken when there is none without more input. Only then may input be given.
+  uint32_t next();
+
+  // Write some bytes to room(), which is never empty, and add() how many.
+  std::span<char> room();
+  void add(uint32_t bytes) { end_ += bytes; }
+
+  // Ends a text, so that all of its tokens come out. Unless it is kNoToken, `token` follows them.
+  void close(uint32_t token);
+
+  void clear();
+
+ private:
+  static constexpr uint32_t kBufferBytes = 1024;
+  static_assert(kBufferBytes > kMaxAddedTokenBytes + Splitter::kLookaheadBytes);
+
+  uint32_t added_token_at(uint32_t position) const;
+  void find_added_token();
+  uint32_t pass_boundary();
+
+  const schema::Tokenizer* tables_ = nullptr;
+  Splitter splitter_;
+  WordMerger merger_;
+
+  char* buffer_ = nullptr;
+  uint32_t position_ = 0;   // The splitter has come this far.
+  uint32_t plain_end_ = 0;  // No added token starts before this.
+  uint32_t end_ = 0;
+  uint32_t added_token_ = kNoToken;  // It starts at plain_end_.
+  uint32_t closing_token_ = kNoToken;
+  bool closed_ = false;
+};
+
+}  // namespace thimble
