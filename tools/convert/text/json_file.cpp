@@ -22,6 +22,20 @@ constexpr int kMaxDepth = 64;
   throw std::runtime_error(fmt::format("{} {}", path.string(), problem));
 }
 
+// The parser's own callback could count depth, but it takes quadratic time on lists of objects.
+bool nests_too_deeply(std::string_view text) {
+  int depth = 0;
+  bool in_string = false;
+  for (size_t at = 0; at < text.size() && depth <= kMaxDepth; ++at) {
+    const char c = text[at];
+    if (c == '\\') ++at;
+    if (c == '"') in_string = !in_string;
+    if (!in_string && (c == '[' || c == '{')) ++depth;
+    if (!in_string && (c == ']' || c == '}')) --depth;
+  }
+  return depth > kMaxDepth;
+}
+
 }  // namespace
 
 std::string read_text_file(const std::filesystem::path& path) {
@@ -47,12 +61,9 @@ std::string read_text_file(const std::filesystem::path& path) {
 
 json read_json(const std::filesystem::path& path) {
   const std::string text = read_text_file(path);
-  const auto limit_depth = [&](int depth, json::parse_event_t /*event*/, json& /*parsed*/) {
-    if (depth > kMaxDepth) refuse(path, "is nested too deeply to be one of a model's files");
-    return true;
-  };
+  if (nests_too_deeply(text)) refuse(path, "is nested too deeply to be one of a model's files");
   try {
-    json value = json::parse(text, limit_depth);
+    json value = json::parse(text);
     if (!value.is_object()) refuse(path, "does not hold a JSON object; download it again");
     return value;
   } catch (const json::parse_error& error) {
