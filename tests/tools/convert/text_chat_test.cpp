@@ -1,0 +1,111 @@
+#include <doctest/doctest.h>
+
+#include "tests/support/text_model.h"
+#include "tools/convert/text/chat_formats.h"
+
+namespace thimble::testing {
+namespace {
+
+const std::string kPlainChatml =
+    R"({% for message in messages %}{{'<|im_start|>' + message['role'] + '\n' + )"
+    R"(message['content'] + '<|im_end|>' + '\n'}}{% endfor %})"
+    R"({% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %})";
+
+std::unique_ptr<schema::ChatFormatT> recognize(const std::string& source) {
+  return convert::recognize_chat_format(
+      source, {.bos = "<s>",
+               .eos = "<|im_end|>",
+               .control_ids = {{"<|im_start|>", 1}, {"<|im_end|>", 2}, {"<s>", 3}, {"<|im", 4}}});
+}
+
+// Control token 1 shows as [1].
+std::string show(const std::vector<uint32_t>& markup) {
+  std::string shown;
+  for (const uint32_t symbol : markup) {
+    shown += symbol < kFirstMarkupToken ? std::string(1, static_cast<char>(symbol))
+                                        : "[" + std::to_string(symbol - kFirstMarkupToken) + "]";
+  }
+  return shown;
+}
+
+std::string changed(std::string source, std::string_view from, std::string_view to) {
+  return source.replace(source.find(from), from.size(), to);
+}
+
+TEST_CASE("plain ChatML is recognised") {
+  const auto chat = recognize(kPlainChatml);
+  REQUIRE(chat);
+  CHECK(chat->name == "chatml");
+  CHECK(chat->stream_opening.empty());
+  CHECK(chat->default_system_turn.empty());
+  CHECK(show(chat->system->opening) == "[1]system\n");
+  CHECK(show(chat->user->opening) == "[1]user\n");
+  CHECK(show(chat->assistant->closing) == "[2]\n");
+  CHECK(show(chat->reply_opening) == "[1]assistant\n");
+}
+
+TEST_CASE("a template may be spelled in many ways") {
+  const auto chat = recognize(
+      "{# It's ChatML. #}\r\n"
+      "{% if not add_generation_prompt is defined %}\r\n"
+      "  {% set add_generation_prompt = false %}\r\n"
+      "{% endif %}\r\n"
+      "{{- bos_token -}}\r\n"
+      "{%- if messages[0][\"role\"] != \"system\" %}\r\n"
+      "    {{- '<|im_start|>system\\nIt\\'s 1 + {1}, é.<|im_end|>\\n' }}\r\n"
+      "{%- endif %}\r\n"
+      "{% for message in messages %}\r\n"
+      "<|im_start|>{{ message.role }}\r\n"
+      "{{ message.content ~ eos_token }}\r\n"
+      "{% endfor %}\r\n"
+      "{% if add_generation_prompt %}\r\n"
+      "<|im_start|>assistant\r\n"
+      "{% endif %}\r\n");
+  REQUIRE(chat);
+  CHECK(show(chat->stream_opening) == "[3]");
+  CHECK(show(chat->default_system_turn) == "[1]system\nIt's 1 + {1}, é.[2]\n");
+}
+
+TEST_CASE("a template that does anything else is not taken for ChatML") {
+  for (const std::string& source :
+       {changed(kPlainChatml, "['content']", "['content'] | trim"),
+        changed(kPlainChatml, "'<|im_end|>' + '\\n'", "'<|im_end|>'"),
+        changed(kPlainChatml, "assistant\\n", "assistant\\n<think>"),
+        changed(kPlainChatml, "in messages", "in messages[1:]"),
+        changed(kPlainChatml, "message['content']", "'{{message.content}}'"),
+        "{{ strftime_now('%Y') }}" + kPlainChatml, kPlainChatml + "{{ eos_token }}"}) {
+    CAPTURE(source);
+    CHECK(!recognize(source));
+  }
+  for (size_t bytes = 0; bytes < kPlainChatml.size(); ++bytes) {
+    CHECK(!recognize(kPlainChatml.substr(0, bytes)));
+  }
+}
+
+TEST_CASE("the template is found wherever transformers keeps it") {
+  TextFiles files;
+  CHECK(show(files.import().chat->default_system_turn) == "[1]system\nBe brief.[2]\n");
+  SUBCASE("only in chat_template.jinja") {
+    files.config.erase("chat_template");
+    files.others["chat_template.jinja"] = kPlainChatml + "\n";
+  }
+  SUBCASE("in both, where the file wins") { files.others["chat_template.jinja"] = kPlainChatml; }
+  SUBCASE("in a list") {
+    files.config["chat_template"] = {{{"name", "tool_use"}, {"template", "?"}},
+                                     {{"name", "default"}, {"template", kPlainChatml}}};
+  }
+  const schema::ModelT model = files.import();
+  REQUIRE(model.chat);
+  CHECK(model.chat->default_system_turn.empty());
+}
+
+TEST_CASE("a model with an unknown template converts without a chat format") {
+  TextFiles files;
+  files.config["chat_template"] = "{% for m in messages %}[INST] {{ m.content }}{% endfor %}";
+  const schema::ModelT model = files.import();
+  CHECK(model.tokenizer);
+  CHECK(!model.chat);
+}
+
+}  // namespace
+}  // namespace thimble::testing
