@@ -183,7 +183,7 @@ TEST_CASE("any bytes come back, however reads and runs are cut") {
 
   InArena<PromptReader> reader(model.get());
   for (const uint32_t cut : {1, 2, 7, 130, 5000}) {
-    Trickle trickle{std::string_view(text).substr(cut), cut};
+    Trickle trickle{std::string_view{text}.substr(cut), cut};
     reader->start_text({text.data(), cut, Trickle::read, &trickle}, false);
     CHECK(read_all(*reader, cut) == whole);
   }
