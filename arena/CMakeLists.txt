@@ -1,1 +1,1 @@
-target_sources(thimble PRIVATE arena.cpp)
+target_sources(thimble PRIVATE arena.cpp index_pool.cpp)

@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <new>
 #include <span>
+#include <utility>
 
 #include "arena/ledger.h"
 
@@ -28,11 +30,22 @@ class Arena {
     return static_cast<T*>(take_bytes(purpose, saturating_multiply(count, sizeof(T))));
   }
 
-  // Room for one object whose size varies by target, charged at the same figure on all of them.
+  // Room for objects whose size varies by target, charged at the same figure on all of them.
   template <class T, uint64_t kChargedBytes>
-  void* reserve(Purpose purpose) {
+  T* reserve(Purpose purpose, uint64_t count = 1) {
     static_assert(sizeof(T) <= kChargedBytes && alignof(T) <= kArenaAlignment);
-    return take_bytes(purpose, kChargedBytes);
+    return static_cast<T*>(take_bytes(purpose, saturating_multiply(count, kChargedBytes)));
+  }
+
+  // Builds T(*this, arguments...) at a place from `reserve`. To measure, it builds a temporary
+  // instead, for the sake of the buffers that T takes.
+  template <class T, class... Arguments>
+  void construct(T* place, Arguments&&... arguments) {
+    if (placing()) {
+      new (place) T(*this, std::forward<Arguments>(arguments)...);
+    } else {
+      const T temporary(*this, std::forward<Arguments>(arguments)...);
+    }
   }
 
   // Ends set-up. Taking anything afterwards is a broken invariant.

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+
+namespace thimble::platform {
+
+// What both the CPU and the operating system support.
+struct CpuFeatures {
+  bool avx2 = false;  // With F16C.
+};
+
+CpuFeatures cpu_features();
+
+// Tells the core that this thread is only spinning.
+inline void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__) || defined(__arm__)
+  asm volatile("yield");
+#endif
+}
+
+// While one lives, this thread rounds to nearest and treats denormals as zero, whatever the host
+// program chose. ARMv7's NEON can do nothing else, so every CPU does the same.
+class FloatMode {
+ public:
+  FloatMode();
+  ~FloatMode();
+  FloatMode(const FloatMode&) = delete;
+  FloatMode& operator=(const FloatMode&) = delete;
+
+ private:
+  uint32_t saved_;
+};
+
+}  // namespace thimble::platform

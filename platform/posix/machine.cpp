@@ -1,0 +1,198 @@
+#include "platform/posix/machine.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <string_view>
+
+#include "platform/port.h"
+
+namespace thimble::platform {
+namespace {
+
+using Number = std::optional<uint64_t>;
+constexpr uint64_t kUnlimited = UINT64_MAX;
+
+// A path that is too long is cut short, and then simply names no file.
+class Path {
+ public:
+  explicit Path(std::string_view text) { append(text); }
+
+  Path operator+(std::string_view text) const {
+    Path longer = *this;
+    longer.append(text);
+    return longer;
+  }
+
+  Path operator+(uint32_t number) const {
+    Path longer = *this;
+    uint32_t power = 1;
+    while (number / power >= 10) power *= 10;
+    for (; power > 0; power /= 10) longer.append({&"0123456789"[number / power % 10], 1});
+    return longer;
+  }
+
+  const char* c_str() const { return text_.data(); }
+
+ private:
+  void append(std::string_view text) {
+    const size_t count = std::min(text.size(), text_.size() - 1 - length_);
+    std::copy_n(text.data(), count, text_.data() + length_);
+    length_ += count;
+  }
+
+  std::array<char, 256> text_{};
+  size_t length_ = 0;
+};
+
+// The start of a small text file; empty if it cannot be read.
+class SmallFile {
+ public:
+  explicit SmallFile(const Path& path) {
+    const int handle = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    if (handle < 0) return;
+    length_ = static_cast<size_t>(std::max<ssize_t>(0, read(handle, text_.data(), text_.size())));
+    close(handle);
+  }
+
+  // The rest of the line that holds `label`.
+  std::string_view after(std::string_view label) const {
+    std::string_view text(text_.data(), length_);
+    const size_t start = text.find(label);
+    if (start == std::string_view::npos) return {};
+    text.remove_prefix(start + label.size());
+    return {text.data(), std::min(text.size(), text.find('\n'))};
+  }
+
+  // Nothing for "max" and "-1", which are how control groups spell no limit.
+  Number number(std::string_view label = "") const {
+    Number value;
+    for (const char c : after(label)) {
+      if (c >= '0' && c <= '9') {
+        value = value.value_or(0) * 10 + static_cast<uint64_t>(c - '0');
+      } else if (value || c != ' ') {
+        break;
+      }
+    }
+    return value;
+  }
+
+ private:
+  std::array<char, 1024> text_{};
+  size_t length_ = 0;
+};
+
+// The least that limit_in(folder) gives for our control group and each of its ancestors.
+template <class Limit>
+uint64_t tightest_limit(const char* root, std::string_view label, std::string_view mount,
+                        Limit limit_in) {
+  const SmallFile membership(Path(root) + "/proc/self/cgroup");
+  uint64_t tightest = kUnlimited;
+  for (std::string_view group = membership.after(label);;) {
+    tightest = std::min(tightest, limit_in(Path(root) + mount + group));
+    const size_t slash = group.rfind('/');
+    if (slash == std::string_view::npos) return tightest;
+    group = {group.data(), slash};
+  }
+}
+
+// Rounded down: a thread that is throttled mid-token stalls all the others.
+uint64_t whole_cpus(Number quota, Number period) {
+  return quota && period.value_or(0) > 0 ? *quota / period.value_or(1) : kUnlimited;
+}
+
+uint64_t cpu_quota(const char* root) {
+  const auto version_1 = [](const Path& group) {
+    return whole_cpus(SmallFile(group + "/cpu.cfs_quota_us").number(),
+                      SmallFile(group + "/cpu.cfs_period_us").number());
+  };
+  const auto version_2 = [](const Path& group) {
+    const SmallFile limit(group + "/cpu.max");
+    return whole_cpus(limit.number(), limit.number(" "));
+  };
+  return std::min({tightest_limit(root, "cpu,cpuacct:", "/sys/fs/cgroup/cpu", version_1),
+                   tightest_limit(root, ":cpu:", "/sys/fs/cgroup/cpu", version_1),
+                   tightest_limit(root, "0::", "/sys/fs/cgroup", version_2)});
+}
+
+struct MemoryFiles {
+  std::string_view limit, usage, reclaimable_label;
+};
+
+uint64_t room_in(const Path& group, const MemoryFiles& files) {
+  const Number limit = SmallFile(group + files.limit).number();
+  if (!limit) return kUnlimited;
+  const uint64_t usage = SmallFile(group + files.usage).number().value_or(0);
+  const uint64_t reclaimable =
+      SmallFile(group + "/memory.stat").number(files.reclaimable_label).value_or(0);
+  return *limit - std::min(*limit, usage - std::min(usage, reclaimable));
+}
+
+Path cpu_folder(const char* root, uint32_t cpu) {
+  return Path(root) + "/sys/devices/system/cpu/cpu" + cpu;
+}
+
+// A core's speed, and the percentage of the fastest below which it would only hold the others up.
+struct Speed {
+  uint64_t value;
+  uint64_t little_percent;
+};
+
+Speed speed_of(const Path& cpu) {
+  if (const Number capacity = SmallFile(cpu + "/cpu_capacity").number()) return {*capacity, 65};
+  return {SmallFile(cpu + "/cpufreq/cpuinfo_max_freq").number().value_or(0), 80};
+}
+
+}  // namespace
+
+uint32_t threads_worth_running(const char* root, std::span<const uint16_t> cpus) {
+  uint64_t fastest = 0;
+  for (const uint16_t cpu : cpus)
+    fastest = std::max(fastest, speed_of(cpu_folder(root, cpu)).value);
+
+  // Hardware threads of one core share its multipliers, so a core counts once.
+  std::array<bool, CPU_SETSIZE> counted{};
+  uint64_t cores = 0;
+  for (const uint16_t cpu : cpus) {
+    const Path folder = cpu_folder(root, cpu);
+    const Speed speed = speed_of(folder);
+    if (speed.value * 100 < fastest * speed.little_percent) continue;
+    const uint64_t core =
+        SmallFile(folder + "/topology/thread_siblings_list").number().value_or(cpu) % CPU_SETSIZE;
+    cores += counted[static_cast<size_t>(core)] ? 0 : 1;
+    counted[static_cast<size_t>(core)] = true;
+  }
+  return static_cast<uint32_t>(std::max<uint64_t>(1, std::min(cores, cpu_quota(root))));
+}
+
+uint64_t spare_memory_bytes_under(const char* root) {
+  const auto version_1 = [](const Path& group) {
+    return room_in(group, {"/memory.limit_in_bytes", "/memory.usage_in_bytes", "inactive_file"});
+  };
+  const auto version_2 = [](const Path& group) {
+    return room_in(group, {"/memory.max", "/memory.current", "inactive_file"});
+  };
+  const Number spare_kib = SmallFile(Path(root) + "/proc/meminfo").number("MemAvailable:");
+  return std::min({spare_kib ? *spare_kib * 1024 : kUnlimited,
+                   tightest_limit(root, ":memory:", "/sys/fs/cgroup/memory", version_1),
+                   tightest_limit(root, "0::", "/sys/fs/cgroup", version_2)});
+}
+
+uint32_t default_threads() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return 1;
+  std::array<uint16_t, 256> cpus{};  // More than a pool can use.
+  size_t count = 0;
+  for (uint16_t cpu = 0; cpu < CPU_SETSIZE && count < cpus.size(); ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) cpus[count++] = cpu;
+  }
+  return threads_worth_running("", {cpus.data(), count});
+}
+
+uint64_t spare_memory_bytes() { return spare_memory_bytes_under(""); }
+
+}  // namespace thimble::platform

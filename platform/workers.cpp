@@ -1,0 +1,100 @@
+#include "platform/workers.h"
+
+#include "platform/cpu.h"
+#include "platform/port.h"
+
+namespace thimble::platform {
+namespace {
+
+enum State : uint32_t {
+  idle,
+  worker_asleep,
+  posted,
+  running,
+  caller_asleep,  // Running, too.
+  quit,
+};
+
+// Long enough to span the gaps within a token, and short enough to leave an idle machine idle.
+constexpr uint64_t kSpinNanoseconds = 200'000;
+
+// Waits for the state to leave `value`, spinning at first and then asleep as `asleep`.
+void await_change(std::atomic<uint32_t>& state, State value, State asleep) {
+  constexpr uint32_t kSpinsPerClockRead = 64;
+  uint64_t deadline = 0;
+  for (uint32_t spins = 1; state.load(std::memory_order_acquire) == value; ++spins) {
+    relax();
+    if (spins % kSpinsPerClockRead != 0) continue;
+    const uint64_t now = now_nanoseconds();
+    if (deadline == 0) deadline = now + kSpinNanoseconds;
+    if (now < deadline) continue;
+    uint32_t expected = value;
+    state.compare_exchange_strong(expected, asleep);
+    while (state.load(std::memory_order_acquire) == asleep) sleep_while(state, asleep);
+    return;
+  }
+}
+
+// Changes the state, and wakes the other side if it sleeps.
+void announce(std::atomic<uint32_t>& state, State value) {
+  const uint32_t before = state.exchange(value, std::memory_order_acq_rel);
+  if (before == worker_asleep || before == caller_asleep) wake_sleepers(state);
+}
+
+// The worker and the caller race for a posted lane.
+bool claim(std::atomic<uint32_t>& state, State next) {
+  uint32_t expected = posted;
+  return state.compare_exchange_strong(expected, next, std::memory_order_acq_rel);
+}
+
+}  // namespace
+
+Workers::~Workers() {
+  for (uint32_t lane = 1; lane < threads_; ++lane) {
+    announce(mailboxes_[lane].state, quit);
+    join_thread(mailboxes_[lane].thread);
+  }
+}
+
+Status Workers::start(uint32_t threads) {
+  THIMBLE_ASSERT(threads <= kMaxThreads);
+  for (; threads_ < threads; ++threads_) {
+    Mailbox& mailbox = mailboxes_[threads_];
+    mailbox.lane = threads_;
+    const Result<ThreadHandle> thread = start_thread(serve, &mailbox);
+    THIMBLE_TRY(thread.status());
+    mailbox.thread = *thread;
+  }
+  return {};
+}
+
+void* Workers::serve(void* mailbox) {
+  Mailbox& own = *static_cast<Mailbox*>(mailbox);
+  const FloatMode float_mode;
+  while (own.state.load(std::memory_order_acquire) != quit) {
+    await_change(own.state, idle, worker_asleep);
+    if (!claim(own.state, running)) continue;
+    own.function(own.job, own.lane);
+    announce(own.state, idle);
+  }
+  return nullptr;
+}
+
+void Workers::run_lanes(uint32_t lanes, Function function, const void* job) {
+  if (lanes == 0) return;
+  for (uint32_t lane = 1; lane < lanes; ++lane) {
+    mailboxes_[lane].function = function;
+    mailboxes_[lane].job = job;
+    announce(mailboxes_[lane].state, posted);
+  }
+  function(job, 0);
+  for (uint32_t lane = 1; lane < lanes; ++lane) {
+    std::atomic<uint32_t>& state = mailboxes_[lane].state;
+    if (state.load(std::memory_order_relaxed) == posted && claim(state, idle)) function(job, lane);
+  }
+  for (uint32_t lane = 1; lane < lanes; ++lane) {
+    await_change(mailboxes_[lane].state, running, caller_asleep);
+  }
+}
+
+}  // namespace thimble::platform
