@@ -137,6 +137,10 @@ struct KernelSet {
   void (*write_value)(const PageMemory& memory, Page& page, uint32_t slot, const float* value);
   void (*read_value)(const PageMemory& memory, const Page& page, uint32_t slot, float* value);
 
+  // Copies a slot's integer value between pages of one precision, or from int8 to int4.
+  void (*copy_value)(const PageMemory& memory, const Page& from, uint32_t from_slot, Page& to,
+                     uint32_t to_slot);
+
   // ---- Attention ----
 
   // Multiplies one row of queries.floats by `scale`, and fills in its codes and header.
@@ -145,13 +149,22 @@ struct KernelSet {
   // The logit of every query and slot; kHiddenLogit for empty slots.
   void (*match_keys)(const PageRun& pages, const Queries& queries, const Weights& logits);
 
-  // out[row][channel] = the sum over slots of weight * value. Empty slots must weigh zero.
+  // out[row][channel] = the sum over slots of weight * value, for at most kSegmentPages. Empty
+  // slots must weigh zero.
   void (*mix_values)(const PageRun& pages, const Weights& weights, float* out);
 
   // Each token has `group` rows. Its credit to a slot is the sum of their weights times their
   // factors, rounded; the slot's score takes the sum, or the largest, of such credits.
   void (*credit_slots)(const PageRun& pages, const Weights& weights, const float* factors,
                        uint32_t group, Tally tally);
+
+  // ---- Roofs, for benchmarks ----
+
+  // Runs the shortest INT4 multiply-and-add sequence on registers. Returns the multiply-adds done.
+  uint64_t (*spin_multiply_adds)(uint32_t rounds);
+
+  // Reads whole tiles as fast as it can, and returns the exclusive or of their words.
+  uint32_t (*sweep_tiles)(const uint8_t* data, size_t tiles);
 };
 
 // The sets that this CPU and its operating system can run, fastest first; null past the last.

@@ -24,6 +24,9 @@ constexpr uint32_t kPageSlots = 32;
 constexpr uint32_t kMaxChannels = 256;
 constexpr uint32_t kChunkBytesPerChannel = 16;
 
+// Attention takes a softmax over each run of this many pages, and merges the runs in order.
+constexpr uint32_t kSegmentPages = 8;
+
 enum class Precision : uint8_t { fp16, int8, int4 };
 
 constexpr uint32_t slots_per_chunk(Precision precision) {
@@ -34,14 +37,6 @@ constexpr uint32_t slots_per_chunk(Precision precision) {
 // close to normal, and these are the Lloyd-Max levels for 64 of them over their largest.
 constexpr std::array<int8_t, 16> kInt4Levels = {-122, -96, -77, -60, -45, -31, -18, -6,
                                                 6,    18,  31,  45,  60,  77,  96,  122};
-
-// Caps that let a whole product add up in 16-bit lanes. Such a lane takes the first two, or the
-// last two, of every four channels or slots. By Cauchy-Schwarz, a key and a query whose halves have
-// these norms stay below 2^15, even after rounding at 256 channels.
-constexpr float kKeyHalfNorm = 237.0F;
-constexpr float kQueryHalfNorm = 129.0F;
-constexpr float kQueryLargestCode = 64.0F;  // Two products with a byte of 255 must not saturate.
-constexpr float kWeightHalfSum = 250.0F;    // Rounding adds up to 8, and 258 * 127 < 2^15.
 
 struct alignas(64) Page {
   // Entries past the last chunk that the page has repeat the first.
@@ -70,6 +65,28 @@ struct PageMemory {
 
   uint32_t chunk_bytes() const { return channels * kChunkBytesPerChannel; }
   uint8_t* chunk(uint32_t id) const { return chunks + size_t{id} * chunk_bytes(); }
+
+  // A slot's first channel. The comment on each gives the step to the next.
+  Half* fp16_key(const Page& page, uint32_t slot) const {  // 8 halves
+    return reinterpret_cast<Half*>(chunk(page.key_chunks[slot / 8])) + slot % 8;
+  }
+  uint8_t* int8_key(const Page& page, uint32_t slot) const {  // 64 bytes for each four channels
+    return chunk(page.key_chunks[slot / 16]) + slot % 16 * 4;
+  }
+  Half* fp16_value(const Page& page, uint32_t slot) const {  // 1 half
+    return reinterpret_cast<Half*>(chunk(page.value_chunks[slot / 8])) + slot % 8 * channels;
+  }
+
+  // Integer values are a word for each channel, which the slot shares with its neighbours.
+  uint8_t* value_words(const Page& page, uint32_t slot) const {
+    if (page.value_precision == Precision::int4) {
+      return chunk(page.value_chunks[0]) + slot / 8 * channels * 4;
+    }
+    return chunk(page.value_chunks[slot / 16]) + slot % 16 / 4 * channels * 4;
+  }
+  static uint32_t value_shift(const Page& page, uint32_t slot) {
+    return slot % 4 * 8 + (page.value_precision == Precision::int4 ? slot & 4U : 0);
+  }
 };
 
 // Some of a head's pages, in the order that attention reads them.
@@ -77,9 +94,12 @@ struct PageRun {
   PageMemory memory;
   const uint32_t* ids = nullptr;
   uint32_t count = 0;
+  uint32_t following = 0;  // Further ids past `count`, which a kernel may prefetch.
 
   Page& operator[](uint32_t index) const { return memory.pages[ids[index]]; }
-  PageRun part(uint32_t first, uint32_t pages) const { return {memory, ids + first, pages}; }
+  PageRun part(uint32_t first, uint32_t pages) const {
+    return {memory, ids + first, pages, count + following - first - pages};
+  }
 };
 
 }  // namespace thimble::kernels

@@ -1,0 +1,168 @@
+// AVX2 with F16C: what kernels/vector needs from an instruction set.
+//
+// A tile is 16 lanes of 4 bytes, and a quad is 4 bytes in every lane. Their product is a Partial,
+// which here is two 16-bit sums to a lane, and is widened before it can overflow.
+#pragma once
+
+#include <immintrin.h>
+
+#define THIMBLE_SET avx2
+#define THIMBLE_PART_LANES 8
+#include "kernels/vector/lanes.h"
+
+namespace thimble::kernels::avx2 {
+
+// How many tokens, or rows of queries, share one load of a tile. Each takes two of 16 registers.
+constexpr uint32_t kUnpackedTokens = 4;
+constexpr uint32_t kPackedTokens = 4;
+constexpr uint32_t kFloatTokens = 5;
+constexpr uint32_t kQueryRows = 4;
+
+using Quad = __m256i;
+struct Partial {
+  __m256i parts[kParts];
+};
+
+THIMBLE_INLINE __m256i raw(WordPart part) { return reinterpret_cast<__m256i>(part); }
+THIMBLE_INLINE WordPart words(__m256i part) { return reinterpret_cast<WordPart>(part); }
+
+THIMBLE_INLINE __m128i load_16_bytes(const void* address) {
+  return _mm_loadu_si128(static_cast<const __m128i*>(address));
+}
+
+// ---- Conversions ----
+
+// Eight halves from each address.
+THIMBLE_INLINE Floats load_halves(const Half* low, const Half* high) {
+  return {_mm256_cvtph_ps(load_16_bytes(low)), _mm256_cvtph_ps(load_16_bytes(high))};
+}
+
+THIMBLE_INLINE void store_halves(Half* out, Floats values) {
+  auto* parts = reinterpret_cast<__m128i*>(out);
+  _mm_storeu_si128(parts, _mm256_cvtps_ph(values.parts[0], _MM_FROUND_TO_NEAREST_INT));
+  _mm_storeu_si128(parts + 1, _mm256_cvtps_ph(values.parts[1], _MM_FROUND_TO_NEAREST_INT));
+}
+
+// The values fit in a byte.
+THIMBLE_INLINE void store_codes(int8_t* out, Ints codes) {
+  const Words bits = as<Words>(codes);
+  const __m256i shorts =
+      _mm256_permute4x64_epi64(_mm256_packs_epi32(raw(bits.parts[0]), raw(bits.parts[1])), 0xD8);
+  _mm_storeu_si128(
+      reinterpret_cast<__m128i*>(out),
+      _mm_packs_epi16(_mm256_castsi256_si128(shorts), _mm256_extracti128_si256(shorts, 1)));
+}
+
+// Replaces each byte, which is below 16, by its entry in kInt4Levels.
+THIMBLE_INLINE Words int4_levels(Words nibbles) {
+  const __m256i levels = _mm256_broadcastsi128_si256(load_16_bytes(&kInt4Levels));
+  return each([levels](WordPart x) { return words(_mm256_shuffle_epi8(levels, raw(x))); }, nibbles);
+}
+
+// ---- Products of bytes ----
+
+THIMBLE_INLINE Quad load_quad(const void* address) {
+  int32_t bytes = 0;
+  std::memcpy(&bytes, address, sizeof bytes);
+  return _mm256_set1_epi32(bytes);
+}
+
+// The empty asm pins the order. Left alone, g++ issues a whole group's multiplies first, and
+// spills.
+THIMBLE_INLINE __m256i add_products(__m256i sum, __m256i unsigned_bytes, __m256i signed_bytes) {
+  sum = _mm256_add_epi16(sum, _mm256_maddubs_epi16(unsigned_bytes, signed_bytes));
+  asm volatile("" : "+x"(sum));
+  return sum;
+}
+
+// Nibbles times int8 activations: eight fit in a Partial.
+THIMBLE_INLINE Partial nibble_products(Words tile, Quad quad) {
+  return {_mm256_maddubs_epi16(raw(tile.parts[0]), quad),
+          _mm256_maddubs_epi16(raw(tile.parts[1]), quad)};
+}
+THIMBLE_INLINE Partial add_nibble_products(Partial sum, Words tile, Quad quad) {
+  return {add_products(sum.parts[0], raw(tile.parts[0]), quad),
+          add_products(sum.parts[1], raw(tile.parts[1]), quad)};
+}
+
+// Keys plus 128, times a query. The sum wraps, but it starts at -128 times the query's own.
+THIMBLE_INLINE Partial start_key_products(const QueryHeader& query) {
+  const __m256i start = _mm256_mullo_epi16(load_quad(&query.half_sums), _mm256_set1_epi16(-128));
+  return {start, start};
+}
+THIMBLE_INLINE Partial add_key_products(Partial sum, Words keys, Quad query) {
+  return add_nibble_products(sum, keys, query);
+}
+
+// Signed values times weights from 0 to 127.
+THIMBLE_INLINE Partial add_value_products(Partial sum, Words values, Quad weights) {
+  return {add_products(sum.parts[0], weights, raw(values.parts[0])),
+          add_products(sum.parts[1], weights, raw(values.parts[1]))};
+}
+
+THIMBLE_INLINE Ints widen(Partial sum) {
+  const __m256i ones = _mm256_set1_epi16(1);
+  return as<Ints>(Words{words(_mm256_madd_epi16(sum.parts[0], ones)),
+                        words(_mm256_madd_epi16(sum.parts[1], ones))});
+}
+
+// int8 weights times int8 activations. One operand must be unsigned, so the other takes its sign.
+THIMBLE_INLINE Words add_int8_products(Words total, Words tile, Quad quad) {
+  return each(
+      [quad](WordPart sum, WordPart weights) {
+        const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(raw(weights)),
+                                                   _mm256_sign_epi8(quad, raw(weights)));
+        sum += words(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+        asm volatile("" : "+x"(sum));
+        return sum;
+      },
+      total, tile);
+}
+
+// What add_int8_products added beyond the true products, for a unit with these half sums.
+THIMBLE_INLINE Words remove_int8_bias(Words total, const InputUnit& /*input*/) { return total; }
+
+// ---- The scales of int4 groups ----
+
+// A unit's two halves, in pairs of 16 bits.
+struct UnitScales {
+  Words sub_scales[2];  // For each half, 16 times its sub-scale, twice.
+  Words zero_terms;     // Sub-scale times zero point, for the first half and for the second.
+};
+
+// Each of 16 bytes, in both 16-bit halves of its lane.
+THIMBLE_INLINE Words spread_bytes(const uint8_t* bytes) {
+  const __m256i both = _mm256_broadcastsi128_si256(load_16_bytes(bytes));
+  constexpr WordPart kFirstEight = WordPart{0, 1, 2, 3, 4, 5, 6, 7} * 0x10001U + 0x80008000U;
+  return {words(_mm256_shuffle_epi8(both, raw(kFirstEight))),
+          words(_mm256_shuffle_epi8(both, raw(kFirstEight + 0x80008U)))};
+}
+
+THIMBLE_INLINE UnitScales load_unit_scales(const uint8_t* first_group,
+                                           const uint8_t* second_group) {
+  const Words first = spread_bytes(first_group);
+  const Words second = spread_bytes(second_group);
+  const auto zero_terms = [](WordPart s0, WordPart s1, WordPart z0, WordPart z1) {
+    return words(_mm256_mullo_epi16(_mm256_blend_epi16(raw(s0), raw(s1), 0xAA),
+                                    _mm256_blend_epi16(raw(z0), raw(z1), 0xAA)));
+  };
+  return {{first << 4, second << 4},
+          each(zero_terms, first, second, spread_bytes(first_group + kStripRows),
+               spread_bytes(second_group + kStripRows))};
+}
+
+THIMBLE_INLINE Words add_scaled(Words total, Partial sum, Words sub_scales) {
+  return total + Words{words(_mm256_madd_epi16(sum.parts[0], raw(sub_scales.parts[0]))),
+                       words(_mm256_madd_epi16(sum.parts[1], raw(sub_scales.parts[1])))};
+}
+
+THIMBLE_INLINE Words remove_zero_points(Words total, Words zero_terms, const InputUnit& input) {
+  const Quad sums = load_quad(&input.half_sums);
+  return total -
+         each([sums](WordPart x) { return words(_mm256_madd_epi16(raw(x), sums)); }, zero_terms);
+}
+
+// Makes the compiler forget what it knows of a value, at no cost.
+THIMBLE_INLINE void obscure(Quad& quad) { asm volatile("" : "+x"(quad)); }
+
+}  // namespace thimble::kernels::avx2

@@ -1,0 +1,90 @@
+#include "kernels/scalar/scalar.h"
+
+namespace thimble::kernels::scalar {
+
+float dot(const float* a, const float* b, uint32_t count) {
+  LaneSum sum;
+  for (uint32_t i = 0; i < count; ++i) sum.add(i, a[i] * b[i]);
+  return sum.total();
+}
+
+float maximum(const float* values, uint32_t count) {
+  return *std::max_element(values, values + count);
+}
+
+bool all_finite(const float* values, uint32_t count) {
+  return __builtin_isfinite(largest_magnitude(values, count)) != 0;
+}
+
+void blend(float* out, float keep, const float* values, float weight, uint32_t count) {
+  for (uint32_t i = 0; i < count; ++i) out[i] = out[i] * keep + values[i] * weight;
+}
+
+float exponentiate(float* values, uint32_t count, float shift, float scale) {
+  LaneSum sum;
+  for (uint32_t i = 0; i < count; ++i) {
+    values[i] = power_of_two((values[i] - shift) * scale);
+    sum.add(i, values[i]);
+  }
+  return sum.total();
+}
+
+void rotate(float* head, const float* rotation, uint32_t pairs) {
+  for (uint32_t i = 0; i < pairs; ++i) {
+    const float x = head[i];
+    const float y = head[i + pairs];
+    head[i] = x * rotation[i] - y * rotation[i + pairs];
+    head[i + pairs] = y * rotation[i] + x * rotation[i + pairs];
+  }
+}
+
+void butterflies(float* values, uint32_t count, uint32_t block) {
+  for (uint32_t stride = 1; stride < block; stride *= 2) {
+    for (uint32_t start = 0; start < count; start += 2 * stride) {
+      for (uint32_t i = start; i < start + stride; ++i) {
+        const float a = values[i];
+        const float b = values[i + stride];
+        values[i] = a + b;
+        values[i + stride] = a - b;
+      }
+    }
+  }
+}
+
+void hadamard(float* values, uint32_t count) {
+  const uint32_t block = hadamard_block(count);
+  butterflies(values, count, block);
+  for (uint32_t i = 0; i < count; ++i) values[i] *= hadamard_factor(block);
+}
+
+void prepare_input(const float* row, const InputRecipe& recipe, const Input& input, uint32_t token,
+                   float* workspace) {
+  const uint32_t columns = recipe.columns;
+  const float norm =
+      recipe.normalize ? norm_factor(dot(row, row, columns), columns, recipe.epsilon) : 1.0F;
+  if (input.floats != nullptr) {
+    float* out = input.floats + size_t{token} * columns;
+    for (uint32_t i = 0; i < columns; ++i) out[i] = row[i] * recipe.gain[i] * norm;
+  }
+  if (input.units == nullptr) return;
+
+  const uint32_t padded = round_up(columns, kUnitColumns);
+  for (uint32_t i = 0; i < padded; ++i) workspace[i] = i < columns ? row[i] * recipe.gain[i] : 0.0F;
+  butterflies(workspace, padded, kUnitColumns);
+
+  // The norm and the transform's factor scale every code alike, so they join the step.
+  const float step = input_step(largest_magnitude(workspace, padded));
+  input.scales[token] = step * norm * hadamard_factor(kUnitColumns);
+  const float to_code = 1 / step;
+  for (uint32_t unit = 0; unit < padded / kUnitColumns; ++unit) {
+    InputUnit& out = input.units[size_t{unit} * input.tokens + token];
+    out.half_sums = {};
+    for (uint32_t i = 0; i < kUnitColumns; ++i) {
+      out.codes[i] =
+          static_cast<int8_t>(round_to_int(workspace[unit * kUnitColumns + i] * to_code));
+      out.half_sums[i / 32] = static_cast<int16_t>(out.half_sums[i / 32] + out.codes[i]);
+    }
+  }
+}
+
+}  // namespace thimble::kernels::scalar

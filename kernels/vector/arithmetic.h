@@ -1,0 +1,90 @@
+// Float arithmetic that several of a set's kernels share.
+#pragma once
+
+#include THIMBLE_PRIMITIVES
+
+namespace thimble::kernels::THIMBLE_SET {
+
+THIMBLE_INLINE Floats load_halves(const Half* halves) { return load_halves(halves, halves + 8); }
+
+THIMBLE_INLINE Floats powers_of_two(Floats x) {
+  const Floats biased = x + kRoundingBias;
+  const Floats fraction = x - (biased - kRoundingBias);
+  Floats power = splat(kExp2Polynomial[0]);
+  THIMBLE_UNROLL
+  for (size_t i = 1; i < kExp2Polynomial.size(); ++i) power = power * fraction + kExp2Polynomial[i];
+  power = power * as<Floats>((as<Words>(biased) + 127U) << 23U);
+  return each(
+      [](FloatPart in, FloatPart out) { return in < kSmallestExponent ? FloatPart{} : out; }, x,
+      power);
+}
+
+// The stages of a Hadamard transform that stay within a register. A lane takes its partner plus
+// itself, or its partner minus itself.
+template <uint32_t kStride = 1>
+THIMBLE_INLINE FloatPart butterflies_within(FloatPart part) {
+  if constexpr (kStride == kPartLanes) {
+    return part;
+  } else {
+    constexpr WordPart kSigns = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
+      return WordPart{((kIndex & kStride) != 0 ? 0x80000000U : 0U)...};
+    }
+    (std::make_index_sequence<kPartLanes>{});
+    const auto signed_self = reinterpret_cast<FloatPart>(reinterpret_cast<WordPart>(part) ^ kSigns);
+    return butterflies_within<kStride * 2>(swap_lanes<kStride>(part) + signed_self);
+  }
+}
+
+// The Hadamard transform of a block, without its factor.
+template <uint32_t kVectors>
+THIMBLE_INLINE void butterflies(Floats (&block)[kVectors]) {
+  constexpr uint32_t kCount = kVectors * kParts;
+  THIMBLE_UNROLL
+  for (Floats& vector : block)
+    vector = each([](FloatPart x) { return butterflies_within(x); }, vector);
+  THIMBLE_UNROLL
+  for (uint32_t stride = 1; stride < kCount; stride *= 2) {
+    THIMBLE_UNROLL
+    for (uint32_t i = 0; i < kCount; ++i) {
+      if ((i & stride) != 0) continue;
+      FloatPart& a = block[i / kParts].parts[i % kParts];
+      FloatPart& b = block[(i + stride) / kParts].parts[(i + stride) % kParts];
+      const FloatPart sum = a + b;
+      b = a - b;
+      a = sum;
+    }
+  }
+}
+
+// What the steps of a key or a query depend on. `count` is a multiple of 16.
+struct Extent {
+  float largest;
+  float half_squares;
+};
+
+THIMBLE_INLINE Extent extent_of(const float* values, uint32_t count) {
+  Ints largest{};
+  Floats squares{};
+  for (uint32_t i = 0; i < count; i += kLanes) {
+    const auto x = load<Floats>(values + i);
+    largest = max(largest, magnitude_bits(x));
+    squares = squares + x * x;
+  }
+  return {largest_of(largest), larger_half(squares)};
+}
+
+// Combines a strip's products for one token into the output.
+THIMBLE_INLINE void emit(const Matrix& matrix, uint32_t strip, uint32_t token, Floats product,
+                         const Output& output) {
+  float* out = output.values + token * output.stride + size_t{strip} * kStripRows;
+  const uint32_t rows = matrix.rows - strip * kStripRows;
+  if (output.combine == Combine::add) {
+    product = load_some(out, rows) + product;
+  } else if (output.combine == Combine::swiglu) {
+    const Floats gate = load_some(out, rows);
+    product = gate * product / (powers_of_two(min(gate * -kLog2E, splat(kLargestExponent))) + 1.0F);
+  }
+  store_some(out, rows, product);
+}
+
+}  // namespace thimble::kernels::THIMBLE_SET
