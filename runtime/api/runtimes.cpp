@@ -1,0 +1,115 @@
+// The part of the C API that plans, creates and measures a runtime.
+#include <memory>
+
+#include "platform/port.h"
+#include "runtime/api/boundary.h"
+#include "runtime/loader.h"
+#include "runtime/runtime.h"
+
+using namespace thimble;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+static_assert(kArenaAlignment == THIMBLE_ALIGNMENT && kPurposeCount <= THIMBLE_MAX_PARTS);
+
+Result<Plan> plan_for(const Result<ModelFile>& model, const thimble_config* config,
+                      uint64_t spare_bytes) {
+  THIMBLE_TRY(model.status());
+  const Result<thimble_config> whole = read_struct(config);
+  THIMBLE_TRY(whole.status());
+  return make_plan(*model, *whole, spare_bytes);
+}
+
+Status report(const Plan& plan, thimble_plan* out) {
+  thimble_plan figures{.arena_bytes = plan.ledger.total_bytes(),
+                       .minimum_bytes = plan.minimum_bytes,
+                       .cache_bytes = plan.ledger.cache_bytes(),
+                       .cache_tokens = plan.cache_tokens,
+                       .part_count = kPurposeCount};
+  for (size_t i = 0; i < kPurposeCount; ++i) {
+    figures.parts[i] = {kPurposeNames[i], plan.ledger.bytes(static_cast<Purpose>(i))};
+  }
+  return write_struct(figures, out);
+}
+
+}  // namespace
+
+thimble_status thimble_plan_memory(const thimble_file* file, const thimble_config* config,
+                                   thimble_plan* plan) {
+  return call([&]() -> Status {
+    // The rest of the process, and its neighbours, need some of what the machine has to spare.
+    const Result<Plan> made =
+        plan_for(open_model(file), config, platform::spare_memory_bytes() / 4 * 3);
+    THIMBLE_TRY(made.status());
+    return report(*made, plan);
+  });
+}
+
+thimble_status thimble_create(const thimble_file* file, const thimble_config* config, void* arena,
+                              size_t arena_bytes, thimble_runtime** runtime) {
+  return call([&]() -> Status {
+    THIMBLE_TRY(require(runtime));
+    *runtime = nullptr;
+    THIMBLE_TRY(require(arena));
+    const Result<ModelFile> model = open_model(file);
+    const Result<Plan> plan = plan_for(model, config, arena_bytes);
+    THIMBLE_TRY(plan.status());
+    const Result<Runtime*> created =
+        Runtime::create(*file, *model, *plan, {static_cast<uint8_t*>(arena), arena_bytes});
+    *runtime = reinterpret_cast<thimble_runtime*>(*created);
+    return created.status();
+  });
+}
+
+void thimble_destroy(thimble_runtime* runtime) {
+  if (runtime != nullptr) std::destroy_at(&unwrap(runtime));
+}
+
+thimble_status thimble_memory_used(const thimble_runtime* runtime, thimble_plan* used) {
+  return call([&]() -> Status {
+    THIMBLE_TRY(require(runtime));
+    return report(unwrap(runtime).plan(), used);
+  });
+}
+
+const char* thimble_kernels(const thimble_runtime* runtime) {
+  return runtime != nullptr ? unwrap(runtime).engine().kernels.name : nullptr;
+}
+
+uint32_t thimble_threads(const thimble_runtime* runtime) {
+  return runtime != nullptr ? unwrap(runtime).engine().workers->threads() : 0;
+}
+
+const char* thimble_kernel_set(uint32_t index) {
+  const kernels::KernelSet* set = kernels::supported_set(index);
+  return set != nullptr ? set->name : nullptr;
+}
+
+thimble_status thimble_token_text(const thimble_runtime* runtime, uint32_t token, const char** text,
+                                  size_t* bytes) {
+  return call([&]() -> Status {
+    THIMBLE_TRY(require(runtime, text, bytes));
+    const ModelFile& model = unwrap(runtime).model();
+    THIMBLE_TRY(check_tokens(model, {&token, 1}));
+    const std::span<const char> spelling = token_text(*model.model().tokenizer(), token);
+    *text = spelling.data();
+    *bytes = spelling.size();
+    return {};
+  });
+}
+
+void thimble_profile(thimble_runtime* runtime, bool enabled) {
+  if (runtime != nullptr) unwrap(runtime).engine().profile = {enabled};
+}
+
+void thimble_list_operations(const thimble_runtime* runtime,
+                             void (*visit)(void* context, const thimble_operation* operation),
+                             void* context) {
+  if (runtime == nullptr || visit == nullptr) return;
+  for (size_t i = 0; i < kOperationNames.size(); ++i) {
+    const Cost& cost = unwrap(runtime).engine().profile.costs[i];
+    const thimble_operation operation{kOperationNames[i], cost.nanoseconds, cost.bytes,
+                                      cost.multiply_adds};
+    visit(context, &operation);
+  }
+}

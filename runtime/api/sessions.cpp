@@ -1,0 +1,179 @@
+// The part of the C API that works on sessions.
+#include "runtime/api/boundary.h"
+#include "runtime/cache/census.h"
+#include "runtime/runtime.h"
+
+using namespace thimble;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+static_assert(int{cache::pinned} == THIMBLE_TIER_PINNED &&
+              int{cache::archive} == THIMBLE_TIER_ARCHIVE &&
+              int{cache::warm} == THIMBLE_TIER_WARM && int{cache::hot} == THIMBLE_TIER_HOT);
+
+Status require_open(const thimble_session* session) {
+  THIMBLE_TRY(require(session));
+  return unwrap(session).is_open() ? Status{} : Status{Code::wrong_state, "the session is closed"};
+}
+
+template <class Handle, class Body>
+thimble_status call_on(Handle* session, const Body& body) {
+  return call([&]() -> Status {
+    THIMBLE_TRY(require_open(session));
+    return body(unwrap(session));
+  });
+}
+
+Status require_text(const thimble_text* text) {
+  THIMBLE_TRY(require(text));
+  return require_array(text->data, text->bytes);
+}
+
+Status require_batch(std::span<thimble_session* const> sessions) {
+  for (size_t i = 0; i < sessions.size(); ++i) {
+    THIMBLE_TRY(require_open(sessions[i]));
+    if (&unwrap(sessions[i]).runtime() != &unwrap(sessions[0]).runtime()) {
+      return {Code::invalid_argument, "the sessions of a batch belong to different runtimes"};
+    }
+    if (std::ranges::count(sessions.first(i), sessions[i]) > 0) {
+      return {Code::invalid_argument, "a session is in the batch twice"};
+    }
+  }
+  return {};
+}
+
+Status require_head(const cache::Shape& shape, uint32_t layer, uint32_t kv_head) {
+  if (layer < shape.heads / shape.kv_heads && kv_head < shape.kv_heads) return {};
+  return {Code::invalid_argument, "the model has no such layer or head"};
+}
+
+}  // namespace
+
+thimble_status thimble_session_open(thimble_runtime* runtime, thimble_session** session) {
+  return call([&]() -> Status {
+    THIMBLE_TRY(require(runtime, session));
+    const Result<Session*> opened = unwrap(runtime).open_session();
+    *session = reinterpret_cast<thimble_session*>(*opened);
+    return opened.status();
+  });
+}
+
+void thimble_session_close(thimble_session* session) {
+  if (session != nullptr) unwrap(session).close();
+}
+
+void thimble_session_reset(thimble_session* session) {
+  if (session != nullptr) unwrap(session).reset();
+}
+
+thimble_status thimble_tokenize(thimble_session* session, const thimble_text* text,
+                                void (*visit)(void* context, const uint32_t* tokens, size_t count),
+                                void* context) {
+  return call_on(session, [&](Session& own) -> Status {
+    THIMBLE_TRY(require_text(text));
+    THIMBLE_TRY(require(visit));
+    return own.tokenize(*text, visit, context);
+  });
+}
+
+thimble_status thimble_prompt_chat(thimble_session* session, const thimble_message* messages,
+                                   size_t count) {
+  return call_on(session, [&](Session& own) -> Status {
+    THIMBLE_TRY(require_array(messages, count));
+    for (size_t i = 0; i < count; ++i) THIMBLE_TRY(require_text(&messages[i].text));
+    return own.prompt_chat({messages, count});
+  });
+}
+
+thimble_status thimble_prompt_text(thimble_session* session, const thimble_text* text) {
+  return call_on(session, [&](Session& own) -> Status {
+    THIMBLE_TRY(require_text(text));
+    return own.prompt_text(*text);
+  });
+}
+
+thimble_status thimble_prompt_tokens(thimble_session* session, const uint32_t* tokens,
+                                     size_t count) {
+  return call_on(session, [&](Session& own) -> Status {
+    THIMBLE_TRY(require_array(tokens, count));
+    return own.prompt_tokens({tokens, count});
+  });
+}
+
+thimble_status thimble_generate(thimble_session* session, const thimble_sampling* sampling) {
+  return call_on(session, [&](Session& own) -> Status {
+    const Result<thimble_sampling> whole = read_struct(sampling);
+    THIMBLE_TRY(whole.status());
+    return own.generate(*whole);
+  });
+}
+
+thimble_status thimble_step(thimble_session* session, thimble_event* event) {
+  return thimble_step_batch(&session, 1, event);
+}
+
+thimble_status thimble_step_batch(thimble_session* const* sessions, size_t count,
+                                  thimble_event* events) {
+  return call([&]() -> Status {
+    if (count == 0) return {};
+    THIMBLE_TRY(require(sessions));
+    THIMBLE_TRY(require_sized(events));
+    THIMBLE_TRY(require_batch({sessions, count}));
+    const Status status = unwrap(sessions[0]).runtime().step({sessions, count});
+
+    // The first event's size is the stride of the caller's array.
+    const uint32_t stride = events->struct_size;
+    for (size_t i = 0; i < count; ++i) {
+      auto* event = reinterpret_cast<thimble_event*>(reinterpret_cast<char*>(events) + i * stride);
+      event->struct_size = stride;
+      THIMBLE_TRY(write_struct(unwrap(sessions[i]).event(), event));
+    }
+    return status;
+  });
+}
+
+void thimble_cancel(thimble_session* session) {
+  if (session != nullptr) unwrap(session).cancel();
+}
+
+thimble_status thimble_evaluate(thimble_session* session, const uint32_t* tokens, size_t count,
+                                float* logits) {
+  return call_on(session, [&](Session& own) -> Status {
+    THIMBLE_TRY(require_array(tokens, count));
+    return own.evaluate({tokens, count}, logits);
+  });
+}
+
+thimble_status thimble_pin(thimble_session* session, uint64_t first_position, uint32_t tokens) {
+  return call_on(session, [&](Session& own) { return own.pin(first_position, tokens); });
+}
+
+thimble_status thimble_cache_statistics(const thimble_session* session, uint32_t layer,
+                                        thimble_cache_stats* stats) {
+  return call_on(session, [&](const Session& own) -> Status {
+    const cache::Shape& shape = own.cache().shape();
+    if (layer == THIMBLE_ALL_LAYERS)
+      return write_struct(count_heads(own.cache(), 0, shape.heads), stats);
+    THIMBLE_TRY(require_head(shape, layer, 0));
+    return write_struct(count_heads(own.cache(), layer * shape.kv_heads, shape.kv_heads), stats);
+  });
+}
+
+thimble_status thimble_list_slots(thimble_session* session, uint32_t layer, uint32_t kv_head,
+                                  void (*visit)(void* context, const thimble_slot* slot),
+                                  void* context) {
+  return call_on(session, [&](Session& own) -> Status {
+    const cache::Shape& shape = own.cache().shape();
+    THIMBLE_TRY(require(visit));
+    THIMBLE_TRY(require_head(shape, layer, kv_head));
+    auto* ranks = reinterpret_cast<cache::RankedSlot*>(own.runtime().engine().workspace);
+    list_slots(own.cache(), layer * shape.kv_heads + kv_head, ranks, visit, context);
+    return {};
+  });
+}
+
+thimble_status thimble_session_statistics(const thimble_session* session,
+                                          thimble_session_stats* stats) {
+  return call_on(session,
+                 [&](const Session& own) { return write_struct(own.statistics(), stats); });
+}

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/cache/cache.h"
+#include "runtime/engine.h"
+
+namespace thimble {
+
+// The rows of a step that attention reads and writes.
+struct AttentionRows {
+  Rows queries;  // Queries and keys come before RoPE, and are left rotated.
+  Rows keys;
+  Rows values;
+  Rows rotations;
+  Rows out;
+
+  AttentionRows from_row(uint32_t token) const {
+    return {queries.from_row(token), keys.from_row(token), values.from_row(token),
+            rotations.from_row(token), out.from_row(token)};
+  }
+};
+
+// Grouped-query attention over a cache, with the cache's upkeep, spread over the threads.
+class Attention {
+ public:
+  Attention(Engine& engine, const cache::Shape& shape);
+
+  static uint64_t workspace_bytes(const cache::Shape& shape, uint32_t batch_tokens);
+
+  // Before a step: divides the cache anew if that is due. Both return the nanoseconds in upkeep.
+  uint64_t ready(cache::Cache& cache);
+
+  // Appends one layer's keys and values for the cache's next tokens, and attends for each.
+  uint64_t attend(const cache::Cache& cache, uint32_t layer, uint32_t tokens,
+                  const AttentionRows& rows);
+
+ private:
+  // Some tokens of one layer that fall in one page.
+  struct Block {
+    const cache::Cache& cache;
+    uint32_t first_head;
+    uint64_t position;
+    uint32_t tokens;
+    AttentionRows rows;
+
+    cache::Head head(uint32_t kv_head) const { return cache.head(first_head + kv_head); }
+  };
+
+  template <class Work>
+  uint64_t upkeep(uint32_t heads, const Work& work);
+
+  void attend_block(const Block& block);
+  void append(const Block& block, uint32_t kv_head) const;
+  void attend_by_tiles(const Block& block, uint32_t most_pages) const;
+  void attend_by_segments(const Block& block, uint32_t most_pages, uint32_t all_pages) const;
+  void count_cost(const Block& block);
+
+  Engine& engine_;
+  const cache::Shape& shape_;
+  uint32_t group_;
+};
+
+}  // namespace thimble

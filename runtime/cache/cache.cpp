@@ -1,0 +1,133 @@
+#include "runtime/cache/cache.h"
+
+#include <algorithm>
+
+#include "arena/checked.h"
+
+namespace thimble::cache {
+
+Cache::Cache(Arena& arena, const Shape& shape, PagePool& pool)
+    : shape_(shape),
+      pool_(pool),
+      states_(arena.take<HeadState>(Purpose::cache_index, shape.heads)),
+      tables_(arena.take<uint32_t>(Purpose::cache_index, uint64_t{shape.heads} * shape.head_pages)),
+      shares_(arena.take<uint32_t>(Purpose::cache_index, shape.heads)),
+      usual_keys_(arena.take<float>(Purpose::cache_index, uint64_t{shape.heads} * shape.channels)) {
+  if (!arena.placing()) return;
+  for (uint32_t index = 0; index < shape.heads; ++index) {
+    new (&states_[index]) HeadState;
+    shares_[index] = shape.share(index);
+  }
+}
+
+Head Cache::head(uint32_t index) const {
+  return {shape_,
+          pool_,
+          index / shape_.kv_heads,
+          states_[index],
+          tables_ + size_t{index} * shape_.head_pages,
+          usual_keys_ + size_t{index} * shape_.channels};
+}
+
+void Cache::reset(uint64_t first_position) {
+  for (uint32_t index = 0; index < shape_.heads; ++index) head(index).release();
+  pins_ = Pins(first_position);
+  division_ = {};
+  position_ = first_position;
+}
+
+bool Cache::divide() {
+  if (position_ < division_.end()) return false;
+  division_ = Division(shape_, pins_, {shares_, shape_.heads}, position_);
+  return true;
+}
+
+Allowance Cache::allowance(uint32_t head_index, uint64_t now, bool folded) const {
+  uint32_t pages = division_.archive_pages(head_index);
+  if (folded) pages = std::min(pages, folded_archive_pages(shape_, pins_));
+  return {pages, division_.wide_pages(), ratio_evictions(shape_, pins_, now)};
+}
+
+void Cache::trim(uint32_t head_index, RankedSlot* ranks) const {
+  // The ratio waits for keep_up, when the page that is about to be archived can compete too.
+  const Allowance room{division_.archive_pages(head_index), division_.wide_pages()};
+  head(head_index).trim(position_, room, ranks);
+}
+
+bool Cache::fold_is_due(uint32_t head_index, uint64_t now) const {
+  const uint64_t span = head(head_index).span(pins_, now);
+  if (span + kPageSlots > shape_.context_tokens) return true;
+
+  // Every head would reach the limit on the same token. Once the cache is losing slots anyway, they
+  // take turns instead, each a little early.
+  const bool lossy =
+      division_.crowded() || shape_.options.evict_ratio > 0 || states_[head_index].folds > 0;
+  const uint32_t turns = (shape_.context_tokens - shape_.folded_span()) / kPageSlots;
+  return lossy && span > shape_.folded_span() && (now / kPageSlots + head_index) % turns == 0;
+}
+
+void Cache::keep_up(uint32_t head_index, uint64_t now, RankedSlot* ranks) const {
+  const Head own = head(head_index);
+  const bool folding = fold_is_due(head_index, now);
+  own.age(pins_, now, allowance(head_index, now, folding || own.state().folds > 0), ranks);
+  if (folding) own.fold(pins_, now, ranks);
+  if (now % kHalfLifeTokens == 0) own.rescale(now);
+}
+
+uint64_t Cache::evicted_slots() const {
+  uint64_t evicted = 0;
+  for (uint32_t index = 0; index < shape_.heads; ++index) evicted += states_[index].evicted_slots;
+  return evicted;
+}
+
+bool Cache::pins_fit(const Shape& shape, const Pins& pins) {
+  return (shape.fixed_room() + pins.room(shape)).fits_in(shape.quota);
+}
+
+Result<Pins> Cache::pins_with(Range range) const {
+  const uint64_t page_end = round_up(position_, kPageSlots);
+  const uint64_t hot_start = page_end - std::min<uint64_t>(page_end, shape_.hot_pages * kPageSlots);
+  Pins pins = pins_;
+  THIMBLE_TRY(pins.add(range, hot_start));
+
+  const uint64_t slots = pins.prefix().end - pins.prefix().first + pins.marked_pages() * kPageSlots;
+  const uint64_t most_slots = shape_.folded_slots() - shape_.ring_slots();
+  if (slots > most_slots) {
+    return Status{Code::limit, "the model's context is too short to keep so many tokens pinned",
+                  slots, most_slots};
+  }
+  return pins;
+}
+
+bool Cache::holds_all_of(Range range) const {
+  const Range past{std::max(range.first, pins_.prefix().end), std::min(range.end, position_)};
+  if (past.first >= past.end) return true;
+  for (uint32_t index = 0; index < shape_.heads; ++index) {
+    uint64_t held = 0;
+    head(index).for_each_unsettled([&](Slot slot) {
+      const uint64_t position = position_ - slot.age(position_);
+      held += past.first <= position && position < past.end ? 1 : 0;
+    });
+    if (held < past.end - past.first) return false;
+  }
+  return true;
+}
+
+Status Cache::pin(Range range) {
+  const Result<Pins> pins = pins_with(range);
+  THIMBLE_TRY(pins.status());
+  if (!pins_fit(shape_, *pins)) return {Code::budget, "the cache is too small for what is pinned"};
+  if (!holds_all_of(range))
+    return {Code::wrong_state, "part of the range has already been evicted"};
+
+  pins_ = *pins;
+  division_.end_by(round_up(position_, kPageSlots));
+  for (uint32_t index = 0; range.first < position_ && index < shape_.heads; ++index) {
+    head(index).for_each_unsettled([this](Slot slot) {
+      if (pins_.contains(position_ - slot.age(position_))) slot.set_tag(slot.tag().with_pin());
+    });
+  }
+  return {};
+}
+
+}  // namespace thimble::cache

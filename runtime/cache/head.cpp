@@ -1,0 +1,139 @@
+// Writing slots, and moving them down the tiers.
+#include "runtime/cache/head.h"
+
+#include <algorithm>
+
+#include "platform/port.h"
+
+namespace thimble::cache {
+namespace {
+
+using kernels::Page;
+
+// The usual key is a plain mean at first, and then follows about this many of the latest.
+constexpr uint64_t kUsualKeyTokens = 4096;
+
+}  // namespace
+
+void to_stored_basis(const kernels::KernelSet& kernels, const Shape& shape, const float* vector,
+                     float* stored) {
+  std::fill(std::copy_n(vector, shape.head_size, stored), stored + shape.channels, 0.0F);
+  kernels.hadamard(stored, shape.channels);
+}
+
+void Head::append(const Pins& pins, uint64_t position, const float* rotation, float* key,
+                  const float* value) const {
+  const kernels::KernelSet& kernels = pool_.kernels();
+  Page& page = last_page(hot);
+  const uint32_t slot = page.slots++;
+  const float novelty = shape_.options.policy == Policy::novel_mean
+                            ? measure_novelty(key, position - pins.prefix().first)
+                            : 0.0F;
+  page.scores[slot] = 0;
+  page.positions[slot] = static_cast<uint32_t>(position);
+  page.tags[slot] = Tag(position, novelty, Kind::text, pins.contains(position)).bits();
+
+  std::array<float, kernels::kMaxChannels> stored;  // NOLINT(*-member-init): written before read.
+  kernels.rotate(key, rotation, shape_.head_size / 2);
+  to_stored_basis(kernels, shape_, key, stored.data());
+  kernels.write_key(pool_.memory(), page, slot, stored.data());
+  to_stored_basis(kernels, shape_, value, stored.data());
+  kernels.write_value(pool_.memory(), page, slot, stored.data());
+}
+
+float Head::measure_novelty(const float* key, uint64_t keys_before) const {
+  const kernels::KernelSet& kernels = pool_.kernels();
+  const uint32_t size = shape_.head_size;
+  const auto inverse_length = [&](const float* vector) {
+    return 1 / __builtin_sqrtf(kernels.dot(vector, vector, size) + 1e-20F);
+  };
+  if (keys_before == 0) std::fill_n(usual_key_, size, 0.0F);
+  const float to_unit = inverse_length(key);
+  const float weight =
+      1 / static_cast<float>(static_cast<uint32_t>(std::min(keys_before + 1, kUsualKeyTokens)));
+  kernels.blend(usual_key_, 1 - weight, key, to_unit * weight, size);
+  return 1 - kernels.dot(key, usual_key_, size) * to_unit * inverse_length(usual_key_);
+}
+
+void Head::age(const Pins& pins, uint64_t now, const Allowance& allowance,
+               RankedSlot* ranks) const {
+  // Room is made before it is taken, so the head is never over its allowance.
+  if (count(warm) == shape_.warm_pages) archive_oldest_warm_page();
+  trim(now, allowance, ranks);
+  if (count(hot) < shape_.hot_pages) return push_page(hot, pool_.take(kHotFormat));
+
+  cool_oldest_hot_page(pins, now);
+  uint32_t* ring = table_ + start_of(hot);
+  std::rotate(ring, ring + 1, ring + count(hot));
+  last_page(hot).slots = 0;
+}
+
+void Head::archive_oldest_warm_page() const {
+  Page* unfilled = count(archive) > 0 ? &last_page(archive) : nullptr;
+  --state_.tier_pages[warm];
+  ++state_.tier_pages[archive];
+  const Page& arrival = last_page(archive);
+  if (unfilled == nullptr) return;
+  for (uint32_t left = arrival.slots; left > 0 && unfilled->slots < kPageSlots; --left) {
+    move_to_end({last_page(archive), left - 1}, *unfilled);
+    pop_archive_slot();
+  }
+}
+
+void Head::cool_oldest_hot_page(const Pins& pins, uint64_t now) const {
+  Page& page = pages(hot)[0];
+  const PageFormat wide = shape_.wide_format(layer_);
+  uint32_t slot = 0;
+  for (; slot < kPageSlots && now - Slot{page, slot}.age(now) < pins.prefix().end; ++slot) {
+    if (count(pinned) == 0 || last_page(pinned).slots == last_page(pinned).capacity) {
+      push_page(pinned, pool_.take(count(pinned) == 0 ? kSinkFormat : wide));
+    }
+    move_to_end({page, slot}, last_page(pinned));
+  }
+  if (slot == kPageSlots) return;
+  push_page(warm, pool_.take(wide));
+  for (Page& cooled = last_page(warm); slot < kPageSlots; ++slot) move_to_end({page, slot}, cooled);
+}
+
+void Head::rescale(uint64_t now) const {
+  const uint32_t halvings = tally_of(shape_.options.policy) == kernels::Tally::sum ? 1 : 0;
+  for_each_unsettled([&](Slot slot) {
+    slot.page.scores[slot.index] >>= halvings;
+    slot.page.positions[slot.index] =
+        static_cast<uint32_t>(now) - std::min(slot.age(now), kOldestAge);
+  });
+}
+
+void Head::release() const {
+  for (uint32_t index = 0; index < pages().count; ++index) pool_.release(table_[index]);
+  new (&state_) HeadState;
+}
+
+void Head::push_page(Tier tier, uint32_t id) const {
+  THIMBLE_ASSERT(pages().count < shape_.head_pages);
+  uint32_t* place = table_ + start_of(tier) + count(tier);
+  uint32_t* end = table_ + pages().count;
+  std::copy_backward(place, end, end + 1);
+  *place = id;
+  ++state_.tier_pages[tier];
+}
+
+void Head::copy_slot(Slot from, Slot to) const {
+  state_.requantized_slots += pool_.copy(from, to) ? 1 : 0;
+}
+
+void Head::move_to_end(Slot from, Page& page) const { copy_slot(from, {page, page.slots++}); }
+
+void Head::pop_archive_slot() const {
+  if (--last_page(archive).slots > 0) return;
+  uint32_t* place = table_ + start_of(warm) - 1;
+  pool_.release(*place);
+  std::copy(place + 1, table_ + pages().count, place);
+  --state_.tier_pages[archive];
+}
+
+uint32_t Head::archive_slots() const {
+  return count(archive) == 0 ? 0 : (count(archive) - 1) * kPageSlots + last_page(archive).slots;
+}
+
+}  // namespace thimble::cache

@@ -1,0 +1,146 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "runtime/cache/page_pool.h"
+#include "runtime/cache/pins.h"
+#include "runtime/cache/shape.h"
+#include "runtime/cache/slot.h"
+
+namespace thimble::cache {
+
+// In the order of a head's page table, oldest first. The public header repeats these values.
+enum Tier : uint8_t { pinned, archive, warm, hot };
+constexpr uint32_t kTierCount = 4;
+
+// A cache line each, since different threads write to neighbours.
+struct alignas(64) HeadState {
+  std::array<uint32_t, kTierCount> tier_pages{};
+  uint64_t pinned_shift =
+      0;  // How much later than their keys say folds have moved the pinned pages.
+  uint64_t requantized_slots = 0;
+  uint64_t evicted_slots = 0;
+  uint64_t folds = 0;
+  std::atomic<uint32_t> scores_lock{0};
+};
+static_assert(sizeof(HeadState) == 64);
+
+// Workspace for sorting slots: by rank, and then by tie.
+struct RankedSlot {
+  uint32_t rank;
+  uint32_t tie;
+  uint32_t index;
+
+  constexpr bool operator<(const RankedSlot& other) const {
+    return rank != other.rank ? rank < other.rank : tie < other.tie;
+  }
+};
+
+// A heap sort, which unlike std::sort does not recurse.
+inline void sort_ranks(RankedSlot* ranks, uint32_t count) {
+  std::make_heap(ranks, ranks + count);
+  std::sort_heap(ranks, ranks + count);
+}
+
+// What a head may hold in its archive.
+struct Allowance {
+  uint32_t pages = 0;
+  uint32_t wide_pages = 0;
+  uint64_t least_evicted_slots = 0;
+};
+
+// One KV head of one layer: a view of its state and its table of pages.
+//
+// The archive is dense but not sorted. A hole takes the last slot, so an eviction moves one slot
+// and not thousands; order lives in the slots' positions, which attention sees through RoPE.
+class Head {
+ public:
+  Head(const Shape& shape, PagePool& pool, uint32_t layer, HeadState& state, uint32_t* table,
+       float* usual_key)
+      : shape_(shape),
+        pool_(pool),
+        layer_(layer),
+        state_(state),
+        table_(table),
+        usual_key_(usual_key) {}
+
+  kernels::PageRun pages() const { return {pool_.memory(), table_, start_of(hot) + count(hot)}; }
+  kernels::PageRun pages(Tier tier) const { return pages().part(start_of(tier), count(tier)); }
+  HeadState& state() const { return state_; }
+
+  // Writes the token at `position`. The key comes before RoPE, and is left rotated.
+  void append(const Pins& pins, uint64_t position, const float* rotation, float* key,
+              const float* value) const;
+
+  // At each multiple of 32: moves the oldest page of each ring down a tier, and opens a hot page.
+  // `ranks` has room for every slot, here and below.
+  void age(const Pins& pins, uint64_t now, const Allowance& allowance, RankedSlot* ranks) const;
+
+  // Evicts and narrows until the archive is within its allowance.
+  void trim(uint64_t now, const Allowance& allowance, RankedSlot* ranks) const;
+
+  // How far back the oldest slot seems to be, and the closing of gaps that brings it nearer.
+  uint64_t span(const Pins& pins, uint64_t now) const {
+    return now - pins.prefix().first - state_.pinned_shift;
+  }
+  void fold(const Pins& pins, uint64_t now, RankedSlot* ranks) const;
+
+  // At each multiple of kHalfLifeTokens, so that neither scores nor ages overflow.
+  void rescale(uint64_t now) const;
+
+  void release() const;
+
+  // Calls visit(slot) for each slot that is not in the pinned pages.
+  template <class Visit>
+  void for_each_unsettled(const Visit& visit) const {
+    const kernels::PageRun all = pages();
+    for (uint32_t index = count(pinned); index < all.count; ++index) {
+      for (uint32_t slot = 0; slot < all[index].slots; ++slot) visit(Slot{all[index], slot});
+    }
+  }
+
+  uint32_t archive_slots() const;
+  Slot archive_slot(uint32_t index) const {
+    return {pool_[table_[count(pinned) + index / kPageSlots]], index % kPageSlots};
+  }
+
+  // Ranks the archive by distance, nearest first.
+  void sort_archive(uint64_t now, RankedSlot* ranks) const;
+
+ private:
+  uint32_t count(Tier tier) const { return state_.tier_pages[tier]; }
+  uint32_t start_of(Tier tier) const {
+    uint32_t start = 0;
+    for (uint32_t older = 0; older < tier; ++older) start += state_.tier_pages[older];
+    return start;
+  }
+  kernels::Page& last_page(Tier tier) const {
+    return pool_[table_[start_of(tier) + count(tier) - 1]];
+  }
+
+  void push_page(Tier tier, uint32_t id) const;
+  void copy_slot(Slot from, Slot to) const;
+  void move_to_end(Slot from, kernels::Page& page) const;
+  void pop_archive_slot() const;
+
+  float measure_novelty(const float* key, uint64_t keys_before) const;
+  void archive_oldest_warm_page() const;
+  void cool_oldest_hot_page(const Pins& pins, uint64_t now) const;
+  void evict(uint64_t now, uint32_t slots, RankedSlot* ranks) const;
+
+  const Shape& shape_;
+  PagePool& pool_;
+  uint32_t layer_;
+  HeadState& state_;
+  uint32_t* table_;
+  float* usual_key_;  // The running mean of unit-length keys, before RoPE.
+};
+
+// Pads a head's vector to the stored channels, and applies the Hadamard transform.
+void to_stored_basis(const kernels::KernelSet& kernels, const Shape& shape, const float* vector,
+                     float* stored);
+
+}  // namespace thimble::cache

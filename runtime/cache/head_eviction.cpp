@@ -1,0 +1,64 @@
+// Keeping a head's archive within its allowance.
+#include <algorithm>
+#include <bit>
+
+#include "runtime/cache/head.h"
+#include "runtime/cache/policy.h"
+
+namespace thimble::cache {
+
+void Head::trim(uint64_t now, const Allowance& allowance, RankedSlot* ranks) const {
+  const uint32_t held = archive_slots();
+  const uint32_t over_room = held - std::min(held, allowance.pages * kPageSlots);
+  const uint64_t owed =
+      allowance.least_evicted_slots - std::min(allowance.least_evicted_slots, state_.evicted_slots);
+  const auto over_ratio = static_cast<uint32_t>(std::min<uint64_t>(owed, held));
+  if (const uint32_t leaving = std::max(over_room, over_ratio); leaving > 0) {
+    evict(now, leaving, ranks);
+  }
+
+  // Narrow pages come first, so a slot that fills a hole never needs more precision than it has.
+  const kernels::PageRun run = pages(archive);
+  for (uint32_t end = run.count - std::min(run.count, allowance.wide_pages); end > 0; --end) {
+    if (run[end - 1].value_precision != Precision::int8) break;
+    state_.requantized_slots += run[end - 1].slots;
+    pool_.narrow(run.ids[end - 1]);
+  }
+}
+
+void Head::evict(uint64_t now, uint32_t slots, RankedSlot* ranks) const {
+  // A heap of those worth least so far. Most slots are turned away at its top.
+  const Policy policy = shape_.options.policy;
+  const kernels::PageRun run = pages(archive);
+  uint32_t chosen = 0;
+  for (uint32_t index = 0; index < run.count; ++index) {
+    kernels::Page& page = run[index];
+    std::array<float, kPageSlots> worths;  // NOLINT(*-member-init): written before read.
+    for (uint32_t i = 0; i < kPageSlots; ++i) {
+      const Slot slot{page, i};
+      const auto attention = static_cast<float>(page.scores[i]);
+      worths[i] = worth(policy, {attention, exposure(slot.age(now), now), slot.tag().novelty()});
+    }
+    for (uint32_t i = 0; i < page.slots; ++i) {
+      const Tag tag = Slot{page, i}.tag();
+      const RankedSlot ranked{std::bit_cast<uint32_t>(worths[i]), ~tag.distance(now),
+                              index * kPageSlots + i};
+      if ((chosen == slots && !(ranked < ranks[0])) || tag.pinned()) continue;
+      if (chosen == slots) std::pop_heap(ranks, ranks + chosen--);
+      ranks[chosen++] = ranked;
+      std::push_heap(ranks, ranks + chosen);
+    }
+  }
+
+  // From the back, so that the slot which fills a hole is never one that is leaving.
+  for (uint32_t i = 0; i < chosen; ++i) ranks[i].rank = ~ranks[i].index;
+  sort_ranks(ranks, chosen);
+  uint32_t held = archive_slots();
+  for (uint32_t i = 0; i < chosen; ++i) {
+    if (ranks[i].index != --held) copy_slot(archive_slot(held), archive_slot(ranks[i].index));
+    pop_archive_slot();
+  }
+  state_.evicted_slots += chosen;
+}
+
+}  // namespace thimble::cache

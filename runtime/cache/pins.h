@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "platform/status.h"
+#include "runtime/cache/shape.h"
+
+namespace thimble::cache {
+
+struct Range {
+  uint64_t first = 0;
+  uint64_t end = 0;
+};
+
+// The positions that never leave. Those that run on from the start of the stream are the prefix,
+// which has pages of its own that never change. Later ranges stay in the archive, marked.
+class Pins {
+ public:
+  static constexpr uint32_t kMostRanges = 16;
+
+  explicit Pins(uint64_t first_position = 0)
+      : prefix_{first_position, first_position + kSinkSlots} {}
+
+  // The prefix can only take slots that are still hot: those from `hot_start` on.
+  Status add(Range range, uint64_t hot_start);
+
+  bool contains(uint64_t position) const;
+  const Range& prefix() const { return prefix_; }
+
+  // Pinned positions below `end`, without the prefix.
+  uint64_t marked_below(uint64_t end) const;
+
+  // The pages that each head gives to them in the end.
+  uint64_t prefix_pages() const;
+  uint64_t marked_pages() const;
+  Room room(const Shape& shape) const {
+    return shape.wide_row * prefix_pages() + shape.narrow_row * marked_pages();
+  }
+
+ private:
+  Range prefix_;
+  std::array<Range, kMostRanges> ranges_{};  // Apart from each other, in no order.
+  uint32_t range_count_ = 0;
+};
+
+}  // namespace thimble::cache

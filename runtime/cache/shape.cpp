@@ -1,0 +1,117 @@
+#include "runtime/cache/shape.h"
+
+#include <algorithm>
+
+#include "arena/checked.h"
+#include "runtime/cache/slot.h"
+
+namespace thimble::cache {
+namespace {
+
+// The smallest rings, and the slots that a fold must keep, do not fit in a shorter context.
+constexpr uint32_t kShortestContextTokens = 128;
+
+// Even the smallest cache can pin a short system prompt.
+constexpr uint32_t kLeastSparePages = 2;
+
+// Rings grow with the cache, since in a small one every byte is worth more in the archive.
+struct Rings {
+  uint32_t from_chunks_per_head, hot_pages, warm_pages;
+};
+constexpr std::array<Rings, 4> kRings = {{{0, 1, 1}, {24, 1, 2}, {40, 1, 3}, {128, 2, 3}}};
+
+}  // namespace
+
+Shape::Shape(const schema::Decoder& model, const Options& chosen)
+    : decoder(&model),
+      options(chosen),
+      kv_heads(model.kv_heads()),
+      heads(model.layers()->size() * kv_heads),
+      head_size(model.head_size()),
+      channels(round_up(head_size, 16U)),
+      context_tokens(std::clamp(model.context_tokens(), kShortestContextTokens, kLongestSpan) /
+                     kPageSlots * kPageSlots) {
+  for (uint32_t head = 0; head < heads; ++head) {
+    wide_row = wide_row + Room{wide_format(head / kv_heads).chunks(), 1};
+    narrow_row = narrow_row + Room{narrow_format(head / kv_heads).chunks(), 1};
+    top_raw_share_ = std::max(top_raw_share_, raw_share(head));
+  }
+  for (uint32_t head = 0; head < heads; ++head) total_shares_ += share(head);
+  least_chunks = static_cast<uint32_t>((fixed_room() + wide_row * kLeastSparePages).chunks);
+  *this = with_chunks(least_chunks);
+}
+
+Shape Shape::with_chunks(uint32_t chunks) const {
+  // Records and tables are sized for the smallest rings, which leave room for the most pages.
+  Shape shape = *this;
+  shape.hot_pages = kRings.front().hot_pages;
+  shape.warm_pages = kRings.front().warm_pages;
+  const Room fixed = shape.fixed_room();
+  const uint64_t spare_pages = (chunks - fixed.chunks) * heads / narrow_row.chunks;
+  shape.quota = {chunks, fixed.pages + spare_pages};
+
+  const uint32_t fixed_head_pages = 1 + kRings.back().hot_pages + kRings.back().warm_pages;
+  const uint64_t top_head_pages = divide_up(spare_pages * kTopShare, total_shares_) + 1;
+  const uint32_t context_pages = context_tokens / kPageSlots + 3;  // Three may be partly filled.
+  shape.head_pages =
+      static_cast<uint32_t>(std::min<uint64_t>(fixed_head_pages + top_head_pages, context_pages));
+
+  for (const Rings& rings : kRings) {
+    Shape larger = shape;
+    larger.hot_pages = rings.hot_pages;
+    larger.warm_pages = rings.warm_pages;
+    if (chunks / heads >= rings.from_chunks_per_head && larger.ring_slots() <= context_tokens / 4 &&
+        (larger.fixed_room() + wide_row * kLeastSparePages).fits_in(shape.quota)) {
+      shape = larger;
+    }
+  }
+  return shape;
+}
+
+uint32_t Shape::most_useful_chunks() const {
+  const Room hot_row{uint64_t{heads} * kHotFormat.chunks(), heads};
+  const uint64_t chunks =
+      (hot_row * (1 + kRings.back().hot_pages) + wide_row * (context_tokens / kPageSlots + 1))
+          .chunks;
+  return static_cast<uint32_t>(std::min<uint64_t>(chunks, INT32_MAX));
+}
+
+PageFormat Shape::wide_format(uint32_t layer) const {
+  if (!options.tiered) return kHotFormat;
+  const bool fp16_keys = decoder->layers()->Get(layer)->fp16_keys();
+  return {fp16_keys ? Precision::fp16 : Precision::int8, Precision::int8};
+}
+
+PageFormat Shape::narrow_format(uint32_t layer) const {
+  return {wide_format(layer).keys, options.tiered ? Precision::int4 : Precision::fp16};
+}
+
+Room Shape::fixed_room() const {
+  const Room head = Room{kSinkFormat.chunks(), 1} + Room{kHotFormat.chunks(), 1} * hot_pages;
+  return head * heads + wide_row * warm_pages;
+}
+
+uint32_t Shape::tokens_held(Room row) const {
+  const Room fixed = fixed_room();
+  const uint64_t rows =
+      std::min((quota.chunks - fixed.chunks) / row.chunks, (quota.pages - fixed.pages) / row.pages);
+  return ring_slots() + static_cast<uint32_t>(rows) * kPageSlots;
+}
+
+uint32_t Shape::share(uint32_t head) const {
+  return std::max(1U, static_cast<uint32_t>(raw_share(head) / top_raw_share_ * kTopShare));
+}
+
+float Shape::raw_share(uint32_t head) const {
+  const uint32_t layer = head / kv_heads;
+  const auto reach = [&](uint32_t kv_head) {
+    if (!is_scored(options.policy)) return 1.0F;
+    return std::clamp(decoder->layers()->Get(layer)->reach()->Get(kv_head), 1e-6F, 1e6F);
+  };
+  if (options.layer_shares.empty()) return reach(head % kv_heads);
+  float layer_reach = 0;
+  for (uint32_t kv_head = 0; kv_head < kv_heads; ++kv_head) layer_reach += reach(kv_head);
+  return options.layer_shares[layer] * (reach(head % kv_heads) / layer_reach);
+}
+
+}  // namespace thimble::cache

@@ -1,0 +1,112 @@
+// The sizes of one session's cache, which are fixed when it is planned.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "format/model_generated.h"
+#include "kernels/page.h"
+#include "runtime/cache/policy.h"
+
+namespace thimble::cache {
+
+using kernels::kPageSlots;
+using kernels::Precision;
+
+// Models park their spare attention on the first tokens, and fall apart without them.
+constexpr uint32_t kSinkSlots = 4;
+
+struct PageFormat {
+  Precision keys = Precision::fp16;
+  Precision values = Precision::fp16;
+  uint32_t slots = kPageSlots;
+
+  constexpr uint32_t key_chunks() const { return chunks_for(keys); }
+  constexpr uint32_t value_chunks() const { return chunks_for(values); }
+  constexpr uint32_t chunks() const { return key_chunks() + value_chunks(); }
+
+ private:
+  constexpr uint32_t chunks_for(Precision precision) const {
+    return (slots - 1) / kernels::slots_per_chunk(precision) + 1;
+  }
+};
+
+constexpr PageFormat kHotFormat;
+constexpr PageFormat kSinkFormat{.slots = kSinkSlots};
+
+struct Options {
+  bool tiered = true;
+  Policy policy = Policy::novel_mean;
+  float evict_ratio = 0;
+  std::span<const float> layer_shares;  // Read during set-up only.
+};
+
+// Chunks and page records: what a cache may hold, or what something costs it.
+struct Room {
+  uint64_t chunks = 0;
+  uint64_t pages = 0;
+
+  constexpr Room operator+(Room other) const {
+    return {chunks + other.chunks, pages + other.pages};
+  }
+  constexpr Room operator*(uint64_t times) const { return {chunks * times, pages * times}; }
+  constexpr bool fits_in(Room other) const {
+    return chunks <= other.chunks && pages <= other.pages;
+  }
+};
+
+struct Shape {
+  Shape() = default;
+
+  // The smallest cache that runs.
+  Shape(const schema::Decoder& decoder, const Options& options);
+
+  // The same with another quota, of at least least_chunks. A larger quota always takes more bytes.
+  Shape with_chunks(uint32_t chunks) const;
+
+  // A quota beyond which nothing more could be held.
+  uint32_t most_useful_chunks() const;
+
+  // Pages that have aged are wide. The archive's become narrow when room is short.
+  PageFormat wide_format(uint32_t layer) const;
+  PageFormat narrow_format(uint32_t layer) const;
+
+  // The sinks and the full rings of every head.
+  Room fixed_room() const;
+  uint32_t ring_slots() const { return (hot_pages + warm_pages) * kPageSlots; }
+
+  // Tokens that fit when each further page of every head costs `row`.
+  uint32_t tokens_held(Room row) const;
+
+  // A fold leaves a quarter of the context to grow into, and needs some gaps to close.
+  uint32_t folded_span() const { return context_tokens / 4 * 3; }
+  uint32_t folded_slots() const { return context_tokens / 3 * 2; }
+
+  // A head's claim on a full archive, from 1 to kTopShare.
+  static constexpr uint32_t kTopShare = 1U << 16U;
+  uint32_t share(uint32_t head) const;
+
+  const schema::Decoder* decoder = nullptr;
+  Options options;
+  uint32_t kv_heads = 0;  // In a layer.
+  uint32_t heads = 0;     // In all layers.
+  uint32_t head_size = 0;
+  uint32_t channels = 0;  // The head size, padded.
+  uint32_t context_tokens = 0;
+  Room wide_row;  // A page for every head.
+  Room narrow_row;
+  uint32_t least_chunks = 0;
+
+  Room quota;
+  uint32_t hot_pages = 1;
+  uint32_t warm_pages = 1;
+  uint32_t head_pages = 0;  // The most that one head ever holds.
+
+ private:
+  float raw_share(uint32_t head) const;
+
+  float top_raw_share_ = 0;
+  uint64_t total_shares_ = 0;
+};
+
+}  // namespace thimble::cache

@@ -1,0 +1,186 @@
+#include "runtime/decoder.h"
+
+#include <algorithm>
+#include <array>
+
+#include "kernels/rotation.h"
+#include "runtime/embedding.h"
+
+namespace thimble {
+namespace {
+
+using kernels::Combine;
+
+// A head's remainder is read only for this many of the best logits.
+constexpr uint32_t kRefinedLogits = 64;
+
+// Rows start on a cache line, and are an odd number of lines apart so that a column of them spreads
+// over all the sets of a cache.
+Rows take_rows(Arena& arena, uint32_t tokens, uint32_t columns) {
+  constexpr uint32_t kLineFloats = 16;
+  const uint32_t stride = (divide_up(columns, kLineFloats) | 1U) * kLineFloats;
+  return {arena.take<float>(Purpose::activations, uint64_t{tokens} * stride), stride};
+}
+
+kernels::InputRecipe scaled(const flatbuffers::Vector<float>* gain) {
+  return {gain->size(), gain->data()};
+}
+
+}  // namespace
+
+Decoder::Decoder(Arena& arena, Engine& engine, const ModelFile& model,
+                 const cache::Shape& cache_shape, uint32_t batch_tokens)
+    : engine_(engine),
+      model_(model),
+      shape_(model.decoder()),
+      query_columns_(shape_.query_heads() * shape_.head_size()),
+      key_columns_(shape_.kv_heads() * shape_.head_size()),
+      projector_(arena, engine, model, batch_tokens),
+      attention_(engine, cache_shape),
+      residual_(take_rows(arena, batch_tokens, round_up(shape_.width(), kUnitColumns))),
+      hidden_(take_rows(arena, batch_tokens,
+                        std::max(shape_.hidden_width(), 2 * (query_columns_ + key_columns_)))) {
+  const Rows rotations = take_rows(arena, batch_tokens, shape_.head_size());
+  if (!arena.placing()) return;
+  attention_rows_ = {.queries = hidden_,
+                     .keys = hidden_.from_column(query_columns_),
+                     .values = hidden_.from_column(query_columns_ + key_columns_),
+                     .rotations = rotations,
+                     .out = hidden_.from_column(query_columns_ + 2 * key_columns_)};
+}
+
+void Decoder::forward(std::span<Sequence> sequences, float* logits) {
+  uint32_t tokens = embed_tokens(sequences);
+  if (tokens == 0) return;
+  const uint32_t layers = shape_.layers()->size();
+  for (uint32_t layer = 0; layer < layers; ++layer) {
+    attend(layer, sequences, tokens);
+
+    // Past the last attention, a token matters only for its own logits.
+    if (layer + 1 == layers && tap_.visit == nullptr) {
+      keep_wanted(sequences, attention_rows_.out, query_columns_);
+      tokens = keep_wanted(sequences, residual_, shape_.width());
+    }
+    if (tokens > 0) feed_forward(layer, tokens);
+  }
+  if (tap_.visit != nullptr) tokens = keep_wanted(sequences, residual_, shape_.width());
+  if (tokens > 0) predict(tokens, logits);
+
+  for (const Sequence& sequence : sequences) {
+    sequence.cache->advance(static_cast<uint32_t>(sequence.tokens.size()));
+  }
+}
+
+uint32_t Decoder::embed_tokens(std::span<const Sequence> sequences) {
+  const Timed timed(engine_.profile, Operation::embed);
+  const std::span turns(shape_.rope_turns()->data(), shape_.rope_turns()->size());
+  uint32_t row = 0;
+  for (const Sequence& sequence : sequences) {
+    uint64_t position = sequence.cache->position();
+    for (const uint32_t token : sequence.tokens) {
+      embed(model_, engine_.kernels, token, residual_[row]);
+      kernels::make_rotation(turns, position++, attention_rows_.rotations[row++]);
+    }
+  }
+  return row;
+}
+
+void Decoder::attend(uint32_t layer_index, std::span<Sequence> sequences, uint32_t tokens) {
+  const schema::Layer& layer = *shape_.layers()->Get(layer_index);
+  const AttentionRows& rows = attention_rows_;
+  show(layer_index, Site::layer_input, residual_, tokens, shape_.width());
+
+  projector_.project(Operation::qkv, residual_, tokens, normed(layer.attention_gain()),
+                     {{model_.matrix(layer.query()), rows.queries},
+                      {model_.matrix(layer.key()), rows.keys},
+                      {model_.matrix(layer.value()), rows.values}});
+  uint32_t row = 0;
+  for (Sequence& sequence : sequences) {
+    const auto count = static_cast<uint32_t>(sequence.tokens.size());
+    if (count == 0) continue;
+    sequence.upkeep_nanoseconds +=
+        attention_.attend(*sequence.cache, layer_index, count, rows.from_row(row));
+    row += count;
+  }
+
+  show(layer_index, Site::queries, rows.queries, tokens, query_columns_);
+  show(layer_index, Site::keys, rows.keys, tokens, key_columns_);
+  show(layer_index, Site::attention_output, rows.out, tokens, query_columns_);
+}
+
+void Decoder::feed_forward(uint32_t layer_index, uint32_t tokens) {
+  const schema::Layer& layer = *shape_.layers()->Get(layer_index);
+  projector_.project(Operation::output, attention_rows_.out, tokens, scaled(layer.output_gain()),
+                     {{model_.matrix(layer.output()), residual_, Combine::add}});
+  show(layer_index, Site::feed_forward_input, residual_, tokens, shape_.width());
+
+  projector_.project(Operation::gate_up, residual_, tokens, normed(layer.feed_forward_gain()),
+                     {{model_.matrix(layer.gate()), hidden_},
+                      {model_.matrix(layer.up()), hidden_, Combine::swiglu}});
+  show(layer_index, Site::hidden, hidden_, tokens, shape_.hidden_width());
+
+  projector_.project(Operation::down, hidden_, tokens, scaled(layer.down_gain()),
+                     {{model_.matrix(layer.down()), residual_, Combine::add}});
+  show(layer_index, Site::layer_output, residual_, tokens, shape_.width());
+}
+
+void Decoder::predict(uint32_t tokens, float* logits) {
+  const Rows out{logits, shape_.vocabulary()};
+  projector_.project(Operation::head, residual_, tokens, normed(shape_.head_gain()),
+                     {{model_.matrix(shape_.head()), out}});
+
+  const int32_t remainder = model_.model().matrices()->Get(shape_.head())->remainder();
+  for (uint32_t token = 0; remainder >= 0 && token < tokens; ++token) {
+    refine(model_.matrix(remainder), residual_[token], out[token]);
+  }
+}
+
+void Decoder::refine(const Matrix& remainder, const float* row, float* logits) {
+  const Timed timed(engine_.profile, Operation::head);
+  const uint32_t vocabulary = shape_.vocabulary();
+
+  // A heap with the worst on top. Of equal logits, the earlier is the better.
+  const auto better = [logits](uint32_t a, uint32_t b) {
+    return logits[a] != logits[b] ? logits[a] > logits[b] : a < b;
+  };
+  std::array<uint32_t, kRefinedLogits> storage{};
+  const std::span best(storage.data(), std::min(kRefinedLogits, vocabulary));
+  for (uint32_t token = 0; token < best.size(); ++token) best[token] = token;
+  std::make_heap(best.begin(), best.end(), better);
+  float threshold = logits[best.front()];
+  for (uint32_t token = kRefinedLogits; token < vocabulary; ++token) {
+    if (!(logits[token] > threshold)) continue;
+    std::pop_heap(best.begin(), best.end(), better);
+    best.back() = token;
+    std::push_heap(best.begin(), best.end(), better);
+    threshold = logits[best.front()];
+  }
+
+  projector_.add_to_outputs(remainder, row, normed(shape_.head_gain()), best, logits);
+  engine_.profile[Operation::head].bytes += best.size() * remainder.strip_bytes();
+}
+
+// Moves the rows whose logits are wanted to the front, and counts them.
+uint32_t Decoder::keep_wanted(std::span<const Sequence> sequences, Rows rows,
+                              uint32_t columns) const {
+  uint32_t kept = 0;
+  uint32_t end = 0;
+  for (const Sequence& sequence : sequences) {
+    end += static_cast<uint32_t>(sequence.tokens.size());
+    for (uint32_t row = end - sequence.logit_rows; row < end; ++row, ++kept) {
+      if (row != kept) std::copy_n(rows[row], columns, rows[kept]);
+    }
+  }
+  return kept;
+}
+
+kernels::InputRecipe Decoder::normed(const flatbuffers::Vector<float>* gain) const {
+  return {gain->size(), gain->data(), true, shape_.norm_epsilon()};
+}
+
+void Decoder::show(uint32_t layer, Site site, Rows rows, uint32_t tokens, uint32_t columns) const {
+  if (tap_.visit == nullptr) return;
+  tap_.visit(tap_.context, {layer, site, rows.values, tokens, columns, rows.stride});
+}
+
+}  // namespace thimble

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "arena/arena.h"
+#include "format/model_file.h"
+#include "platform/status.h"
+#include "runtime/attention.h"
+#include "runtime/cache/cache.h"
+#include "runtime/engine.h"
+#include "runtime/projector.h"
+#include "runtime/tap.h"
+
+namespace thimble {
+
+// One stream's part in a step.
+struct Sequence {
+  cache::Cache* cache = nullptr;
+  std::span<const uint32_t> tokens;
+  uint32_t logit_rows = 0;          // Logits are wanted for this many of the last tokens.
+  uint64_t upkeep_nanoseconds = 0;  // The decoder adds to it.
+};
+
+// The Llama forward pass.
+class Decoder {
+ public:
+  Decoder(Arena& arena, Engine& engine, const ModelFile& model, const cache::Shape& cache_shape,
+          uint32_t batch_tokens);
+
+  // Readies a cache for a step, after which Cache::step_limit_tokens holds.
+  void ready(Sequence& sequence) {
+    sequence.upkeep_nanoseconds += attention_.ready(*sequence.cache);
+  }
+
+  // Runs at most batch_tokens in all. The wanted logits come in order, a vocabulary to a row.
+  void forward(std::span<Sequence> sequences, float* logits);
+
+  void set_tap(Tap tap) { tap_ = tap; }
+
+ private:
+  uint32_t embed_tokens(std::span<const Sequence> sequences);
+  void attend(uint32_t layer_index, std::span<Sequence> sequences, uint32_t tokens);
+  void feed_forward(uint32_t layer_index, uint32_t tokens);
+  void predict(uint32_t tokens, float* logits);
+  void refine(const Matrix& remainder, const float* row, float* logits);
+
+  uint32_t keep_wanted(std::span<const Sequence> sequences, Rows rows, uint32_t columns) const;
+  kernels::InputRecipe normed(const flatbuffers::Vector<float>* gain) const;
+  void show(uint32_t layer, Site site, Rows rows, uint32_t tokens, uint32_t columns) const;
+
+  Engine& engine_;
+  const ModelFile& model_;
+  const schema::Decoder& shape_;
+  uint32_t query_columns_;
+  uint32_t key_columns_;
+  Projector projector_;
+  Attention attention_;
+  Rows residual_;
+  Rows hidden_;  // Shares its memory with attention's rows.
+  AttentionRows attention_rows_;
+  Tap tap_;
+};
+
+}  // namespace thimble

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+
+#include "format/model_file.h"
+#include "kernels/kernels.h"
+
+namespace thimble {
+
+// Whether every token has an embedding.
+Status check_tokens(const ModelFile& model, std::span<const uint32_t> tokens);
+
+// Writes a token's vector. `out` has room for the width, padded to a whole unit.
+void embed(const ModelFile& model, const kernels::KernelSet& kernels, uint32_t token, float* out);
+
+}  // namespace thimble

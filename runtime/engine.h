@@ -1,0 +1,52 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "arena/arena.h"
+#include "kernels/kernels.h"
+#include "platform/workers.h"
+#include "runtime/profile.h"
+
+namespace thimble {
+
+// What every operation computes with: kernels, threads, and memory for the duration of one job.
+//
+// The workspace is one block that each job divides among as many lanes as fit. Its size owes
+// nothing to the thread count, so a plan is the same on every machine.
+struct Engine {
+  const kernels::KernelSet& kernels;
+  platform::Workers* workers = nullptr;
+  uint8_t* workspace = nullptr;
+  uint64_t workspace_bytes = 0;
+  Profile profile;
+
+  uint32_t lanes_for(uint64_t lane_bytes) const {
+    return static_cast<uint32_t>(std::min<uint64_t>(
+        workers->threads(), workspace_bytes / round_up(lane_bytes, kArenaAlignment)));
+  }
+
+  uint8_t* lane_workspace(uint32_t lane, uint64_t lane_bytes) const {
+    return workspace + lane * round_up(lane_bytes, kArenaAlignment);
+  }
+
+  // Calls body(item, workspace) for every item, with `lane_bytes` of workspace to itself.
+  template <class Body>
+  void share(uint32_t items, uint64_t lane_bytes, const Body& body) const {
+    workers->share(items, lanes_for(lane_bytes), [&](uint32_t item, uint32_t lane) {
+      body(item, lane_workspace(lane, lane_bytes));
+    });
+  }
+};
+
+// Activations: a row of floats for each token.
+struct Rows {
+  float* values = nullptr;
+  size_t stride = 0;
+
+  float* operator[](uint32_t token) const { return values + token * stride; }
+  Rows from_row(uint32_t token) const { return {(*this)[token], stride}; }
+  Rows from_column(uint32_t column) const { return {values + column, stride}; }
+};
+
+}  // namespace thimble

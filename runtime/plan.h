@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+
+#include "arena/ledger.h"
+#include "format/model_file.h"
+#include "platform/status.h"
+#include "runtime/cache/pins.h"
+#include "runtime/cache/shape.h"
+#include "runtime/settings.h"
+#include "thimble/thimble.h"
+
+namespace thimble {
+
+// Every choice that sizes the arena.
+struct Plan {
+  Settings settings;
+  uint32_t cache_chunks = 0;  // Each session's quota.
+  uint32_t cache_tokens = 0;  // What that holds before anything is evicted.
+  uint64_t minimum_bytes = 0;
+  Ledger ledger;
+};
+
+// Finds the largest cache that the config allows, by measuring the runtime's own layout. A config
+// that names no size gets the default cache, or as much of it as `spare_bytes` allows.
+Result<Plan> make_plan(const ModelFile& model, const thimble_config& config, uint64_t spare_bytes);
+
+// The least cache_bytes whose caches could hold these pins.
+uint64_t cache_bytes_for(const cache::Pins& pins, const cache::Shape& shape, uint32_t sessions);
+
+}  // namespace thimble

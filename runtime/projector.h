@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+
+#include "arena/arena.h"
+#include "format/model_file.h"
+#include "runtime/engine.h"
+
+namespace thimble {
+
+// A matrix, and what becomes of its product.
+struct Product {
+  Matrix matrix;
+  Rows out;
+  kernels::Combine combine = kernels::Combine::store;
+};
+
+// Multiplies rows of activations by matrices, on every thread.
+class Projector {
+ public:
+  Projector(Arena& arena, Engine& engine, const ModelFile& model, uint32_t batch_tokens);
+
+  static uint64_t workspace_bytes(const ModelFile& model, uint32_t batch_tokens);
+
+  // The matrices share the input, which is prepared once. Matrices with equal rows may share an
+  // output too: each part of it is then combined in the order given.
+  void project(Operation operation, Rows rows, uint32_t tokens, const kernels::InputRecipe& recipe,
+               std::initializer_list<Product> products);
+
+  // Adds the product of one row of activations to just the outputs listed.
+  void add_to_outputs(const Matrix& matrix, const float* row, const kernels::InputRecipe& recipe,
+                      std::span<const uint32_t> outputs, float* out);
+
+ private:
+  void prepare(Rows rows, const kernels::InputRecipe& recipe, const kernels::Input& input);
+
+  Engine& engine_;
+  kernels::Input buffers_;
+};
+
+}  // namespace thimble

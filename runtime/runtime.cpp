@@ -1,0 +1,128 @@
+#include "runtime/runtime.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "platform/cpu.h"
+#include "platform/port.h"
+#include "runtime/loader.h"
+
+namespace thimble {
+namespace {
+
+// What objects that hold pointers are charged on every target.
+constexpr uint64_t kRuntimeBytes = 1280;
+constexpr uint64_t kWorkersBytes = 4160;
+constexpr uint64_t kSessionBytes = 1280;
+constexpr uint64_t kSequenceBytes = 64;
+
+Engine make_engine(Arena& arena, const ModelFile& model, const Settings& settings,
+                   const cache::Shape& cache_shape) {
+  auto* workers = arena.reserve<platform::Workers, kWorkersBytes>(Purpose::runtime);
+  if (arena.placing()) new (workers) platform::Workers;
+  const uint64_t bytes = std::max(Projector::workspace_bytes(model, settings.batch_tokens),
+                                  Attention::workspace_bytes(cache_shape, settings.batch_tokens));
+  return {*settings.kernels, workers, arena.take<uint8_t>(Purpose::workspace, bytes), bytes};
+}
+
+}  // namespace
+
+Runtime::Places Runtime::take_places(Arena& arena, const ModelFile& model, const Plan& plan) {
+  Places places;
+  if (!plan.settings.in_place) {
+    // Both sizes are multiples of the alignment, so the file stays in one piece.
+    places.model_copy = arena.take<uint8_t>(Purpose::metadata, model.head_bytes());
+    arena.take<uint8_t>(Purpose::weights, model.weight_bytes());
+  }
+  places.runtime = arena.reserve<Runtime, kRuntimeBytes>(Purpose::runtime);
+  return places;
+}
+
+Runtime::Runtime(Arena& arena, const ModelFile& model, const Plan& plan)
+    : model_(model),
+      plan_(plan),
+      cache_shape_(
+          cache::Shape(model.decoder(), plan.settings.cache).with_chunks(plan.cache_chunks)),
+      engine_(make_engine(arena, model_, plan.settings, cache_shape_)),
+      decoder_(arena, engine_, model_, cache_shape_, plan.settings.batch_tokens),
+      logits_(arena.take<float>(Purpose::logits,
+                                uint64_t{plan.settings.sessions} * model.decoder().vocabulary())),
+      sequences_(
+          arena.reserve<Sequence, kSequenceBytes>(Purpose::sessions, plan.settings.sessions)),
+      sessions_(arena.reserve<Session, kSessionBytes>(Purpose::sessions, plan.settings.sessions)),
+      pool_(arena, cache_shape_, plan.settings.sessions, engine_.kernels) {
+  for (uint32_t i = 0; i < plan.settings.sessions; ++i) {
+    arena.construct(arena.placing() ? &sessions_[i] : nullptr, *this, cache_shape_, pool_);
+  }
+}
+
+Runtime::~Runtime() {
+  if (engine_.workers != nullptr) std::destroy_at(engine_.workers);
+}
+
+Ledger Runtime::measure(const ModelFile& model, const Plan& plan) {
+  Arena arena;
+  arena.construct(take_places(arena, model, plan).runtime, model, plan);
+  return arena.ledger();
+}
+
+Result<Runtime*> Runtime::create(const thimble_file& file, const ModelFile& model, const Plan& plan,
+                                 std::span<uint8_t> memory) {
+  if (!is_arena_aligned(memory.data())) {
+    return Status{Code::misaligned, "the arena does not start at a multiple of 64 bytes"};
+  }
+  if (memory.size() < plan.ledger.total_bytes()) {
+    return Status{Code::budget, "the arena is too small", plan.ledger.total_bytes(), memory.size()};
+  }
+
+  Arena arena(memory);
+  const auto [copy, runtime] = take_places(arena, model, plan);
+  const Result<ModelFile> placed = copy != nullptr ? copy_head(file, model, copy) : model;
+  THIMBLE_TRY(placed.status());
+  arena.construct(runtime, *placed, plan);
+  arena.seal();
+  runtime->plan_.ledger = arena.ledger();
+
+  platform::Workers& workers = *runtime->engine_.workers;
+  const uint32_t threads = plan.settings.threads;
+  Status status = workers.start(
+      threads > 0 ? threads : std::min(platform::default_threads(), platform::kMaxThreads));
+  if (status.ok()) status = load_weights(file, *placed, copy, workers);
+  if (status.ok()) return runtime;
+  std::destroy_at(runtime);
+  return status;
+}
+
+Result<Session*> Runtime::open_session() {
+  const uint32_t sessions = plan_.settings.sessions;
+  for (Session& session : std::span(sessions_, sessions)) {
+    if (session.open()) return &session;
+  }
+  return Status{Code::limit, "all the planned sessions are open", sessions + 1U, sessions};
+}
+
+Status Runtime::step(std::span<thimble_session* const> sessions) {
+  // A token is set aside for each, so that a long prompt holds up no reply.
+  uint32_t spare_tokens = plan_.settings.batch_tokens - static_cast<uint32_t>(sessions.size());
+  for (size_t i = 0; i < sessions.size(); ++i) {
+    const Sequence& sequence =
+        *new (&sequences_[i]) Sequence(unwrap(sessions[i]).begin_step(spare_tokens + 1));
+    spare_tokens = spare_tokens + 1 - static_cast<uint32_t>(sequence.tokens.size());
+  }
+  decoder_.forward({sequences_, sessions.size()}, logits_);
+
+  const Timed timed(engine_.profile, Operation::sample);
+  const size_t vocabulary = model_.decoder().vocabulary();
+  Status failure;
+  float* logits = logits_;
+  for (size_t i = 0; i < sessions.size(); ++i) {
+    const Status status = unwrap(sessions[i]).end_step(sequences_[i], {logits, vocabulary});
+    if (!status.ok()) failure = status;
+    logits += sequences_[i].logit_rows * vocabulary;
+  }
+  return failure;
+}
+
+void set_tap(thimble_runtime* runtime, Tap tap) { unwrap(runtime).decoder().set_tap(tap); }
+
+}  // namespace thimble

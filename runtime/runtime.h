@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "arena/arena.h"
+#include "format/model_file.h"
+#include "platform/status.h"
+#include "runtime/cache/page_pool.h"
+#include "runtime/decoder.h"
+#include "runtime/embedding.h"
+#include "runtime/engine.h"
+#include "runtime/plan.h"
+#include "runtime/session/session.h"
+#include "thimble/thimble.h"
+
+namespace thimble {
+
+// A loaded model and its sessions. It lives in the arena, and its constructor is the layout.
+class Runtime {
+ public:
+  static Ledger measure(const ModelFile& model, const Plan& plan);
+  static Result<Runtime*> create(const thimble_file& file, const ModelFile& model, const Plan& plan,
+                                 std::span<uint8_t> memory);
+
+  Runtime(Arena& arena, const ModelFile& model, const Plan& plan);
+  ~Runtime();
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+
+  Result<Session*> open_session();
+
+  // The sessions are distinct, open and ours. Each is left with its event.
+  Status step(std::span<thimble_session* const> sessions);
+
+  const ModelFile& model() const { return model_; }
+  const Plan& plan() const { return plan_; }
+  const cache::PagePool& pool() const { return pool_; }
+  Engine& engine() { return engine_; }
+  const Engine& engine() const { return engine_; }
+  Decoder& decoder() { return decoder_; }
+
+ private:
+  struct Places {
+    uint8_t* model_copy = nullptr;
+    Runtime* runtime = nullptr;
+  };
+  static Places take_places(Arena& arena, const ModelFile& model, const Plan& plan);
+
+  ModelFile model_;
+  Plan plan_;
+  cache::Shape cache_shape_;
+  Engine engine_;
+  Decoder decoder_;
+  float* logits_;
+  Sequence* sequences_;
+  Session* sessions_;
+  cache::PagePool pool_;
+};
+
+// The public handles are these classes under other names.
+inline Runtime& unwrap(thimble_runtime* runtime) { return *reinterpret_cast<Runtime*>(runtime); }
+inline const Runtime& unwrap(const thimble_runtime* runtime) {
+  return *reinterpret_cast<const Runtime*>(runtime);
+}
+inline Session& unwrap(thimble_session* session) { return *reinterpret_cast<Session*>(session); }
+inline const Session& unwrap(const thimble_session* session) {
+  return *reinterpret_cast<const Session*>(session);
+}
+
+}  // namespace thimble

@@ -1,0 +1,123 @@
+// Computing what a session was asked for.
+#include <algorithm>
+
+#include "runtime/runtime.h"
+#include "runtime/session/session.h"
+
+namespace thimble {
+
+Sequence Session::begin_step(uint32_t most_tokens) {
+  event_ = {.token = THIMBLE_NO_TOKEN, .text = ""};
+  if (cancelled_.exchange(0, std::memory_order_relaxed) != 0 && state() != THIMBLE_STATE_IDLE) {
+    const uint32_t queued = queue_.count();
+    queue_.abandon(1);
+    stats_.prompt_tokens -= queued - queue_.count();
+    end_reply(THIMBLE_FINISH_CANCELLED);
+  }
+  stats_.prompt_tokens += queue_.fill();
+
+  const bool answering = reply_tokens_left_ > 0 && queue_.prompt_read();
+  const uint32_t due = queue_.count() - (answering || queue_.count() == 0 ? 0 : 1);
+  Sequence sequence = ready_sequence(queue_.first(std::min(due, most_tokens)));
+  if (answering && due > 0 && sequence.tokens.size() == due) sequence.logit_rows = 1;
+  return sequence;
+}
+
+// Cuts the tokens to what the cache can take in one step.
+Sequence Session::ready_sequence(std::span<const uint32_t> tokens) {
+  Sequence sequence{&cache_};
+  if (tokens.empty()) return sequence;
+  runtime_.decoder().ready(sequence);
+  sequence.tokens = tokens.first(
+      static_cast<size_t>(std::min<uint64_t>(tokens.size(), cache_.step_limit_tokens())));
+  return sequence;
+}
+
+void Session::account_for(const Sequence& sequence) {
+  for (const uint32_t token : sequence.tokens) sampler_.observe(token);
+  stats_.upkeep_nanoseconds += sequence.upkeep_nanoseconds;
+  stats_.longest_upkeep_nanoseconds =
+      std::max(stats_.longest_upkeep_nanoseconds, sequence.upkeep_nanoseconds);
+}
+
+Status Session::check_finite(std::span<const float> logits) const {
+  if (runtime_.engine().kernels.all_finite(logits.data(), static_cast<uint32_t>(logits.size()))) {
+    return {};
+  }
+  return {Code::not_finite, "the model's logits are not finite: its weights are faulty"};
+}
+
+Status Session::end_step(const Sequence& sequence, std::span<float> logits) {
+  account_for(sequence);
+  queue_.pop(static_cast<uint32_t>(sequence.tokens.size()));
+  const uint64_t evictions = cache_.evicted_slots();
+  event_.evicted_slots = evictions - std::exchange(reported_evictions_, evictions);
+
+  Status status;
+  if (sequence.logit_rows > 0) {
+    status = check_finite(logits);
+    if (status.ok()) extend_reply(logits);
+  } else if (reply_tokens_left_ > 0 && queue_.prompt_read() && queue_.count() == 0) {
+    status = {Code::invalid_argument, "the prompt is empty"};
+  }
+  if (!status.ok()) end_reply(THIMBLE_FINISH_NONE);
+  event_.state = state();
+  return status;
+}
+
+void Session::extend_reply(std::span<float> logits) {
+  const uint32_t token = sampler_.pick(logits, runtime_.engine().kernels);
+  const auto& stop_tokens = *runtime_.model().model().stop_tokens();
+  if (!ignore_stop_tokens_ &&
+      std::find(stop_tokens.begin(), stop_tokens.end(), token) != stop_tokens.end()) {
+    return end_reply(THIMBLE_FINISH_STOP_TOKEN);
+  }
+
+  queue_.push(token);
+  ++stats_.generated_tokens;
+  event_.token = token;
+  const ReplyStream::Piece piece = reply_.push(token, --reply_tokens_left_ == 0);
+  report_text(piece.text);
+  if (piece.stopped) reply_tokens_left_ = 0;
+  if (reply_tokens_left_ == 0) {
+    event_.finish = piece.stopped ? THIMBLE_FINISH_STOP_STRING : THIMBLE_FINISH_LENGTH;
+  }
+}
+
+void Session::end_reply(thimble_finish finish) {
+  if (std::exchange(reply_tokens_left_, 0) > 0) report_text(reply_.finish());
+  event_.finish = finish;
+}
+
+void Session::report_text(std::span<const char> text) {
+  event_.text = text.data();
+  event_.text_bytes = text.size();
+}
+
+Status Session::evaluate(std::span<const uint32_t> tokens, float* logits) {
+  THIMBLE_TRY(check_ready_for_prompt());
+  THIMBLE_TRY(check_tokens(runtime_.model(), tokens));
+  const auto compute = [this](std::span<const uint32_t> some, float* out) {
+    Sequence sequence = ready_sequence(some);
+    const auto count = static_cast<uint32_t>(sequence.tokens.size());
+    sequence.logit_rows = out != nullptr ? count : 0;
+    runtime_.decoder().forward({&sequence, 1}, out);
+    account_for(sequence);
+    return count;
+  };
+  if (!tokens.empty()) queue_.pop(compute(queue_.first(queue_.count()), nullptr));
+
+  const size_t vocabulary = runtime_.model().decoder().vocabulary();
+  const size_t batch_tokens = runtime_.plan().settings.batch_tokens;
+  while (!tokens.empty()) {
+    const uint32_t count = compute(tokens.first(std::min(tokens.size(), batch_tokens)), logits);
+    tokens = tokens.subspan(count);
+    stats_.prompt_tokens += count;
+    for (uint32_t row = 0; logits != nullptr && row < count; ++row, logits += vocabulary) {
+      THIMBLE_TRY(check_finite({logits, vocabulary}));
+    }
+  }
+  return {};
+}
+
+}  // namespace thimble

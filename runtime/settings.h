@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+#include "format/model_file.h"
+#include "kernels/kernels.h"
+#include "platform/status.h"
+#include "runtime/cache/shape.h"
+#include "thimble/thimble.h"
+
+namespace thimble {
+
+constexpr uint32_t kMaxSessions = 1024;
+constexpr uint32_t kMaxBatchTokens = 4096;
+
+// A thimble_config that has been checked, with its defaults filled in.
+struct Settings {
+  static Result<Settings> from(const thimble_config& config, const ModelFile& model);
+
+  cache::Options cache;
+  uint32_t sessions = 0;
+  uint32_t batch_tokens = 0;
+  uint32_t threads = 0;  // Zero leaves it to the platform.
+  const kernels::KernelSet* kernels = nullptr;
+  bool in_place = false;
+};
+
+}  // namespace thimble
