@@ -1,0 +1,198 @@
+// thimble.h for C++20: owners that clean up, spans, and lambdas for visitors. It adds no heap and
+// no exceptions, and visitors must not throw. The C header documents each call.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "thimble/thimble.h"
+
+namespace thimble::api {
+
+using Status = thimble_status;
+
+constexpr bool ok(const Status& status) { return status.code == THIMBLE_OK; }
+
+// A struct with every field at its default.
+template <class Struct>
+constexpr Struct defaults() {
+  Struct value{};
+  value.struct_size = sizeof(Struct);
+  return value;
+}
+
+constexpr thimble_text text(std::string_view data) {
+  return {data.data(), data.size(), nullptr, nullptr};
+}
+
+// Text of any length from `size_t source.read(std::span<char>)`, which returns zero at the end.
+template <class Source>
+thimble_text streamed_text(Source& source) {
+  const auto read = [](void* context, char* out, size_t capacity) -> size_t {
+    return static_cast<Source*>(context)->read(std::span(out, capacity));
+  };
+  return {nullptr, 0, read, &source};
+}
+
+namespace detail {
+
+template <class Visitor, class Item>
+void visit(void* visitor, const Item* item) {
+  (*static_cast<Visitor*>(visitor))(*item);
+}
+
+template <auto Release>
+struct Releaser {
+  void operator()(auto* handle) const { Release(handle); }
+};
+
+}  // namespace detail
+
+class File {
+ public:
+  File() = default;
+  // A model that is already in memory, such as flash.
+  explicit File(std::span<const std::byte> model)
+      : file_{model.data(), model.size(), nullptr, nullptr} {}
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() { close(); }
+
+  Status open(const char* path) {
+    close();
+    const Status status = thimble_file_open(path, &file_);
+    mapped_ = ok(status);
+    return status;
+  }
+  void close() {
+    if (mapped_) thimble_file_close(&file_);
+    mapped_ = false;
+    file_ = {};
+  }
+
+  Status verify() const { return thimble_file_verify(&file_); }
+  Status describe(thimble_model_info& info) const {
+    info = defaults<thimble_model_info>();
+    return thimble_describe(&file_, &info);
+  }
+  Status plan(const thimble_config& config, thimble_plan& result) const {
+    result = defaults<thimble_plan>();
+    return thimble_plan_memory(&file_, &config, &result);
+  }
+  template <class Visitor>
+  Status for_each_tensor(Visitor visitor) const {
+    return thimble_list_tensors(&file_, detail::visit<Visitor, thimble_tensor_info>, &visitor);
+  }
+
+  uint64_t bytes() const { return file_.bytes; }
+  const thimble_file* get() const { return &file_; }
+
+ private:
+  thimble_file file_{};
+  bool mapped_ = false;
+};
+
+// The arena must outlive the runtime, and the runtime its sessions.
+class Runtime {
+ public:
+  Status create(const File& file, const thimble_config& config, std::span<std::byte> arena) {
+    handle_.reset();
+    thimble_runtime* created = nullptr;
+    const Status status = thimble_create(file.get(), &config, arena.data(), arena.size(), &created);
+    if (ok(status)) handle_.reset(created);
+    return status;
+  }
+
+  const char* kernels() const { return thimble_kernels(get()); }
+  uint32_t threads() const { return thimble_threads(get()); }
+  Status memory_used(thimble_plan& used) const {
+    used = defaults<thimble_plan>();
+    return thimble_memory_used(get(), &used);
+  }
+  Status token_text(uint32_t token, std::string_view& spelling) const {
+    const char* data = nullptr;
+    size_t bytes = 0;
+    const Status status = thimble_token_text(get(), token, &data, &bytes);
+    spelling = {data, bytes};
+    return status;
+  }
+
+  void profile(bool enabled) { thimble_profile(get(), enabled); }
+  template <class Visitor>
+  void for_each_operation(Visitor visitor) const {
+    thimble_list_operations(get(), detail::visit<Visitor, thimble_operation>, &visitor);
+  }
+
+  thimble_runtime* get() const { return handle_.get(); }
+
+ private:
+  std::unique_ptr<thimble_runtime, detail::Releaser<thimble_destroy>> handle_;
+};
+
+class Session {
+ public:
+  Status open(Runtime& runtime) {
+    handle_.reset();
+    thimble_session* opened = nullptr;
+    const Status status = thimble_session_open(runtime.get(), &opened);
+    if (ok(status)) handle_.reset(opened);
+    return status;
+  }
+  void reset() { thimble_session_reset(get()); }
+
+  // The visitor receives runs of ids, as std::span<const uint32_t>.
+  template <class Visitor>
+  Status tokenize(const thimble_text& input, Visitor visitor) {
+    const auto visit = [](void* context, const uint32_t* tokens, size_t count) {
+      (*static_cast<Visitor*>(context))(std::span(tokens, count));
+    };
+    return thimble_tokenize(get(), &input, visit, &visitor);
+  }
+
+  // A prompt is borrowed until the steps have read it.
+  Status prompt(std::span<const thimble_message> messages) {
+    return thimble_prompt_chat(get(), messages.data(), messages.size());
+  }
+  Status prompt(const thimble_text& input) { return thimble_prompt_text(get(), &input); }
+  Status prompt(const thimble_text&&) = delete;
+  Status prompt(std::span<const uint32_t> tokens) {
+    return thimble_prompt_tokens(get(), tokens.data(), tokens.size());
+  }
+
+  Status generate(const thimble_sampling& sampling) { return thimble_generate(get(), &sampling); }
+  Status step(thimble_event& event) {
+    event = defaults<thimble_event>();
+    return thimble_step(get(), &event);
+  }
+  void cancel() { thimble_cancel(get()); }
+  Status evaluate(std::span<const uint32_t> tokens, float* logits = nullptr) {
+    return thimble_evaluate(get(), tokens.data(), tokens.size(), logits);
+  }
+
+  Status pin(uint64_t first_position, uint32_t tokens) {
+    return thimble_pin(get(), first_position, tokens);
+  }
+  template <class Visitor>
+  Status for_each_slot(uint32_t layer, uint32_t kv_head, Visitor visitor) {
+    return thimble_list_slots(get(), layer, kv_head, detail::visit<Visitor, thimble_slot>,
+                              &visitor);
+  }
+  Status statistics(thimble_cache_stats& stats, uint32_t layer = THIMBLE_ALL_LAYERS) const {
+    stats = defaults<thimble_cache_stats>();
+    return thimble_cache_statistics(get(), layer, &stats);
+  }
+  Status statistics(thimble_session_stats& stats) const {
+    stats = defaults<thimble_session_stats>();
+    return thimble_session_statistics(get(), &stats);
+  }
+
+  thimble_session* get() const { return handle_.get(); }
+
+ private:
+  std::unique_ptr<thimble_session, detail::Releaser<thimble_session_close>> handle_;
+};
+
+}  // namespace thimble::api
