@@ -5,7 +5,6 @@ if(NOT THIMBLE_SANITIZERS)
   # It replaces malloc by being loaded, even into a program that never names it.
   target_link_libraries(thimble_heap INTERFACE -Wl,--push-state,--no-as-needed mimalloc
                                                -Wl,--pop-state)
-  target_compile_definitions(thimble_heap INTERFACE THIMBLE_MIMALLOC)
 endif()
 
 add_subdirectory(convert)

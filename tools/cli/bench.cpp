@@ -1,0 +1,247 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <random>
+
+#include "tools/cli/cache_report.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/failure.h"
+#include "tools/cli/output.h"
+#include "tools/cli/roofs.h"
+#include "tools/cli/stopwatch.h"
+
+namespace thimble::cli {
+namespace {
+
+constexpr uint32_t kMostTokens = 1U << 24;
+constexpr uint32_t kDefaultCacheTokens = 4096;
+// The read rate is taken over a buffer of the model's size, within these bounds. Less would
+// measure the processor's caches.
+constexpr uint64_t kLeastRoofBytes = uint64_t{64} << 20;
+constexpr uint64_t kMostRoofBytes = uint64_t{512} << 20;
+
+struct Options {
+  ModelOptions model;
+  uint32_t prefill_tokens = 512;
+  uint32_t decode_tokens = 128;
+  uint32_t depth_tokens = 0;
+  uint32_t repeats = 3;
+  bool profile = false;
+  bool stats = false;
+  bool json = false;
+};
+
+// A prompt and the reply to it, after some tokens that are not timed.
+struct Work {
+  uint32_t depth_tokens;
+  uint32_t prompt_tokens;
+  uint32_t reply_tokens;
+};
+
+struct Timing {
+  double seconds = 0;
+  double upkeep_seconds = 0;
+  double longest_upkeep_seconds = 0;
+
+  void add(const Timing& other) {
+    seconds += other.seconds;
+    upkeep_seconds += other.upkeep_seconds;
+    longest_upkeep_seconds = std::max(longest_upkeep_seconds, other.longest_upkeep_seconds);
+  }
+};
+
+struct Phase {
+  std::string name;
+  uint32_t tokens;
+  Work work;
+  std::vector<double> tokens_per_second;  // Of each repeat, sorted.
+  std::vector<thimble_operation> operations;
+
+  double median() const {
+    const size_t count = tokens_per_second.size();
+    return count > 0 ? (tokens_per_second[(count - 1) / 2] + tokens_per_second[count / 2]) / 2 : 0;
+  }
+};
+
+struct Results {
+  std::array<Phase, 2> phases;
+  Timing total;
+  std::string kernels;
+  uint32_t threads;
+  uint64_t file_bytes;
+  uint64_t arena_bytes;
+  uint64_t peak_resident_bytes;
+  Json cache;
+  double read_gb_per_second;
+};
+
+Options parse(CommandLine& line) {
+  Options options;
+  line.count("-p,--prefill", options.prefill_tokens, 0, "Prompt tokens; 0 skips. Default: 512",
+             kMostTokens);
+  line.count("-n,--decode", options.decode_tokens, 0, "Reply tokens; 0 skips. Default: 128",
+             kMostTokens);
+  line.count("--depth", options.depth_tokens, 0, "Tokens already in the stream. Default: 0",
+             kMostTokens);
+  line.count("--repeat", options.repeats, 1, "Runs to take the median of. Default: 3");
+  line.flag("--profile", options.profile, "Show time and throughput by operation");
+  line.flag("--stats", options.stats, "Show what the cache holds, by layer and tier");
+  line.flag("--json", options.json, "Print one JSON object");
+  options.model.declare(line);
+  line.parse(
+      "  thimble bench smol.thm --threads 2 --profile\n"
+      "  thimble bench smol.thm -p 0 --depth 4096 --cache 6MiB");
+
+  const uint32_t longest = std::max(options.prefill_tokens, options.decode_tokens);
+  if (longest == 0) throw Failure(Exit::usage, "-p 0 and -n 0 leave nothing to measure");
+  // Unless memory is limited, the stream is kept whole, as other runtimes' benchmarks keep it.
+  const uint32_t stream_tokens = options.depth_tokens + longest;
+  if (!line.given("--budget") && !line.given("--cache") && stream_tokens > kDefaultCacheTokens) {
+    options.model.settings.cache_tokens = stream_tokens;
+  }
+  return options;
+}
+
+Timing time_work(Model& model, const Work& work, bool profile = false) {
+  std::minstd_rand random;
+  std::vector<uint32_t> tokens(work.depth_tokens + work.prompt_tokens);
+  for (uint32_t& token : tokens) token = static_cast<uint32_t>(random() % model.shape().vocabulary);
+  auto sampling = api::defaults<thimble_sampling>();
+  sampling.max_tokens = work.reply_tokens;
+  sampling.ignore_stop_tokens = true;
+
+  api::Session& session = model.session();
+  model.restart();
+  if (work.depth_tokens > 0) check(session.evaluate(std::span(tokens).first(work.depth_tokens)));
+  const uint64_t upkeep_before = model.session_stats().upkeep_nanoseconds;
+  model.runtime().profile(profile);
+
+  const Stopwatch stopwatch;
+  check(session.prompt(std::span(tokens).last(work.prompt_tokens)));
+  check(session.generate(sampling));
+  thimble_event event;
+  do {
+    check(session.step(event));
+  } while (event.state != THIMBLE_STATE_IDLE);
+  const double seconds = stopwatch.seconds();
+
+  const thimble_session_stats stats = model.session_stats();
+  return {seconds, to_seconds(stats.upkeep_nanoseconds - upkeep_before),
+          to_seconds(stats.longest_upkeep_nanoseconds)};
+}
+
+Results measure(const Options& options) {
+  Model model(options.model);
+  // A prompt's last token is computed with the first of the reply, so each phase has one token of
+  // the other's, and runs exactly its own count through the model.
+  std::array<Phase, 2> phases = {
+      Phase{"prefill", options.prefill_tokens, {options.depth_tokens, options.prefill_tokens, 1}},
+      Phase{"decode", options.decode_tokens, {options.depth_tokens, 1, options.decode_tokens}}};
+
+  time_work(model, {.depth_tokens = 0, .prompt_tokens = 128, .reply_tokens = 8});  // Warms up.
+  Timing total;
+  for (Phase& phase : phases) {
+    if (phase.tokens == 0) continue;
+    for (uint32_t repeat = 0; repeat < options.repeats; ++repeat) {
+      const Timing timing = time_work(model, phase.work);
+      phase.tokens_per_second.push_back(per_second(phase.tokens, timing.seconds));
+      total.add(timing);
+    }
+    std::ranges::sort(phase.tokens_per_second);
+    if (!options.profile) continue;
+    // A run of its own, since reading the clock takes time.
+    time_work(model, phase.work, /*profile=*/true);
+    model.runtime().for_each_operation([&phase](const thimble_operation& operation) {
+      if (operation.nanoseconds > 0) phase.operations.push_back(operation);
+    });
+  }
+  if (options.stats) note_cache_table(model);
+  return {.phases = phases,
+          .total = total,
+          .kernels = model.runtime().kernels(),
+          .threads = model.runtime().threads(),
+          .file_bytes = model.file_bytes(),
+          .arena_bytes = model.arena_bytes(),
+          .peak_resident_bytes = peak_resident_bytes(),
+          .cache = cache_json(model)};
+}
+
+double billions_per_second(uint64_t count, const thimble_operation& operation) {
+  return per_second(count, to_seconds(operation.nanoseconds)) / 1e9;
+}
+
+std::vector<Json> profile_json(const Phase& phase) {
+  std::vector<Json> operations;
+  for (const thimble_operation& operation : phase.operations) {
+    operations.push_back({{"name", operation.name},
+                          {"seconds", to_seconds(operation.nanoseconds)},
+                          {"bytes", operation.bytes},
+                          {"gb_per_s", billions_per_second(operation.bytes, operation)},
+                          {"gmac_per_s", billions_per_second(operation.multiply_adds, operation)}});
+  }
+  return operations;
+}
+
+void print_json(const Options& options, const Results& results) {
+  Json report = {{"kernels", results.kernels},
+                 {"threads", results.threads},
+                 {"depth_tokens", options.depth_tokens}};
+  for (const Phase& phase : results.phases) {
+    report.set(phase.name + "_tokens", phase.tokens);
+    report.set(phase.name + "_tokens_per_s", phase.median());
+    if (options.profile) report.set(phase.name + "_profile", profile_json(phase));
+  }
+  report.set("read_gb_per_s", results.read_gb_per_second);
+  report.set("upkeep_share", results.total.upkeep_seconds / results.total.seconds);
+  report.set("longest_upkeep_seconds", results.total.longest_upkeep_seconds);
+  report.set("arena_bytes", results.arena_bytes);
+  report.set("peak_resident_bytes", results.peak_resident_bytes);
+  report.set("cache", results.cache);
+  report.print();
+}
+
+void print_profile(const Phase& phase) {
+  double total_seconds = 0;
+  for (const auto& operation : phase.operations) total_seconds += to_seconds(operation.nanoseconds);
+  print(fmt::format("\n{:<20}{:>10}{:>8}{:>12}{:>8}{:>9}\n", phase.name, "ms", "share", "read",
+                    "GB/s", "GMAC/s"));
+  for (const thimble_operation& operation : phase.operations) {
+    const double seconds = to_seconds(operation.nanoseconds);
+    print(fmt::format("{:<20}{:>10.2f}{:>7.1f}%{:>12}{:>8.1f}{:>9.1f}\n", operation.name,
+                      1e3 * seconds, 100 * seconds / total_seconds, format_size(operation.bytes),
+                      billions_per_second(operation.bytes, operation),
+                      billions_per_second(operation.multiply_adds, operation)));
+  }
+}
+
+void print_table(const Options& options, const Results& results) {
+  print(fmt::format("kernels   {}, threads {}\n", results.kernels, results.threads));
+  for (const Phase& phase : results.phases) {
+    if (phase.tokens == 0) continue;
+    print(fmt::format("{:<10}{:.1f} tokens/s ({:.1f} to {:.1f}), {} tokens at depth {}\n",
+                      phase.name, phase.median(), phase.tokens_per_second.front(),
+                      phase.tokens_per_second.back(), phase.tokens, options.depth_tokens));
+  }
+  print(fmt::format("read      {:.1f} GB/s from memory\n", results.read_gb_per_second));
+  print(fmt::format("upkeep    {:.1f}% of the time, at most {:.2f} ms in one step\n",
+                    100 * results.total.upkeep_seconds / results.total.seconds,
+                    1e3 * results.total.longest_upkeep_seconds));
+  print(fmt::format("memory    arena {}, peak resident {}\n", format_size(results.arena_bytes),
+                    format_size(results.peak_resident_bytes)));
+  for (const Phase& phase : results.phases) {
+    if (!phase.operations.empty()) print_profile(phase);
+  }
+}
+
+}  // namespace
+
+void bench(CommandLine& line) {
+  const Options options = parse(line);
+  Results results = measure(options);
+  // The model is gone by now, so this buffer does not add to its peak.
+  const uint64_t buffer_bytes = std::clamp(results.file_bytes, kLeastRoofBytes, kMostRoofBytes);
+  results.read_gb_per_second = measure_read_rate(buffer_bytes, results.threads) / 1e9;
+  options.json ? print_json(options, results) : print_table(options, results);
+}
+
+}  // namespace thimble::cli

@@ -1,0 +1,96 @@
+#include "tools/cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+
+#include "tools/cli/failure.h"
+#include "tools/cli/output.h"
+
+namespace thimble::cli {
+namespace {
+
+CLI::Option* add_option(CLI::App& app, const std::string& names, const char* help,
+                        const CommandLine::Parser& parser) {
+  const std::string long_name = names.substr(names.rfind(',') + 1);
+  const auto parse_each = [long_name, parser](const CLI::results_t& values) {
+    try {
+      for (const std::string& value : values) parser(value);
+    } catch (const Failure& failure) {
+      throw Failure(failure.exit(), long_name + ": " + failure.what());
+    }
+    return true;
+  };
+  return app.add_option(names, CLI::callback_t(parse_each), help);
+}
+
+}  // namespace
+
+CommandLine::CommandLine(std::span<char*> arguments, const char* summary)
+    : arguments_(arguments),
+      app_(std::make_unique<CLI::App>(summary, std::string("thimble ") + arguments.front())) {
+  app_->set_help_flag("-h,--help", "Show this help");
+}
+
+CommandLine::~CommandLine() = default;
+
+void CommandLine::model(std::string& path) {
+  add_option(*app_, "MODEL", "A .thm file from `thimble convert`",
+             [&path](const std::string& typed) { path = typed; })
+      ->required();
+}
+
+void CommandLine::flag(const char* names, bool& value, const char* help) {
+  app_->add_flag(names, value, std::string(help))->group(heading_)->option_text(" ");
+}
+
+void CommandLine::option(const char* names, const char* placeholder, const char* help,
+                         const Parser& parser) {
+  add_option(*app_, names, help, parser)->group(heading_)->option_text(placeholder)->take_last();
+}
+
+void CommandLine::repeatable(const char* names, const char* placeholder, const char* help,
+                             const Parser& parser) {
+  add_option(*app_, names, help, parser)->group(heading_)->option_text(placeholder)->take_all();
+}
+
+void CommandLine::text(const char* names, const char* placeholder, std::string& value,
+                       const char* help) {
+  option(names, placeholder, help, [&value](const std::string& typed) { value = typed; });
+}
+
+void CommandLine::path(const char* names, std::string& value, const char* help) {
+  option(names, "FILE", help, [&value](const std::string& typed) {
+    if (typed.empty()) throw Failure(Exit::usage, "the file name is empty");
+    value = typed;
+  });
+}
+
+void CommandLine::real(const char* names, float& value, float least, float most, const char* help) {
+  option(names, "X", help, [&value, least, most](const std::string& typed) {
+    value = parse_real(typed, least, most);
+  });
+}
+
+void CommandLine::exclusive(const char* one, const char* other) {
+  app_->get_option(one)->excludes(app_->get_option(other));
+}
+
+void CommandLine::needs(const char* dependent, const char* needed) {
+  app_->get_option(dependent)->needs(app_->get_option(needed));
+}
+
+void CommandLine::parse(const char* examples) {
+  app_->footer(std::string("Examples:\n") + examples);
+  try {
+    app_->parse(static_cast<int>(arguments_.size()), arguments_.data());
+  } catch (const CLI::CallForHelp&) {
+    print(app_->help());
+    throw Finished();
+  } catch (const CLI::ParseError& error) {
+    throw Failure(Exit::usage,
+                  std::string(error.what()) + "; see `" + app_->get_name() + " --help`");
+  }
+}
+
+bool CommandLine::given(const char* name) const { return app_->count(name) > 0; }
+
+}  // namespace thimble::cli

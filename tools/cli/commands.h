@@ -1,0 +1,16 @@
+// The commands, each in a file of its name. A command declares its flags, parses them, and works.
+#pragma once
+
+#include "tools/cli/command_line.h"
+
+namespace thimble::cli {
+
+void bench(CommandLine& line);
+void convert(CommandLine& line);
+void eval(CommandLine& line);
+void info(CommandLine& line);
+void plan(CommandLine& line);
+void run(CommandLine& line);
+void tokenize(CommandLine& line);
+
+}  // namespace thimble::cli

@@ -1,0 +1,85 @@
+#include "tools/cli/eval.h"
+
+#include "tools/cli/cache_map.h"
+#include "tools/cli/cache_report.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/failure.h"
+#include "tools/cli/output.h"
+
+namespace thimble::cli {
+namespace {
+
+constexpr uint32_t kMostFacts = 1000;
+
+void declare_stream(CommandLine& line, EvalOptions& options) {
+  line.section("Stream");
+  line.path("-f,--file", options.text_path, "A text of any length; - is standard input");
+  line.path("--ids", options.ids_path, "Token ids instead, separated by spaces");
+  line.exclusive("--file", "--ids");
+  line.count("--tokens", options.most_tokens, 1, "Use only the first N tokens");
+  line.count("--piece", options.piece_tokens, 1, "Start a new stream every N tokens");
+  line.count("--from", options.first_scored, 0,
+             "Score and dump from this position on, in each piece. Default: 0");
+}
+
+void declare_measures(CommandLine& line, EvalOptions& options, bool& recall) {
+  line.section("Measures");
+  line.path("--against", options.against_path, "Add KL and top-1 agreement with this model");
+  line.path("--dump", options.dump_path, "Write a row of float32 logits for each position");
+  line.count("--report-every", options.stretch_tokens, 1,
+             "Report loss, speed and memory for every N tokens");
+  line.flag("--recall", recall, "Plant facts in the text, and count those that come back");
+  line.count("--facts", options.facts, 1, "How many to plant. Default: 24", kMostFacts);
+  line.count("--seed", options.seed, 0, "Chooses the facts and their places. Default: 0");
+  for (const char* flag : {"--facts", "--seed"}) line.needs(flag, "--recall");
+  for (const char* flag : {"--piece", "--from", "--dump", "--report-every"}) {
+    line.exclusive("--recall", flag);
+  }
+}
+
+}  // namespace
+
+void eval(CommandLine& line) {
+  EvalOptions options;
+  std::string svg_path;
+  bool recall = false;
+  bool stats = false;
+  line.path("--svg", svg_path, "Draw which positions the cache holds at the end");
+  line.flag("--stats", stats, "Show what the cache holds, by layer and tier");
+  line.flag("--json", options.json, "Print one JSON object");
+  declare_stream(line, options);
+  declare_measures(line, options, recall);
+  options.model.declare(line);
+  options.model.declare_pins(line);
+  line.parse(
+      "  thimble eval smol.thm -f book.txt --tokens 2048 --piece 512 --from 256 --against "
+      "fp32.thm\n"
+      "  thimble eval smol.thm -f book.txt --budget 88MiB --report-every 10000 --svg cache.svg\n"
+      "  thimble eval smol.thm -f book.txt --recall --cache 6MiB");
+  if (options.text_path.empty() && options.ids_path.empty()) {
+    throw Failure(Exit::usage, "give a text with -f, or token ids with --ids");
+  }
+  if (options.piece_tokens > 0 && options.first_scored >= options.piece_tokens) {
+    throw Failure(Exit::usage, "--from counts within a piece, so it must be less than --piece");
+  }
+
+  Model model(options.model);
+  std::optional<OutputFile> svg;  // Opened first, so that a bad name wastes no work.
+  if (!svg_path.empty()) svg.emplace(svg_path);
+
+  Json report = recall ? measure_recall(model, options) : measure_perplexity(model, options);
+
+  if (svg) {
+    svg->write(draw_cache_map(model));
+    svg->commit();
+  }
+  if (stats) note_cache_table(model);
+  if (options.json) {
+    report.set("arena_bytes", model.arena_bytes());
+    report.set("peak_resident_bytes", peak_resident_bytes());
+    report.set("cache", cache_json(model));
+    report.print();
+  }
+}
+
+}  // namespace thimble::cli

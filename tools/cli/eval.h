@@ -1,0 +1,30 @@
+// The two measurements of `thimble eval`.
+#pragma once
+
+#include <string>
+
+#include "tools/cli/json.h"
+#include "tools/cli/model.h"
+
+namespace thimble::cli {
+
+struct EvalOptions {
+  ModelOptions model;
+  std::string text_path;
+  std::string ids_path;
+  std::string against_path;
+  std::string dump_path;
+  uint64_t most_tokens = 0;  // Zero turns off each of these three.
+  uint64_t piece_tokens = 0;
+  uint64_t stretch_tokens = 0;
+  uint64_t first_scored = 0;  // A position within a piece.
+  uint32_t facts = 24;
+  uint64_t seed = 0;
+  bool json = false;
+};
+
+// Each returns its figures, and prints them as text unless JSON is wanted.
+Json measure_perplexity(Model& model, const EvalOptions& options);
+Json measure_recall(Model& model, const EvalOptions& options);
+
+}  // namespace thimble::cli

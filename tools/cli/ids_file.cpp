@@ -1,0 +1,58 @@
+#include "tools/cli/ids_file.h"
+
+#include <fmt/format.h>
+
+#include <cctype>
+#include <charconv>
+
+#include "tools/cli/failure.h"
+#include "tools/cli/output.h"
+
+namespace thimble::cli {
+namespace {
+
+constexpr size_t kLongestWordBytes = 24;
+
+}  // namespace
+
+IdsFile::IdsFile(const std::string& path, uint32_t vocabulary)
+    : input_(path, Input::Mode::text), vocabulary_(vocabulary) {}
+
+std::optional<char> IdsFile::next_byte() {
+  if (unread_.empty()) unread_ = std::span(buffer_).first(input_.read(buffer_));
+  input_.check();
+  if (unread_.empty()) return std::nullopt;
+  const char byte = unread_.front();
+  unread_ = unread_.subspan(1);
+  return byte;
+}
+
+std::optional<uint32_t> IdsFile::next() {
+  std::string word;
+  uint64_t word_line = 0;
+  while (word.size() < kLongestWordBytes) {
+    const std::optional<char> byte = next_byte();
+    if (!byte) break;
+    if (*byte == '\n') ++line_;
+    if (std::isspace(static_cast<uint8_t>(*byte)) == 0) {
+      word += *byte;
+      word_line = line_;
+    } else if (!word.empty()) {
+      break;
+    }
+  }
+  if (word.empty()) return std::nullopt;
+
+  uint32_t id = 0;
+  const char* end = word.data() + word.size();
+  const auto [stop, error] = std::from_chars(word.data(), end, id);
+  if (error == std::errc() && stop == end && id < vocabulary_ && word.size() < kLongestWordBytes) {
+    return id;
+  }
+  throw Failure(Exit::bad_input,
+                fmt::format("{}, line {}: '{}' is not a token id; write numbers from 0 to {}, "
+                            "separated by spaces",
+                            input_.name(), word_line, printable(word), vocabulary_ - 1));
+}
+
+}  // namespace thimble::cli

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "tools/cli/input.h"
+
+namespace thimble::cli {
+
+// Reads token ids that are separated by white space.
+class IdsFile {
+ public:
+  IdsFile(const std::string& path, uint32_t vocabulary);
+
+  // Nothing at the end. Throws a Failure that names the line of a word that is no id.
+  std::optional<uint32_t> next();
+
+ private:
+  std::optional<char> next_byte();
+
+  Input input_;
+  uint32_t vocabulary_;
+  uint64_t line_ = 1;
+  std::array<char, 4096> buffer_{};
+  std::span<char> unread_;
+};
+
+}  // namespace thimble::cli

@@ -1,0 +1,105 @@
+#include <fmt/format.h>
+
+#include "tools/cli/commands.h"
+#include "tools/cli/failure.h"
+#include "tools/cli/json.h"
+#include "tools/cli/model.h"
+#include "tools/cli/output.h"
+
+namespace thimble::cli {
+namespace {
+
+using Tensors = std::vector<thimble_tensor_info>;
+
+double bits_per_weight(const thimble_tensor_info& tensor) {
+  return 8 * static_cast<double>(tensor.bytes) / tensor.rows / tensor.columns;
+}
+
+// Against FP32.
+double compression(const thimble_tensor_info& tensor) { return 32 / bits_per_weight(tensor); }
+
+void print_json(const thimble_model_info& model, const Tensors& tensors, uint64_t file_bytes) {
+  std::vector<Json> tensor_list;
+  for (const thimble_tensor_info& tensor : tensors) {
+    tensor_list.push_back({{"name", tensor.name},
+                           {"type", tensor.type},
+                           {"rows", tensor.rows},
+                           {"columns", tensor.columns},
+                           {"group_size", tensor.group_columns},
+                           {"bytes", tensor.bytes},
+                           {"bits_per_weight", bits_per_weight(tensor)},
+                           {"compression", compression(tensor)}});
+  }
+  const std::vector<std::string> kernels = kernel_sets();
+  Json{{"name", model.name},
+       {"architecture", model.architecture},
+       {"chat_format", model.chat_format},
+       {"identity", fmt::format("{:016x}", model.identity)},
+       {"file_bytes", file_bytes},
+       {"parameters", model.parameters},
+       {"layers", model.layers},
+       {"width", model.width},
+       {"hidden_width", model.hidden_width},
+       {"query_heads", model.query_heads},
+       {"kv_heads", model.kv_heads},
+       {"head_size", model.head_size},
+       {"vocabulary", model.vocabulary},
+       {"context_tokens", model.context_tokens},
+       {"kernels", std::vector<Json>(kernels.begin(), kernels.end())},
+       {"tensors", tensor_list}}
+      .print();
+}
+
+void print_tensors(const Tensors& tensors) {
+  print(fmt::format("{:<28} {:>14} {:>5} {:>5} {:>10} {:>5} {:>11}\n", "tensor", "shape", "type",
+                    "group", "size", "bits", "compression"));
+  for (const thimble_tensor_info& tensor : tensors) {
+    print(fmt::format("{:<28} {:>14} {:>5} {:>5} {:>10} {:>5.2f} {:>10.1f}x\n",
+                      printable(tensor.name), fmt::format("{} x {}", tensor.rows, tensor.columns),
+                      tensor.type,
+                      tensor.group_columns ? std::to_string(tensor.group_columns) : "-",
+                      format_size(tensor.bytes), bits_per_weight(tensor), compression(tensor)));
+  }
+}
+
+// It follows the long table, where a terminal still shows it.
+void print_summary(const thimble_model_info& model, uint64_t file_bytes) {
+  const auto row = [](const char* label, const std::string& value) {
+    print(fmt::format("{:<14}{}\n", label, printable(value)));
+  };
+  row("name", model.name);
+  row("file", fmt::format("{}, identity {:016x}", format_size(file_bytes), model.identity));
+  row("architecture", fmt::format("{}, {} parameters", model.architecture, model.parameters));
+  row("layers", fmt::format("{} of width {}, hidden width {}", model.layers, model.width,
+                            model.hidden_width));
+  row("heads", fmt::format("{} query, {} KV, of size {}", model.query_heads, model.kv_heads,
+                           model.head_size));
+  row("vocabulary", fmt::format("{} tokens", model.vocabulary));
+  row("context", fmt::format("trained on {} tokens", model.context_tokens));
+  row("chat format", model.chat_format ? model.chat_format : "none");
+  row("kernels here", fmt::format("{}", fmt::join(kernel_sets(), ", ")));
+}
+
+}  // namespace
+
+void info(CommandLine& line) {
+  std::string path;
+  bool json = false;
+  line.model(path);
+  line.flag("--json", json, "Print one JSON object");
+  line.parse("  thimble info smol.thm");
+
+  api::File file;
+  const thimble_model_info model = open_model(file, path);
+  check(file.verify(), path);
+  Tensors tensors;
+  check(file.for_each_tensor([&](const thimble_tensor_info& tensor) { tensors.push_back(tensor); }),
+        path);
+
+  if (json) return print_json(model, tensors, file.bytes());
+  print_tensors(tensors);
+  print("\n");
+  print_summary(model, file.bytes());
+}
+
+}  // namespace thimble::cli

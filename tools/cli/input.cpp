@@ -1,0 +1,68 @@
+#include "tools/cli/input.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "tools/cli/failure.h"
+#include "tools/cli/interrupt.h"
+#include "tools/cli/output.h"
+
+namespace thimble::cli {
+namespace {
+
+constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
+
+int open_for_reading(const std::string& path) {
+  const int descriptor = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY);
+  if (descriptor < 0) throw system_failure("read", path, errno);
+  return descriptor;
+}
+
+}  // namespace
+
+Input::Input(std::string name, int descriptor) : name_(std::move(name)), descriptor_(descriptor) {}
+
+// Delegating lets the destructor close the file if this body throws.
+Input::Input(const std::string& path, Mode mode)
+    : Input(path == "-" ? "standard input" : path, open_for_reading(path)) {
+  if (isatty(descriptor_) != 0) note("Type the text, then Ctrl-D on a line of its own.");
+  char byte = 0;
+  while (lookahead_.size() <= kUtf8Mark.size() && read_descriptor({&byte, 1}) > 0) {
+    lookahead_ += byte;
+  }
+  check();
+  if (mode == Mode::bytes) return;
+  if (lookahead_.starts_with("\xFF\xFE") || lookahead_.starts_with("\xFE\xFF")) {
+    throw Failure(Exit::bad_input, name_ + " is UTF-16; save it as UTF-8");
+  }
+  if (lookahead_.starts_with(kUtf8Mark)) lookahead_.erase(0, kUtf8Mark.size());
+}
+
+Input::~Input() { close(descriptor_); }
+
+size_t Input::read(std::span<char> out) noexcept {
+  if (lookahead_.empty()) return read_descriptor(out);
+  const size_t bytes = lookahead_.copy(out.data(), out.size());
+  lookahead_.erase(0, bytes);
+  return bytes;
+}
+
+size_t Input::read_descriptor(std::span<char> out) noexcept {
+  while (!ended_ && !interrupted()) {
+    const ssize_t bytes = ::read(descriptor_, out.data(), out.size());
+    if (bytes > 0) return bytes;
+    if (bytes < 0 && errno == EINTR) continue;
+    if (bytes < 0) error_number_ = errno;
+    ended_ = true;
+  }
+  return 0;
+}
+
+void Input::check() const {
+  if (error_number_ != 0) throw system_failure("read", name_, error_number_);
+}
+
+}  // namespace thimble::cli

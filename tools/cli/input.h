@@ -1,0 +1,43 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+namespace thimble::cli {
+
+// A file, or standard input for "-", read a piece at a time.
+class Input {
+ public:
+  enum class Mode {
+    text,   // A UTF-8 byte order mark is dropped, and UTF-16 is refused.
+    bytes,  // Exactly as stored.
+  };
+
+  Input(const std::string& path, Mode mode);
+  Input(const Input&) = delete;
+  Input& operator=(const Input&) = delete;
+  ~Input();
+
+  // Returns zero at the end. The library calls it, so it cannot throw: a failure ends the text,
+  // and check() reports it.
+  size_t read(std::span<char> out) noexcept;
+  void check() const;
+
+  // Ends the text here.
+  void stop() { ended_ = true; }
+
+  bool exhausted() const { return ended_ && lookahead_.empty(); }
+  const std::string& name() const { return name_; }
+
+ private:
+  Input(std::string name, int descriptor);
+  size_t read_descriptor(std::span<char> out) noexcept;
+
+  std::string name_;
+  int descriptor_;
+  std::string lookahead_;  // Read in search of a byte order mark, and not yet handed out.
+  bool ended_ = false;
+  int error_number_ = 0;
+};
+
+}  // namespace thimble::cli

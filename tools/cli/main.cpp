@@ -1,0 +1,92 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <new>
+
+#include "tools/cli/commands.h"
+#include "tools/cli/failure.h"
+#include "tools/cli/interrupt.h"
+#include "tools/cli/output.h"
+
+namespace thimble::cli {
+namespace {
+
+struct Command {
+  std::string_view name;
+  void (*execute)(CommandLine& line);
+  const char* summary;
+};
+
+constexpr std::array<Command, 7> kCommands = {{
+    {"convert", convert, "Make a model file from a Hugging Face checkpoint"},
+    {"run", run, "Answer one prompt"},
+    {"plan", plan, "Show the memory that a model needs, without loading it"},
+    {"info", info, "Check a model file and describe it"},
+    {"tokenize", tokenize, "Print the token ids of a text"},
+    {"eval", eval, "Measure perplexity, divergence from another model, or recall"},
+    {"bench", bench, "Measure speed"},
+}};
+
+std::string overview() {
+  std::string text =
+      "Runs small language models in one fixed block of memory.\n"
+      "Usage: thimble COMMAND [OPTIONS]\n\nCommands:\n";
+  for (const Command& command : kCommands) {
+    text += fmt::format("  {:<10}{}\n", command.name, command.summary);
+  }
+  return text +
+         "\nExamples:\n"
+         "  thimble convert hf:HuggingFaceTB/SmolLM2-135M-Instruct -o smol.thm\n"
+         "  thimble run smol.thm --budget 88MiB -p 'Why is the sky blue?'\n"
+         "  thimble run --help\n"
+         "  thimble --version\n";
+}
+
+void dispatch(std::span<char*> arguments) {
+  if (arguments.empty()) throw Failure(Exit::usage, "name a command; see `thimble --help`");
+  const std::string_view name = arguments.front();
+  if (name == "--help" || name == "-h" || name == "help") return print(overview());
+  if (name == "--version") return print(fmt::format("thimble {}\n", thimble_version()));
+
+  const auto* command = std::ranges::find(kCommands, name, &Command::name);
+  if (command == kCommands.end()) {
+    throw Failure(Exit::usage, fmt::format("'{}' is not a command; see `thimble --help`", name));
+  }
+  CommandLine line(arguments, command->summary);
+  command->execute(line);
+}
+
+Exit fail(Exit exit, std::string_view message) {
+  note(fmt::format("thimble: {}", message));
+  return exit;
+}
+
+Exit dispatch_and_report(std::span<char*> arguments) {
+  try {
+    dispatch(arguments);
+    return Exit::done;
+  } catch (const Finished&) {
+    return Exit::done;
+  } catch (const Failure& failure) {
+    return fail(failure.exit(), failure.what());
+  } catch (const std::bad_alloc&) {
+    return fail(Exit::over_budget, "this machine is out of memory");
+  } catch (const std::exception& error) {
+    return fail(Exit::bad_input, error.what());
+  }
+}
+
+}  // namespace
+}  // namespace thimble::cli
+
+int main(int argc, char** argv) {
+  // Writes report these two themselves.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  const auto exit = thimble::cli::dispatch_and_report({argv + 1, argv + argc});
+  // Dying of the signal tells a shell to stop the script or loop around us too.
+  if (thimble::cli::interrupted()) std::raise(SIGINT);
+  return static_cast<int>(exit);
+}

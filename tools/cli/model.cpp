@@ -1,0 +1,96 @@
+#include "tools/cli/model.h"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "tools/cli/failure.h"
+
+namespace thimble::cli {
+
+thimble_model_info open_model(api::File& file, const std::string& path) {
+  // The library's statuses have no room for the system's reason.
+  struct stat found {};
+  const bool readable = stat(path.c_str(), &found) == 0 && access(path.c_str(), R_OK) == 0;
+  if (!readable && !path.starts_with("hf:")) throw system_failure("read", path, errno);
+  if (!readable || S_ISDIR(found.st_mode)) {
+    throw Failure(
+        Exit::bad_input,
+        fmt::format("{0} is not a model file; if it is a checkpoint, run `thimble convert "
+                    "{0} -o model.thm` first",
+                    path));
+  }
+  check(file.open(path.c_str()), path);
+  thimble_model_info description;
+  check(file.describe(description), path);
+  return description;
+}
+
+thimble_plan plan_model(const api::File& file, const ModelOptions& options) {
+  thimble_plan plan;
+  const api::Status status = file.plan(options.config(), plan);
+  if (status.code == THIMBLE_ERROR_INVALID_ARGUMENT) {
+    thimble_model_info shape;
+    check(file.describe(shape), options.path);
+    const size_t shares = options.layer_shares.size();
+    if (shares == 0 || shares == shape.layers) throw Failure(Exit::usage, status.reason);
+    throw Failure(Exit::usage, fmt::format("--layer-shares: {} weights for a model of {} layers",
+                                           shares, shape.layers));
+  }
+  check(status, options.path);
+  return plan;
+}
+
+Model::Model(const ModelOptions& options)
+    : pins_(options.pins),
+      shape_(open_model(file_, options.path)),
+      has_chat_format_(shape_.chat_format != nullptr),
+      file_bytes_(file_.bytes()) {
+  name_ = shape_.name;
+  shape_.name = shape_.architecture = shape_.chat_format = nullptr;
+
+  arena_.emplace(plan_model(file_, options).arena_bytes);
+  check(runtime_.create(file_, options.config(), arena_->span()), options.path);
+  // What was read through the mapping would stay resident beside its copy.
+  if (!options.settings.in_place) file_.close();
+  check(session_.open(runtime_));
+  restart();
+}
+
+void Model::restart() {
+  session_.reset();
+  for (const Pin& pin : pins_) {
+    check(session_.pin(pin.first_position, pin.tokens),
+          fmt::format("--pin {}:{}", pin.first_position, pin.tokens));
+  }
+}
+
+std::vector<uint32_t> Model::tokenize(std::string_view text) {
+  std::vector<uint32_t> tokens;
+  check(session_.tokenize(api::text(text), [&tokens](std::span<const uint32_t> more) {
+    tokens.insert(tokens.end(), more.begin(), more.end());
+  }));
+  return tokens;
+}
+
+std::string_view Model::token_text(uint32_t token) const {
+  std::string_view text;
+  check(runtime_.token_text(token, text));
+  return text;
+}
+
+thimble_cache_stats Model::cache_stats(uint32_t layer) const {
+  thimble_cache_stats stats;
+  check(session_.statistics(stats, layer));
+  return stats;
+}
+
+thimble_session_stats Model::session_stats() const {
+  thimble_session_stats stats;
+  check(session_.statistics(stats));
+  return stats;
+}
+
+}  // namespace thimble::cli

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "thimble/thimble.hpp"
+#include "tools/cli/memory.h"
+#include "tools/cli/model_options.h"
+
+namespace thimble::cli {
+
+// Everything here throws a Failure that says what to do.
+thimble_model_info open_model(api::File& file, const std::string& path);
+thimble_plan plan_model(const api::File& file, const ModelOptions& options);
+
+// A model loaded into its arena, with one session.
+class Model {
+ public:
+  explicit Model(const ModelOptions& options);
+
+  // Starts a new stream, with the same pins.
+  void restart();
+
+  std::vector<uint32_t> tokenize(std::string_view text);
+  std::string_view token_text(uint32_t token) const;
+  thimble_cache_stats cache_stats(uint32_t layer = THIMBLE_ALL_LAYERS) const;
+  thimble_session_stats session_stats() const;
+
+  api::Runtime& runtime() { return runtime_; }
+  api::Session& session() { return session_; }
+  const std::string& name() const { return name_; }
+  const thimble_model_info& shape() const { return shape_; }  // Its strings are null.
+  bool has_chat_format() const { return has_chat_format_; }
+  uint64_t file_bytes() const { return file_bytes_; }
+  uint64_t arena_bytes() const { return arena_->span().size(); }
+
+ private:
+  api::File file_;
+  std::optional<Block> arena_;
+  api::Runtime runtime_;
+  api::Session session_;
+  std::vector<Pin> pins_;
+  std::string name_;
+  thimble_model_info shape_;
+  bool has_chat_format_;
+  uint64_t file_bytes_;
+};
+
+}  // namespace thimble::cli

@@ -1,0 +1,104 @@
+#include "tools/cli/model_options.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "tools/cli/failure.h"
+
+namespace thimble::cli {
+namespace {
+
+constexpr uint32_t kMostThreads = 256;
+constexpr uint32_t kMostBatchTokens = 4096;
+
+int32_t parse_choice(const std::string& typed, const std::vector<std::string>& choices) {
+  const auto found = std::ranges::find(choices, typed);
+  if (found != choices.end()) return static_cast<int32_t>(found - choices.begin());
+  throw Failure(Exit::usage, fmt::format("'{}' is not available; choose from {}", typed,
+                                         fmt::join(choices, ", ")));
+}
+
+std::vector<float> parse_shares(const std::string& typed) {
+  std::vector<float> shares;
+  std::istringstream list(typed);
+  for (std::string item; std::getline(list, item, ',');)
+    shares.push_back(parse_real(item, 0, 1e6F));
+  if (std::ranges::none_of(shares, [](float share) { return share > 0; })) {
+    throw Failure(Exit::usage, "give a weight for each layer, not all zero, such as 1,1,4,2");
+  }
+  return shares;
+}
+
+Pin parse_pin(std::string_view typed) {
+  const size_t colon = typed.find(':');
+  if (colon == std::string_view::npos) {
+    throw Failure(Exit::usage, fmt::format("'{}' is not FIRST:COUNT, such as 100:32", typed));
+  }
+  return {parse_count(typed.substr(0, colon), 0, INT64_MAX),
+          static_cast<uint32_t>(parse_count(typed.substr(colon + 1), 1, UINT32_MAX))};
+}
+
+}  // namespace
+
+void ModelOptions::declare(CommandLine& line) {
+  line.model(path);
+
+  line.section("Processor");
+  line.count("--threads", settings.threads, 1, "Default: the fast cores that are ours",
+             kMostThreads);
+  line.option("--kernels", "NAME", "One that `thimble info` lists. Default: the fastest",
+              [this](const std::string& typed) {
+                parse_choice(typed, kernel_sets());
+                kernels = typed;
+              });
+
+  line.section("Memory");
+  line.option("--budget", "SIZE", "The whole arena, such as 88MiB; the cache gets what is left",
+              [this](const std::string& typed) { settings.budget_bytes = parse_size(typed); });
+  line.option("--cache", "SIZE", "Size the cache instead. Default: 4,096 tokens",
+              [this](const std::string& typed) { settings.cache_bytes = parse_size(typed); });
+  line.exclusive("--budget", "--cache");
+  line.flag("--in-place", settings.in_place, "Leave the weights in the file, outside the budget");
+  line.count("--batch", settings.batch_tokens, 1, "The most tokens in one step. Default: 128",
+             kMostBatchTokens);
+
+  // Choices stand in the order of their enums.
+  line.section("Cache");
+  line.option("--cache-type", "TYPE", "tiered (default) or fp16", [this](const std::string& typed) {
+    settings.cache_type = parse_choice(typed, {"tiered", "fp16"});
+  });
+  line.option("--policy", "NAME", "What to evict by: default, sum, max, mean or window",
+              [this](const std::string& typed) {
+                settings.policy = parse_choice(typed, {"default", "sum", "max", "mean", "window"});
+              });
+  line.real("--evict-ratio", settings.evict_ratio, 0, 0.999F,
+            "Evict this share of slots even with room to spare");
+  line.option("--layer-shares", "A,B,...", "Divide a full cache by these weights, one a layer",
+              [this](const std::string& typed) { layer_shares = parse_shares(typed); });
+}
+
+void ModelOptions::declare_pins(CommandLine& line) {
+  line.section("Cache");
+  line.repeatable("--pin", "FIRST:COUNT", "Never evict these tokens of the stream; may be repeated",
+                  [this](const std::string& typed) { pins.push_back(parse_pin(typed)); });
+}
+
+thimble_config ModelOptions::config() const {
+  thimble_config result = settings;
+  result.kernels = kernels.empty() ? nullptr : kernels.c_str();
+  result.layer_shares = layer_shares.empty() ? nullptr : layer_shares.data();
+  result.layer_share_count = static_cast<uint32_t>(layer_shares.size());
+  return result;
+}
+
+std::vector<std::string> kernel_sets() {
+  std::vector<std::string> names;
+  for (uint32_t index = 0; const char* name = thimble_kernel_set(index); ++index) {
+    names.emplace_back(name);
+  }
+  return names;
+}
+
+}  // namespace thimble::cli

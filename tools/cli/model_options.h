@@ -1,0 +1,35 @@
+// The flags that every command which plans or runs a model shares.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "thimble/thimble.hpp"
+#include "tools/cli/command_line.h"
+
+namespace thimble::cli {
+
+struct Pin {
+  uint64_t first_position;
+  uint32_t tokens;
+};
+
+struct ModelOptions {
+  std::string path;
+  thimble_config settings = api::defaults<thimble_config>();  // Without its pointers.
+  std::string kernels;
+  std::vector<float> layer_shares;
+  std::vector<Pin> pins;
+
+  // Declares MODEL, and the flags for memory, the cache and the processor.
+  void declare(CommandLine& line);
+  void declare_pins(CommandLine& line);
+
+  // Points into this object.
+  thimble_config config() const;
+};
+
+// The kernel sets that this CPU can run, fastest first.
+std::vector<std::string> kernel_sets();
+
+}  // namespace thimble::cli

@@ -1,0 +1,153 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "tools/cli/eval.h"
+#include "tools/cli/failure.h"
+#include "tools/cli/output.h"
+#include "tools/cli/scorer.h"
+#include "tools/cli/stopwatch.h"
+#include "tools/cli/token_spool.h"
+
+namespace thimble::cli {
+namespace {
+
+constexpr uint64_t kRunTokens = 512;
+
+static_assert(std::endian::native == std::endian::little, "--dump writes floats as they lie");
+
+// Loss, speed and memory for each stretch of the stream, to show whether they level off.
+class Stretches {
+ public:
+  Stretches(const Model& model, const Scorer& scorer, bool json)
+      : model_(model), scorer_(scorer), json_(json) {}
+
+  void add_loss(double loss) { loss_.add(loss); }
+  const std::vector<Json>& rows() const { return rows_; }
+
+  void close(uint64_t end) {
+    const double ms_per_token =
+        1e3 * (scorer_.seconds() - seconds_) / static_cast<double>(end - first_);
+    const double upkeep_seconds = scorer_.upkeep_seconds() - upkeep_seconds_;
+    const uint64_t cache_bytes = model_.cache_stats().bytes;
+    if (json_) {
+      rows_.push_back({{"first", first_},
+                       {"end", end},
+                       {"loss", loss_.value()},
+                       {"ms_per_token", ms_per_token},
+                       {"cache_bytes", cache_bytes},
+                       {"upkeep_seconds", upkeep_seconds}});
+    } else {
+      if (first_ == 0) print("    tokens      loss  ms/token      cache  upkeep ms\n");
+      print(fmt::format("{:>10}{:>10}{:>10.3f}{:>11}{:>11.1f}\n", end,
+                        loss_.count() > 0 ? fmt::format("{:.4f}", loss_.value()) : "-",
+                        ms_per_token, format_size(cache_bytes), 1e3 * upkeep_seconds));
+    }
+    first_ = end;
+    loss_ = {};
+    seconds_ = scorer_.seconds();
+    upkeep_seconds_ = scorer_.upkeep_seconds();
+  }
+
+ private:
+  const Model& model_;
+  const Scorer& scorer_;
+  bool json_;
+  std::vector<Json> rows_;
+  Mean loss_;
+  uint64_t first_ = 0;  // These three are as of the stretch's start.
+  double seconds_ = 0;
+  double upkeep_seconds_ = 0;
+};
+
+struct Scores {
+  Mean loss;
+  Mean divergence;
+  Mean agreement;
+};
+
+Json summarize(const Scores& scores, const Scorer& scorer, uint64_t tokens, bool json) {
+  const double perplexity = std::exp(scores.loss.value());
+  const double speed = per_second(tokens, scorer.seconds());
+  Json report = {{"tokens", tokens},
+                 {"scored_tokens", scores.loss.count()},
+                 {"loss", scores.loss.value()},
+                 {"perplexity", perplexity},
+                 {"tokens_per_s", speed},
+                 {"evicted_slots", scorer.evicted_slots()}};
+  std::string text =
+      fmt::format("tokens      {}, of which {} scored\n", tokens, scores.loss.count());
+  if (scores.loss.count() > 0) {
+    text +=
+        fmt::format("perplexity  {:.4f}\nloss        {:.4f}\n", perplexity, scores.loss.value());
+  }
+  if (scores.divergence.count() > 0) {
+    report.set("kl", scores.divergence.value());
+    report.set("top1_agreement", scores.agreement.value());
+    text += fmt::format("KL          {:.6f}\ntop-1       {:.2f}%\n", scores.divergence.value(),
+                        100 * scores.agreement.value());
+  }
+  if (!json) print(text);
+  note(fmt::format("{:.0f} tokens/s | {} cache slots evicted", speed, scorer.evicted_slots()));
+  return report;
+}
+
+}  // namespace
+
+Json measure_perplexity(Model& model, const EvalOptions& options) {
+  TokenSpool spool(model, options, options.most_tokens > 0 ? options.most_tokens : UINT64_MAX);
+  const uint64_t total = spool.size();
+  if (options.first_scored >= total) {
+    throw Failure(Exit::bad_input, fmt::format("--from {} is past the last of {} tokens",
+                                               options.first_scored, total));
+  }
+  const uint64_t piece = options.piece_tokens > 0 ? std::min(options.piece_tokens, total) : total;
+  const uint64_t stretch = options.stretch_tokens > 0 ? options.stretch_tokens : total;
+
+  Scorer scorer(model);
+  if (!options.against_path.empty())
+    scorer.compare_with(options.model, options.against_path, piece);
+  std::optional<OutputFile> dump;
+  if (!options.dump_path.empty()) dump.emplace(options.dump_path);
+  Stretches stretches(model, scorer, options.json);
+  Scores scores;
+
+  for (uint64_t position = 0; position < total;) {
+    const uint64_t in_piece = position % piece;
+    if (in_piece == 0) scorer.restart();
+    const bool scored = in_piece >= options.first_scored;
+    const uint64_t count = std::min({kRunTokens, total - position, stretch - position % stretch,
+                                     (scored ? piece : options.first_scored) - in_piece});
+    // One token more, for the last row to predict.
+    const std::vector<uint32_t> tokens = spool.read(position, count + 1);
+    const auto run = std::span(tokens).first(static_cast<size_t>(count));
+
+    const auto tally = [&](size_t row, const Prediction& prediction, const Prediction* reference) {
+      if (row + 1 < tokens.size()) {
+        scores.loss.add(prediction.loss(tokens[row + 1]));
+        stretches.add_loss(prediction.loss(tokens[row + 1]));
+      }
+      if (reference) {
+        scores.divergence.add(prediction.divergence_from(*reference));
+        scores.agreement.add(prediction.likeliest() == reference->likeliest() ? 1 : 0);
+      }
+      const std::span<const float> logits = prediction.logits();
+      if (dump) dump->write({reinterpret_cast<const char*>(logits.data()), logits.size_bytes()});
+    };
+    scored ? scorer.score(run, tally) : scorer.skip(run);
+
+    position += count;
+    if (options.stretch_tokens > 0 && (position % stretch == 0 || position == total)) {
+      stretches.close(position);
+    }
+  }
+  if (dump) dump->commit();
+
+  Json report = summarize(scores, scorer, total, options.json);
+  if (options.stretch_tokens > 0) report.set("stretches", stretches.rows());
+  return report;
+}
+
+}  // namespace thimble::cli

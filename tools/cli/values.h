@@ -1,0 +1,19 @@
+// Numbers and sizes as people type and read them. A parser throws a usage Failure.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace thimble::cli {
+
+// Both ends of a range are allowed.
+uint64_t parse_count(std::string_view text, uint64_t least, uint64_t most);
+float parse_real(std::string_view text, float least, float most);
+
+// At least one byte. K, M, G and KiB, MiB, GiB are powers of 1,024; kB, MB, GB of 1,000.
+uint64_t parse_size(std::string_view text);
+
+std::string format_size(uint64_t bytes);
+
+}  // namespace thimble::cli
