@@ -9,7 +9,8 @@
 #include "kernels/numerics.h"
 #include "tests/support/temporary_folder.h"
 #include "tests/support/tiny_tokenizer.h"
-#include "tools/convert/convert.h"
+#include "tools/convert/encode.h"
+#include "tools/convert/text/import_text.h"
 
 namespace thimble::testing {
 namespace {
@@ -118,11 +119,15 @@ TinyModel make_tiny_model(const TinyShape& shape, const std::string& weights,
                           uint32_t group_columns, const std::vector<std::string>& tensors) {
   const TemporaryFolder folder;
   write_tiny_checkpoint(folder.path(), shape);
-  convert::Options options;
-  options.name = "tiny";
-  options.recipe = convert::Recipe(weights, group_columns, tensors);
   convert::Progress silent;
-  return {convert::convert_checkpoint(folder.path(), options, silent).whole_file()};
+  const convert::Checkpoint checkpoint(folder.path(), silent);
+  schema::ModelT base;
+  base.name = "tiny";
+  convert::import_text(folder.path(), shape.vocabulary, base);
+  const convert::Recipe recipe(weights, group_columns, tensors);
+  convert::Draft draft = convert::lay_out(base, checkpoint, recipe, shape.layers);
+  convert::Encoder(checkpoint, draft, 1).encode_all_uncalibrated();
+  return {draft.whole_file()};
 }
 
 }  // namespace thimble::testing

@@ -46,7 +46,8 @@ struct TinyModel {
   thimble_file file() const { return {bytes.data(), bytes.size(), nullptr, nullptr}; }
 };
 
-// The arguments are those of --weights, --group and --tensor. There is no calibration.
+// The arguments are those of --weights, --group and --tensor. The model is never run, so there is
+// no calibration, and every reach is 1.
 TinyModel make_tiny_model(const TinyShape& shape = {}, const std::string& weights = "int4",
                           uint32_t group_columns = 32,
                           const std::vector<std::string>& tensors = {});

@@ -25,6 +25,9 @@ fs::path find_config(const fs::path& folder) {
   return folder / "config.json";
 }
 
+// Old checkpoints keep a copy of the RoPE table, which transformers ignores too.
+bool is_ignored(const std::string& name) { return name.ends_with("rotary_emb.inv_freq"); }
+
 }  // namespace
 
 Checkpoint::Checkpoint(const fs::path& folder, Progress& progress)
@@ -51,8 +54,7 @@ Checkpoint::Checkpoint(const fs::path& folder, Progress& progress)
   }
 
   for (const auto& [name, tensor] : tensors_.tensors()) {
-    // Old checkpoints keep a copy of the RoPE table, which transformers ignores too.
-    if (!known.contains(name) && !name.ends_with("rotary_emb.inv_freq")) {
+    if (!known.contains(name) && !is_ignored(name)) {
       fail("the checkpoint has the tensor {}, which Thimble's Llama decoder would not use", name);
     }
   }
@@ -88,6 +90,12 @@ Stage Checkpoint::head_stage() const {
   return {"model.norm.weight",
           config_.width,
           {{config_.tied ? kEmbeddingName : kHeadName, config_.vocabulary}}};
+}
+
+void Checkpoint::check_values() const {
+  for (const auto& [name, tensor] : tensors_.tensors()) {
+    if (!is_ignored(name)) tensors_.read(name);
+  }
 }
 
 FloatMatrix Checkpoint::read(const std::string& name) const {

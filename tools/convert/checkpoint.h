@@ -31,6 +31,8 @@ struct Stage {
 
 // The stages of a layer, in order.
 enum StageIndex : uint8_t { kAttention, kOutput, kFeedForward, kDown, kStageCount };
+inline constexpr std::array<StageIndex, kStageCount> kStages = {kAttention, kOutput, kFeedForward,
+                                                                kDown};
 
 // Opening checks every tensor's name, type and shape against the configuration.
 class Checkpoint {
@@ -42,6 +44,9 @@ class Checkpoint {
   std::array<Stage, kStageCount> layer_stages(uint32_t layer) const;
   Stage embedding_stage() const;
   Stage head_stage() const;  // Its matrix is the embedding, when the two are tied.
+
+  // Reads every tensor, so that a bad value is found before the long work and not during it.
+  void check_values() const;
 
   FloatMatrix read(const std::string& name) const;
   std::vector<float> read_norm(const Stage& stage) const;  // Ones, if it has none.

@@ -14,7 +14,9 @@ namespace thimble::convert {
 struct Options {
   std::string name = "model";
   Recipe recipe;
-  uint32_t threads = 1;  // Never changes the result.
+  uint32_t calibration_tokens = 16384;     // Zero is the quick route.
+  std::filesystem::path calibration_text;  // If empty, the model writes its own.
+  uint32_t threads = 1;                    // Never changes the result.
 };
 
 // Throws std::runtime_error, with one line for the user.

@@ -111,6 +111,18 @@ std::vector<float>& Draft::gain(uint32_t layer, StageIndex stage) {
   return *model.decoder->layers[layer].*kGains[stage];
 }
 
+bool Draft::has_integers() const {
+  return std::ranges::any_of(model.matrices, [](const auto& entry) {
+    return is_integer(static_cast<WeightType>(entry->type));
+  });
+}
+
+bool Draft::has_integers(const Stage& stage) const {
+  return std::ranges::any_of(stage.matrices, [&](const SourceMatrix& source) {
+    return is_integer(matrix(find(source.name)).type);
+  });
+}
+
 Bytes Draft::seal() {
   model.block_checksums.clear();
   for (size_t offset = 0; offset < weights.size(); offset += kChecksumBlockBytes) {
@@ -122,7 +134,9 @@ Bytes Draft::seal() {
 
 Bytes Draft::whole_file() {
   Bytes file = seal();
-  file.insert(file.end(), weights.begin(), weights.end());
+  const size_t head_bytes = file.size();
+  file.resize(head_bytes + weights.size());
+  std::ranges::copy(weights, &file[head_bytes]);
   return file;
 }
 

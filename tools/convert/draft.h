@@ -20,6 +20,8 @@ struct Draft {
   Matrix matrix(uint32_t index) const;
   uint8_t* matrix_data(uint32_t index) { return &weights[model.matrices[index]->offset]; }
   std::vector<float>& gain(uint32_t layer, StageIndex stage);
+  bool has_integers() const;
+  bool has_integers(const Stage& stage) const;
 
   // Records the weights' checksums, and returns what precedes them in the file.
   Bytes seal();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "format/model_file.h"
 #include "tools/convert/failure.h"
@@ -12,22 +13,41 @@
 namespace thimble::convert {
 namespace {
 
-// Splits each channel's size evenly between the input and the weights.
-std::vector<float> channel_scales(const std::vector<FloatMatrix>& matrices, bool head) {
-  std::vector<double> squares(matrices.front().columns, 1e-20);
+constexpr Encoder::Tuning kLayerTuning = {.scale_roots = 2, .damping = 0.01F};
+
+// A tied head is also read row by row, where every channel counts the same.
+constexpr Encoder::Tuning kHeadTuning = {.scale_roots = 3, .damping = 0.01F};
+
+// A channel that is dead, on either side, must not get a scale without bound.
+constexpr double kLargestRatio = 1e6;
+constexpr double kLeastSquare = 1e-30;
+
+// Splits each channel's size between the input and the weights, so that neither has outliers.
+// Without moments, all inputs count as the same size.
+std::vector<float> channel_scales(const std::vector<FloatMatrix>& matrices, const Moments* moments,
+                                  int roots) {
+  const uint32_t columns = matrices.front().columns;
+  std::vector<double> weight_squares(columns, kLeastSquare);
   for (const FloatMatrix& matrix : matrices) {
     for (uint32_t row = 0; row < matrix.rows; ++row) {
-      for (uint32_t column = 0; column < matrix.columns; ++column) {
-        squares[column] += double{matrix[row][column]} * matrix[row][column];
+      for (uint32_t column = 0; column < columns; ++column) {
+        weight_squares[column] += double{matrix[row][column]} * matrix[row][column];
       }
     }
   }
-  std::vector<double> sorted = squares;
+  std::vector<double> ratios(columns);
+  for (uint32_t column = 0; column < columns; ++column) {
+    const double input_square = moments != nullptr ? moments->square(column) + kLeastSquare : 1;
+    ratios[column] = input_square / weight_squares[column];
+  }
+  std::vector<double> sorted = ratios;
   std::ranges::sort(sorted);
+
   std::vector<float> scales;
-  for (const double square : squares) {
-    const double scale = std::sqrt(std::sqrt(sorted[sorted.size() / 2] / square));
-    scales.push_back(static_cast<float>(std::clamp(head ? std::sqrt(scale) : scale, 0.01, 100.0)));
+  for (const double ratio : ratios) {
+    double scale = std::clamp(ratio / sorted[columns / 2], 1 / kLargestRatio, kLargestRatio);
+    for (int root = 0; root < roots; ++root) scale = std::sqrt(scale);
+    scales.push_back(static_cast<float>(scale));
   }
   return scales;
 }
@@ -39,37 +59,54 @@ std::vector<float> divided(std::vector<float> values, const std::vector<float>& 
 
 }  // namespace
 
-void Encoder::encode_stage(uint32_t layer, StageIndex stage) {
-  const Stage source = checkpoint_.layer_stages(layer)[stage];
-  draft_.gain(layer, stage) = divided(checkpoint_.read_norm(source), encode(source, false));
+std::vector<float> Encoder::encode_stage(const Stage& stage, const Moments* moments) {
+  return divided(checkpoint_.read_norm(stage), encode(stage, moments, kLayerTuning));
 }
 
-void Encoder::encode_embedding_and_head() {
+void Encoder::encode_embedding_and_head(const Moments* head_moments) {
   const Stage head = checkpoint_.head_stage();
-  const Stage embedding = checkpoint_.embedding_stage();
-  const std::vector<float> scales = encode(head, true);
+  std::vector<float> scales = encode(head, head_moments, kHeadTuning);
   draft_.model.decoder->head_gain = divided(checkpoint_.read_norm(head), scales);
-  draft_.model.decoder->embedding_gain =
-      divided(checkpoint_.read_norm(embedding),
-              checkpoint_.config().tied ? scales : encode(embedding, true));
+
+  const Stage embedding = checkpoint_.embedding_stage();
+  if (!checkpoint_.config().tied) scales = encode(embedding, nullptr, kHeadTuning);
+  draft_.model.decoder->embedding_gain = divided(checkpoint_.read_norm(embedding), scales);
 }
 
-std::vector<float> Encoder::encode(const Stage& stage, bool head) {
-  std::vector<FloatMatrix> sources;
-  bool any_integer = false;
-  for (const SourceMatrix& source : stage.matrices) {
-    sources.push_back(checkpoint_.read(source.name));
-    any_integer = any_integer || is_integer(draft_.matrix(draft_.find(source.name)).type);
+void Encoder::encode_all_uncalibrated() {
+  for (uint32_t layer = 0; layer < checkpoint_.config().layers; ++layer) {
+    for (const StageIndex stage : kStages) {
+      draft_.gain(layer, stage) = encode_stage(checkpoint_.layer_stages(layer)[stage], nullptr);
+    }
   }
+  encode_embedding_and_head(nullptr);
+}
+
+std::vector<float> Encoder::encode(const Stage& stage, const Moments* moments,
+                                   const Tuning& tuning) {
+  std::vector<FloatMatrix> sources;
+  for (const SourceMatrix& source : stage.matrices)
+    sources.push_back(checkpoint_.read(source.name));
   std::vector<float> scales(stage.columns, 1);
-  if (any_integer) scales = channel_scales(sources, head);
+  if (draft_.has_integers(stage)) scales = channel_scales(sources, moments, tuning.scale_roots);
+
+  std::map<uint32_t, Schedule> schedules;  // By block size, which a stage's matrices mostly share.
   for (size_t member = 0; member < sources.size(); ++member) {
-    store(draft_.find(stage.matrices[member].name), sources[member], scales);
+    const uint32_t index = draft_.find(stage.matrices[member].name);
+    const MatrixShape shape = draft_.matrix(index);
+    Schedule& schedule = schedules[block_columns(shape)];
+    if (is_integer(shape.type) && schedule.empty()) {
+      schedule = moments != nullptr ? calibrated_schedule(shape, moments->transformed(scales),
+                                                          tuning.damping, threads_)
+                                    : plain_schedule(shape);
+    }
+    store(index, sources[member], scales, schedule);
   }
   return scales;
 }
 
-void Encoder::store(uint32_t index, const FloatMatrix& weights, const std::vector<float>& scales) {
+void Encoder::store(uint32_t index, const FloatMatrix& weights, const std::vector<float>& scales,
+                    const Schedule& schedule) {
   const schema::MatrixT& entry = *draft_.model.matrices[index];
   const Matrix matrix = draft_.matrix(index);
   parallel_for(threads_, matrix.strips(), [&](uint32_t strip) {
@@ -86,11 +123,11 @@ void Encoder::store(uint32_t index, const FloatMatrix& weights, const std::vecto
     }
 
     hadamard(values);
-    pack_integers(quantize(values, matrix), matrix, out(index));
+    pack_integers(quantize(values, matrix, schedule), matrix, out(index));
     if (entry.remainder != kNoRemainder) {
       const Strip kept = unpack_integers(matrix, strip);
       for (size_t column = 0; column < values.size(); ++column) values[column] -= kept[column];
-      pack_integers(quantize(values, matrix), matrix, out(entry.remainder));
+      pack_integers(quantize(values, matrix, plain_schedule(matrix)), matrix, out(entry.remainder));
     }
   });
 }

@@ -7,11 +7,12 @@
 #include <chrono>
 #include <csignal>
 #include <nlohmann/json.hpp>
-#include <thread>
 
 #include "arena/checked.h"
+#include "platform/port.h"
 #include "tools/convert/convert.h"
 #include "tools/convert/failure.h"
+#include "tools/convert/hub.h"
 #include "tools/convert/output_file.h"
 
 namespace thimble::convert {
@@ -30,7 +31,7 @@ struct Flags {
   uint32_t group_columns = 32;
   std::vector<std::string> tensors;
   std::string calibration;
-  uint32_t threads = std::max(1U, std::thread::hardware_concurrency());
+  uint32_t threads = platform::default_threads();
   bool json = false;
 };
 
@@ -55,7 +56,8 @@ void declare_flags(CLI::App& app, Flags& flags) {
                  "A text file to calibrate on, or none for a quick, rougher model.\n"
                  "Default: text that the model writes itself")
       ->type_name("PATH|none");
-  app.add_option("--threads", flags.threads, "Default: every core. The file is the same for any")
+  app.add_option("--threads", flags.threads,
+                 "Default: the fast cores. The file is the same for any")
       ->option_text("N")
       ->check(CLI::Range(1, 1024));
   app.add_flag("--json", flags.json, "Describe the result as one JSON object");
@@ -84,11 +86,25 @@ void run(const Flags& flags) {
   Options options;
   options.recipe = Recipe(flags.weights, flags.group_columns, flags.tensors);
   options.threads = flags.threads;
+  if (flags.calibration == "none") {
+    options.calibration_tokens = 0;
+  } else if (!flags.calibration.empty()) {
+    if (!fs::exists(flags.calibration)) {
+      fail("there is no file {}; give --calibration a text file, or none", flags.calibration);
+    }
+    options.calibration_text = flags.calibration;
+  }
   const OutputFile output(flags.output);
   Progress progress(stderr);
 
-  const fs::path folder = flags.source;
-  options.name = fs::weakly_canonical(fs::current_path() / folder).filename();
+  fs::path folder = flags.source;
+  if (flags.source.starts_with(kHubPrefix)) {
+    const HubModel model(flags.source);
+    folder = fetch_checkpoint(model, progress);
+    options.name = model.name;
+  } else if (fs::exists(folder)) {
+    options.name = fs::canonical(folder).filename();
+  }
   protect_source(folder, flags.output);
   Draft draft = convert_checkpoint(folder, options, progress);
   const Bytes head = draft.seal();

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "kernels/numerics.h"
+#include "tools/convert/algebra.h"
 
 namespace thimble::convert {
 namespace {
@@ -14,8 +15,14 @@ constexpr float kLargestInt4 = 15;
 constexpr float kLargestInt8 = 127;
 constexpr float kLargestZeroPoint = 255;
 
-// How far each end of a group's range may be pulled in, in steps of its grid.
-constexpr std::array kClips = {0.0F, 0.25F, 0.5F, 0.75F};
+// How far each end of a group's range may be pulled in, in steps of its grid. Much of the gain is
+// luck: among many grids, one happens to pass close to the group's few weights.
+constexpr std::array kQuickClips = {0.0F, 0.25F, 0.5F, 0.75F};
+constexpr std::array kThoroughClips = {-0.3F, -0.12F, 0.06F, 0.24F, 0.42F, 0.6F, 0.78F, 0.96F};
+
+// Row scales are fixed first, so they leave room for targets that errors have pushed outwards.
+constexpr float kInt4Headroom = 1.2F;
+constexpr float kInt8Headroom = 1.02F;
 
 // Keeps the reciprocal of a zero row's scale finite.
 constexpr float kLeastScale = 1e-30F;
@@ -37,60 +44,122 @@ struct Range {
   }
 };
 
-}  // namespace
+// In units of the row scale, a code stands for sub_scale * (code - zero_point / 16).
+struct Grid {
+  Lanes sub_scale = Lanes::Ones();
+  Lanes zero_point = Lanes::Zero();
+  float least_code = 0;
+  float most_code = kLargestInt4;
+};
 
-QuantizedStrip quantize(const Strip& weights, const MatrixShape& shape) {
-  QuantizedStrip out = {Lanes::Zero(), Strip(shape.groups()), Strip(shape.groups()),
-                        Strip(weights.size())};
+Lanes choose_row_scales(std::span<const Lanes> weights, const MatrixShape& shape) {
   if (shape.type == WeightType::int8) {
     const Range range(weights);
-    out.row_scales = range.high.max(-range.low) / kLargestInt8;
-    for (size_t column = 0; column < weights.size(); ++column) {
-      out.codes[column] = round_within(weights[column] / out.row_scales.max(kLeastScale),
-                                       -kLargestInt8, kLargestInt8);
+    return range.high.max(-range.low) * (kInt8Headroom / kLargestInt8);
+  }
+  Lanes widest = Lanes::Zero();
+  for (size_t first = 0; first < weights.size(); first += shape.group_columns) {
+    const Range range(
+        weights.subspan(first, std::min<size_t>(shape.group_columns, weights.size() - first)));
+    widest = widest.max(range.high - range.low);
+  }
+  return widest * (kInt4Headroom / (kLargestInt4 * kMaxSubScale));
+}
+
+// One block of a strip, in units of the row scale.
+class BlockRounder {
+ public:
+  // `errors` are those of the earlier blocks, in the order of the schedule.
+  BlockRounder(const Block& block, const Strip& weights, const Strip& errors)
+      : block_(block), codes_(block.columns.size()), errors_(block.columns.size()) {
+    for (const uint32_t column : block.columns) weights_.push_back(weights[column]);
+    targets_ = weights_;
+    if (block.across.columns > 0) {
+      add_product(block.across, block.across.rows, errors, targets_.front().data(), kStripRows,
+                  kStripRows);
     }
-    return out;
   }
 
-  const auto group_of = [&](uint32_t group) {
-    const size_t first = size_t{group} * shape.group_columns;
-    return std::span(weights).subspan(
-        first, std::min<size_t>(shape.group_columns, weights.size() - first));
-  };
-  for (uint32_t group = 0; group < shape.groups(); ++group) {
-    const Range range(group_of(group));
-    out.row_scales = out.row_scales.max((range.high - range.low) / (kLargestInt4 * kMaxSubScale));
+  // Returns the cost to each row, and leaves codes() and errors().
+  Lanes round_to(const Grid& grid) {
+    const Lanes inverse = grid.sub_scale.inverse();
+    const Lanes zero = grid.zero_point / kZeroPointSteps;
+    Lanes cost = Lanes::Zero();
+    for (size_t at = 0; at < targets_.size(); ++at) {
+      Lanes target = targets_[at];
+      if (calibrated()) {
+        const std::span<const float> factors = block_.within[at];
+        for (size_t earlier = 0; earlier < at; ++earlier) {
+          target += factors[earlier] * errors_[earlier];
+        }
+      }
+      codes_[at] = round_within(target * inverse + zero, grid.least_code, grid.most_code);
+      const Lanes rounded = (codes_[at] - zero) * grid.sub_scale;
+      errors_[at] = weights_[at] - rounded;
+      cost += block_.costs[at] * (target - rounded).square();
+    }
+    return cost;
   }
-  const Lanes row_scales = out.row_scales.max(kLeastScale);
-  for (uint32_t group = 0; group < shape.groups(); ++group) {
-    const Range range(group_of(group));
+
+  // Tries whole grids, error feedback included, and keeps each row's cheapest.
+  Grid search_int4() {
+    const Range range(targets_);
     const Lanes full_step = (range.high - range.low) / kLargestInt4;
-    Lanes best = Lanes::Constant(std::numeric_limits<float>::infinity());
-    Lanes& sub_scale = out.sub_scales[group] = Lanes::Ones();
-    Lanes& zero_point = out.zero_points[group] = Lanes::Zero();
-    for (const float below : kClips) {
-      for (const float above : kClips) {
+    const auto clips = calibrated() ? std::span<const float>(kThoroughClips) : kQuickClips;
+    Grid best;
+    Lanes least_cost = Lanes::Constant(std::numeric_limits<float>::infinity());
+    for (const float below : clips) {
+      for (const float above : clips) {
         const Lanes low = range.low + below * full_step;
         const Lanes high = range.high - above * full_step;
-        const Lanes sub = round_within((high - low) / (kLargestInt4 * row_scales), 1, kMaxSubScale);
-        const Lanes inverse = (sub * row_scales).inverse();
-        const Lanes zero = round_within(-low * inverse * kZeroPointSteps, 0, kLargestZeroPoint);
-        Lanes loss = Lanes::Zero();
-        for (const Lanes& column : group_of(group)) {
-          const Lanes exact = column * inverse + zero / kZeroPointSteps;
-          loss += (exact - round_within(exact, 0, kLargestInt4)).square();
-        }
-        loss *= sub.square();
-        sub_scale = (loss < best).select(sub, sub_scale);
-        zero_point = (loss < best).select(zero, zero_point);
-        best = best.min(loss);
+        Grid grid;
+        grid.sub_scale = round_within((high - low) / kLargestInt4, 1, kMaxSubScale);
+        grid.zero_point =
+            round_within(-low / grid.sub_scale * kZeroPointSteps, 0, kLargestZeroPoint);
+        const Lanes cost = round_to(grid);
+        best.sub_scale = (cost < least_cost).select(grid.sub_scale, best.sub_scale);
+        best.zero_point = (cost < least_cost).select(grid.zero_point, best.zero_point);
+        least_cost = least_cost.min(cost);
       }
     }
-    size_t index = size_t{group} * shape.group_columns;
-    for (const Lanes& column : group_of(group)) {
-      out.codes[index++] = round_within(
-          column / (sub_scale * row_scales) + zero_point / kZeroPointSteps, 0, kLargestInt4);
+    return best;
+  }
+
+  const Strip& codes() const { return codes_; }
+  const Strip& errors() const { return errors_; }
+
+ private:
+  bool calibrated() const { return block_.within.rows > 0; }
+
+  const Block& block_;
+  Strip weights_;
+  Strip targets_;
+  Strip codes_;
+  Strip errors_;
+};
+
+}  // namespace
+
+QuantizedStrip quantize(const Strip& weights, const MatrixShape& shape, const Schedule& schedule) {
+  QuantizedStrip out = {choose_row_scales(weights, shape), Strip(shape.groups()),
+                        Strip(shape.groups()), Strip(weights.size())};
+  Strip scaled = weights;
+  for (Lanes& column : scaled) column /= out.row_scales.max(kLeastScale);
+
+  Strip errors;
+  for (const Block& block : schedule) {
+    BlockRounder rounder(block, scaled, errors);
+    Grid grid = {.least_code = -kLargestInt8, .most_code = kLargestInt8};
+    if (shape.type == WeightType::int4) {
+      grid = rounder.search_int4();
+      out.sub_scales[block.index] = grid.sub_scale;
+      out.zero_points[block.index] = grid.zero_point;
     }
+    rounder.round_to(grid);
+    for (size_t at = 0; at < block.columns.size(); ++at) {
+      out.codes[block.columns[at]] = rounder.codes()[at];
+    }
+    errors.insert(errors.end(), rounder.errors().begin(), rounder.errors().end());
   }
   return out;
 }

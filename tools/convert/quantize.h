@@ -1,11 +1,12 @@
 #pragma once
 
 #include "format/tiles.h"
+#include "tools/convert/schedule.h"
 #include "tools/convert/strip.h"
 
 namespace thimble::convert {
 
 // Chooses scales, zero points and codes for a strip that is already scaled and transformed.
-QuantizedStrip quantize(const Strip& weights, const MatrixShape& shape);
+QuantizedStrip quantize(const Strip& weights, const MatrixShape& shape, const Schedule& schedule);
 
 }  // namespace thimble::convert

@@ -1,0 +1,183 @@
+#include "tools/convert/checkpoint.h"
+
+#include <doctest/doctest.h>
+
+#include <cmath>
+#include <numbers>
+
+#include "tests/tools/convert/tiny_folder.h"
+
+namespace thimble::convert {
+namespace {
+
+namespace fs = std::filesystem;
+using doctest::Contains;
+
+constexpr testing::TinyShape kShape = {.layers = 1, .context_tokens = 48};
+constexpr const char* kKeys = "model.layers.0.self_attn.k_proj.weight";
+
+Config configured(const std::string& patch) {
+  const TinyFolder folder(kShape);
+  folder.configure(patch);
+  Progress silent;
+  return read_config(folder.path() / "config.json", silent);
+}
+
+double radians(const Config& config, size_t pair) {
+  return static_cast<double>(config.rope_turns[pair]) * 0x1p-64 * 2 * std::numbers::pi;
+}
+
+doctest::Approx close_to(double value) { return doctest::Approx(value).epsilon(1e-6).scale(0); }
+
+TEST_CASE("the RoPE base is read wherever it is") {
+  for (
+      const char* patch : {
+          R"({"rope_theta": 500000})",
+          R"({"rope_theta": null, "rope_parameters": {"rope_theta": 5e5, "rope_type": "default"}})",
+          R"({"rope_parameters": {"rope_theta": 5e5}})",
+      }) {
+    const Config config = configured(patch);
+    for (size_t pair = 0; pair < 16; ++pair) {
+      CHECK(radians(config, pair) == close_to(std::pow(5e5, -static_cast<double>(pair) / 16)));
+    }
+  }
+}
+
+TEST_CASE("RoPE scaling slows the channels that it should") {
+  const Config plain = configured("{}");
+  const Config linear = configured(R"({"rope_scaling": {"type": "linear", "factor": 4}})");
+  for (const double factor : {32.0, 8.0}) {
+    const Config llama3 = configured(
+        R"({"rope_scaling": {"rope_type": "llama3", "low_freq_factor": 1, "high_freq_factor": 4,
+            "original_max_position_embeddings": 8192, "factor": )" +
+        std::to_string(factor) + "}}");
+    for (size_t pair = 0; pair < 16; ++pair) {
+      const double speed = radians(plain, pair);
+      const double wavelength = 2 * std::numbers::pi / speed;
+      const double smooth = std::clamp((8192 / wavelength - 1) / 3, 0.0, 1.0);
+      CHECK(radians(llama3, pair) == close_to((1 - smooth) * speed / factor + smooth * speed));
+      CHECK(radians(linear, pair) == close_to(speed / 4));
+    }
+  }
+}
+
+TEST_CASE("a stated head size wins, and defaults follow transformers") {
+  CHECK(configured("{}").head_size == 32);
+  const Config config =
+      configured(R"({"head_dim": null, "num_key_value_heads": null, "tie_word_embeddings": null})");
+  CHECK(config.head_size == 72 / 4);
+  CHECK(config.kv_heads == 4);
+  CHECK_FALSE(config.tied);
+}
+
+TEST_CASE("what the runtime would compute differently is refused by name") {
+  for (const auto& [patch, name] : std::initializer_list<std::pair<const char*, const char*>>{
+           {R"({"model_type": "gpt2"})", "gpt2"},
+           {R"({"hidden_act": "gelu"})", "gelu"},
+           {R"({"attention_bias": true})", "attention_bias"},
+           {R"({"mlp_bias": true})", "mlp_bias"},
+           {R"({"rope_interleaved": true})", "rope_interleaved"},
+           {R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor"},
+           {R"({"quantization_config": {"bits": 4}})", "quantization_config"},
+           {R"({"rope_scaling": {"rope_type": "yarn"}})", "yarn"},
+           {R"({"rope_scaling": {"type": "linear"}})", "factor"},
+           {R"({"rope_scaling": 2})", "RoPE"},
+           {R"({"rope_theta": 0})", "rope_theta"},
+           {R"({"hidden_size": null})", "hidden_size"},
+           {R"({"hidden_size": "72"})", "hidden_size"},
+           {R"({"vocab_size": 4294967596})", "vocab_size"},
+           {R"({"num_hidden_layers": -1})", "num_hidden_layers"},
+           {R"({"num_key_value_heads": 3})", "divide"},
+           {R"({"head_dim": 33})", "head_dim"},
+           {R"({"rms_norm_eps": 1e300})", "rms_norm_eps"},
+       }) {
+    CHECK_THROWS_WITH(configured(patch), Contains(name));
+  }
+}
+
+TEST_CASE("the way that weights are stored does not change the model") {
+  TinyFolder folder(kShape);
+  const Bytes expected = folder.convert().whole_file();
+  SUBCASE("BF16") { folder.save("BF16"); }
+  SUBCASE("FP16") { folder.save("F16"); }
+  SUBCASE("a tied head that is stored too") {
+    folder.weights[kHeadName] = folder.weights[kEmbeddingName];
+    folder.save();
+  }
+  SUBCASE("a tied head that is stored instead") {
+    folder.weights[kHeadName] = folder.weights[kEmbeddingName];
+    folder.weights.erase(kEmbeddingName);
+    folder.save();
+  }
+  SUBCASE("a copy of the RoPE table") {
+    folder.weights["model.layers.0.self_attn.rotary_emb.inv_freq"] = FloatMatrix(1, 16);
+    folder.save();
+  }
+  SUBCASE("shards") {
+    fs::remove(folder.weights_file());
+    nlohmann::json index;
+    for (const auto& [name, matrix] : folder.weights) {
+      index["weight_map"][name] = name + ".safetensors";
+      testing::write_safetensors(folder.path() / (name + ".safetensors"), {{name, matrix}});
+    }
+    std::ofstream(folder.path() / kShardIndexFile) << index;
+  }
+  CHECK(folder.convert().whole_file() == expected);
+}
+
+TEST_CASE("a stored head that differs from the embedding is used") {
+  const TinyFolder folder({.layers = 1, .context_tokens = 48, .tied = false});
+  folder.configure(R"({"tie_word_embeddings": true})");
+  const Draft draft = folder.convert();
+  CHECK(draft.model.decoder->head != draft.model.decoder->embedding);
+}
+
+TEST_CASE("a bad tensor is named") {
+  TinyFolder folder(kShape);
+  const char* cause = "";
+  SUBCASE("NaN") { folder.weights[kKeys][3][5] = NAN, cause = "k_proj.weight holds NaN"; }
+  SUBCASE("infinity") { folder.weights[kKeys][0][0] = -INFINITY, cause = "infinity"; }
+  SUBCASE("absent") { folder.weights.erase(kKeys), cause = "lacks the tensor model.layers.0"; }
+  SUBCASE("transposed") { folder.weights[kKeys] = FloatMatrix(72, 64), cause = "[72, 64]"; }
+  SUBCASE("a bias") { folder.weights["k_proj.bias"] = FloatMatrix(1, 64), cause = "k_proj.bias"; }
+  folder.save();
+  CHECK_THROWS_WITH(folder.convert(), Contains(cause));
+}
+
+TEST_CASE("a weight that its type cannot hold is refused") {
+  TinyFolder folder(kShape);
+  folder.weights["model.layers.0.mlp.down_proj.weight"][0][0] = 90000;
+  folder.save();
+  CHECK_THROWS_WITH(folder.convert(Recipe("fp16")), Contains("too large for fp16"));
+  folder.save("I32");
+  CHECK_THROWS_WITH(folder.convert(), Contains("I32"));
+}
+
+TEST_CASE("a file that is not the weights says what it is") {
+  const TinyFolder folder(kShape);
+  const auto refusal = [&](const std::string& contents, const char* cause) {
+    std::ofstream(folder.weights_file(), std::ios::binary) << contents;
+    CHECK_THROWS_WITH(folder.convert(), Contains(cause));
+  };
+  const auto framed = [](const std::string& header) {
+    return static_cast<char>(header.size()) + std::string(7, '\0') + header;
+  };
+  for (const uint64_t length :
+       {fs::file_size(folder.weights_file()) - 1, uint64_t{100}, uint64_t{8}, uint64_t{0}}) {
+    fs::resize_file(folder.weights_file(), length);
+    CHECK_THROWS_WITH(folder.convert(), Contains("cut short"));
+  }
+  refusal("version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer");
+  refusal("<!DOCTYPE html><html></html>", "not a safetensors file");
+  refusal(framed(R"({"a": 1)"), "damaged header");
+  refusal(framed(R"({"a": {"dtype": "F32", "shape": [1], "data_offsets": [4, 0]}})"), "damaged");
+  refusal(framed(R"({"a": {"dtype": "F32", "shape": [1], "data_offsets": [0, -1]}})"), "cut short");
+
+  fs::remove(folder.weights_file());
+  CHECK_THROWS_WITH(folder.convert(), Contains("has no model.safetensors"));
+  std::ofstream(folder.path() / kShardIndexFile) << R"({"weight_map": {"a": "../a.safetensors"}})";
+  CHECK_THROWS_WITH(folder.convert(), Contains("beside it"));
+}
+
+}  // namespace
+}  // namespace thimble::convert

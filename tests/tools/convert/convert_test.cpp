@@ -1,0 +1,103 @@
+#include "tools/convert/convert.h"
+
+#include <doctest/doctest.h>
+
+#include <cmath>
+
+#include "tests/tools/convert/tiny_folder.h"
+#include "tools/convert/engine.h"
+
+namespace thimble::convert {
+namespace {
+
+constexpr uint32_t kContext = 64;
+constexpr testing::TinyShape kShape = {.context_tokens = kContext};
+
+std::vector<float> logits_of(Draft draft) {
+  const Engine engine(draft.whole_file(), 1, kContext, 1);
+  Tokens tokens;
+  for (uint32_t at = 0; at < kContext; ++at) tokens.push_back((at * 89 + 7) % kShape.vocabulary);
+  std::vector<float> logits(size_t{kContext} * kShape.vocabulary);
+  check(thimble_evaluate(engine.sessions().front(), tokens.data(), kContext, logits.data()));
+  return logits;
+}
+
+double relative_error(const std::vector<float>& exact, Draft draft) {
+  const std::vector<float> logits = logits_of(std::move(draft));
+  double error = 0;
+  double size = 0;
+  for (size_t at = 0; at < exact.size(); ++at) {
+    error += std::pow(logits[at] - exact[at], 2);
+    size += std::pow(exact[at], 2);
+  }
+  return std::sqrt(error / size);
+}
+
+TEST_CASE("every type computes the checkpoint's logits, as closely as its bits allow") {
+  for (const bool tied : {true, false}) {
+    const TinyFolder folder({.context_tokens = kContext, .tied = tied});
+    const std::vector<float> exact = logits_of(folder.convert());
+    const auto error = [&](const Recipe& recipe) {
+      return relative_error(exact, folder.convert(recipe));
+    };
+    CHECK(error(Recipe("fp16")) < 0.002);
+    CHECK(error(Recipe("int8")) < 0.08);
+    CHECK(error(Recipe("int4")) < 0.45);
+    CHECK(error(Recipe("fp32", 32, {"k_proj=int8", "up_proj=int8", "q_proj=fp16"})) < 0.04);
+    CHECK(error(Recipe("fp32", 32, {"lm_head=int4-fine", "embed_tokens=int4-fine"})) <
+          0.5 * error(Recipe("fp32", 32, {"lm_head=int4", "embed_tokens=int4"})));
+  }
+}
+
+TEST_CASE("calibration lowers the error, and threads do not change the file") {
+  // As in a trained model, a few directions carry most of the residual stream.
+  TinyFolder folder({.context_tokens = kContext, .tied = false});
+  FloatMatrix& embedding = folder.weights[kEmbeddingName];
+  for (uint32_t token = 0; token < embedding.rows; ++token) {
+    for (uint32_t channel = embedding.columns; channel-- > 0;)
+      embedding[token][channel] += 16 * embedding[token][channel % 6];
+  }
+  folder.save();
+  const Recipe recipe("int4", 32, {"v_proj=int8", "up_proj=int4:128", "q_proj=fp16"});
+  Draft calibrated = folder.convert(recipe, 1536, 1);
+  CHECK(folder.convert(recipe, 1536, 3).whole_file() == calibrated.whole_file());
+  const std::vector<float> exact = logits_of(folder.convert());
+  CHECK(relative_error(exact, calibrated) < 0.9 * relative_error(exact, folder.convert(recipe)));
+}
+
+TEST_CASE("a calibration text is used, and topped up if it is short") {
+  const TinyFolder folder(kShape);
+  const auto with_text = [&](const std::string& text) {
+    std::ofstream(folder.path() / "text") << text;
+    return folder.convert(Recipe(), 256, 1, folder.path() / "text").whole_file();
+  };
+  CHECK(with_text("a") != with_text("b"));
+  CHECK(with_text(std::string(999, 'x')) != with_text(std::string(999, 'y')));
+  CHECK_THROWS_WITH(with_text(""), doctest::Contains("cannot read any text"));
+}
+
+TEST_CASE("dead channels, dead matrices and a context of one token convert") {
+  TinyFolder folder({.context_tokens = 1});
+  folder.weights["model.layers.0.input_layernorm.weight"][0][3] = 0;
+  std::ranges::fill(folder.weights["model.layers.1.mlp.up_proj.weight"].values, 0.0F);
+  folder.save();
+  folder.convert(Recipe(), 64);
+  folder.configure(R"({"max_position_embeddings": 64})");
+  CHECK(relative_error(logits_of(folder.convert()), folder.convert(Recipe(), 1024)) < 0.45);
+}
+
+TEST_CASE("reach is measured on every route, and does not depend on it") {
+  const TinyFolder folder(kShape);
+  const Draft exact = folder.convert();
+  const Draft quick = folder.convert(Recipe());
+  for (uint32_t layer = 0; layer < kShape.layers; ++layer) {
+    const schema::LayerT& measured = *exact.model.decoder->layers[layer];
+    CHECK(measured.reach == quick.model.decoder->layers[layer]->reach);
+    CHECK(measured.reach[0] != measured.reach[1]);
+    CHECK(measured.key_error > 0);
+    CHECK_FALSE(measured.fp16_keys);
+  }
+}
+
+}  // namespace
+}  // namespace thimble::convert

@@ -1,0 +1,146 @@
+#include "tools/convert/quantize.h"
+
+#include <doctest/doctest.h>
+
+#include <bit>
+#include <cmath>
+#include <random>
+
+#include "tools/convert/algebra.h"
+
+namespace thimble::convert {
+namespace {
+
+FloatMatrix random_matrix(uint32_t rows, uint32_t columns, uint32_t seed) {
+  std::mt19937 random(seed);
+  std::normal_distribution<float> normal;
+  FloatMatrix matrix(rows, columns);
+  for (float& value : matrix.values) value = normal(random);
+  return matrix;
+}
+
+// Of inputs whose neighbouring channels move together.
+FloatMatrix correlated_hessian(uint32_t columns) {
+  FloatMatrix hessian(columns, columns);
+  for (uint32_t row = 0; row < columns; ++row) {
+    for (uint32_t column = 0; column < columns; ++column) {
+      hessian[row][column] = static_cast<float>(std::pow(0.9, std::abs(1.0 * row - column)) *
+                                                (2 + std::sin(row)) * (2 + std::sin(column)));
+    }
+  }
+  return hessian;
+}
+
+Bytes packed(const Strip& weights, const MatrixShape& shape, const Schedule& schedule) {
+  Bytes bytes(shape.strip_bytes());
+  pack_integers(quantize(weights, shape, schedule), shape, bytes.data());
+  return bytes;
+}
+
+Strip errors(const Strip& weights, const MatrixShape& shape, const Schedule& schedule) {
+  const Bytes bytes = packed(weights, shape, schedule);
+  Strip strip = unpack_integers({shape, bytes.data()}, 0);
+  for (size_t column = 0; column < strip.size(); ++column) strip[column] -= weights[column];
+  return strip;
+}
+
+TEST_CASE("a round trip loses no more than its bits explain") {
+  struct Case {
+    WeightType type;
+    uint32_t group_columns;
+    float relative_error;
+  };
+  for (const Case& limit :
+       {Case{WeightType::int8, 0, 0.008F}, Case{WeightType::int4, 32, 0.078F},
+        Case{WeightType::int4, 64, 0.088F}, Case{WeightType::int4, 128, 0.097F}}) {
+    for (const float size : {1e-12F, 1.0F, 1e12F}) {
+      const MatrixShape shape = {limit.type, 16, 320, limit.group_columns};
+      Strip weights = gather_strip(random_matrix(16, 320, 1), 0, 320);
+      for (Lanes& column : weights) column *= size;
+      float squares = 0;
+      for (const Lanes& column : errors(weights, shape, plain_schedule(shape))) {
+        squares += (column / size).square().sum();
+      }
+      CHECK(std::sqrt(squares / (16 * 320)) < limit.relative_error);
+    }
+  }
+}
+
+TEST_CASE("zero rows, constant rows and rows past the end survive") {
+  FloatMatrix matrix(3, 64);
+  std::ranges::fill(matrix[1], 5.0F);
+  std::ranges::fill(matrix[2], -5.0F);
+  for (const MatrixShape& shape :
+       {MatrixShape{WeightType::int4, 3, 64, 32}, MatrixShape{WeightType::int8, 3, 64}}) {
+    const Strip weights = gather_strip(matrix, 0, 64);
+    for (const Lanes& column : errors(weights, shape, plain_schedule(shape))) {
+      REQUIRE(column.abs().maxCoeff() < 0.05F);
+      REQUIRE(column[0] == 0);
+    }
+    const Bytes bytes = packed(weights, shape, plain_schedule(shape));
+    for (uint32_t column = 0; column < 64; ++column) {
+      REQUIRE(bytes[shape.code_offset(15, column)] == 0);
+    }
+  }
+}
+
+TEST_CASE("error feedback beats rounding where it matters: in the output") {
+  const FloatMatrix hessian = correlated_hessian(192);
+  const Strip weights = gather_strip(random_matrix(16, 192, 2), 0, 192);
+  for (const MatrixShape& shape :
+       {MatrixShape{WeightType::int4, 16, 192, 32}, MatrixShape{WeightType::int4, 16, 192, 128},
+        MatrixShape{WeightType::int8, 16, 192}}) {
+    const auto output_error = [&](const Schedule& schedule) {
+      const Strip error = errors(weights, shape, schedule);
+      double sum = 0;
+      for (uint32_t row = 0; row < 192; ++row) {
+        for (uint32_t column = 0; column < 192; ++column) {
+          sum += hessian[row][column] * (error[row] * error[column]).sum();
+        }
+      }
+      return sum;
+    };
+    CHECK(output_error(calibrated_schedule(shape, hessian, 0.01F, 2)) <
+          0.4 * output_error(plain_schedule(shape)));
+  }
+}
+
+TEST_CASE("an input that was always zero falls back to rounding") {
+  const MatrixShape shape = {WeightType::int4, 16, 64, 32};
+  const Strip weights = gather_strip(random_matrix(16, 64, 3), 0, 64);
+  CHECK(packed(weights, shape, calibrated_schedule(shape, FloatMatrix(64, 64), 0.01F, 1)) ==
+        packed(weights, shape, plain_schedule(shape)));
+}
+
+TEST_CASE("the transform is Sylvester's, unit by unit") {
+  for (const uint32_t source : {0U, 37U, 64U + 21U}) {
+    Strip strip(128, Lanes::Zero());
+    strip[source] = Lanes::Constant(8);
+    hadamard(strip);
+    for (uint32_t column = 0; column < 128; ++column) {
+      const float sign = std::popcount(column & source & 63U) % 2 == 0 ? 1 : -1;
+      REQUIRE(strip[column][7] == (column / 64 == source / 64 ? sign : 0));
+    }
+  }
+}
+
+TEST_CASE("outer products and their Cholesky factor agree with plain sums") {
+  const FloatMatrix samples = random_matrix(301, 75, 4);
+  FloatMatrix sums(75, 75);
+  add_outer_products(samples, sums, 3);
+  FloatMatrix factor = transposed(sums);
+  cholesky(factor, 0, 3);
+  for (uint32_t row = 0; row < 75; ++row) {
+    for (uint32_t column = 0; column <= row; ++column) {
+      double expected = 0;
+      for (uint32_t at = 0; at < 301; ++at) expected += samples[at][row] * samples[at][column];
+      double rebuilt = 0;
+      for (uint32_t at = 0; at <= column; ++at) rebuilt += factor[row][at] * factor[column][at];
+      REQUIRE(std::abs(sums[column][row] - expected) < 1e-3);
+      REQUIRE(std::abs(rebuilt - expected) < 1e-3);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace thimble::convert

@@ -1,0 +1,53 @@
+#include "tools/convert/recipe.h"
+
+#include <doctest/doctest.h>
+
+#include "tools/convert/failure.h"
+
+namespace thimble::convert {
+namespace {
+
+const std::string kUp = "model.layers.12.mlp.up_proj.weight";
+
+TEST_CASE("a glob may leave out whole parts at either end") {
+  const auto matches = [](const std::string& glob) {
+    return Recipe("int4", 32, {glob + "=int8"}).choose({kUp}, false).type == WeightType::int8;
+  };
+  for (const char* glob : {"*", "up_proj", "*up_proj", "*.up_proj.*", "mlp.*", "layers.1?.*",
+                           "layers.12.mlp.up_proj", "model.layers.12.mlp.up_proj.weight"}) {
+    CHECK_MESSAGE(matches(glob), glob);
+  }
+  for (const char* glob : {"proj", "up", "layers.1.*", "layers.2.*", "down_proj"}) {
+    CHECK_FALSE_MESSAGE(matches(glob), glob);
+  }
+}
+
+TEST_CASE("the last rule wins, and may give a group") {
+  const Recipe recipe("fp16", 64, {"mlp.*=int8", "up_proj=int4:128", "q_proj=int4"});
+  CHECK(recipe.choose({kUp}, false).group_columns == 128);
+  CHECK(recipe.choose({"model.mlp.down_proj.weight"}, false).type == WeightType::int8);
+  CHECK(recipe.choose({"model.q_proj.weight"}, false).group_columns == 64);
+  CHECK(recipe.choose({"lm_head.weight"}, true).type == WeightType::fp16);
+}
+
+TEST_CASE("only the embedding and the head get larger groups and a remainder") {
+  const Recipe recipe("int4-fine");
+  CHECK(recipe.choose({kUp}, false).group_columns == 32);
+  CHECK_FALSE(recipe.choose({kUp}, false).remainder);
+  CHECK(recipe.choose({"lm_head.weight"}, true).group_columns == 64);
+  CHECK(recipe.choose({"lm_head.weight"}, true).remainder);
+  CHECK(Recipe("int4:32").choose({"lm_head.weight"}, true).group_columns == 32);
+}
+
+TEST_CASE("mistakes are usage errors") {
+  CHECK_THROWS_AS(Recipe("int3"), UsageError);
+  CHECK_THROWS_AS(Recipe("int8:32"), UsageError);
+  CHECK_THROWS_AS(Recipe("int4", 48), UsageError);
+  for (const char* rule : {"up_proj", "=int8", "up_proj=", "up_proj=int4:16"}) {
+    CHECK_THROWS_AS(Recipe("int4", 32, {rule}), UsageError);
+  }
+  CHECK_THROWS_AS(Recipe("int4", 32, {"upp_proj=int8"}).check_globs({kUp}), UsageError);
+}
+
+}  // namespace
+}  // namespace thimble::convert

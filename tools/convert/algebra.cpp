@@ -1,0 +1,73 @@
+#include "tools/convert/algebra.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/kernels.h"
+#include "tools/convert/parallel.h"
+
+namespace thimble::convert {
+namespace {
+
+// Rows of L that stay in the cache while the rest of the matrix passes by.
+constexpr uint32_t kPanelRows = 64;
+
+const kernels::KernelSet& fastest() {
+  static const kernels::KernelSet& set = *kernels::supported_set(0);
+  return set;
+}
+
+}  // namespace
+
+void add_product(const FloatMatrix& factors, uint32_t count, const Strip& strip, float* out,
+                 uint32_t lanes, size_t stride) {
+  const Matrix matrix = {{WeightType::fp32, lanes, factors.columns},
+                         reinterpret_cast<const uint8_t*>(strip.data())};
+  // An Input is writable for the sake of prepare_input; a product only reads it.
+  const kernels::Input input = {count, nullptr, nullptr, const_cast<float*>(factors.values.data())};
+  thread_local Bytes workspace;
+  workspace.resize(std::max<size_t>(workspace.size(), kernels::product_workspace_bytes(count)));
+  fastest().multiply[static_cast<size_t>(WeightType::fp32)](
+      matrix, {0, 1}, input, {out, stride, kernels::Combine::add}, workspace.data());
+}
+
+void add_outer_products(const FloatMatrix& samples, FloatMatrix& sums, uint32_t threads) {
+  const FloatMatrix channels = transposed(samples);
+  const uint32_t strips = divide_up(channels.rows, kStripRows);
+  parallel_for(threads, strips, [&](uint32_t task) {
+    const uint32_t strip = strips - 1 - task;  // The longest first.
+    const uint32_t first = strip * kStripRows;
+    const uint32_t lanes = std::min(kStripRows, channels.rows - first);
+    add_product(channels, first + lanes, gather_strip(channels, strip, channels.columns),
+                &sums[0][first], lanes, sums.columns);
+  });
+}
+
+FloatMatrix transposed(const FloatMatrix& matrix) {
+  FloatMatrix out(matrix.columns, matrix.rows);
+  for (uint32_t first = 0; first < matrix.rows; first += kStripRows) {
+    const uint32_t end = std::min(first + kStripRows, matrix.rows);
+    for (uint32_t column = 0; column < matrix.columns; ++column) {
+      for (uint32_t row = first; row < end; ++row) out[column][row] = matrix[row][column];
+    }
+  }
+  return out;
+}
+
+void cholesky(FloatMatrix& matrix, float least_pivot, uint32_t threads) {
+  const auto solve = [&](uint32_t row, uint32_t first, uint32_t end) {
+    for (uint32_t column = first; column < end; ++column) {
+      float& entry = matrix[row][column];
+      entry -= fastest().dot(matrix[row].data(), matrix[column].data(), column);
+      entry =
+          row == column ? std::sqrt(std::max(least_pivot, entry)) : entry / matrix[column][column];
+    }
+  };
+  for (uint32_t first = 0; first < matrix.rows; first += kPanelRows) {
+    const uint32_t end = std::min(first + kPanelRows, matrix.rows);
+    for (uint32_t row = first; row < end; ++row) solve(row, first, row + 1);
+    parallel_for(threads, matrix.rows - end, [&](uint32_t row) { solve(end + row, first, end); });
+  }
+}
+
+}  // namespace thimble::convert

@@ -1,0 +1,26 @@
+// Dense algebra on the runtime's kernels, which give the same bits on every CPU. A BLAS would not,
+// and one different bit changes how every later weight of a row is rounded.
+#pragma once
+
+#include <cstdint>
+
+#include "tools/convert/buffers.h"
+#include "tools/convert/strip.h"
+
+namespace thimble::convert {
+
+// out[j][lane] += the sum over i of factors[j][i] * strip[i][lane], for the first `count` rows of
+// `factors`. Writes `lanes` floats to each row of `out`; the rows are `stride` floats apart.
+void add_product(const FloatMatrix& factors, uint32_t count, const Strip& strip, float* out,
+                 uint32_t lanes, size_t stride);
+
+// Adds x xᵀ for each row x of `samples`, but only to the upper triangle.
+void add_outer_products(const FloatMatrix& samples, FloatMatrix& sums, uint32_t threads);
+
+FloatMatrix transposed(const FloatMatrix& matrix);
+
+// Replaces the lower triangle of a positive definite matrix with L, where L Lᵀ is the matrix. No
+// squared pivot comes out below `least_pivot`, whatever rounding does.
+void cholesky(FloatMatrix& matrix, float least_pivot, uint32_t threads);
+
+}  // namespace thimble::convert

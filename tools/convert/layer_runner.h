@@ -1,0 +1,40 @@
+// Runs the checkpoint in FP32 a layer at a time, so that only one layer is ever in memory.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "runtime/tap.h"
+#include "tools/convert/checkpoint.h"
+#include "tools/convert/draft.h"
+#include "tools/convert/engine.h"
+
+namespace thimble::convert {
+
+// A row for each token of a sequence.
+using Activations = std::map<Site, FloatMatrix>;
+
+class LayerRunner {
+ public:
+  LayerRunner(const schema::ModelT& base, const Checkpoint& checkpoint, uint32_t most_tokens,
+              uint32_t threads);
+
+  void load(uint32_t layer);
+
+  // `stream` is the residual stream of one sequence, as it enters the loaded layer.
+  Activations run(const FloatMatrix& stream);
+
+ private:
+  const Checkpoint& checkpoint_;
+  uint32_t most_tokens_;
+  uint32_t threads_;
+  Draft draft_;
+  std::optional<Engine> engine_;
+};
+
+// The residual streams, as they enter the first layer.
+std::vector<FloatMatrix> embed(const Checkpoint& checkpoint, const std::vector<Tokens>& sequences);
+
+}  // namespace thimble::convert

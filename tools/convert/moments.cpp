@@ -1,0 +1,73 @@
+#include "tools/convert/moments.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "kernels/kernels.h"
+#include "tools/convert/algebra.h"
+#include "tools/convert/failure.h"
+
+namespace thimble::convert {
+namespace {
+
+// The first token's activations are huge. Left out, nothing protects the weights that make them;
+// left as they are, they drown every other token.
+constexpr float kLargestNormOverMedian = 10;
+
+float sum_of_squares(std::span<const float> row) {
+  const float sum =
+      kernels::supported_set(0)->dot(row.data(), row.data(), static_cast<uint32_t>(row.size()));
+  if (!std::isfinite(sum)) fail("the model's activations overflow; the checkpoint is damaged");
+  return sum;
+}
+
+void transform_rows(FloatMatrix& matrix) {
+  for (uint32_t row = 0; row < matrix.rows; ++row) {
+    kernels::supported_set(0)->hadamard(matrix[row].data(), matrix.columns);
+  }
+}
+
+}  // namespace
+
+void Moments::add(FloatMatrix inputs, uint32_t threads) {
+  std::vector<float> norms(inputs.rows);
+  for (uint32_t token = 0; token < inputs.rows; ++token) {
+    norms[token] = std::sqrt(sum_of_squares(inputs[token]));
+  }
+  std::vector<float> sorted = norms;
+  std::ranges::sort(sorted);
+  const float cap = kLargestNormOverMedian * sorted[sorted.size() / 2];
+  for (uint32_t token = 0; token < inputs.rows; ++token) {
+    if (norms[token] <= cap) continue;
+    for (float& value : inputs[token]) value *= cap / norms[token];
+  }
+  add_outer_products(inputs, sums_, threads);
+}
+
+FloatMatrix Moments::transformed(std::span<const float> scales) const {
+  const uint32_t padded = round_up(sums_.rows, kUnitColumns);
+  FloatMatrix out(padded, padded);
+  for (uint32_t row = 0; row < sums_.rows; ++row) {
+    for (uint32_t column = row; column < sums_.rows; ++column) {
+      out[row][column] = out[column][row] = sums_[row][column] / (scales[row] * scales[column]);
+    }
+  }
+  transform_rows(out);
+  out = transposed(out);
+  transform_rows(out);
+  return out;
+}
+
+FloatMatrix normalized(FloatMatrix rows, std::span<const float> weight, float epsilon) {
+  for (uint32_t token = 0; token < rows.rows; ++token) {
+    const std::span<float> row = rows[token];
+    const float scale =
+        1 / std::sqrt(sum_of_squares(row) / static_cast<float>(rows.columns) + epsilon);
+    for (size_t channel = 0; channel < row.size(); ++channel)
+      row[channel] *= scale * weight[channel];
+  }
+  return rows;
+}
+
+}  // namespace thimble::convert
