@@ -14,18 +14,8 @@ std::string figures(const thimble_status& status) {
   if (status.code != THIMBLE_ERROR_BUDGET) {
     return fmt::format(" (needed {}, available {})", status.needed, status.available);
   }
-  return fmt::format(": needs {} bytes ({}), has {}", status.needed, format_size(status.needed),
-                     status.available);
-}
-
-const char* advice(const thimble_status& status) {
-  switch (status.code) {
-    case THIMBLE_ERROR_NOT_A_MODEL: return "; `thimble convert` makes one from a checkpoint";
-    case THIMBLE_ERROR_TRUNCATED:
-    case THIMBLE_ERROR_CORRUPT: return "; copy or convert it again";
-    case THIMBLE_ERROR_BUDGET: return "; raise --budget or --cache";
-    default: return "";
-  }
+  return fmt::format(": needs {} bytes ({}), has {}; raise --budget or --cache", status.needed,
+                     format_size(status.needed), status.available);
 }
 
 }  // namespace
@@ -38,9 +28,12 @@ Failure system_failure(std::string_view action, std::string_view path, int error
 void check(const thimble_status& status, std::string_view subject) {
   if (status.code == THIMBLE_OK) return;
   const bool over = status.code == THIMBLE_ERROR_BUDGET || status.code == THIMBLE_ERROR_LIMIT;
+  // A reason may end in advice, which belongs after the figures.
+  const std::string_view reason = status.reason;
+  const std::string_view cause = reason.substr(0, reason.find(';'));
   throw Failure(over ? Exit::over_budget : Exit::bad_input,
-                fmt::format("{}{}{}{}{}", subject, subject.empty() ? "" : ": ", status.reason,
-                            figures(status), advice(status)));
+                fmt::format("{}{}{}{}{}", subject, subject.empty() ? "" : ": ", cause,
+                            figures(status), reason.substr(cause.size())));
 }
 
 }  // namespace thimble::cli

@@ -51,10 +51,10 @@ void print_json(const thimble_model_info& model, const Tensors& tensors, uint64_
 }
 
 void print_tensors(const Tensors& tensors) {
-  print(fmt::format("{:<28} {:>14} {:>5} {:>5} {:>10} {:>5} {:>11}\n", "tensor", "shape", "type",
+  print(fmt::format("{:<40} {:>14} {:>5} {:>5} {:>10} {:>5} {:>11}\n", "tensor", "shape", "type",
                     "group", "size", "bits", "compression"));
   for (const thimble_tensor_info& tensor : tensors) {
-    print(fmt::format("{:<28} {:>14} {:>5} {:>5} {:>10} {:>5.2f} {:>10.1f}x\n",
+    print(fmt::format("{:<40} {:>14} {:>5} {:>5} {:>10} {:>5.2f} {:>10.1f}x\n",
                       printable(tensor.name), fmt::format("{} x {}", tensor.rows, tensor.columns),
                       tensor.type,
                       tensor.group_columns ? std::to_string(tensor.group_columns) : "-",

@@ -56,11 +56,14 @@ Model::Model(const ModelOptions& options)
   // What was read through the mapping would stay resident beside its copy.
   if (!options.settings.in_place) file_.close();
   check(session_.open(runtime_));
-  restart();
 }
 
 void Model::restart() {
   session_.reset();
+  apply_pins();
+}
+
+void Model::apply_pins() {
   for (const Pin& pin : pins_) {
     check(session_.pin(pin.first_position, pin.tokens),
           fmt::format("--pin {}:{}", pin.first_position, pin.tokens));

@@ -20,8 +20,9 @@ class Model {
  public:
   explicit Model(const ModelOptions& options);
 
-  // Starts a new stream, with the same pins.
+  // Starts a new stream, with the options' pins.
   void restart();
+  void apply_pins();
 
   std::vector<uint32_t> tokenize(std::string_view text);
   std::string_view token_text(uint32_t token) const;

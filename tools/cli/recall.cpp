@@ -38,6 +38,7 @@ Json measure_recall(Model& model, const EvalOptions& options) {
   std::vector<bool> foreseen_unevicted(ids.size());
   Mean divergence;
   const size_t first_scored = stream.text_end / 2;
+  scorer.restart();
   scorer.skip(ids.first(first_scored));
   scorer.score(ids.subspan(first_scored),
                [&](size_t row, const Prediction& prediction, const Prediction* reference) {

@@ -107,6 +107,11 @@ Reply take_reply(api::Session& session, const std::optional<Input>& input, bool 
     check(session.step(event));
     (reply.token_count == 0 ? reply.prefill_seconds : reply.decode_seconds) += step.seconds();
     if (input) input->check();
+    // Ctrl-C cut the prompt short, so what this step may have made of it is no answer.
+    if (interrupted() && input && !input->exhausted()) {
+      event.finish = THIMBLE_FINISH_CANCELLED;
+      continue;
+    }
 
     const std::string_view text(event.text, event.text_bytes);
     if (event.token != THIMBLE_NO_TOKEN) ++reply.token_count;
@@ -178,6 +183,8 @@ void run(CommandLine& line) {
   if (line.given("--system")) messages.push_back({THIMBLE_ROLE_SYSTEM, api::text(options.system)});
   messages.push_back({THIMBLE_ROLE_USER, prompt});
   check(options.raw ? model.session().prompt(prompt) : model.session().prompt(messages));
+  // After the system prompt's own pin, so that a refusal states the bytes for both.
+  model.apply_pins();
 
   std::vector<const char*> stop_strings;
   for (const std::string& stop : options.stop_strings) stop_strings.push_back(stop.c_str());
