@@ -22,3 +22,5 @@ foreach(folder platform arena format kernels runtime runtime/cache runtime/text 
     add_test(NAME ${name} COMMAND test_${name})
   endif()
 endforeach()
+
+include(pytest.cmake)

@@ -1,0 +1,53 @@
+"""Tiny seeded models, made by the real converter."""
+
+import os
+import random
+import subprocess
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("checkpoint") / "tiny"
+    subprocess.run([os.environ["THIMBLE_MAKE_TINY_CHECKPOINT"], folder], check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model(thimble, checkpoint):
+    path = checkpoint.parent / "tiny modèle.thm"
+    thimble("convert", checkpoint, "-o", path, "--calibration", "none")
+    return path
+
+
+@pytest.fixture(scope="session")
+def fp32_model(thimble, checkpoint):
+    path = checkpoint.parent / "fp32.thm"
+    thimble("convert", checkpoint, "-o", path, "--weights", "fp32")
+    return path
+
+
+@pytest.fixture(scope="session")
+def shape(thimble, model):
+    return thimble.json("info", model)
+
+
+@pytest.fixture(scope="session")
+def least_budget(thimble, model):
+    return thimble.json("plan", model)["minimum_bytes"]
+
+
+@pytest.fixture(scope="session")
+def text_file(thimble, model, tmp_path_factory):
+    """More tokens than the least cache holds, and than the model's context."""
+    words = ["the", "thimble", "holds", "a", "little", "and", "then", "more.", "café", "42\n"]
+    path = tmp_path_factory.mktemp("text") / "text.txt"
+    path.write_text(" ".join(random.Random(1).choices(words, k=400)))
+    assert len(thimble.tokenize(model, path.read_bytes())) > 800
+    return path
+
+
+@pytest.fixture(scope="session")
+def ids(thimble, model, text_file):
+    return thimble.tokenize(model, text_file.read_bytes())

@@ -1,0 +1,133 @@
+"""Help, wrong flags, and files that are no model."""
+
+import json
+import re
+import shutil
+import xml.etree.ElementTree as ElementTree
+from pathlib import Path
+
+import pytest
+
+COMMANDS = ["convert", "info", "plan", "run", "tokenize", "eval", "bench"]
+MANUAL = Path(__file__).resolve().parents[2] / "docs/commands.md"
+
+
+def test_overview_and_version(thimble):
+    overview = thimble("--help").stdout.decode()
+    assert all(f"\n  {command} " in overview for command in COMMANDS)
+    assert re.fullmatch(rb"thimble \d+\.\d+\.\d+\n", thimble("--version").stdout)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_an_example_and_the_manual_has_every_flag(thimble, command):
+    text = thimble(command, "--help").stdout.decode()
+    assert re.search(rf"^ +thimble {command} \S", text, re.MULTILINE)
+    assert set(re.findall(r"--[a-z][a-z-]+", text)) <= set(
+        re.findall(r"--[a-z][a-z-]+", MANUAL.read_text())
+    )
+
+
+def test_a_command_and_a_model_must_be_named(thimble):
+    assert "--help" in thimble.error(status=2)
+    assert "walk" in thimble.error("walk", status=2)
+    assert "MODEL" in thimble.error("run", status=2)
+
+
+@pytest.mark.parametrize(
+    ("command", "flags"),
+    [
+        ("run", "--colour"),
+        ("run", "-n -1"),
+        ("run", "-n 4294967296"),
+        ("run", "--temp nan"),
+        ("run", "--temp 0,7"),
+        ("run", "--top-p 1.5"),
+        ("run", "--pin 5"),
+        ("run", "--pin 5:0"),
+        ("run", "-p a -f b"),
+        ("run", "--raw --system a"),
+        ("plan", "--threads 0"),
+        ("plan", "--batch 0"),
+        ("plan", "--kernels abacus"),
+        ("plan", "--policy oldest"),
+        ("plan", "--cache-type int3"),
+        ("plan", "--evict-ratio 1"),
+        ("plan", "--layer-shares 1,2,3"),
+        ("plan", "--layer-shares 0,0"),
+        ("plan", "--budget 9M --cache 1M"),
+        ("eval", "--tokens 5"),
+        ("eval", "-f a --piece 8 --from 8"),
+        ("eval", "-f a --facts 3"),
+        ("bench", "-p 0 -n 0"),
+    ],
+)
+def test_wrong_usage(thimble, model, command, flags):
+    assert thimble.error(command, model, *flags.split(), status=2).startswith("thimble: ")
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [
+        ("4096", 4096),
+        ("8KiB", 8192),
+        ("8k", 8192),
+        ("8 kB", 8000),
+        ("0.0625M", 65536),
+        ("0.0625 mib", 65536),
+        ("0.000015 GB", 15000),
+        (" 77 B", 77),
+    ],
+)
+def test_sizes(thimble, model, size, expected):
+    assert f"has {expected};" in thimble.error("plan", model, "--budget", size, status=3)
+
+
+@pytest.mark.parametrize(
+    "size",
+    ["0", "0MiB", "-5M", "", "M", "1.5", "1,5 GB", "8 MiBs", "1e9", "inf", "9" * 30, "99999999T"],
+)
+@pytest.mark.parametrize("flag", ["--budget", "--cache"])
+def test_what_is_no_size(thimble, model, flag, size):
+    assert f"{flag}: '{size}'" in thimble.error("plan", model, flag, size, status=2)
+
+
+@pytest.mark.parametrize("kind", ["missing", "directory", "empty", "foreign", "cut", "stub"])
+def test_a_file_that_is_no_model(thimble, model, text_file, tmp_path, kind):
+    path = tmp_path / "model.thm"
+    whole = model.read_bytes()
+    contents = {"empty": b"", "foreign": b"GGUF" * 999, "cut": whole[:-1], "stub": whole[:20]}
+    if kind == "directory":
+        path.mkdir()
+    elif kind != "missing":
+        path.write_bytes(contents[kind])
+    for command, *flags in [
+        ["info"],
+        ["plan"],
+        ["run", "-p", "Hi"],
+        ["tokenize", "-p", "Hi"],
+        ["eval", "-f", text_file],
+        ["bench"],
+    ]:
+        assert str(path) in thimble.error(command, path, *flags, status=1)
+
+
+def test_a_flipped_bit_is_found(thimble, model, tmp_path):
+    damaged = bytearray(model.read_bytes())
+    damaged[len(damaged) * 3 // 4] ^= 1
+    path = tmp_path / "damaged.thm"
+    path.write_bytes(damaged)
+    assert "convert it again" in thimble.error("info", path, status=1)
+    assert "convert it again" in thimble.error("run", path, "-p", "Hi", status=1)
+
+
+def test_a_name_cannot_drive_the_terminal_or_break_a_document(thimble, checkpoint, tmp_path):
+    name = "a\x1b[2J\x9b<b>&\"'z"
+    shutil.copytree(checkpoint, tmp_path / name)
+    model, svg = tmp_path / "named.thm", tmp_path / "map.svg"
+    thimble("convert", tmp_path / name, "-o", model, "--calibration", "none")
+
+    assert "a\\x1b[2J\\xc2\\x9b<b>" in thimble("info", model).stdout.decode()
+    assert json.loads(thimble("info", model, "--json").stdout.decode("ascii"))["name"] == name
+    thimble("eval", model, "-f", "-", "--svg", svg, stdin=b"some text")
+    assert "a?[2J" in "".join(ElementTree.parse(svg).getroot().itertext())
+    assert "\x1b" not in thimble.error("info", tmp_path / name, status=1)

@@ -1,0 +1,33 @@
+# The suites that look at the built product from outside.
+
+# The example in docs/api.md is compiled from the page itself, as strict C11.
+set(api_page ${PROJECT_SOURCE_DIR}/docs/api.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${api_page})
+file(READ ${api_page} page)
+string(REGEX MATCH "```c\n([^`]*)```" example_block "${page}")
+file(GENERATE OUTPUT api_example.c CONTENT "${CMAKE_MATCH_1}")
+add_executable(api_example ${CMAKE_CURRENT_BINARY_DIR}/api_example.c)
+target_link_libraries(api_example PRIVATE thimble)
+target_compile_options(api_example PRIVATE -Wpedantic)
+set_target_properties(api_example PROPERTIES C_STANDARD 11 C_EXTENSIONS OFF
+                                             RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+find_program(THIMBLE_PYTEST NAMES pytest-3 pytest)
+set(environment
+    PYTHONDONTWRITEBYTECODE=1
+    CXX=${CMAKE_CXX_COMPILER}
+    NM=${CMAKE_NM}
+    THIMBLE=$<TARGET_FILE:thimble_cli>
+    THIMBLE_API_EXAMPLE=$<TARGET_FILE:api_example>
+    THIMBLE_LIBRARY=$<TARGET_FILE:thimble>
+    THIMBLE_MAKE_TINY_CHECKPOINT=$<TARGET_FILE:make_tiny_checkpoint>
+    THIMBLE_SANITIZERS=${THIMBLE_SANITIZERS})
+foreach(folder layout cli)
+  add_test(NAME ${folder} COMMAND ${THIMBLE_PYTEST} -q -ra -p no:cacheprovider
+                                  ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
+  set_tests_properties(${folder} PROPERTIES ENVIRONMENT "${environment}")
+  if(NOT THIMBLE_PYTEST)
+    message(WARNING "pytest is missing, so the ${folder} tests will be skipped")
+    set_tests_properties(${folder} PROPERTIES DISABLED ON)
+  endif()
+endforeach()
