@@ -1,0 +1,33 @@
+#!/bin/bash
+# Checks the style of every source file, or of those named (relative to the top of the repository).
+# shellcheck source=tools/common.sh
+source "$(dirname "$(readlink -f "$0")")/common.sh"
+
+[[ ${1:-} != -* ]] || usage 'tools/lint.sh [PATH...]'
+tools/setup.sh lint
+build release thimble_schemas >/dev/null # clang-tidy needs the generated headers.
+sources=$(git ls-files --cached --others --exclude-standard -- "$@")
+status=0
+
+# over NAME FILES PATTERN COMMAND...: runs xargs COMMAND on the files that match.
+over() {
+  local name=$1 files
+  files=$(grep -E "$3" <<<"$2") || return 0
+  say "$name"
+  xargs --delimiter='\n' "${@:4}" <<<"$files" || status=1
+}
+
+# Without a compile command, as for another architecture's file, clang-tidy can only guess.
+compiled=$(grep -Fxf <(sed -n "s|^ *\"file\": \"$PWD/\(.*\)\",\?$|\1|p" \
+  build/release/compile_commands.json) <<<"$sources" || true)
+
+over clang-format "$sources" '\.(c|cpp|h|hpp)$' clang-format-14 --dry-run --Werror
+over shellcheck "$sources" '\.sh$|^\.ci/run$' shellcheck --external-sources
+over 'ruff check' "$sources" '\.py$' "$venv/bin/ruff" check --quiet
+over 'ruff format' "$sources" '\.py$' "$venv/bin/ruff" format --quiet --diff
+over mypy "$(grep -v ^tests/ <<<"$sources")" '\.py$' "$venv/bin/mypy" --strict
+# -fno-caret-diagnostics drops the count of warnings in other people's headers.
+over clang-tidy "$compiled" '\.cpp$' --max-procs="$(nproc)" --max-args=1 \
+  clang-tidy-14 --quiet -p build/release --extra-arg=-Wno-error \
+  --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+exit "$status"
