@@ -115,6 +115,7 @@ uint64_t cpu_quota(const char* root) {
     return whole_cpus(limit.number(), limit.number(" "));
   };
   return std::min({tightest_limit(root, "cpu,cpuacct:", "/sys/fs/cgroup/cpu", version_1),
+                   tightest_limit(root, "cpuacct,cpu:", "/sys/fs/cgroup/cpu", version_1),
                    tightest_limit(root, ":cpu:", "/sys/fs/cgroup/cpu", version_1),
                    tightest_limit(root, "0::", "/sys/fs/cgroup", version_2)});
 }
