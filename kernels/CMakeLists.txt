@@ -1,6 +1,7 @@
 set(scalar_sources scalar/attention.cpp scalar/products.cpp scalar/roofs.cpp scalar/slots.cpp
                    scalar/vectors.cpp)
 target_sources(thimble PRIVATE dispatch.cpp rotation.cpp ${scalar_sources})
+target_sources(thimble PRIVATE check/pages.cpp check/products.cpp check/trial.cpp check/vectors.cpp)
 set_source_files_properties(rotation.cpp ${scalar_sources} TARGET_DIRECTORY thimble
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 

@@ -1,0 +1,160 @@
+#include <algorithm>
+
+#include "kernels/check/trial.h"
+
+namespace thimble::kernels::check {
+namespace {
+
+struct Format {
+  const char* kernel;
+  WeightType type;
+  uint32_t group_columns;
+};
+constexpr std::array<Format, 6> kFormats = {{{"multiply_fp32", WeightType::fp32, 0},
+                                             {"multiply_fp16", WeightType::fp16, 0},
+                                             {"multiply_int8", WeightType::int8, 0},
+                                             {"multiply_int4", WeightType::int4, 32},
+                                             {"multiply_int4", WeightType::int4, 64},
+                                             {"multiply_int4", WeightType::int4, 128}}};
+
+constexpr std::array kCombines = {Combine::store, Combine::add, Combine::swiglu};
+
+// Enough for every set to take its path for many tokens, and to be left with a part of a tile.
+constexpr uint32_t kManyTokens = 19;
+
+// Whether integers are random, or all at one end of their range.
+enum class Fill : uint8_t { random, least, most };
+
+struct Case {
+  uint32_t rows = kStripRows;
+  uint32_t columns = 0;
+  uint32_t tokens = 0;
+  Combine combine = Combine::store;
+  uint32_t first_strip = 0;
+  Pattern floats = Pattern::noise;
+  Fill weights = Fill::random;
+  Fill zero_points = Fill::random;
+  Fill activations = Fill::random;
+};
+
+void fill_bytes(Trial& trial, void* out, uint32_t count, Fill fill, int32_t least, int32_t most) {
+  for (uint32_t i = 0; i < count; ++i) {
+    int32_t value = fill == Fill::least ? least : most;
+    if (fill == Fill::random) {
+      value = least + static_cast<int32_t>((trial.random() >> 16U) * (most - least + 1) >> 16U);
+    }
+    static_cast<uint8_t*>(out)[i] = static_cast<uint8_t>(value);
+  }
+}
+
+void fill_strip(Trial& trial, const MatrixShape& shape, const Case& test, uint8_t* strip) {
+  const uint32_t weights = shape.columns * kStripRows;
+  if (shape.type == WeightType::fp32) {
+    trial.fill(reinterpret_cast<float*>(strip), weights, test.floats);
+    return;
+  }
+  if (shape.type == WeightType::fp16) {
+    std::generate_n(reinterpret_cast<Half*>(strip), weights, [&] {
+      const auto bits = static_cast<Half>(trial.random());
+      return (bits & 0x7C00U) == 0x7C00U ? static_cast<Half>(bits & 0x83FFU) : bits;  // Finite.
+    });
+    return;
+  }
+  trial.fill(reinterpret_cast<float*>(strip), kStripRows, test.floats);
+  for (uint32_t index = 0; index < shape.groups(); ++index) {
+    uint8_t* group = strip + Matrix::group_offset(index);
+    const Fill sub_scales = test.weights == Fill::random ? Fill::random : Fill::most;
+    fill_bytes(trial, group, kStripRows, sub_scales, 0, kMaxSubScale);
+    fill_bytes(trial, group + kStripRows, kStripRows, test.zero_points, 0, 255);
+  }
+  const int32_t least = shape.type == WeightType::int4 ? 0 : -127;
+  const int32_t most = shape.type == WeightType::int4 ? 255 : 127;
+  fill_bytes(trial, strip + shape.tiles_offset(), shape.strip_bytes() - shape.tiles_offset(),
+             test.weights, least, most);
+}
+
+Input make_input(Trial& trial, const MatrixShape& shape, const Case& test) {
+  Input input{test.tokens};
+  if (!is_integer(shape.type)) {
+    input.floats = trial.floats(test.tokens * shape.columns, test.floats);
+    return input;
+  }
+  input.scales = trial.floats(test.tokens, Pattern::noise);
+  input.units = trial.take<InputUnit>(test.tokens * shape.units());
+  for (InputUnit& unit : std::span(input.units, test.tokens * shape.units())) {
+    fill_bytes(trial, unit.codes.data(), kUnitColumns, test.activations, -127, 127);
+    unit.half_sums = {};
+    for (uint32_t i = 0; i < kUnitColumns; ++i) {
+      unit.half_sums[i / 32] = static_cast<int16_t>(unit.half_sums[i / 32] + unit.codes[i]);
+    }
+  }
+  return input;
+}
+
+void check_product(Trial& trial, const Format& format, const Case& test) {
+  trial.clear();
+  const MatrixShape shape{format.type, test.rows, test.columns, format.group_columns};
+  auto* data = trial.take<uint8_t>(shape.strips() * shape.strip_bytes(), kTileBytes);
+  for (uint32_t strip = 0; strip < shape.strips(); ++strip) {
+    fill_strip(trial, shape, test, data + strip * shape.strip_bytes());
+  }
+  const Input input = make_input(trial, shape, test);
+  const size_t stride = test.rows + 3;
+  const Output output{trial.floats(test.tokens * stride, test.floats), stride, test.combine};
+  const uint32_t workspace_bytes = product_workspace_bytes(test.tokens);
+  auto* workspace = trial.take<uint8_t>(workspace_bytes, kTileBytes);
+  trial.compare(format.kernel, [&](const KernelSet& set) {
+    set.multiply[static_cast<size_t>(format.type)](
+        {shape, data}, {test.first_strip, shape.strips()}, input, output, workspace);
+    std::memset(workspace, 0, workspace_bytes);
+  });
+}
+
+void check_sizes(Trial& trial, const Format& format) {
+  for (uint32_t tokens = 1; tokens <= 25; ++tokens) {
+    check_product(trial, format, {17, 100, tokens, cycle(kCombines, tokens)});
+  }
+  for (const uint32_t rows : {1, 3, 8, 15, 16, 17, 32, 47}) {
+    for (const Combine combine : kCombines) {
+      check_product(trial, format, {rows, 64, 2, combine, rows > 32 ? 1U : 0U});
+    }
+  }
+  for (const uint32_t columns : {1, 63, 64, 65, 192, 448, 512, 513, 1025}) {
+    for (const uint32_t tokens : {1U, kManyTokens}) {
+      check_product(trial, format, {kStripRows, columns, tokens});
+    }
+  }
+}
+
+void check_extremes(Trial& trial, const Format& format) {
+  for (const Pattern floats : kPatterns) {
+    for (const Combine combine : kCombines) {
+      check_product(trial, format, {kStripRows, 40, 2, combine, 0, floats});
+    }
+  }
+  if (!is_integer(format.type)) return;
+
+  // Every corner, over a whole span and into the next.
+  for (uint32_t corner = 0; corner < 8; ++corner) {
+    const auto end = [corner](uint32_t bit) { return corner & bit ? Fill::most : Fill::least; };
+    for (const uint32_t tokens : {1U, kManyTokens}) {
+      check_product(trial, format,
+                    {.columns = kSpanColumns + kUnitColumns,
+                     .tokens = tokens,
+                     .weights = end(1),
+                     .zero_points = end(2),
+                     .activations = end(4)});
+    }
+  }
+}
+
+}  // namespace
+
+void check_products(Trial& trial) {
+  for (const Format& format : kFormats) {
+    check_sizes(trial, format);
+    check_extremes(trial, format);
+  }
+}
+
+}  // namespace thimble::kernels::check
