@@ -40,7 +40,7 @@ class Handler(BaseHTTPRequestHandler):
         if not name.endswith(".safetensors"):
             digest = hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
             return self.answer(200, {"ETag": f'W/"{digest}"'}, hub.spoil(name, data))
-        if self.server is hub.front:
+        if "/blob/" not in self.path:
             digest = hashlib.sha256(data).hexdigest()
             location = f"{hub.storage.url}/owner/tiny/resolve/blob/{name}"
             return self.answer(302, {"X-Linked-Etag": f'"{digest}"', "Location": location})
@@ -75,7 +75,7 @@ class Hub:
         self.thimble, self.cache, self.output = thimble, folder / "cache", folder / "model.thm"
 
     def spoil(self, name, data):
-        return data[:-1] + b"?" if name == self.spoiled else data
+        return data[::-1] if name == self.spoiled else data
 
     def convert(self, source="hf:owner/tiny", status=0):
         flags = ("-o", self.output, "--calibration", "none")

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/kernels.h"
 #include "tools/convert/parallel.h"
 
 namespace thimble::convert {
@@ -12,12 +11,12 @@ namespace {
 // Rows of L that stay in the cache while the rest of the matrix passes by.
 constexpr uint32_t kPanelRows = 64;
 
-const kernels::KernelSet& fastest() {
+}  // namespace
+
+const kernels::KernelSet& fastest_kernels() {
   static const kernels::KernelSet& set = *kernels::supported_set(0);
   return set;
 }
-
-}  // namespace
 
 void add_product(const FloatMatrix& factors, uint32_t count, const Strip& strip, float* out,
                  uint32_t lanes, size_t stride) {
@@ -27,7 +26,7 @@ void add_product(const FloatMatrix& factors, uint32_t count, const Strip& strip,
   const kernels::Input input = {count, nullptr, nullptr, const_cast<float*>(factors.values.data())};
   thread_local Bytes workspace;
   workspace.resize(std::max<size_t>(workspace.size(), kernels::product_workspace_bytes(count)));
-  fastest().multiply[static_cast<size_t>(WeightType::fp32)](
+  fastest_kernels().multiply[static_cast<size_t>(WeightType::fp32)](
       matrix, {0, 1}, input, {out, stride, kernels::Combine::add}, workspace.data());
 }
 
@@ -58,7 +57,7 @@ void cholesky(FloatMatrix& matrix, float least_pivot, uint32_t threads) {
   const auto solve = [&](uint32_t row, uint32_t first, uint32_t end) {
     for (uint32_t column = first; column < end; ++column) {
       float& entry = matrix[row][column];
-      entry -= fastest().dot(matrix[row].data(), matrix[column].data(), column);
+      entry -= fastest_kernels().dot(matrix[row].data(), matrix[column].data(), column);
       entry =
           row == column ? std::sqrt(std::max(least_pivot, entry)) : entry / matrix[column][column];
     }

@@ -4,10 +4,14 @@
 
 #include <cstdint>
 
+#include "kernels/kernels.h"
 #include "tools/convert/buffers.h"
 #include "tools/convert/strip.h"
 
 namespace thimble::convert {
+
+// Detected once: asking the CPU is slow in a virtual machine.
+const kernels::KernelSet& fastest_kernels();
 
 // out[j][lane] += the sum over i of factors[j][i] * strip[i][lane], for the first `count` rows of
 // `factors`. Writes `lanes` floats to each row of `out`; the rows are `stride` floats apart.

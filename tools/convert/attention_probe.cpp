@@ -5,7 +5,7 @@
 #include <numbers>
 #include <vector>
 
-#include "kernels/kernels.h"
+#include "tools/convert/algebra.h"
 #include "tools/convert/failure.h"
 #include "tools/convert/parallel.h"
 #include "tools/convert/samples.h"
@@ -106,7 +106,7 @@ struct Findings {
 
 Findings measure_head(const Config& config, uint32_t period, const FloatMatrix& all_queries,
                       const FloatMatrix& all_keys, uint32_t head) {
-  const kernels::KernelSet& kernels = *kernels::supported_set(0);
+  const kernels::KernelSet& kernels = fastest_kernels();
   const uint32_t kv_head = head / (config.query_heads / config.kv_heads);
   FloatMatrix queries = head_rows(kernels, all_queries, head, config.head_size);
   const FloatMatrix keys = head_rows(kernels, all_keys, kv_head, config.head_size);

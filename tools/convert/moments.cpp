@@ -4,7 +4,6 @@
 #include <cmath>
 #include <vector>
 
-#include "kernels/kernels.h"
 #include "tools/convert/algebra.h"
 #include "tools/convert/failure.h"
 
@@ -17,14 +16,14 @@ constexpr float kLargestNormOverMedian = 10;
 
 float sum_of_squares(std::span<const float> row) {
   const float sum =
-      kernels::supported_set(0)->dot(row.data(), row.data(), static_cast<uint32_t>(row.size()));
+      fastest_kernels().dot(row.data(), row.data(), static_cast<uint32_t>(row.size()));
   if (!std::isfinite(sum)) fail("the model's activations overflow; the checkpoint is damaged");
   return sum;
 }
 
 void transform_rows(FloatMatrix& matrix) {
   for (uint32_t row = 0; row < matrix.rows; ++row) {
-    kernels::supported_set(0)->hadamard(matrix[row].data(), matrix.columns);
+    fastest_kernels().hadamard(matrix[row].data(), matrix.columns);
   }
 }
 

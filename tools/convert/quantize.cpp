@@ -80,8 +80,9 @@ class BlockRounder {
     }
   }
 
-  // Returns the cost to each row, and leaves codes() and errors().
-  Lanes round_to(const Grid& grid) {
+  // Returns the cost to each row, and leaves codes() and errors(). Flattening keeps the lanes in
+  // registers.
+  [[gnu::flatten]] Lanes round_to(const Grid& grid) {
     const Lanes inverse = grid.sub_scale.inverse();
     const Lanes zero = grid.zero_point / kZeroPointSteps;
     Lanes cost = Lanes::Zero();
