@@ -1,0 +1,177 @@
+// Counts this program's allocations on every thread, to show that a runtime makes none.
+#include <doctest/doctest.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <thread>
+
+#include "tests/support/runner.h"
+
+namespace {
+
+std::atomic<uint32_t> allocations{0};
+
+}  // namespace
+
+#ifdef __has_feature
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define THIMBLE_SANITIZER_HEAP
+#endif
+#endif
+
+#if defined(THIMBLE_SANITIZER_HEAP) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+
+// A sanitizer owns the heap, and calls this for each allocation.
+extern "C" void __sanitizer_malloc_hook(const volatile void* /*block*/, size_t /*bytes*/) {
+  ++allocations;
+}
+constexpr bool kHooked = true;
+
+#elif defined(__GLIBC__)
+
+// A program's own definitions replace the C library's, for the C++ library's operator new too.
+extern "C" {
+void* __libc_malloc(size_t bytes);
+void* __libc_calloc(size_t count, size_t bytes);
+void* __libc_realloc(void* block, size_t bytes);
+void* __libc_memalign(size_t alignment, size_t bytes);
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+void* malloc(size_t bytes) noexcept {
+  ++allocations;
+  return __libc_malloc(bytes);
+}
+void* calloc(size_t count, size_t bytes) noexcept {
+  ++allocations;
+  return __libc_calloc(count, bytes);
+}
+void* realloc(void* block, size_t bytes) noexcept {
+  ++allocations;
+  return __libc_realloc(block, bytes);
+}
+void* memalign(size_t alignment, size_t bytes) noexcept {
+  ++allocations;
+  return __libc_memalign(alignment, bytes);
+}
+void* aligned_alloc(size_t alignment, size_t bytes) noexcept { return memalign(alignment, bytes); }
+int posix_memalign(void** block, size_t alignment, size_t bytes) noexcept {
+  *block = memalign(alignment, bytes);
+  return *block != nullptr ? 0 : ENOMEM;
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+}
+constexpr bool kHooked = true;
+
+#else
+constexpr bool kHooked = false;
+#endif
+
+namespace thimble::testing {
+namespace {
+
+template <class Body>
+uint32_t allocations_in(const Body& body) {
+  const uint32_t before = allocations;
+  body();
+  return allocations - before;
+}
+
+// Keeps the compiler from dropping an allocation.
+void* used(void* block) {
+  void* volatile kept = block;
+  return kept;
+}
+
+bool can_count() {
+  if (!kHooked) MESSAGE("skipped: this C library's allocator cannot be hooked");
+  return kHooked;
+}
+
+TEST_CASE("the hook sees every kind of allocation, on any thread") {
+  if (!can_count()) return;
+  void* block = nullptr;
+  CHECK(allocations_in([&] { block = used(std::malloc(8)); }) == 1);
+  CHECK(allocations_in([&] { std::free(used(std::realloc(block, 80000))); }) == 1);
+  CHECK(allocations_in([] { std::free(used(std::calloc(2, 8))); }) == 1);
+  CHECK(allocations_in([] { std::free(used(std::aligned_alloc(64, 64))); }) == 1);
+  CHECK(allocations_in([&] {
+          if (posix_memalign(&block, 64, 64) == 0) std::free(used(block));
+        }) == 1);
+  CHECK(allocations_in([] { operator delete(used(operator new(8))); }) == 1);
+  constexpr std::align_val_t kLine{64};
+  CHECK(allocations_in([] { operator delete(used(operator new(64, kLine)), kLine); }) == 1);
+
+  uint32_t on_thread = 0;
+  std::thread([&] { on_thread = allocations_in([] { std::free(used(std::malloc(8))); }); }).join();
+  CHECK(on_thread == 1);
+}
+
+TEST_CASE("nothing allocates from set-up to the last token") {
+  if (!can_count()) return;
+  const TinyModel model = make_tiny_model({.context_tokens = 256}, "int4-fine");
+  const thimble_file file = model.file();
+  const std::string question = random_words(300);
+  const std::array messages = {system_says("Rhyme."), user_says(question)};
+  const std::array stop_strings = {"never said"};
+  const thimble_sampling sampling = sized_sampling({.max_tokens = 60,
+                                                    .temperature = 0.9F,
+                                                    .top_k = 40,
+                                                    .top_p = 0.9F,
+                                                    .min_p = 0.01F,
+                                                    .repetition_penalty = 1.1F,
+                                                    .stop_strings = stop_strings.data(),
+                                                    .stop_string_count = 1,
+                                                    .ignore_stop_tokens = true});
+  const Tokens tokens = random_tokens(3);
+  Logits logits(tokens.size() * TinyShape{}.vocabulary);
+
+  for (const int32_t policy : {THIMBLE_POLICY_DEFAULT, THIMBLE_POLICY_WINDOW}) {
+    const bool window = policy == THIMBLE_POLICY_WINDOW;
+    const thimble_config config = sized({.cache_tokens = 128,
+                                         .policy = policy,
+                                         .evict_ratio = window ? 0.3F : 0,
+                                         .sessions = 2,
+                                         .threads = window ? 1U : 3U});
+    convert::Bytes arena(static_cast<size_t>(plan_of(model, config).arena_bytes));
+    thimble_runtime* runtime = nullptr;
+    must(thimble_create(&file, &config, arena.data(), arena.size(), &runtime));
+
+    auto stats = api::defaults<thimble_cache_stats>();
+    int32_t refusal = THIMBLE_OK;
+    const uint32_t count = allocations_in([&] {
+      thimble_profile(runtime, true);
+      std::array<thimble_session*, 2> sessions{};
+      for (thimble_session*& session : sessions) must(thimble_session_open(runtime, &session));
+      for (size_t turn = 0; turn < 2; ++turn) {
+        for (thimble_session* session : sessions) {
+          must(thimble_prompt_chat(session, &messages[turn], messages.size() - turn));
+          must(thimble_generate(session, &sampling));
+        }
+        if (turn == 1) thimble_cancel(sessions[1]);
+        std::array<thimble_event, 2> events{api::defaults<thimble_event>()};
+        do {
+          must(thimble_step_batch(sessions.data(), sessions.size(), events.data()));
+        } while (events[0].state != THIMBLE_STATE_IDLE || events[1].state != THIMBLE_STATE_IDLE);
+      }
+      must(thimble_pin(sessions[0], 5000, 10));
+      refusal = thimble_pin(sessions[0], 6000, 5000).code;
+      must(thimble_evaluate(sessions[0], tokens.data(), tokens.size(), logits.data()));
+      must(thimble_tokenize(
+          sessions[0], &messages[1].text, [](void*, const uint32_t*, size_t) {}, nullptr));
+      must(thimble_list_slots(
+          sessions[0], 0, 0, [](void*, const thimble_slot*) {}, nullptr));
+      must(thimble_cache_statistics(sessions[0], THIMBLE_ALL_LAYERS, &stats));
+      for (thimble_session* session : sessions) thimble_session_close(session);
+    });
+    thimble_destroy(runtime);
+    CHECK(count == 0);
+    CHECK(refusal != THIMBLE_OK);
+    CHECK(stats.evicted_slots > 0);
+    CHECK(stats.folds > 0);
+  }
+}
+
+}  // namespace
+}  // namespace thimble::testing
