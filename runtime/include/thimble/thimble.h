@@ -158,7 +158,7 @@ typedef struct thimble_plan {
   uint64_t arena_bytes;
   uint64_t minimum_bytes; /* The least budget_bytes that runs, with the rest of this config. */
   uint64_t cache_bytes;
-  uint32_t cache_tokens; /* Tokens that a session holds before anything is evicted. */
+  uint32_t cache_tokens; /* Held by a session before any eviction, with no pins and no ratio. */
   uint32_t part_count;
   thimble_part parts[THIMBLE_MAX_PARTS]; /* They sum to arena_bytes. */
 } thimble_plan;
