@@ -100,8 +100,14 @@ Result<Plan> make_plan(const ModelFile& model, const thimble_config& config, uin
 
 uint64_t cache_bytes_for(const cache::Pins& pins, const cache::Shape& shape, uint32_t sessions) {
   const CacheSizes sizes(shape, sessions);
-  return sizes.bytes(sizes.smallest(
-      [&](const cache::Shape& sized) { return cache::Cache::pins_fit(sized, pins); }));
+
+  // Rings grow with the cache and take room from pins, so a size that fits may lie below one that
+  // does not. Start from one that has room for the largest rings, and come down.
+  const cache::Room ample = shape.largest().fixed_room() + pins.room(shape);
+  uint32_t chunks =
+      sizes.smallest([&](const cache::Shape& sized) { return ample.fits_in(sized.quota); });
+  while (chunks > sizes.least() && cache::Cache::pins_fit(sizes.shape(chunks - 1), pins)) --chunks;
+  return sizes.bytes(chunks);
 }
 
 }  // namespace thimble

@@ -25,7 +25,7 @@ struct Plan {
 // that names no size gets the default cache, or as much of it as `spare_bytes` allows.
 Result<Plan> make_plan(const ModelFile& model, const thimble_config& config, uint64_t spare_bytes);
 
-// The least cache_bytes whose caches could hold these pins.
+// The least cache_bytes from which on every cache could hold these pins.
 uint64_t cache_bytes_for(const cache::Pins& pins, const cache::Shape& shape, uint32_t sessions);
 
 }  // namespace thimble

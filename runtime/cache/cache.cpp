@@ -91,7 +91,8 @@ Result<Pins> Cache::pins_with(Range range) const {
   THIMBLE_TRY(pins.add(range, hot_start));
 
   const uint64_t slots = pins.prefix().end - pins.prefix().first + pins.marked_pages() * kPageSlots;
-  const uint64_t most_slots = shape_.folded_slots() - shape_.ring_slots();
+  // Against the largest rings, or a pin could be sent to a larger cache only to be refused there.
+  const uint64_t most_slots = shape_.folded_slots() - shape_.largest().ring_slots();
   if (slots > most_slots) {
     return Status{Code::limit, "the model's context is too short to keep so many tokens pinned",
                   slots, most_slots};

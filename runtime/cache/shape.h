@@ -66,6 +66,7 @@ struct Shape {
 
   // A quota beyond which nothing more could be held.
   uint32_t most_useful_chunks() const;
+  Shape largest() const { return with_chunks(most_useful_chunks()); }
 
   // Pages that have aged are wide. The archive's become narrow when room is short.
   PageFormat wide_format(uint32_t layer) const;
