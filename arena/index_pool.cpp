@@ -26,30 +26,34 @@ IndexPool::IndexPool(Arena& arena, Purpose purpose, uint32_t capacity)
   }
 }
 
-uint32_t IndexPool::take() {
-  uint32_t word = first_free_word_.load(std::memory_order_relaxed);
-  for (uint32_t sweep = 0; sweep < kMostSweeps; ++sweep, word = 0) {
-    for (; word < divide_up(capacity_, kWordBits); ++word) {
-      uint32_t bits = free_bits_[word].load(std::memory_order_relaxed);
-      while (bits != 0) {
-        if (free_bits_[word].compare_exchange_weak(bits, bits & (bits - 1))) {
-          first_free_word_.store(word, std::memory_order_relaxed);
-          return word * kWordBits + static_cast<uint32_t>(std::countr_zero(bits));
-        }
-      }
+bool IndexPool::take_from(uint32_t run, uint32_t& index) {
+  for (uint32_t bits = free_bits_[run].load(std::memory_order_relaxed); bits != 0;) {
+    index = run * kWordBits + static_cast<uint32_t>(std::countr_zero(bits));
+    if (free_bits_[run].compare_exchange_weak(bits, bits & (bits - 1))) return true;
+  }
+  return false;
+}
+
+uint32_t IndexPool::take(Cursor& cursor) {
+  const uint32_t runs = divide_up(capacity_, kWordBits);
+  uint32_t index = 0;
+  if (cursor.run < runs && take_from(cursor.run, index)) return index;
+  for (uint32_t sweep = 0; sweep < kMostSweeps; ++sweep) {
+    for (cursor.run = 0; cursor.run < runs; ++cursor.run) {
+      // The first sweep looks for a run that nobody has started.
+      const bool wanted =
+          sweep > 0 || free_bits_[cursor.run].load(std::memory_order_relaxed) == UINT32_MAX;
+      if (wanted && take_from(cursor.run, index)) return index;
     }
   }
   platform::abort_with("thimble: broken invariant: a pool ran out");
 }
 
-void IndexPool::release(uint32_t index) {
-  const uint32_t word = index / kWordBits;
+void IndexPool::release(uint32_t index, Cursor& cursor) {
+  cursor.run = index / kWordBits;
   const uint32_t bit = 1U << (index % kWordBits);
-  const bool was_taken = (free_bits_[word].fetch_or(bit) & bit) == 0;
+  const bool was_taken = (free_bits_[cursor.run].fetch_or(bit) & bit) == 0;
   THIMBLE_ASSERT(was_taken);
-  if (word < first_free_word_.load(std::memory_order_relaxed)) {
-    first_free_word_.store(word, std::memory_order_relaxed);
-  }
 }
 
 uint32_t IndexPool::taken() const {

@@ -24,9 +24,9 @@ constexpr float kLog2E = 1.44269504F;
 constexpr float kSmallestExponent = -60.0F;
 constexpr float kLargestExponent = 60.0F;
 
-// 2^f on [-0.5, 0.5], highest power first; the relative error is under 3e-7.
-constexpr std::array<float, 6> kExp2Polynomial = {1.32647273e-3F, 9.67151299e-3F, 5.55073358e-2F,
-                                                  2.40222424e-1F, 6.93147004e-1F, 1.0F};
+// 2^f on [-0.5, 0.5], highest power first; the relative error is under 4e-6.
+constexpr std::array<float, 5> kExp2Polynomial = {9.58287326e-3F, 5.59064813e-2F, 2.40240986e-1F,
+                                                  6.93124187e-1F, 1.0F};
 
 // 2^x for x up to kLargestExponent.
 constexpr float power_of_two(float x) {
@@ -35,7 +35,8 @@ constexpr float power_of_two(float x) {
   const float fraction = x - (biased - kRoundingBias);
   float power = kExp2Polynomial[0];
   for (size_t i = 1; i < kExp2Polynomial.size(); ++i) power = power * fraction + kExp2Polynomial[i];
-  return power * std::bit_cast<float>((std::bit_cast<uint32_t>(biased) + 127U) << 23U);
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(power) +
+                              (std::bit_cast<uint32_t>(biased) << 23U));
 }
 
 constexpr float half_to_float(Half half) {

@@ -94,11 +94,17 @@ struct PageRun {
   PageMemory memory;
   const uint32_t* ids = nullptr;
   uint32_t count = 0;
-  uint32_t following = 0;  // Further ids past `count`, which a kernel may prefetch.
+  uint32_t following = 0;            // Further ids past `count`, which a kernel may prefetch.
+  uint32_t last_slots = kPageSlots;  // Slots of the last page past this many count as empty.
 
   Page& operator[](uint32_t index) const { return memory.pages[ids[index]]; }
   PageRun part(uint32_t first, uint32_t pages) const {
-    return {memory, ids + first, pages, count + following - first - pages};
+    return {memory, ids + first, pages, count + following - first - pages,
+            first + pages == count ? last_slots : kPageSlots};
+  }
+  uint32_t live_slots(uint32_t index) const {
+    const uint32_t slots = (*this)[index].slots;
+    return index + 1 == count && last_slots < slots ? last_slots : slots;
   }
 };
 

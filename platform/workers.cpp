@@ -80,6 +80,21 @@ void* Workers::serve(void* mailbox) {
   return nullptr;
 }
 
+void Workers::deal(uint32_t lane, uint32_t first_item, uint32_t end_item) {
+  THIMBLE_ASSERT(end_item <= kMaxItems);
+  mailboxes_[lane].items.store(first_item << 16U | end_item, std::memory_order_relaxed);
+}
+
+bool Workers::take(uint32_t lane, bool from_front, uint32_t& item) {
+  std::atomic<uint32_t>& items = mailboxes_[lane].items;
+  for (uint32_t left = items.load(std::memory_order_relaxed); left >> 16U < (left & kMaxItems);) {
+    item = from_front ? left >> 16U : (left & kMaxItems) - 1;
+    const uint32_t rest = from_front ? left + (1U << 16U) : left - 1;
+    if (items.compare_exchange_weak(left, rest, std::memory_order_relaxed)) return true;
+  }
+  return false;
+}
+
 void Workers::run_lanes(uint32_t lanes, Function function, const void* job) {
   if (lanes == 0) return;
   for (uint32_t lane = 1; lane < lanes; ++lane) {

@@ -11,6 +11,7 @@
 namespace thimble::platform {
 
 constexpr uint32_t kMaxThreads = 64;
+constexpr uint32_t kMaxItems = UINT16_MAX;
 
 // Threads that live as long as the runtime and help the calling thread with one job at a time.
 //
@@ -27,25 +28,37 @@ class Workers {
   Status start(uint32_t threads);
   uint32_t threads() const { return threads_; }
 
-  // Calls body(lane) for every lane below `lanes`, which is at most threads().
+  // Calls body(lane) for every lane below `lanes`, which is at most threads(). A line from another
+  // core's cache can take 250 ns, so a body does best to hold by value what it needs at once.
   template <class Body>
   void run(uint32_t lanes, const Body& body) {
-    run_lanes(
-        lanes, [](const void* job, uint32_t lane) { (*static_cast<const Body*>(job))(lane); },
-        &body);
+    const Function call_copy = [](const void* job, uint32_t lane) {
+      const Body copy = *static_cast<const Body*>(job);
+      copy(lane);
+    };
+    run_lanes(lanes, call_copy, &body);
   }
 
-  // Calls body(item, lane) for every item, each on whichever lane comes free first.
-  template <class Body>
-  void share(uint32_t items, uint32_t most_lanes, const Body& body) {
-    const uint32_t lanes = std::min({items, most_lanes, threads_});
-    alignas(64) std::atomic<uint32_t> next{lanes};
-    run(lanes, [&](uint32_t lane) {
-      for (uint32_t item = lane; item < items;) {
-        body(item, lane);
-        item = items > lanes ? next.fetch_add(1, std::memory_order_relaxed) : items;
+  // Calls body(item, lane) for every item below first_item(lanes), which is at most kMaxItems. A
+  // lane starts at first_item(lane), so from job to job it keeps to data that is in its own cache.
+  // When it runs out, it takes what the others have left, from their far ends.
+  template <class FirstItem, class Body>
+  void share(uint32_t lanes, const FirstItem& first_item, const Body& body) {
+    for (uint32_t lane = 0; lane < lanes; ++lane)
+      deal(lane, first_item(lane), first_item(lane + 1));
+    run(lanes, [this, lanes, body](uint32_t lane) {
+      for (uint32_t turn = 0, item = 0; turn < lanes; ++turn) {
+        while (take((lane + turn) % lanes, turn == 0, item)) body(item, lane);
       }
     });
+  }
+
+  // The same, starting from equal parts.
+  template <class Body>
+  void share_evenly(uint32_t items, uint32_t most_lanes, const Body& body) {
+    const uint32_t lanes = std::min({items, most_lanes, threads_});
+    share(
+        lanes, [=](uint32_t lane) { return (lane * items + lanes - 1) / lanes; }, body);
   }
 
  private:
@@ -54,6 +67,7 @@ class Workers {
   // A cache line each, so a hand-over moves one line between two cores.
   struct alignas(64) Mailbox {
     std::atomic<uint32_t> state{0};
+    std::atomic<uint32_t> items{0};  // Those left: the first in the high half, the end in the low.
     uint32_t lane = 0;
     Function function = nullptr;
     const void* job = nullptr;
@@ -62,8 +76,10 @@ class Workers {
 
   static void* serve(void* mailbox);
   void run_lanes(uint32_t lanes, Function function, const void* job);
+  void deal(uint32_t lane, uint32_t first_item, uint32_t end_item);
+  bool take(uint32_t lane, bool from_front, uint32_t& item);
 
-  std::array<Mailbox, kMaxThreads> mailboxes_;  // By lane; the first is the caller's and unused.
+  std::array<Mailbox, kMaxThreads> mailboxes_;  // By lane; the first is the caller's.
   uint32_t threads_ = 1;
 };
 

@@ -15,23 +15,29 @@ using cache::kPageSlots;
 constexpr uint32_t kTileTokens = 4;
 constexpr uint32_t kPlannedTiles = 2;
 
-uint32_t group_of(const cache::Shape& shape) {
-  return shape.decoder->query_heads() / shape.kv_heads;
+// For one token, threads that are sure to find room for their queries.
+constexpr uint32_t kPlannedLanes = 8;
+
+// Sharing a head between threads takes a second job, which a shorter head does not repay.
+constexpr uint32_t kLongestWholePages = 16;
+
+// What attending to a head costs, in integer pages. Its queries and FP16 pages come to a few more.
+constexpr uint32_t kExtraEffort = 4;
+
+uint64_t tile_bytes(const cache::Shape& shape, uint32_t tokens, uint32_t pages) {
+  return AttentionTile::query_bytes(shape, tokens) +
+         AttentionTile::rest_bytes(shape, tokens, pages);
 }
 
 }  // namespace
 
-Attention::Attention(Engine& engine, const cache::Shape& shape)
-    : engine_(engine), shape_(shape), group_(group_of(shape)) {}
-
 uint64_t Attention::workspace_bytes(const cache::Shape& shape, uint32_t batch_tokens) {
-  const auto tile_bytes = [&](uint32_t tokens) {
-    return AttentionTile::bytes(tokens * group_of(shape), shape.head_pages, shape.channels);
-  };
-  const uint64_t rank_bytes = round_up(cache::Cache::rank_bytes(shape.head_pages), kArenaAlignment);
-  return std::max({shape.kv_heads * tile_bytes(1),
-                   kPlannedTiles * tile_bytes(std::min(kTileTokens, batch_tokens)),
-                   kPlannedTiles * rank_bytes});
+  const uint64_t one_token =
+      shape.kv_heads * AttentionTile::rest_bytes(shape, 1, shape.head_pages) +
+      kPlannedLanes * AttentionTile::query_bytes(shape, 1);
+  const uint64_t tile = tile_bytes(shape, std::min(kTileTokens, batch_tokens), shape.head_pages);
+  const uint64_t ranks = round_up(cache::Cache::rank_bytes(shape.head_pages), kArenaAlignment);
+  return std::max(one_token, kPlannedTiles * std::max(tile, ranks));
 }
 
 template <class Work>
@@ -71,125 +77,173 @@ uint64_t Attention::attend(const cache::Cache& cache, uint32_t layer, uint32_t t
   return upkeep_nanoseconds;
 }
 
-void Attention::attend_block(const Block& block) {
+void Attention::attend_block(Block block) {
   if (engine_.profile.enabled) count_cost(block);
   const Timed timed(engine_.profile, Operation::attention);
-  uint32_t most_pages = 0;
-  uint32_t all_pages = 0;
   for (uint32_t kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
     const uint32_t pages = block.head(kv_head).pages().count;
-    most_pages = std::max(most_pages, pages);
-    all_pages += pages;
+    block.most_pages = std::max(block.most_pages, pages);
+    block.effort += pages + kExtraEffort;
   }
-  // One token makes too few tiles to keep the threads evenly busy, if its heads are long.
-  if (block.tokens == 1 && most_pages > kernels::kSegmentPages && engine_.workers->threads() > 1) {
-    attend_by_segments(block, most_pages, all_pages);
-  } else {
-    attend_by_tiles(block, most_pages);
-  }
+  block.tokens == 1 ? attend_one(block) : attend_many(block);
 }
 
 void Attention::append(const Block& block, uint32_t kv_head) const {
   const cache::Head head = block.head(kv_head);
-  const size_t column = size_t{kv_head} * shape_.head_size;
+  const Rows keys = block.rows.keys.from_column(kv_head * shape_.head_size);
+  const Rows values = block.rows.values.from_column(kv_head * shape_.head_size);
+  for (uint32_t token = 0; token < block.tokens; ++token) {
+    fetch(keys[token], shape_.head_size);
+    fetch(values[token], shape_.head_size);
+  }
   for (uint32_t token = 0; token < block.tokens; ++token) {
     head.append(block.cache.pins(), block.position + token, block.rows.rotations[token],
-                block.rows.keys[token] + column, block.rows.values[token] + column);
+                keys[token], values[token]);
   }
 }
 
-void Attention::attend_by_tiles(const Block& block, uint32_t most_pages) const {
-  const auto tile_bytes = [&](uint32_t tokens) {
-    return AttentionTile::bytes(tokens * group_, most_pages, shape_.channels);
-  };
+// Threads take whole tiles, head by head, so that few heads' pages are in two cores' caches.
+void Attention::attend_many(const Block& block) const {
+  engine_.workers->share_evenly(
+      shape_.kv_heads, platform::kMaxThreads,
+      [&](uint32_t kv_head, uint32_t /*lane*/) { append(block, kv_head); });
+
   uint32_t tile_tokens = std::min(kTileTokens, block.tokens);
-  while (tile_tokens > 1 &&
-         engine_.lanes_for(tile_bytes(tile_tokens)) < engine_.workers->threads()) {
+  const auto lane_bytes = [&] { return tile_bytes(shape_, tile_tokens, block.most_pages); };
+  while (tile_tokens > 1 && engine_.lanes_for(lane_bytes()) < engine_.workers->threads())
     --tile_tokens;
-  }
+  const uint32_t lanes = engine_.lanes_for(lane_bytes());
   const uint32_t head_tiles = divide_up(block.tokens, tile_tokens);
-  if (head_tiles > 1) {
-    engine_.workers->share(shape_.kv_heads, platform::kMaxThreads,
-                           [&](uint32_t kv_head, uint32_t /*lane*/) { append(block, kv_head); });
-  }
 
-  const auto attend_tile = [&](uint32_t item, uint8_t* workspace) {
-    const uint32_t kv_head = item % shape_.kv_heads;
-    const uint32_t first = item / shape_.kv_heads * tile_tokens;
-    const uint32_t column = kv_head * group_ * shape_.head_size;
-    if (head_tiles == 1) append(block, kv_head);
+  const auto first_tile = [&](uint32_t lane) {
+    uint64_t effort = uint64_t{block.effort} * head_tiles * lane / lanes;
+    uint32_t tiles = 0;
+    for (uint32_t kv_head = 0; kv_head < shape_.kv_heads && tiles == kv_head * head_tiles;
+         ++kv_head) {
+      const uint32_t tile_effort = block.head(kv_head).pages().count + kExtraEffort;
+      const uint64_t taken = std::min<uint64_t>(head_tiles, effort / tile_effort);
+      tiles += static_cast<uint32_t>(taken);
+      effort -= taken * tile_effort;
+    }
+    return tiles;
+  };
 
+  engine_.workers->share(lanes, first_tile, [&](uint32_t item, uint32_t lane) {
+    const uint32_t kv_head = item / head_tiles;
+    const uint32_t first = item % head_tiles * tile_tokens;
+    const uint32_t tokens = std::min(tile_tokens, block.tokens - first);
+    const uint32_t columns = shape_.group * shape_.head_size;
+    const Rows queries = block.rows.queries.from_row(first).from_column(kv_head * columns);
+    const Rows out = block.rows.out.from_row(first).from_column(kv_head * columns);
+
+    uint8_t* memory = engine_.lane_workspace(lane, lane_bytes());
     const cache::Head head = block.head(kv_head);
-    const AttentionRows rows = block.rows.from_row(first);
-    const AttentionTile tile(engine_.kernels, shape_, head, group_,
-                             std::min(tile_tokens, block.tokens - first), workspace);
-    const auto first_slot = static_cast<uint32_t>((block.position + first) % kPageSlots);
-    tile.load_queries(rows.queries.from_column(column), rows.rotations);
-    for (uint32_t segment = 0; segment < tile.segments(); ++segment)
-      tile.attend(segment, first_slot);
+    const AttentionTile tile(engine_.kernels, shape_, head, block.position + first, tokens,
+                             {memory, memory + AttentionTile::query_bytes(shape_, tile_tokens)});
+    tile.load_queries(queries, block.rows.rotations.from_row(first));
+    for (uint32_t token = 0; token < tokens; ++token) {
+      fetch<true>(out[token], columns);
+      if (first + tokens + token < block.tokens) fetch(queries[tokens + token], columns);
+    }
+    for (uint32_t segment = 0; segment < tile.segments(); ++segment) tile.attend(segment);
     tile.weigh_segments();
-    tile.write_output(rows.out.from_column(column));
+    tile.write_output(out);
 
     // Credits are integers, so the order in which tiles take the lock does not matter.
     const platform::SpinLock lock(head.state().scores_lock);
     for (uint32_t segment = 0; segment < tile.segments(); ++segment) tile.credit(segment);
-  };
-  engine_.share(head_tiles * shape_.kv_heads, tile_bytes(tile_tokens), attend_tile);
+  });
 }
 
-void Attention::attend_by_segments(const Block& block, uint32_t most_pages,
-                                   uint32_t all_pages) const {
-  const uint64_t tile_bytes = AttentionTile::bytes(group_, most_pages, shape_.channels);
-  const auto tile_of = [&](uint32_t kv_head) {
-    return AttentionTile(engine_.kernels, shape_, block.head(kv_head), group_, 1,
-                         engine_.lane_workspace(kv_head, tile_bytes));
-  };
-  const auto column_of = [&](uint32_t kv_head) { return kv_head * group_ * shape_.head_size; };
-
-  // A lane has one run of the layer's segments, so that it streams its pages in order, and finds
-  // its own weights in its own core's cache when it comes to credit them.
-  const uint32_t lanes = engine_.workers->threads();
-  const auto on_own_segments = [&](const auto& work) {
-    engine_.workers->run(lanes, [&](uint32_t lane) {
-      uint32_t pages_before = 0;
-      for (uint32_t kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
-        const AttentionTile tile = tile_of(kv_head);
-        for (uint32_t segment = 0; segment < tile.segments(); ++segment) {
-          const uint32_t pages = tile.segment_pages(segment).count;
-          if ((pages_before + pages / 2) * lanes / all_pages == lane) work(tile, kv_head, segment);
-          pages_before += pages;
-        }
-      }
-    });
-  };
-
+// Gives a lane one run of the layer's segments, as work(kv_head, first_segment, end_segment). A
+// piece goes to the lane in whose share its middle falls, or to the earlier, which starts sooner.
+template <class Work>
+void Attention::for_own_segments(const Block& block, uint32_t lane, uint32_t lanes,
+                                 const Work& work) const {
+  uint64_t effort_before = 0;
   for (uint32_t kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
-    append(block, kv_head);
-    tile_of(kv_head).load_queries(block.rows.queries.from_column(column_of(kv_head)),
-                                  block.rows.rotations);
+    const uint32_t pages = block.head(kv_head).pages().count;
+    const uint32_t piece_pages = pages > kLongestWholePages ? kernels::kSegmentPages : pages;
+    uint32_t first_page = pages;
+    uint32_t end_page = 0;
+    for (uint32_t page = 0; page < pages; page += piece_pages) {
+      const uint32_t end = std::min(pages, page + piece_pages);
+      const uint32_t effort = end - page + (end == pages ? kExtraEffort : 0);
+      const uint64_t middle = (2 * effort_before + effort) * lanes - 1;
+      effort_before += effort;
+      if (middle < uint64_t{2} * block.effort * lane ||
+          middle >= uint64_t{2} * block.effort * (lane + 1))
+        continue;
+      first_page = std::min(first_page, page);
+      end_page = end;
+    }
+    if (end_page > 0)
+      work(kv_head, first_page / kernels::kSegmentPages,
+           divide_up(end_page, kernels::kSegmentPages));
   }
-  const auto slot = static_cast<uint32_t>(block.position % kPageSlots);
-  on_own_segments([&](const AttentionTile& tile, uint32_t /*kv_head*/, uint32_t segment) {
-    tile.attend(segment, slot);
+}
+
+// One token makes too few tiles to keep the threads evenly busy, so they take segments instead.
+void Attention::attend_one(const Block& block) const {
+  const uint64_t rest_bytes = AttentionTile::rest_bytes(shape_, 1, block.most_pages);
+  const uint64_t query_bytes = AttentionTile::query_bytes(shape_, 1);
+  const uint64_t shared_bytes = shape_.kv_heads * rest_bytes;
+  const auto lanes = static_cast<uint32_t>(std::min<uint64_t>(
+      engine_.workers->threads(), (engine_.workspace_bytes - shared_bytes) / query_bytes));
+  const uint32_t columns = shape_.group * shape_.head_size;
+  const auto tile_of = [=, this](uint32_t kv_head, uint32_t lane) {
+    return AttentionTile(engine_.kernels, shape_, block.head(kv_head), block.position, 1,
+                         {engine_.workspace + shared_bytes + lane * query_bytes,
+                          engine_.workspace + kv_head * rest_bytes});
+  };
+  const auto finish = [out = block.rows.out, columns](const AttentionTile& tile, uint32_t kv_head,
+                                                      uint32_t first, uint32_t end) {
+    if (first == 0) tile.write_output(out.from_column(kv_head * columns));
+    for (uint32_t segment = first; segment < end; ++segment) tile.credit(segment);
+  };
+
+  engine_.workers->run(lanes, [=, this](uint32_t lane) {
+    for_own_segments(block, lane, lanes, [&](uint32_t kv_head, uint32_t first, uint32_t end) {
+      const AttentionTile tile = tile_of(kv_head, lane);
+      const Rows queries = block.rows.queries.from_column(kv_head * columns);
+      fetch(queries[0], columns);
+      tile.fetch_pages(first);
+      if (end == tile.segments()) append(block, kv_head);
+      tile.load_queries(queries, block.rows.rotations);
+      for (uint32_t segment = first; segment < end; ++segment) tile.attend(segment);
+      if (end - first < tile.segments()) return;
+      tile.weigh_segments();
+      finish(tile, kv_head, first, end);
+    });
   });
-  for (uint32_t kv_head = 0; kv_head < shape_.kv_heads; ++kv_head)
-    tile_of(kv_head).weigh_segments();
-  on_own_segments([&](const AttentionTile& tile, uint32_t kv_head, uint32_t segment) {
-    if (segment == 0) tile.write_output(block.rows.out.from_column(column_of(kv_head)));
-    tile.credit(segment);
+
+  // The heads that were shared can be finished now that all their segments are in.
+  bool any_shared = false;
+  for (uint32_t lane = 1; lane < lanes && block.most_pages > kLongestWholePages; ++lane) {
+    for_own_segments(block, lane, lanes, [&](uint32_t kv_head, uint32_t first, uint32_t end) {
+      const AttentionTile tile = tile_of(kv_head, 0);
+      if (first == 0 || end < tile.segments()) return;
+      tile.weigh_segments();
+      any_shared = true;
+    });
+  }
+  engine_.workers->run(any_shared ? lanes : 0, [=, this](uint32_t lane) {
+    for_own_segments(block, lane, lanes, [&](uint32_t kv_head, uint32_t first, uint32_t end) {
+      const AttentionTile tile = tile_of(kv_head, lane);
+      if (end - first < tile.segments()) finish(tile, kv_head, first, end);
+    });
   });
 }
 
 void Attention::count_cost(const Block& block) {
   Cost& cost = engine_.profile[Operation::attention];
   for (uint32_t kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
-    const kernels::PageRun pages = block.head(kv_head).pages();
-    uint64_t slots = divide_up(block.tokens, 2U);  // The block's own, as its mean token sees them.
-    for (uint32_t index = 0; index < pages.count; ++index) {
-      slots += pages[index].slots;
-      cost.bytes += block.cache.pool().bytes(cache::format_of(pages[index]));
-    }
-    cost.multiply_adds += slots * block.tokens * group_ * shape_.head_size * 2;
+    const cache::Head head = block.head(kv_head);
+    cost.bytes += head.bytes();
+    // The block's mean token sees half of it.
+    const uint64_t slots = block.position - block.cache.pins().prefix().first -
+                           head.state().evicted_slots + divide_up(block.tokens, 2U);
+    cost.multiply_adds += slots * block.tokens * shape_.group * shape_.head_size * 2;
   }
 }
 

@@ -9,7 +9,7 @@ namespace thimble {
 
 // The rows of a step that attention reads and writes.
 struct AttentionRows {
-  Rows queries;  // Queries and keys come before RoPE, and are left rotated.
+  Rows queries;  // Queries and keys come before RoPE.
   Rows keys;
   Rows values;
   Rows rotations;
@@ -24,7 +24,7 @@ struct AttentionRows {
 // Grouped-query attention over a cache, with the cache's upkeep, spread over the threads.
 class Attention {
  public:
-  Attention(Engine& engine, const cache::Shape& shape);
+  Attention(Engine& engine, const cache::Shape& shape) : engine_(engine), shape_(shape) {}
 
   static uint64_t workspace_bytes(const cache::Shape& shape, uint32_t batch_tokens);
 
@@ -44,21 +44,25 @@ class Attention {
     uint32_t tokens;
     AttentionRows rows;
 
+    uint32_t most_pages = 0;  // Of any one head.
+    uint32_t effort = 0;      // Of all the heads.
+
     cache::Head head(uint32_t kv_head) const { return cache.head(first_head + kv_head); }
   };
 
   template <class Work>
   uint64_t upkeep(uint32_t heads, const Work& work);
 
-  void attend_block(const Block& block);
+  void attend_block(Block block);
   void append(const Block& block, uint32_t kv_head) const;
-  void attend_by_tiles(const Block& block, uint32_t most_pages) const;
-  void attend_by_segments(const Block& block, uint32_t most_pages, uint32_t all_pages) const;
+  void attend_many(const Block& block) const;
+  void attend_one(const Block& block) const;
+  template <class Work>
+  void for_own_segments(const Block& block, uint32_t lane, uint32_t lanes, const Work& work) const;
   void count_cost(const Block& block);
 
   Engine& engine_;
   const cache::Shape& shape_;
-  uint32_t group_;
 };
 
 }  // namespace thimble

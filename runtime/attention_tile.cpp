@@ -9,48 +9,78 @@ namespace thimble {
 using kernels::kPageSlots;
 using kernels::kSegmentPages;
 
-AttentionTile::Buffers AttentionTile::carve(uint8_t* memory, uint32_t rows, uint32_t pages,
-                                            uint32_t channels) {
-  Buffers buffers{};
-  const auto take = [&]<class T>(T*& buffer, uint64_t count) {
-    if (memory != nullptr) buffer = reinterpret_cast<T*>(memory + buffers.bytes);
-    buffers.bytes += round_up(count * sizeof(T), kArenaAlignment);
-  };
-  for (kernels::Queries* queries : {&buffers.queries, &buffers.pinned_queries}) {
-    queries->rows = rows;
-    take(queries->floats, uint64_t{rows} * channels);
-    take(queries->codes, uint64_t{rows} * channels);
-    take(queries->headers, rows);
-  }
+namespace {
 
-  // An odd number of cache lines, so that rows do not compete for the same sets of L1.
-  buffers.weights = {.rows = rows, .stride = size_t{pages} * kPageSlots + 16};
-  take(buffers.weights.values, uint64_t{rows} * buffers.weights.stride);
-
-  const uint64_t segment_rows = uint64_t{divide_up(pages, kSegmentPages)} * rows;
-  take(buffers.mixed, segment_rows * channels);
-  for (float** buffer : {&buffers.peaks, &buffers.sums, &buffers.shares, &buffers.credits}) {
-    take(*buffer, segment_rows);
-  }
-  return buffers;
+// With null memory it only counts.
+template <class T>
+void carve(uint8_t* memory, uint64_t& used_bytes, T*& buffer, uint64_t count) {
+  if (memory != nullptr) buffer = reinterpret_cast<T*>(memory + used_bytes);
+  used_bytes += round_up(count * sizeof(T), kArenaAlignment);
 }
 
-uint64_t AttentionTile::bytes(uint32_t rows, uint32_t pages, uint32_t channels) {
-  return carve(nullptr, rows, pages, channels).bytes;
+}  // namespace
+
+AttentionTile::QueryBuffers::QueryBuffers(uint8_t* memory, uint32_t rows, uint32_t channels)
+    : plain{rows}, pinned{rows} {
+  for (kernels::Queries* queries : {&plain, &pinned}) {
+    carve(memory, bytes, queries->floats, uint64_t{rows} * channels);
+    carve(memory, bytes, queries->codes, uint64_t{rows} * channels);
+    carve(memory, bytes, queries->headers, rows);
+  }
+}
+
+// Rows of weights are an odd number of cache lines apart, so they do not compete for sets of L1.
+AttentionTile::Buffers::Buffers(uint8_t* memory, uint32_t rows, uint32_t pages, uint32_t channels)
+    : weights{.rows = rows, .stride = size_t{pages} * kPageSlots + 16} {
+  const uint64_t segment_rows = uint64_t{divide_up(pages, kSegmentPages)} * rows;
+  carve(memory, bytes, weights.values, uint64_t{rows} * weights.stride);
+  carve(memory, bytes, mixed, segment_rows * channels);
+  for (float** buffer : {&peaks, &sums, &shares, &credits})
+    carve(memory, bytes, *buffer, segment_rows);
+}
+
+uint64_t AttentionTile::query_bytes(const cache::Shape& shape, uint32_t tokens) {
+  return QueryBuffers(nullptr, tokens * shape.group, shape.channels).bytes;
+}
+
+uint64_t AttentionTile::rest_bytes(const cache::Shape& shape, uint32_t tokens, uint32_t pages) {
+  return Buffers(nullptr, tokens * shape.group, pages, shape.channels).bytes;
 }
 
 AttentionTile::AttentionTile(const kernels::KernelSet& kernels, const cache::Shape& shape,
-                             const cache::Head& head, uint32_t group, uint32_t tokens,
-                             uint8_t* memory)
+                             const cache::Head& head, uint64_t first_position, uint32_t tokens,
+                             Memory memory)
     : kernels_(kernels),
       shape_(shape),
       pages_(head.pages()),
       pinned_pages_(head.pages(cache::pinned).count),
       pinned_shift_(head.state().pinned_shift),
-      group_(group),
-      rows_(tokens * group),
+      first_slot_(static_cast<uint32_t>(first_position % kPageSlots)),
+      group_(shape.group),
+      rows_(tokens * group_),
       segments_(divide_up(pages_.count, kSegmentPages)),
-      buffers_(carve(memory, rows_, pages_.count, shape.channels)) {}
+      queries_(memory.queries, rows_, shape.channels),
+      buffers_(memory.rest, rows_, pages_.count, shape.channels) {
+  pages_.last_slots = first_slot_ + tokens;
+}
+
+void AttentionTile::fetch_pages(uint32_t segment) const {
+  const kernels::PageRun run = segment_pages(segment);
+  const uint32_t records = std::min(2 * kSegmentPages, run.count + run.following);
+  for (uint32_t index = 0; index < records; ++index) {
+    fetch(reinterpret_cast<const char*>(&run[index]), offsetof(kernels::Page, positions));
+  }
+  for (uint32_t index = 0; index < run.count; ++index) {
+    cache::PageFormat format = cache::format_of(run[index]);
+    if (segment + 1 == segments_ && index + 1 == run.count) format.slots = run.last_slots;
+    for (uint32_t chunk = 0; chunk < format.key_chunks(); ++chunk) {
+      fetch(run.memory.chunk(run[index].key_chunks[chunk]), run.memory.chunk_bytes());
+    }
+    for (uint32_t chunk = 0; chunk < format.value_chunks(); ++chunk) {
+      fetch(run.memory.chunk(run[index].value_chunks[chunk]), run.memory.chunk_bytes());
+    }
+  }
+}
 
 kernels::PageRun AttentionTile::segment_pages(uint32_t segment) const {
   const uint32_t first = segment * kSegmentPages;
@@ -70,29 +100,26 @@ void AttentionTile::load_queries(Rows queries, Rows rotations) const {
     kernels::make_rotation({turns.data(), turns.size()}, 0 - pinned_shift_, turn_back.data());
   }
   for (uint32_t row = 0; row < rows_; ++row) {
-    float* query = queries[row / group_] + size_t{row % group_} * size;
-    kernels_.rotate(query, rotations[row / group_], size / 2);
-    const auto store = [&](const kernels::Queries& form, const float* extra_rotation) {
-      float* stored = form.floats + size_t{row} * shape_.channels;
-      std::fill(std::copy_n(query, size, stored), stored + shape_.channels, 0.0F);
-      if (extra_rotation != nullptr) kernels_.rotate(stored, extra_rotation, size / 2);
-      kernels_.hadamard(stored, shape_.channels);
+    const float* query = queries[row / group_] + size_t{row % group_} * size;
+    const auto store = [&](const kernels::Queries& form,
+                           std::initializer_list<const float*> turns) {
+      to_stored_basis(kernels_, shape_, query, turns, form.floats + size_t{row} * shape_.channels);
       kernels_.prepare_query(form, row, shape_.channels, scale);
     };
-    store(buffers_.queries, nullptr);
-    if (pinned_shift_ != 0) store(buffers_.pinned_queries, turn_back.data());
+    store(queries_.plain, {rotations[row / group_]});
+    if (pinned_shift_ != 0) store(queries_.pinned, {rotations[row / group_], turn_back.data()});
   }
 }
 
-void AttentionTile::attend(uint32_t segment, uint32_t first_slot) const {
+void AttentionTile::attend(uint32_t segment) const {
   const kernels::PageRun run = segment_pages(segment);
   const uint32_t first_page = segment * kSegmentPages;
   const uint32_t shifted_end =
       pinned_shift_ != 0 ? std::max(pinned_pages_, first_page) : first_page;
   const uint32_t shifted = std::min(shifted_end - first_page, run.count);
   const kernels::Weights weights = weights_from(first_page);
-  if (shifted > 0) kernels_.match_keys(run.part(0, shifted), buffers_.pinned_queries, weights);
-  kernels_.match_keys(run.part(shifted, run.count - shifted), buffers_.queries,
+  if (shifted > 0) kernels_.match_keys(run.part(0, shifted), queries_.pinned, weights);
+  kernels_.match_keys(run.part(shifted, run.count - shifted), queries_.plain,
                       weights_from(first_page + shifted));
 
   const uint32_t columns = run.count * kPageSlots;
@@ -101,7 +128,8 @@ void AttentionTile::attend(uint32_t segment, uint32_t first_slot) const {
     float* logits = weights.row(row);
     if (segment + 1 == segments_) {  // A token does not see those after it.
       float* newest = logits + columns - kPageSlots;
-      std::fill(newest + first_slot + row / group_ + 1, newest + kPageSlots, kernels::kHiddenLogit);
+      std::fill(newest + first_slot_ + row / group_ + 1, newest + kPageSlots,
+                kernels::kHiddenLogit);
     }
     buffers_.peaks[first_row + row] = kernels_.maximum(logits, columns);
   }

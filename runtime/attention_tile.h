@@ -16,40 +16,51 @@ namespace thimble {
 //   load_queries;  attend each segment;  weigh_segments;  write_output and credit each segment
 class AttentionTile {
  public:
-  // `group` is the query heads to a KV head, and `memory` has bytes() of room.
+  // The queries are each thread's own. The rest is shared, if the segments are.
+  struct Memory {
+    uint8_t* queries;
+    uint8_t* rest;
+  };
+  static uint64_t query_bytes(const cache::Shape& shape, uint32_t tokens);
+  static uint64_t rest_bytes(const cache::Shape& shape, uint32_t tokens, uint32_t pages);
+
   AttentionTile(const kernels::KernelSet& kernels, const cache::Shape& shape,
-                const cache::Head& head, uint32_t group, uint32_t tokens, uint8_t* memory);
-
-  static uint64_t bytes(uint32_t rows, uint32_t pages, uint32_t channels);
-
-  // The queries come before RoPE, and are left rotated.
-  void load_queries(Rows queries, Rows rotations) const;
+                const cache::Head& head, uint64_t first_position, uint32_t tokens, Memory memory);
 
   uint32_t segments() const { return segments_; }
-  kernels::PageRun segment_pages(uint32_t segment) const;
 
-  // `first_slot` is the first token's own slot in the newest page.
-  void attend(uint32_t segment, uint32_t first_slot) const;
+  // Each segment fetches the next, so the first to be taken needs this.
+  void fetch_pages(uint32_t segment) const;
+
+  // The queries come before RoPE.
+  void load_queries(Rows queries, Rows rotations) const;
+  void attend(uint32_t segment) const;
   void weigh_segments() const;
   void write_output(Rows out) const;
   void credit(uint32_t segment) const;
 
  private:
-  struct Buffers {
-    kernels::Queries queries;
-    kernels::Queries pinned_queries;  // Turned back by the head's pinned shift.
-    kernels::Weights weights;
-    float* mixed;    // [segment][row][channel]
-    float* peaks;    // [segment][row]: the largest logit...
-    float* sums;     // ...the sum of the weights...
-    float* shares;   // ...and what turns a weight into a probability,
-    float* credits;  // or into a credit.
-    uint64_t bytes;
+  struct QueryBuffers {
+    QueryBuffers(uint8_t* memory, uint32_t rows, uint32_t channels);
+
+    kernels::Queries plain;
+    kernels::Queries pinned;  // Turned back by the head's pinned shift.
+    uint64_t bytes = 0;
   };
 
-  // With null memory it only measures.
-  static Buffers carve(uint8_t* memory, uint32_t rows, uint32_t pages, uint32_t channels);
+  struct Buffers {
+    Buffers(uint8_t* memory, uint32_t rows, uint32_t pages, uint32_t channels);
 
+    kernels::Weights weights;
+    float* mixed = nullptr;    // [segment][row][channel]
+    float* peaks = nullptr;    // [segment][row]: the largest logit...
+    float* sums = nullptr;     // ...the sum of the weights...
+    float* shares = nullptr;   // ...and what turns a weight into a probability,
+    float* credits = nullptr;  // or into a credit.
+    uint64_t bytes = 0;
+  };
+
+  kernels::PageRun segment_pages(uint32_t segment) const;
   kernels::Weights weights_from(uint32_t page) const;
 
   const kernels::KernelSet& kernels_;
@@ -57,9 +68,11 @@ class AttentionTile {
   kernels::PageRun pages_;
   uint32_t pinned_pages_;
   uint64_t pinned_shift_;
+  uint32_t first_slot_;
   uint32_t group_;
   uint32_t rows_;
   uint32_t segments_;
+  QueryBuffers queries_;
   Buffers buffers_;
 };
 

@@ -103,6 +103,14 @@ void Decoder::attend(uint32_t layer_index, std::span<Sequence> sequences, uint32
     row += count;
   }
 
+  for (uint32_t token = 0; tap_.visit != nullptr && token < tokens; ++token) {
+    // Attention rotates copies. The keys follow the queries in a row.
+    for (uint32_t column = 0; column < query_columns_ + key_columns_;
+         column += shape_.head_size()) {
+      engine_.kernels.rotate(rows.queries[token] + column, rows.rotations[token],
+                             shape_.head_size() / 2);
+    }
+  }
   show(layer_index, Site::queries, rows.queries, tokens, query_columns_);
   show(layer_index, Site::keys, rows.keys, tokens, key_columns_);
   show(layer_index, Site::attention_output, rows.out, tokens, query_columns_);

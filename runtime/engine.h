@@ -19,7 +19,7 @@ struct Engine {
   platform::Workers* workers = nullptr;
   uint8_t* workspace = nullptr;
   uint64_t workspace_bytes = 0;
-  Profile profile;
+  alignas(64) Profile profile;  // Apart from what the workers read.
 
   uint32_t lanes_for(uint64_t lane_bytes) const {
     return static_cast<uint32_t>(std::min<uint64_t>(
@@ -33,11 +33,21 @@ struct Engine {
   // Calls body(item, workspace) for every item, with `lane_bytes` of workspace to itself.
   template <class Body>
   void share(uint32_t items, uint64_t lane_bytes, const Body& body) const {
-    workers->share(items, lanes_for(lane_bytes), [&](uint32_t item, uint32_t lane) {
-      body(item, lane_workspace(lane, lane_bytes));
-    });
+    workers->share_evenly(items, lanes_for(lane_bytes),
+                          [this, lane_bytes, body](uint32_t item, uint32_t lane) {
+                            body(item, lane_workspace(lane, lane_bytes));
+                          });
   }
 };
+
+// Asks for a range all at once. Left to the loads that use it, the misses would come one by one.
+template <bool kToWrite = false, class T>
+void fetch(const T* items, size_t count) {
+  for (size_t offset = 0; offset < count * sizeof(T); offset += kArenaAlignment) {
+    __builtin_prefetch(reinterpret_cast<const char*>(items) + offset, kToWrite ? 1 : 0);
+    asm volatile("");  // Or g++ deletes the loop.
+  }
+}
 
 // Activations: a row of floats for each token.
 struct Rows {

@@ -7,7 +7,7 @@ namespace thimble {
 namespace {
 
 // Threads fault in different huge pages, instead of waiting for the same one.
-constexpr uint32_t kBlocksPerRun = 4 * kMiB / kChecksumBlockBytes;
+constexpr uint32_t kLeastBlocksPerRun = 4 * kMiB / kChecksumBlockBytes;
 
 Status copy_bytes(const thimble_file& file, uint64_t offset, uint64_t bytes, uint8_t* copy) {
   const auto start = static_cast<size_t>(offset);
@@ -42,9 +42,11 @@ Status load_weights(const thimble_file& file, const ModelFile& model, uint8_t* c
                     platform::Workers& workers) {
   std::atomic<uint32_t> failures{0};
   Status first_failure;
+  const uint32_t run_blocks =
+      std::max(kLeastBlocksPerRun, divide_up(model.block_count(), platform::kMaxItems));
   const auto load_run = [&](uint32_t run, uint32_t /*lane*/) {
-    const uint32_t end = std::min(model.block_count(), (run + 1) * kBlocksPerRun);
-    for (uint32_t block = run * kBlocksPerRun; block < end && failures == 0; ++block) {
+    const uint32_t end = std::min(model.block_count(), (run + 1) * run_blocks);
+    for (uint32_t block = run * run_blocks; block < end && failures == 0; ++block) {
       Status status;
       if (copy != nullptr) {
         status = copy_bytes(file, model.block_offset(block), model.block_bytes(block), copy);
@@ -53,7 +55,7 @@ Status load_weights(const thimble_file& file, const ModelFile& model, uint8_t* c
       if (!status.ok() && failures++ == 0) first_failure = status;
     }
   };
-  workers.share(divide_up(model.block_count(), kBlocksPerRun), platform::kMaxThreads, load_run);
+  workers.share_evenly(divide_up(model.block_count(), run_blocks), platform::kMaxThreads, load_run);
   return first_failure;
 }
 

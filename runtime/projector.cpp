@@ -5,12 +5,16 @@
 namespace thimble {
 namespace {
 
-// From this many tokens on, a product takes long enough to deal out strip by strip. Below it, each
-// thread does best to stream one long run of weights.
-constexpr uint32_t kManyTokens = 16;
+// Up to this many tokens, every thread prepares the input for itself. That is quicker than waiting
+// for one to do it, and then fetching it from that one's cache.
+constexpr uint32_t kFewTokens = 4;
 
-// Tokens that a thread prepares at a time, so that two seldom write to one cache line.
-constexpr uint32_t kPreparedTogether = 16;
+// With this many tokens each, threads divide the tokens rather than the weights. Each then reads
+// all the weights, but activations never cross from one core's cache to another's.
+constexpr uint32_t kLeastGroupTokens = 24;
+
+// The steps in which a thread that is done early can take over another's strips.
+constexpr uint32_t kMostPieces = 64;
 
 uint32_t widest_columns(const ModelFile& model, bool integer) {
   uint32_t columns = 0;
@@ -25,7 +29,58 @@ uint64_t preparing_bytes(uint32_t columns) {
   return uint64_t{round_up(columns, kUnitColumns)} * sizeof(float);
 }
 
+// A lane's workspace for a few tokens: the kernel's own, then an input.
+struct FewLayout {
+  FewLayout(uint32_t columns, uint32_t tokens, bool floats)
+      : scales_offset(
+            std::max<uint64_t>(kernels::product_workspace_bytes(tokens), preparing_bytes(columns))),
+        floats_offset(scales_offset + kArenaAlignment),
+        units_offset(floats_offset + (floats ? tokens * preparing_bytes(columns) : 0)),
+        bytes(units_offset +
+              uint64_t{tokens} * divide_up(columns, kUnitColumns) * sizeof(kernels::InputUnit)) {}
+
+  uint64_t scales_offset, floats_offset, units_offset, bytes;
+};
+
+// Where part `index` of `parts` equal parts starts.
+constexpr uint32_t cut(uint32_t whole, uint32_t index, uint32_t parts) {
+  return static_cast<uint32_t>(uint64_t{whole} * index / parts);
+}
+
 }  // namespace
+
+// Holds no reference to the caller's stack, so that a worker gets all of it in one go.
+struct Projector::Job {
+  const kernels::KernelSet& kernels;
+  Operation operation;
+  Rows rows;
+  uint32_t tokens;
+  kernels::InputRecipe recipe;
+  std::array<Product, 3> products{};
+  uint32_t product_count = 0;
+  uint32_t most_strips = 0;
+  bool takes_integers = false;
+  bool takes_floats = false;
+
+  void prepare(const kernels::Input& input, uint32_t first_token, uint32_t token,
+               uint8_t* workspace) const {
+    kernels.prepare_input(rows[first_token + token], recipe, input, token,
+                          reinterpret_cast<float*>(workspace));
+  }
+
+  // A piece is the same fraction of every matrix.
+  void multiply(const kernels::Input& input, uint32_t first_token, uint32_t piece, uint32_t pieces,
+                uint8_t* workspace) const {
+    for (const Product& product : std::span(products.data(), product_count)) {
+      const uint32_t strips = product.matrix.strips();
+      const kernels::StripRange range{cut(strips, piece, pieces), cut(strips, piece + 1, pieces)};
+      if (range.first == range.end) continue;
+      kernels.multiply[static_cast<size_t>(product.matrix.type)](
+          product.matrix, range, input,
+          {product.out[first_token], product.out.stride, product.combine}, workspace);
+    }
+  }
+};
 
 Projector::Projector(Arena& arena, Engine& engine, const ModelFile& model, uint32_t batch_tokens)
     : engine_(engine),
@@ -42,56 +97,82 @@ uint64_t Projector::workspace_bytes(const ModelFile& model, uint32_t batch_token
   const uint32_t lanes =
       std::clamp(model.decoder().width() / (2 * kStripRows), 1U, platform::kMaxThreads);
   const uint32_t columns = std::max(widest_columns(model, true), widest_columns(model, false));
-  return lanes * std::max<uint64_t>(kernels::product_workspace_bytes(batch_tokens),
-                                    preparing_bytes(columns));
-}
-
-void Projector::prepare(Rows rows, const kernels::InputRecipe& recipe,
-                        const kernels::Input& input) {
-  const Timed timed(engine_.profile, Operation::prepare);
-  const auto prepare_some = [&](uint32_t item, uint8_t* workspace) {
-    const uint32_t end = std::min(input.tokens, (item + 1) * kPreparedTogether);
-    for (uint32_t token = item * kPreparedTogether; token < end; ++token) {
-      engine_.kernels.prepare_input(rows[token], recipe, input, token,
-                                    reinterpret_cast<float*>(workspace));
-    }
-  };
-  engine_.share(divide_up(input.tokens, kPreparedTogether), preparing_bytes(recipe.columns),
-                prepare_some);
+  const FewLayout few(columns, std::min(kFewTokens, batch_tokens),
+                      widest_columns(model, false) > 0);
+  return std::max(lanes * uint64_t{kernels::product_workspace_bytes(batch_tokens)},
+                  round_up(few.bytes, kArenaAlignment));
 }
 
 void Projector::project(Operation operation, Rows rows, uint32_t tokens,
                         const kernels::InputRecipe& recipe,
                         std::initializer_list<Product> products) {
-  kernels::Input input{.tokens = tokens, .scales = buffers_.scales};
-  uint32_t most_strips = 0;
+  Job job{engine_.kernels, operation, rows, tokens, recipe};
   for (const Product& product : products) {
-    if (is_integer(product.matrix.type)) {
-      input.units = buffers_.units;
-    } else {
-      input.floats = buffers_.floats;
-    }
-    most_strips = std::max(most_strips, product.matrix.strips());
+    job.products[job.product_count++] = product;
+    job.most_strips = std::max(job.most_strips, product.matrix.strips());
+    (is_integer(product.matrix.type) ? job.takes_integers : job.takes_floats) = true;
+    if (!engine_.profile.enabled) continue;
     engine_.profile[operation].bytes += product.matrix.bytes();
     engine_.profile[operation].multiply_adds +=
         uint64_t{tokens} * product.matrix.rows * product.matrix.columns;
   }
-  prepare(rows, recipe, input);
+  tokens <= kFewTokens ? project_few(job) : project_many(job);
+}
 
-  // An item is the same fraction of every matrix.
-  const Timed timed(engine_.profile, operation);
-  const uint64_t lane_bytes = kernels::product_workspace_bytes(tokens);
-  const uint32_t items =
-      tokens >= kManyTokens ? most_strips : std::min(most_strips, engine_.lanes_for(lane_bytes));
-  engine_.share(items, lane_bytes, [&](uint32_t item, uint8_t* workspace) {
-    for (const Product& product : products) {
-      const uint64_t strips = product.matrix.strips();
-      const kernels::StripRange range{static_cast<uint32_t>(strips * item / items),
-                                      static_cast<uint32_t>(strips * (item + 1) / items)};
-      engine_.kernels.multiply[static_cast<size_t>(product.matrix.type)](
-          product.matrix, range, input, {product.out.values, product.out.stride, product.combine},
-          workspace);
-    }
+void Projector::project_few(const Job& job) {
+  const Timed timed(engine_.profile, job.operation);
+  const FewLayout layout(job.recipe.columns, job.tokens, job.takes_floats);
+  const uint32_t lanes = std::min(job.most_strips, engine_.lanes_for(layout.bytes));
+  engine_.workers->run(lanes, [job, layout, lanes, engine = &engine_](uint32_t lane) {
+    for (uint32_t token = 0; token < job.tokens; ++token)
+      fetch(job.rows[token], job.recipe.columns);
+    fetch(job.recipe.gain, job.recipe.columns);
+
+    uint8_t* workspace = engine->lane_workspace(lane, layout.bytes);
+    const kernels::Input input{
+        job.tokens,
+        job.takes_integers ? reinterpret_cast<kernels::InputUnit*>(workspace + layout.units_offset)
+                           : nullptr,
+        reinterpret_cast<float*>(workspace + layout.scales_offset),
+        job.takes_floats ? reinterpret_cast<float*>(workspace + layout.floats_offset) : nullptr};
+    for (uint32_t token = 0; token < job.tokens; ++token) job.prepare(input, 0, token, workspace);
+    job.multiply(input, 0, lane, lanes, workspace);
+  });
+}
+
+void Projector::project_many(const Job& job) {
+  const uint32_t groups =
+      std::clamp(job.tokens / kLeastGroupTokens, 1U, engine_.workers->threads());
+  const auto first_token = [&](uint32_t group) { return cut(job.tokens, group, groups); };
+  const auto input_of = [&](uint32_t group) {
+    const size_t first = first_token(group);
+    const size_t units = divide_up(job.recipe.columns, kUnitColumns);
+    return kernels::Input{
+        first_token(group + 1) - first_token(group),
+        job.takes_integers ? buffers_.units + first * units : nullptr, buffers_.scales + first,
+        job.takes_floats ? buffers_.floats + first * job.recipe.columns : nullptr};
+  };
+  {
+    const Timed timed(engine_.profile, Operation::prepare);
+    const uint32_t slices = divide_up(engine_.workers->threads(), groups);
+    engine_.share(groups * slices, preparing_bytes(job.recipe.columns),
+                  [&](uint32_t item, uint8_t* workspace) {
+                    const kernels::Input input = input_of(item / slices);
+                    const uint32_t first = first_token(item / slices);
+                    const uint32_t end = cut(input.tokens, item % slices + 1, slices);
+                    for (uint32_t token = cut(input.tokens, item % slices, slices); token < end;
+                         ++token) {
+                      if (token + 1 < end) fetch(job.rows[first + token + 1], job.recipe.columns);
+                      job.prepare(input, first, token, workspace);
+                    }
+                  });
+  }
+  const Timed timed(engine_.profile, job.operation);
+  const uint32_t pieces = std::min(job.most_strips, kMostPieces);
+  const uint32_t lane_bytes = kernels::product_workspace_bytes(divide_up(job.tokens, groups));
+  engine_.share(groups * pieces, lane_bytes, [&](uint32_t item, uint8_t* workspace) {
+    job.multiply(input_of(item / pieces), first_token(item / pieces), item % pieces, pieces,
+                 workspace);
   });
 }
 

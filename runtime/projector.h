@@ -23,8 +23,8 @@ class Projector {
 
   static uint64_t workspace_bytes(const ModelFile& model, uint32_t batch_tokens);
 
-  // The matrices share the input, which is prepared once. Matrices with equal rows may share an
-  // output too: each part of it is then combined in the order given.
+  // At most three matrices share the input, which is prepared once. Matrices with equal rows may
+  // share an output too: each part of it is then combined in the order given.
   void project(Operation operation, Rows rows, uint32_t tokens, const kernels::InputRecipe& recipe,
                std::initializer_list<Product> products);
 
@@ -33,7 +33,9 @@ class Projector {
                       std::span<const uint32_t> outputs, float* out);
 
  private:
-  void prepare(Rows rows, const kernels::InputRecipe& recipe, const kernels::Input& input);
+  struct Job;
+  void project_few(const Job& job);
+  void project_many(const Job& job);
 
   Engine& engine_;
   kernels::Input buffers_;

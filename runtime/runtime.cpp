@@ -11,7 +11,7 @@ namespace thimble {
 namespace {
 
 // What objects that hold pointers are charged on every target.
-constexpr uint64_t kRuntimeBytes = 1280;
+constexpr uint64_t kRuntimeBytes = 1536;
 constexpr uint64_t kWorkersBytes = 4160;
 constexpr uint64_t kSessionBytes = 1280;
 constexpr uint64_t kSequenceBytes = 64;

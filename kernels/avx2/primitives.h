@@ -13,7 +13,7 @@
 namespace thimble::kernels::avx2 {
 
 // How many tokens, or rows of queries, share one load of a tile. Each takes two of 16 registers.
-constexpr uint32_t kUnpackedTokens = 4;
+constexpr uint32_t kUnpackedTokens = 5;
 constexpr uint32_t kPackedTokens = 4;
 constexpr uint32_t kFloatTokens = 5;
 constexpr uint32_t kQueryRows = 4;
@@ -68,11 +68,14 @@ THIMBLE_INLINE Quad load_quad(const void* address) {
 }
 
 // The empty asm pins the order. Left alone, g++ issues a whole group's multiplies first, and
-// spills.
-THIMBLE_INLINE __m256i add_products(__m256i sum, __m256i unsigned_bytes, __m256i signed_bytes) {
-  sum = _mm256_add_epi16(sum, _mm256_maddubs_epi16(unsigned_bytes, signed_bytes));
-  asm volatile("" : "+x"(sum));
-  return sum;
+// spills. Two multiplies and then two additions suit Zen's dispatch a tenth better than alternating
+// them.
+THIMBLE_INLINE Partial add_products(Partial sum, __m256i low, __m256i high) {
+  asm volatile("" : "+x"(low), "+x"(high));
+  low = _mm256_add_epi16(sum.parts[0], low);
+  high = _mm256_add_epi16(sum.parts[1], high);
+  asm volatile("" : "+x"(low), "+x"(high));
+  return {low, high};
 }
 
 // Nibbles times int8 activations: eight fit in a Partial.
@@ -81,8 +84,8 @@ THIMBLE_INLINE Partial nibble_products(Words tile, Quad quad) {
           _mm256_maddubs_epi16(raw(tile.parts[1]), quad)};
 }
 THIMBLE_INLINE Partial add_nibble_products(Partial sum, Words tile, Quad quad) {
-  return {add_products(sum.parts[0], raw(tile.parts[0]), quad),
-          add_products(sum.parts[1], raw(tile.parts[1]), quad)};
+  const Partial products = nibble_products(tile, quad);
+  return add_products(sum, products.parts[0], products.parts[1]);
 }
 
 // Keys plus 128, times a query. The sum wraps, but it starts at -128 times the query's own.
@@ -96,8 +99,8 @@ THIMBLE_INLINE Partial add_key_products(Partial sum, Words keys, Quad query) {
 
 // Signed values times weights from 0 to 127.
 THIMBLE_INLINE Partial add_value_products(Partial sum, Words values, Quad weights) {
-  return {add_products(sum.parts[0], weights, raw(values.parts[0])),
-          add_products(sum.parts[1], weights, raw(values.parts[1]))};
+  return add_products(sum, _mm256_maddubs_epi16(weights, raw(values.parts[0])),
+                      _mm256_maddubs_epi16(weights, raw(values.parts[1])));
 }
 
 THIMBLE_INLINE Ints widen(Partial sum) {

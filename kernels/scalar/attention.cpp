@@ -23,8 +23,9 @@ float match_key(const PageMemory& memory, const Page& page, uint32_t slot, const
          queries.headers[row].scale;
 }
 
-void mix_fp16_page(const PageMemory& memory, const Page& page, const float* weights, float* out) {
-  for (uint32_t slot = 0; slot < page.slots; ++slot) {
+void mix_fp16_page(const PageMemory& memory, const Page& page, uint32_t slots, const float* weights,
+                   float* out) {
+  for (uint32_t slot = 0; slot < slots; ++slot) {
     const Half* value = memory.fp16_value(page, slot);
     for (uint32_t i = 0; i < memory.channels; ++i)
       out[i] += half_to_float(value[i]) * weights[slot];
@@ -32,8 +33,8 @@ void mix_fp16_page(const PageMemory& memory, const Page& page, const float* weig
 }
 
 // Each weight takes in its slot's scale, and the page's weights are then quantized together.
-void mix_integer_page(const PageMemory& memory, const Page& page, const float* weights,
-                      float* out) {
+void mix_integer_page(const PageMemory& memory, const Page& page, uint32_t slots,
+                      const float* weights, float* out) {
   std::array<float, kPageSlots> scaled{};
   LaneSum sum;
   for (uint32_t slot = 0; slot < kPageSlots; ++slot) {
@@ -43,7 +44,7 @@ void mix_integer_page(const PageMemory& memory, const Page& page, const float* w
   const float step = weight_step(largest_magnitude(scaled.data(), kPageSlots), sum.larger_half());
 
   std::array<int32_t, kMaxChannels> sums{};
-  for (uint32_t slot = 0; slot < page.slots; ++slot) {
+  for (uint32_t slot = 0; slot < slots; ++slot) {
     const auto code = static_cast<uint8_t>(round_to_int(scaled[slot] * (1 / step)));
     if (code == 0) continue;
     for (uint32_t i = 0; i < memory.channels; ++i)
@@ -74,8 +75,9 @@ void match_keys(const PageRun& pages, const Queries& queries, const Weights& log
     for (uint32_t row = 0; row < queries.rows; ++row) {
       float* out = logits.row(row) + size_t{index} * kPageSlots;
       for (uint32_t slot = 0; slot < kPageSlots; ++slot) {
-        out[slot] =
-            slot < page.slots ? match_key(pages.memory, page, slot, queries, row) : kHiddenLogit;
+        out[slot] = slot < pages.live_slots(index)
+                        ? match_key(pages.memory, page, slot, queries, row)
+                        : kHiddenLogit;
       }
     }
   }
@@ -88,8 +90,8 @@ void mix_values(const PageRun& pages, const Weights& weights, float* out) {
     const Page& page = pages[index];
     const auto mix = page.value_precision == Precision::fp16 ? mix_fp16_page : mix_integer_page;
     for (uint32_t row = 0; row < weights.rows; ++row) {
-      mix(pages.memory, page, weights.row(row) + size_t{index} * kPageSlots,
-          out + size_t{row} * channels);
+      mix(pages.memory, page, pages.live_slots(index),
+          weights.row(row) + size_t{index} * kPageSlots, out + size_t{row} * channels);
     }
   }
 }

@@ -13,7 +13,7 @@ THIMBLE_INLINE Floats powers_of_two(Floats x) {
   Floats power = splat(kExp2Polynomial[0]);
   THIMBLE_UNROLL
   for (size_t i = 1; i < kExp2Polynomial.size(); ++i) power = power * fraction + kExp2Polynomial[i];
-  power = power * as<Floats>((as<Words>(biased) + 127U) << 23U);
+  power = as<Floats>(as<Words>(power) + (as<Words>(biased) << 23U));
   return each(
       [](FloatPart in, FloatPart out) { return in < kSmallestExponent ? FloatPart{} : out; }, x,
       power);
@@ -71,6 +71,21 @@ THIMBLE_INLINE Extent extent_of(const float* values, uint32_t count) {
     squares = squares + x * x;
   }
   return {largest_of(largest), larger_half(squares)};
+}
+
+// A core reads memory faster from two places at once than from one, since its prefetcher runs only
+// so far ahead in each.
+constexpr uint32_t kStreamCount = 2;
+constexpr size_t kStreamAheadBytes = 2048;
+
+// Covers strips with body.operator()<n>(strip, gap), which takes n of them, `gap` apart.
+template <class Body>
+THIMBLE_INLINE void for_streams(StripRange strips, const Body& body) {
+  const uint32_t gap = (strips.end - strips.first) / kStreamCount;
+  for (uint32_t i = 0; i < gap; ++i) body.template operator()<kStreamCount>(strips.first + i, gap);
+  for (uint32_t strip = strips.first + gap * kStreamCount; strip < strips.end; ++strip) {
+    body.template operator()<1>(strip, 0);
+  }
 }
 
 // Combines a strip's products for one token into the output.

@@ -1,7 +1,6 @@
 // Attention over pages as they are stored. Each tile of a page is loaded once for several queries.
 //
-// In decode the pages come from memory, so each pass fetches for the next: matching a page's keys
-// asks for its values, and mixing them asks for the keys of the same page in the next segment.
+// In decode the pages come from memory, so while one segment is computed the next is fetched.
 #include "kernels/vector/arithmetic.h"
 
 namespace thimble::kernels::THIMBLE_SET {
@@ -9,20 +8,40 @@ namespace {
 
 constexpr uint32_t kPageVectors = kPageSlots / kLanes;
 
-THIMBLE_INLINE void prefetch_chunks(const PageMemory& memory, const uint32_t* ids,
-                                    Precision precision, uint32_t slots) {
-  for (uint32_t chunk = 0; chunk * slots_per_chunk(precision) < slots; ++chunk) {
-    const uint8_t* data = memory.chunk(ids[chunk]);
-    for (uint32_t offset = 0; offset < memory.chunk_bytes(); offset += 256)
-      prefetch<2>(data, offset, 4);
-  }
-}
+// A chunk of keys and one of values from the next segment, asked for a line at a time from within
+// the inner loops. In one burst, most of the requests would be dropped.
+//
+// A segment has a turn for each page that it matches, and then for each that it mixes. Two turns
+// fetch a page.
+class Lookahead {
+ public:
+  // Fetches nothing new.
+  THIMBLE_INLINE explicit Lookahead(const void* resident)
+      : keys_(resident), values_(resident), step_(0) {}
 
-// The page at this place in the next segment, if there is one.
-THIMBLE_INLINE const Page* page_ahead(const PageRun& pages, uint32_t index) {
-  const bool exists = index + kSegmentPages < pages.count + pages.following;
-  return exists ? &pages[index + kSegmentPages] : nullptr;
-}
+  THIMBLE_INLINE static Lookahead for_turn(const PageRun& pages, uint32_t turn) {
+    const uint32_t index = kSegmentPages + turn / 2;
+    if (index >= pages.count + pages.following) return Lookahead(pages.ids);
+    const PageMemory& memory = pages.memory;
+    const Page& page = pages[index];
+    Lookahead ahead(memory.chunk(page.key_chunks[turn % 2]));
+    ahead.values_ = memory.chunk(page.value_chunks[turn % 2]);
+    ahead.step_ = kTileBytes;
+    return ahead;
+  }
+
+  THIMBLE_INLINE void advance() {
+    prefetch<kReadSoon>(keys_, offset_, 1);
+    prefetch<kReadSoon>(values_, offset_, 1);
+    offset_ += step_;
+  }
+
+ private:
+  const void* keys_;
+  const void* values_;
+  size_t step_;
+  size_t offset_ = 0;
+};
 
 THIMBLE_INLINE Floats hide_from(uint32_t live_lanes, Floats logits) {
   if (live_lanes >= kLanes) return logits;
@@ -36,25 +55,28 @@ THIMBLE_INLINE Floats hide_from(uint32_t live_lanes, Floats logits) {
 
 template <uint32_t kRows>
 THIMBLE_INLINE void match_fp16(const PageMemory& memory, const Page& page, uint32_t slot,
-                               const Queries& queries, uint32_t first_row,
+                               const Queries& queries, uint32_t first_row, Lookahead& ahead,
                                Floats (&logits)[kRows]) {
   const size_t channels = memory.channels;
   const Half* low = memory.fp16_key(page, slot);
   const Half* high = memory.fp16_key(page, slot + 8);
   const float* query = queries.floats + first_row * channels;
+  for (size_t first = 0; first < channels; first += 8) {
+    ahead.advance();
 #pragma GCC unroll 2
-  for (size_t channel = 0; channel < channels; ++channel) {
-    const Floats keys = load_halves(low + channel * 8, high + channel * 8);
-    THIMBLE_UNROLL
-    for (size_t row = 0; row < kRows; ++row) {
-      logits[row] = logits[row] + keys * query[row * channels + channel];
+    for (size_t channel = first; channel < first + 8; ++channel) {
+      const Floats keys = load_halves(low + channel * 8, high + channel * 8);
+      THIMBLE_UNROLL
+      for (size_t row = 0; row < kRows; ++row) {
+        logits[row] = logits[row] + keys * query[row * channels + channel];
+      }
     }
   }
 }
 
 template <uint32_t kRows>
 THIMBLE_INLINE void match_int8(const PageMemory& memory, const Page& page, uint32_t slot,
-                               const Queries& queries, uint32_t first_row,
+                               const Queries& queries, uint32_t first_row, Lookahead& ahead,
                                Floats (&logits)[kRows]) {
   const size_t channels = memory.channels;
   const uint8_t* tiles = memory.int8_key(page, slot);
@@ -66,6 +88,7 @@ THIMBLE_INLINE void match_int8(const PageMemory& memory, const Page& page, uint3
   for (size_t first = 0; first < channels; first += kLanes) {
     THIMBLE_UNROLL
     for (size_t offset = 0; offset < kLanes; offset += 4, tiles += kTileBytes) {
+      if (offset % 8 == 0) ahead.advance();
       const auto keys = load<Words>(tiles);
       THIMBLE_UNROLL
       for (size_t row = 0; row < kRows; ++row) {
@@ -82,16 +105,16 @@ THIMBLE_INLINE void match_int8(const PageMemory& memory, const Page& page, uint3
 }
 
 template <uint32_t kRows>
-[[gnu::noinline]] void match_page(const PageMemory& memory, const Page& page,
-                                  const Queries& queries, uint32_t first_row, float* out,
-                                  size_t stride) {
+[[gnu::noinline]] void match_page(const PageMemory& memory, const Page& page, uint32_t slots,
+                                  const Queries& queries, uint32_t first_row, Lookahead ahead,
+                                  float* out, size_t stride) {
   for (uint32_t slot = 0; slot < kPageSlots; slot += kLanes) {
-    const uint32_t live = page.slots > slot ? page.slots - slot : 0;
+    const uint32_t live = slots > slot ? slots - slot : 0;
     Floats logits[kRows] = {};
     if (live > 0 && page.key_precision == Precision::fp16) {
-      match_fp16(memory, page, slot, queries, first_row, logits);
+      match_fp16(memory, page, slot, queries, first_row, ahead, logits);
     } else if (live > 0) {
-      match_int8(memory, page, slot, queries, first_row, logits);
+      match_int8(memory, page, slot, queries, first_row, ahead, logits);
     }
     THIMBLE_UNROLL
     for (size_t row = 0; row < kRows; ++row) {
@@ -101,17 +124,18 @@ template <uint32_t kRows>
 }
 
 template <uint32_t kRows>
-[[gnu::noinline]] void mix_fp16(const PageMemory& memory, const Page& page, const float* weights,
-                                size_t stride, float* out) {
+[[gnu::noinline]] void mix_fp16(const PageMemory& memory, const Page& page, uint32_t slots,
+                                const float* weights, size_t stride, Lookahead ahead, float* out) {
   const size_t channels = memory.channels;
   for (size_t channel = 0; channel < channels; channel += kLanes) {
     Floats sums[kRows];
     THIMBLE_UNROLL
     for (size_t row = 0; row < kRows; ++row)
       sums[row] = load<Floats>(out + row * channels + channel);
-    for (uint32_t first = 0; first < page.slots; first += 8) {
+    for (uint32_t first = 0; first < slots; first += 8) {
+      ahead.advance();
       const Half* value = memory.fp16_value(page, first) + channel;
-      const uint32_t end = first + 8 < page.slots ? first + 8 : page.slots;
+      const uint32_t end = first + 8 < slots ? first + 8 : slots;
       for (size_t slot = first; slot < end; ++slot, value += channels) {
         const Floats values = load_halves(value);
         THIMBLE_UNROLL
@@ -144,13 +168,14 @@ THIMBLE_INLINE void quantize_weights(const Page& page, const float* weights,
 
 template <uint32_t kRows, Precision kPrecision>
 [[gnu::noinline]] void mix_integers(const PageMemory& memory, const Page& page,
-                                    const QuantizedWeights* weights, float* out) {
+                                    const QuantizedWeights* weights, Lookahead ahead, float* out) {
   const size_t channels = memory.channels;
   const uint8_t* const halves[2] = {memory.value_words(page, 0), memory.value_words(page, kLanes)};
   for (size_t channel = 0; channel < channels; channel += kLanes) {
     Partial sums[kRows] = {};
     THIMBLE_UNROLL
     for (size_t quad = 0; quad < kPageSlots / 4; ++quad) {
+      if (quad % 2 == 0) ahead.advance();
       const size_t word_row = kPrecision == Precision::int4 ? quad % 4 / 2 : quad % 4;
       auto values = load<Words>(halves[quad / 4] + (word_row * channels + channel) * 4);
       if constexpr (kPrecision == Precision::int4) {
@@ -185,16 +210,16 @@ void mix_segment(const PageRun& pages, const float* weights, size_t stride, bool
     }
   }
   for (uint32_t index = 0; index < pages.count; ++index) {
-    if (const Page* ahead = page_ahead(pages, index); fetch_ahead && ahead != nullptr) {
-      prefetch_chunks(memory, ahead->key_chunks.data(), ahead->key_precision, ahead->slots);
-    }
+    const Lookahead ahead =
+        fetch_ahead ? Lookahead::for_turn(pages, kSegmentPages + index) : Lookahead(out);
     const Page& page = pages[index];
     if (page.value_precision == Precision::fp16) {
-      mix_fp16<kRows>(memory, page, weights + size_t{index} * kPageSlots, stride, out);
+      mix_fp16<kRows>(memory, page, pages.live_slots(index), weights + size_t{index} * kPageSlots,
+                      stride, ahead, out);
     } else if (page.value_precision == Precision::int8) {
-      mix_integers<kRows, Precision::int8>(memory, page, quantized[index], out);
+      mix_integers<kRows, Precision::int8>(memory, page, quantized[index], ahead, out);
     } else {
-      mix_integers<kRows, Precision::int4>(memory, page, quantized[index], out);
+      mix_integers<kRows, Precision::int4>(memory, page, quantized[index], ahead, out);
     }
   }
 }
@@ -220,11 +245,13 @@ void prepare_query(const Queries& queries, uint32_t row, uint32_t channels, floa
 void match_keys(const PageRun& pages, const Queries& queries, const Weights& logits) {
   for (uint32_t index = 0; index < pages.count; ++index) {
     const Page& page = pages[index];
-    prefetch_chunks(pages.memory, page.value_chunks.data(), page.value_precision, page.slots);
-    if (const Page* ahead = page_ahead(pages, index))
-      prefetch<2>(ahead, 0, offsetof(Page, positions) / 64);
+    const uint32_t slots = pages.live_slots(index);
+    if (const uint32_t far = index + 2 * kSegmentPages; far < pages.count + pages.following) {
+      prefetch<kReadSoon>(&pages[far], 0, offsetof(Page, positions) / kTileBytes);
+    }
     for_tiles<kQueryRows>(queries.rows, [&]<uint32_t kRows>(uint32_t first) {
-      match_page<kRows>(pages.memory, page, queries, first,
+      match_page<kRows>(pages.memory, page, slots, queries, first,
+                        first == 0 ? Lookahead::for_turn(pages, index) : Lookahead(queries.codes),
                         logits.row(first) + size_t{index} * kPageSlots, logits.stride);
     });
   }

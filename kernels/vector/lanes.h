@@ -200,8 +200,12 @@ THIMBLE_INLINE void for_tiles(uint32_t count, const Body& body, uint32_t first =
   }
 }
 
+constexpr int kReadOnce = 0;
+constexpr int kReadLater = 2;
+constexpr int kReadSoon = 3;
+
 // Asks for some cache lines. They need not exist, so the address is only ever a number.
-template <int kLocality = 3>
+template <int kLocality>
 THIMBLE_INLINE void prefetch(const void* base, size_t offset, uint32_t lines) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset;
   THIMBLE_UNROLL
@@ -209,6 +213,7 @@ THIMBLE_INLINE void prefetch(const void* base, size_t offset, uint32_t lines) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     __builtin_prefetch(reinterpret_cast<const void*>(address + line * 64), 0, kLocality);
   }
+  asm volatile("");  // Or g++ deletes a loop that does nothing else.
 }
 
 }  // namespace thimble::kernels::THIMBLE_SET

@@ -4,7 +4,9 @@ namespace thimble::kernels::THIMBLE_SET {
 
 uint64_t spin_multiply_adds(uint32_t rounds) {
   constexpr uint32_t kSteps = 4;
-  const auto tile = as<Words>(splat(static_cast<float>(rounds)));
+  uint32_t unknown[kLanes] = {};
+  asm volatile("" : "+m"(unknown));
+  const auto tile = load<Words>(unknown);
   Quad codes = load_quad(&rounds);
   Partial sums[kUnpackedTokens] = {};
   for (uint32_t round = 0; round < rounds; ++round) {
@@ -23,10 +25,17 @@ uint64_t spin_multiply_adds(uint32_t rounds) {
 }
 
 uint32_t sweep_tiles(const uint8_t* data, size_t tiles) {
+  // Four plain streams beat any pattern of prefetches that we tried.
+  constexpr size_t kStreams = 4;
+  const size_t gap_bytes = tiles / kStreams * kTileBytes;
   Words parity{};
-#pragma GCC unroll 4
-  for (size_t tile = 0; tile < tiles; ++tile) {
-    prefetch(data, tile * kTileBytes + 2048, 1);
+  for (size_t offset = 0; offset < gap_bytes; offset += kTileBytes) {
+    THIMBLE_UNROLL
+    for (size_t stream = 0; stream < kStreams; ++stream) {
+      parity = parity ^ load<Words>(data + stream * gap_bytes + offset);
+    }
+  }
+  for (size_t tile = tiles / kStreams * kStreams; tile < tiles; ++tile) {
     parity = parity ^ load<Words>(data + tile * kTileBytes);
   }
   return fold(parity, [](WordPart a, WordPart b) { return a ^ b; });

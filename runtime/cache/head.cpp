@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "platform/port.h"
+#include "runtime/bisect.h"
 
 namespace thimble::cache {
 namespace {
@@ -16,12 +17,13 @@ constexpr uint64_t kUsualKeyTokens = 4096;
 }  // namespace
 
 void to_stored_basis(const kernels::KernelSet& kernels, const Shape& shape, const float* vector,
-                     float* stored) {
+                     std::initializer_list<const float*> rotations, float* stored) {
   std::fill(std::copy_n(vector, shape.head_size, stored), stored + shape.channels, 0.0F);
+  for (const float* rotation : rotations) kernels.rotate(stored, rotation, shape.head_size / 2);
   kernels.hadamard(stored, shape.channels);
 }
 
-void Head::append(const Pins& pins, uint64_t position, const float* rotation, float* key,
+void Head::append(const Pins& pins, uint64_t position, const float* rotation, const float* key,
                   const float* value) const {
   const kernels::KernelSet& kernels = pool_.kernels();
   Page& page = last_page(hot);
@@ -34,10 +36,9 @@ void Head::append(const Pins& pins, uint64_t position, const float* rotation, fl
   page.tags[slot] = Tag(position, novelty, Kind::text, pins.contains(position)).bits();
 
   std::array<float, kernels::kMaxChannels> stored;  // NOLINT(*-member-init): written before read.
-  kernels.rotate(key, rotation, shape_.head_size / 2);
-  to_stored_basis(kernels, shape_, key, stored.data());
+  to_stored_basis(kernels, shape_, key, {rotation}, stored.data());
   kernels.write_key(pool_.memory(), page, slot, stored.data());
-  to_stored_basis(kernels, shape_, value, stored.data());
+  to_stored_basis(kernels, shape_, value, {}, stored.data());
   kernels.write_value(pool_.memory(), page, slot, stored.data());
 }
 
@@ -60,7 +61,7 @@ void Head::age(const Pins& pins, uint64_t now, const Allowance& allowance,
   // Room is made before it is taken, so the head is never over its allowance.
   if (count(warm) == shape_.warm_pages) archive_oldest_warm_page();
   trim(now, allowance, ranks);
-  if (count(hot) < shape_.hot_pages) return push_page(hot, pool_.take(kHotFormat));
+  if (count(hot) < shape_.hot_pages) return push_page(hot, kHotFormat);
 
   cool_oldest_hot_page(pins, now);
   uint32_t* ring = table_ + start_of(hot);
@@ -86,12 +87,12 @@ void Head::cool_oldest_hot_page(const Pins& pins, uint64_t now) const {
   uint32_t slot = 0;
   for (; slot < kPageSlots && now - Slot{page, slot}.age(now) < pins.prefix().end; ++slot) {
     if (count(pinned) == 0 || last_page(pinned).slots == last_page(pinned).capacity) {
-      push_page(pinned, pool_.take(count(pinned) == 0 ? kSinkFormat : wide));
+      push_page(pinned, count(pinned) == 0 ? kSinkFormat : wide);
     }
     move_to_end({page, slot}, last_page(pinned));
   }
   if (slot == kPageSlots) return;
-  push_page(warm, pool_.take(wide));
+  push_page(warm, wide);
   for (Page& cooled = last_page(warm); slot < kPageSlots; ++slot) move_to_end({page, slot}, cooled);
 }
 
@@ -105,16 +106,17 @@ void Head::rescale(uint64_t now) const {
 }
 
 void Head::release() const {
-  for (uint32_t index = 0; index < pages().count; ++index) pool_.release(table_[index]);
+  for (uint32_t index = 0; index < pages().count; ++index)
+    pool_.release(table_[index], state_.cursors);
   new (&state_) HeadState;
 }
 
-void Head::push_page(Tier tier, uint32_t id) const {
+void Head::push_page(Tier tier, PageFormat format) const {
   THIMBLE_ASSERT(pages().count < shape_.head_pages);
   uint32_t* place = table_ + start_of(tier) + count(tier);
   uint32_t* end = table_ + pages().count;
   std::copy_backward(place, end, end + 1);
-  *place = id;
+  *place = pool_.take(format, state_.cursors);
   ++state_.tier_pages[tier];
 }
 
@@ -127,9 +129,20 @@ void Head::move_to_end(Slot from, Page& page) const { copy_slot(from, {page, pag
 void Head::pop_archive_slot() const {
   if (--last_page(archive).slots > 0) return;
   uint32_t* place = table_ + start_of(warm) - 1;
-  pool_.release(*place);
+  pool_.release(*place, state_.cursors);
   std::copy(place + 1, table_ + pages().count, place);
   --state_.tier_pages[archive];
+}
+
+uint64_t Head::bytes() const {
+  const kernels::PageRun old = pages(archive);
+  const uint32_t narrow = last_passing(0U, old.count, [&](uint32_t first) {
+    return old[first - 1].value_precision == Precision::int4;
+  });
+  const uint32_t sinks = std::min(count(pinned), 1U);
+  const uint32_t wide = pages().count - sinks - narrow - count(hot);
+  return sinks * pool_.bytes(kSinkFormat) + narrow * pool_.bytes(shape_.narrow_format(layer_)) +
+         wide * pool_.bytes(shape_.wide_format(layer_)) + count(hot) * pool_.bytes(kHotFormat);
 }
 
 uint32_t Head::archive_slots() const {

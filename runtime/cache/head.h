@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <initializer_list>
 
 #include "runtime/cache/page_pool.h"
 #include "runtime/cache/pins.h"
@@ -25,6 +26,7 @@ struct alignas(64) HeadState {
   uint64_t evicted_slots = 0;
   uint64_t folds = 0;
   std::atomic<uint32_t> scores_lock{0};
+  PagePool::Cursors cursors;
 };
 static_assert(sizeof(HeadState) == 64);
 
@@ -71,8 +73,8 @@ class Head {
   kernels::PageRun pages(Tier tier) const { return pages().part(start_of(tier), count(tier)); }
   HeadState& state() const { return state_; }
 
-  // Writes the token at `position`. The key comes before RoPE, and is left rotated.
-  void append(const Pins& pins, uint64_t position, const float* rotation, float* key,
+  // Writes the token at `position`. The key comes before RoPE.
+  void append(const Pins& pins, uint64_t position, const float* rotation, const float* key,
               const float* value) const;
 
   // At each multiple of 32: moves the oldest page of each ring down a tier, and opens a hot page.
@@ -102,6 +104,9 @@ class Head {
     }
   }
 
+  // What its pages take. It reads few of them, so a profile can ask without disturbing the caches.
+  uint64_t bytes() const;
+
   uint32_t archive_slots() const;
   Slot archive_slot(uint32_t index) const {
     return {pool_[table_[count(pinned) + index / kPageSlots]], index % kPageSlots};
@@ -121,7 +126,7 @@ class Head {
     return pool_[table_[start_of(tier) + count(tier) - 1]];
   }
 
-  void push_page(Tier tier, uint32_t id) const;
+  void push_page(Tier tier, PageFormat format) const;
   void copy_slot(Slot from, Slot to) const;
   void move_to_end(Slot from, kernels::Page& page) const;
   void pop_archive_slot() const;
@@ -139,8 +144,9 @@ class Head {
   float* usual_key_;  // The running mean of unit-length keys, before RoPE.
 };
 
-// Pads a head's vector to the stored channels, and applies the Hadamard transform.
+// Pads a head's vector to the stored channels, turns it by each rotation, and applies the Hadamard
+// transform.
 void to_stored_basis(const kernels::KernelSet& kernels, const Shape& shape, const float* vector,
-                     float* stored);
+                     std::initializer_list<const float*> rotations, float* stored);
 
 }  // namespace thimble::cache

@@ -22,7 +22,7 @@ void Head::trim(uint64_t now, const Allowance& allowance, RankedSlot* ranks) con
   for (uint32_t end = run.count - std::min(run.count, allowance.wide_pages); end > 0; --end) {
     if (run[end - 1].value_precision != Precision::int8) break;
     state_.requantized_slots += run[end - 1].slots;
-    pool_.narrow(run.ids[end - 1]);
+    pool_.narrow(run.ids[end - 1], state_.cursors);
   }
 }
 

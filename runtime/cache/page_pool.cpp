@@ -18,29 +18,32 @@ PagePool::PagePool(Arena& arena, const Shape& shape, uint32_t sessions,
       records_(arena, Purpose::cache_index, static_cast<uint32_t>(shape.quota.pages * sessions)),
       chunks_(arena, Purpose::cache_index, static_cast<uint32_t>(shape.quota.chunks * sessions)) {}
 
-uint32_t PagePool::take(PageFormat format) {
-  const auto take_chunks = [this](std::array<uint32_t, 4>& ids, uint32_t count) {
-    for (uint32_t i = 0; i < ids.size(); ++i) ids[i] = i < count ? chunks_.take() : ids[0];
+uint32_t PagePool::take(PageFormat format, Cursors& cursors) {
+  const auto take_chunks = [this](std::array<uint32_t, 4>& ids, uint32_t count,
+                                  IndexPool::Cursor& cursor) {
+    for (uint32_t i = 0; i < ids.size(); ++i) ids[i] = i < count ? chunks_.take(cursor) : ids[0];
   };
-  const uint32_t id = records_.take();
+  const uint32_t id = records_.take(cursors.records);
   Page& page = *new (&memory_.pages[id]) Page{};
-  take_chunks(page.key_chunks, format.key_chunks());
-  take_chunks(page.value_chunks, format.value_chunks());
+  take_chunks(page.key_chunks, format.key_chunks(), cursors.keys);
+  take_chunks(page.value_chunks, format.value_chunks(), cursors.values);
   page.key_precision = format.keys;
   page.value_precision = format.values;
   page.capacity = static_cast<uint8_t>(format.slots);
   return id;
 }
 
-void PagePool::release(uint32_t id) {
+void PagePool::release(uint32_t id, Cursors& cursors) {
   const Page& page = memory_.pages[id];
   const PageFormat format = format_of(page);
-  for (uint32_t i = 0; i < format.key_chunks(); ++i) chunks_.release(page.key_chunks[i]);
-  for (uint32_t i = 0; i < format.value_chunks(); ++i) chunks_.release(page.value_chunks[i]);
-  records_.release(id);
+  for (uint32_t i = 0; i < format.key_chunks(); ++i)
+    chunks_.release(page.key_chunks[i], cursors.keys);
+  for (uint32_t i = 0; i < format.value_chunks(); ++i)
+    chunks_.release(page.value_chunks[i], cursors.values);
+  records_.release(id, cursors.records);
 }
 
-void PagePool::narrow(uint32_t id) {
+void PagePool::narrow(uint32_t id, Cursors& cursors) {
   Page& page = memory_.pages[id];
   const Page wide = page;
   page.value_precision = Precision::int4;
@@ -49,7 +52,7 @@ void PagePool::narrow(uint32_t id) {
   for (uint32_t slot = 0; slot < page.slots; ++slot) {
     kernels_.copy_value(memory_, wide, slot, page, slot);
   }
-  chunks_.release(wide.value_chunks[1]);
+  chunks_.release(wide.value_chunks[1], cursors.values);
 }
 
 bool PagePool::copy(Slot from, Slot to) const {

@@ -14,14 +14,19 @@ namespace thimble::cache {
 // Threads may work on different pages at once.
 class PagePool {
  public:
+  // Where one head takes from.
+  struct Cursors {
+    IndexPool::Cursor records, keys, values;
+  };
+
   PagePool(Arena& arena, const Shape& shape, uint32_t sessions, const kernels::KernelSet& kernels);
 
   // An empty page. Quotas guarantee that there is one.
-  uint32_t take(PageFormat format);
-  void release(uint32_t id);
+  uint32_t take(PageFormat format, Cursors& cursors);
+  void release(uint32_t id, Cursors& cursors);
 
   // Requantizes a page's values from INT8 to INT4 in place, and frees the chunk that this saves.
-  void narrow(uint32_t id);
+  void narrow(uint32_t id, Cursors& cursors);
 
   // Copies a slot whole, requantizing it if `to` has less precision. Returns whether it did.
   bool copy(Slot from, Slot to) const;

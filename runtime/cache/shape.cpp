@@ -26,6 +26,7 @@ Shape::Shape(const schema::Decoder& model, const Options& chosen)
     : decoder(&model),
       options(chosen),
       kv_heads(model.kv_heads()),
+      group(model.query_heads() / kv_heads),
       heads(model.layers()->size() * kv_heads),
       head_size(model.head_size()),
       channels(round_up(head_size, 16U)),

@@ -90,6 +90,7 @@ struct Shape {
   const schema::Decoder* decoder = nullptr;
   Options options;
   uint32_t kv_heads = 0;  // In a layer.
+  uint32_t group = 0;     // Query heads to a KV head.
   uint32_t heads = 0;     // In all layers.
   uint32_t head_size = 0;
   uint32_t channels = 0;  // The head size, padded.

@@ -19,34 +19,45 @@ struct Pool {
   alignas(kArenaAlignment) std::array<uint8_t, 64> memory{};
   Arena arena{memory};
   IndexPool indices;
+  IndexPool::Cursor cursor;
 };
 
-TEST_CASE("a pool deals out its lowest free index") {
+TEST_CASE("a pool deals out low indices first, and then whatever is free") {
   for (const uint32_t capacity : {1U, 31U, 32U, 33U, 200U}) {
     CAPTURE(capacity);
     Pool pool(capacity);
-    for (uint32_t index = 0; index < capacity; ++index) REQUIRE(pool.indices.take() == index);
+    for (uint32_t index = 0; index < capacity; ++index)
+      REQUIRE(pool.indices.take(pool.cursor) == index);
 
     std::mt19937 random(capacity);
     std::set<uint32_t> free;
     for (int round = 0; round < 2000; ++round) {
       const auto index = static_cast<uint32_t>(random() % capacity);
       if (random() % 3 != 0 && free.insert(index).second) {
-        pool.indices.release(index);
+        pool.indices.release(index, pool.cursor);
       } else if (!free.empty()) {
-        REQUIRE(pool.indices.take() == free.extract(free.begin()).value());
+        REQUIRE(free.erase(pool.indices.take(pool.cursor)) == 1);
       }
       REQUIRE(pool.indices.taken() == capacity - free.size());
     }
   }
 }
 
+TEST_CASE("takers who alternate each get indices that lie together") {
+  Pool pool(128);
+  IndexPool::Cursor other;
+  for (uint32_t i = 0; i < 32; ++i) {
+    REQUIRE(pool.indices.take(pool.cursor) == i);
+    REQUIRE(pool.indices.take(other) == 32 + i);
+  }
+}
+
 TEST_CASE("running out, or releasing twice, stops the program") {
   Pool pool(33);
-  for (int i = 0; i < 33; ++i) pool.indices.take();
-  CHECK(breaks_an_invariant([&] { pool.indices.take(); }));
-  pool.indices.release(32);
-  CHECK(breaks_an_invariant([&] { pool.indices.release(32); }));
+  for (int i = 0; i < 33; ++i) pool.indices.take(pool.cursor);
+  CHECK(breaks_an_invariant([&] { pool.indices.take(pool.cursor); }));
+  pool.indices.release(32, pool.cursor);
+  CHECK(breaks_an_invariant([&] { pool.indices.release(32, pool.cursor); }));
 }
 
 TEST_CASE("threads that share a pool with nothing to spare never hold the same index") {
@@ -58,15 +69,16 @@ TEST_CASE("threads that share a pool with nothing to spare never hold the same i
   std::atomic<uint32_t> clashes{0};
   const auto churn = [&](uint32_t thread) {
     std::array<uint32_t, kEach> held{};
-    for (uint32_t& index : held) owners[index = pool.indices.take()] = thread;
+    IndexPool::Cursor cursor;
+    for (uint32_t& index : held) owners[index = pool.indices.take(cursor)] = thread;
     for (uint32_t round = 0; round < kRounds; ++round) {
       for (uint32_t& index : held) {
         if (owners[index] != thread) ++clashes;
-        pool.indices.release(index);
-        owners[index = pool.indices.take()] = thread;
+        pool.indices.release(index, cursor);
+        owners[index = pool.indices.take(cursor)] = thread;
       }
     }
-    for (const uint32_t index : held) pool.indices.release(index);
+    for (const uint32_t index : held) pool.indices.release(index, cursor);
   };
   std::vector<std::thread> threads;
   threads.reserve(kThreads);

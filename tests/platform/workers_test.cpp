@@ -59,7 +59,7 @@ TEST_CASE("each item runs exactly once, on a lane that nothing else is using") {
       std::vector<uint32_t> runs(items);
       std::array<std::atomic<uint32_t>, kMaxThreads> users{};
       std::atomic<uint32_t> faults{0};
-      workers.share(items, most_lanes, [&](uint32_t item, uint32_t lane) {
+      workers.share_evenly(items, most_lanes, [&](uint32_t item, uint32_t lane) {
         if (++users[lane] != 1 || lane >= std::min(most_lanes, 4U)) ++faults;
         ++runs[item];
         --users[lane];

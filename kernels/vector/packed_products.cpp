@@ -1,0 +1,98 @@
+// Integer products straight from the stored weights. A few tokens are bound by memory, so the
+// nibbles are taken apart in registers as they stream past.
+#include "kernels/vector/packed_weights.h"
+
+namespace thimble::kernels::THIMBLE_SET {
+namespace {
+
+// Beyond this many tokens, unpacking int4 weights once costs less than doing so for each tile.
+constexpr uint32_t kMostPackedTokens = 2 * kPackedTokens;
+
+struct Product {
+  const Matrix& matrix;
+  StripLayout layout;
+  uint32_t bytes_per_unit;
+  const Input& input;
+  const Output& output;
+};
+
+// Multiplies kStreams strips, `gap` strips apart, by kTokens tokens.
+template <class Unit, uint32_t kStreams, uint32_t kTokens>
+[[gnu::noinline]] void multiply_strips(const Product& product, uint32_t first_strip, uint32_t gap,
+                                       uint32_t first_token) {
+  const StripLayout layout = product.layout;
+  const uint8_t* const first = product.matrix.data + size_t{first_strip} * layout.bytes;
+  const size_t gap_bytes = size_t{gap} * layout.bytes;
+  const size_t stride = product.input.tokens;
+  const InputUnit* x = product.input.units + first_token;
+
+  // The fetches sweep a whole strip, scales and all, in step with its units.
+  constexpr uint32_t kFetchedLines = Unit::kLines + 2;
+  const size_t bytes_per_unit = product.bytes_per_unit;
+
+  Floats sums[kStreams][kTokens] = {};
+  for (uint32_t unit = 0; unit < layout.units;) {
+    Words totals[kStreams][kTokens] = {};
+    for (const uint32_t end = layout.span_end(unit); unit < end; ++unit, x += stride) {
+      THIMBLE_UNROLL
+      for (uint32_t stream = 0; stream < kStreams; ++stream) {
+        const uint8_t* strip = first + stream * gap_bytes;
+        prefetch<kReadOnce>(strip, kStreamAheadBytes + unit * bytes_per_unit, kFetchedLines);
+        asm volatile("" ::: "memory");  // Or the streams share broadcasts, which then spill.
+        add_unit(Unit(layout, strip, unit), x, totals[stream]);
+      }
+    }
+    THIMBLE_UNROLL
+    for (uint32_t i = 0; i < kStreams * kTokens; ++i) {
+      Floats& sum = sums[i / kTokens][i % kTokens];
+      sum = sum + to_floats(as<Ints>(totals[i / kTokens][i % kTokens]));
+    }
+  }
+
+  THIMBLE_UNROLL
+  for (uint32_t stream = 0; stream < kStreams; ++stream) {
+    const Floats row_scales = load<Floats>(first + stream * gap_bytes) * Unit::kCodeValue;
+    THIMBLE_UNROLL
+    for (uint32_t i = 0; i < kTokens; ++i) {
+      const uint32_t token = first_token + i;
+      emit(product.matrix, first_strip + stream * gap, token,
+           sums[stream][i] * row_scales * product.input.scales[token], product.output);
+    }
+  }
+}
+
+template <class Unit>
+void multiply_packed(const Matrix& matrix, StripRange strips, const Input& input,
+                     const Output& output) {
+  const StripLayout layout(matrix);
+  const Product product{matrix, layout, layout.bytes / layout.units, input, output};
+  if (input.tokens == 1) {
+    for_streams(strips, [&]<uint32_t kStreams>(uint32_t strip, uint32_t gap) {
+      multiply_strips<Unit, kStreams, 1>(product, strip, gap, 0);
+    });
+    return;
+  }
+  for (uint32_t strip = strips.first; strip < strips.end; ++strip) {
+    for_tiles<kPackedTokens>(input.tokens, [&]<uint32_t kTokens>(uint32_t first) {
+      multiply_strips<Unit, 1, kTokens>(product, strip, 0, first);
+    });
+  }
+}
+
+}  // namespace
+
+void multiply_int8(const Matrix& matrix, StripRange strips, const Input& input,
+                   const Output& output, uint8_t* /*workspace*/) {
+  multiply_packed<Int8Unit>(matrix, strips, input, output);
+}
+
+void multiply_int4(const Matrix& matrix, StripRange strips, const Input& input,
+                   const Output& output, uint8_t* workspace) {
+  if (input.tokens > kMostPackedTokens) {
+    multiply_unpacked(matrix, strips, input, output, workspace);
+  } else {
+    multiply_packed<Int4Unit>(matrix, strips, input, output);
+  }
+}
+
+}  // namespace thimble::kernels::THIMBLE_SET

@@ -1,0 +1,106 @@
+// Integer weights as the model stores them, and their products with a unit of activations.
+#pragma once
+
+#include "kernels/vector/arithmetic.h"
+
+namespace thimble::kernels::THIMBLE_SET {
+
+constexpr uint32_t kUnitQuads = kUnitColumns / 4;
+
+// Where things are in every strip of a matrix. Working it out divides, so that is done once.
+struct StripLayout {
+  THIMBLE_INLINE explicit StripLayout(const Matrix& matrix)
+      : bytes(matrix.strip_bytes()),
+        tiles_offset(matrix.tiles_offset()),
+        units(matrix.units()),
+        halves_to_groups(matrix.group_columns / 64) {}
+
+  THIMBLE_INLINE uint32_t span_end(uint32_t first_unit) const {
+    return first_unit + kSpanUnits < units ? first_unit + kSpanUnits : units;
+  }
+
+  uint32_t bytes;
+  uint32_t tiles_offset;
+  uint32_t units;
+  uint32_t halves_to_groups;  // A shift: 0, 1 or 2.
+};
+
+class Int4Unit {
+ public:
+  static constexpr float kCodeValue = 1.0F / kZeroPointSteps;
+  static constexpr uint32_t kLines = kUnitQuads / 2;
+
+  THIMBLE_INLINE Int4Unit(const StripLayout& layout, const uint8_t* strip, uint32_t unit)
+      : tiles_(strip + layout.tiles_offset + size_t{unit} * kLines * kTileBytes),
+        first_group_(strip + Matrix::group_offset(2 * unit >> layout.halves_to_groups)),
+        second_group_(strip + Matrix::group_offset((2 * unit + 1) >> layout.halves_to_groups)) {}
+
+  THIMBLE_INLINE Words nibbles(size_t quad) const {
+    const auto tile = load<Words>(tiles_ + quad / 2 * kTileBytes);
+    return (quad % 2 == 0 ? tile : tile >> 4) & 0x0F0F0F0FU;
+  }
+  THIMBLE_INLINE UnitScales scales() const { return load_unit_scales(first_group_, second_group_); }
+
+ private:
+  const uint8_t* tiles_;
+  const uint8_t* first_group_;
+  const uint8_t* second_group_;
+};
+
+// Adds an int4 unit's products with consecutive tokens, in sixteenths. The unit may be unpacked.
+template <class Unit, uint32_t kTokens>
+THIMBLE_INLINE void add_unit(const Unit& unit, const InputUnit* x, Words (&totals)[kTokens]) {
+  THIMBLE_UNROLL
+  for (uint32_t half = 0; half < 2; ++half) {
+    Partial sums[kTokens];
+    THIMBLE_UNROLL
+    for (size_t step = 0; step < kUnitQuads / 2; ++step) {
+      const size_t quad = half * kUnitQuads / 2 + step;
+      const Words tile = unit.nibbles(quad);
+      THIMBLE_UNROLL
+      for (uint32_t token = 0; token < kTokens; ++token) {
+        const Quad codes = load_quad(&x[token].codes[quad * 4]);
+        sums[token] = step == 0 ? nibble_products(tile, codes)
+                                : add_nibble_products(sums[token], tile, codes);
+      }
+    }
+    const auto& scales = unit.scales();
+    THIMBLE_UNROLL
+    for (uint32_t token = 0; token < kTokens; ++token) {
+      totals[token] = add_scaled(totals[token], sums[token], scales.sub_scales[half]);
+      if (half == 1) totals[token] = remove_zero_points(totals[token], scales.zero_terms, x[token]);
+    }
+  }
+}
+
+struct Int8Unit {
+  static constexpr float kCodeValue = 1;
+  static constexpr uint32_t kLines = kUnitQuads;
+
+  THIMBLE_INLINE Int8Unit(const StripLayout& layout, const uint8_t* strip, uint32_t unit)
+      : tiles(strip + layout.tiles_offset + size_t{unit} * kLines * kTileBytes) {}
+
+  const uint8_t* tiles;
+};
+
+template <uint32_t kTokens>
+THIMBLE_INLINE void add_unit(const Int8Unit& unit, const InputUnit* x, Words (&totals)[kTokens]) {
+#pragma GCC unroll 4
+  for (size_t quad = 0; quad < kUnitQuads; ++quad) {
+    const auto tile = load<Words>(unit.tiles + quad * kTileBytes);
+    THIMBLE_UNROLL
+    for (uint32_t token = 0; token < kTokens; ++token) {
+      totals[token] = add_int8_products(totals[token], tile, load_quad(&x[token].codes[quad * 4]));
+    }
+  }
+  THIMBLE_UNROLL
+  for (uint32_t token = 0; token < kTokens; ++token) {
+    totals[token] = remove_int8_bias(totals[token], x[token]);
+  }
+}
+
+// The int4 product for many tokens, in unpacked_products.cpp.
+void multiply_unpacked(const Matrix& matrix, StripRange strips, const Input& input,
+                       const Output& output, uint8_t* workspace);
+
+}  // namespace thimble::kernels::THIMBLE_SET
