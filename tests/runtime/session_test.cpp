@@ -101,6 +101,20 @@ TEST_CASE("a reply ends before a stop string, and releases what only looked like
   CHECK(stopped_by(std::string(pair, text.end()) + "!") == unstopped);
 }
 
+TEST_CASE("the repetition penalty covers the prompt and the reply, until a reset") {
+  const Tokens prompt = random_tokens(100);
+  thimble_sampling sampling = exactly(40);
+  sampling.repetition_penalty = 1000;
+  sampling.repetition_tokens = 256;
+  const Runner runner(usual_model());
+  const Reply reply = runner.reply_to(prompt, sampling);
+  const Tokens stream = prompt + reply.tokens;
+  for (const uint32_t token : reply.tokens) CHECK(std::ranges::count(stream, token) == 1);
+
+  thimble_session_reset(runner.session());
+  CHECK(runner.reply_to(prompt, sampling) == reply);
+}
+
 TEST_CASE("a second turn closes the reply before it") {
   const Runner runner(usual_model());
   const Tokens first = runner.chat({user_says("Hi")}, exactly(6)).tokens;
@@ -222,7 +236,8 @@ TEST_CASE("a prompt of any length streams through a read function") {
   const std::string words = random_words(6000);
   const thimble_config config = smallest(usual_model());
   const Runner runner(usual_model(), config);
-  Source source{std::string_view(words).substr(11)};
+  Source source{words};
+  source.rest.remove_prefix(11);
   thimble_text text = api::streamed_text(source);
   text.data = words.data();
   text.bytes = 11;

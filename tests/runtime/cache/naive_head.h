@@ -68,8 +68,8 @@ class NaiveHead {
     evicted += left.size();
     REQUIRE(evicted == real_.state().evicted_slots);
     if (!left.empty() && !stayed.empty()) {
-      const Rank best_left = std::ranges::max(left);
-      const Rank worst_stayed = std::ranges::min(stayed);
+      const Rank best_left = *std::max_element(left.begin(), left.end());
+      const Rank worst_stayed = *std::min_element(stayed.begin(), stayed.end());
       REQUIRE(best_left.worth <= worst_stayed.worth * (1 + 1e-5));
       const bool tied =
           best_left.worth == worst_stayed.worth && best_left.attention == worst_stayed.attention;
@@ -151,7 +151,9 @@ class NaiveHead {
     uint64_t position;
     uint32_t attention;
 
-    auto operator<=>(const Rank&) const = default;
+    bool operator<(const Rank& other) const {
+      return worth != other.worth ? worth < other.worth : position < other.position;
+    }
   };
 
   Rig& rig_;

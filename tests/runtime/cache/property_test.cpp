@@ -61,7 +61,7 @@ RigSpec random_spec(std::mt19937& random, Vector& layer_shares) {
                .kv_heads = 1 + below(2),
                .head_size = std::array{8U, 16U, 24U}[below(3)],
                .context_tokens = std::array{128U, 170U, 256U, 400U, 640U, 4096U}[below(6)],
-               .fp16_key_layers = below(8) & below(8),
+               .fp16_key_layers = below(2) * below(8),
                .options = {.tiered = below(4) != 0,
                            .policy = kPolicies[below(5)],
                            .evict_ratio = std::array{0.0F, 0.0F, 0.3F, 0.95F}[below(4)]},
