@@ -74,8 +74,8 @@ class CheckedStream {
       for (uint64_t position = now(); position < now() + tokens; ++position) {
         const Vector key = random_vector(random_, shape_.head_size, kKeyMean);
         const Vector value = random_vector(random_, shape_.head_size);
-        cache_.head(index).append(cache_.pins(), position, rotation(position).data(),
-                                  Vector(key).data(), value.data());
+        cache_.head(index).append(cache_.pins(), position, rotation(position).data(), key.data(),
+                                  value.data());
         heads_[index].append(position, key, value, is_pinned(position));
       }
       credit_at_random(index, now() + tokens);

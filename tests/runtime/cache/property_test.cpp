@@ -154,7 +154,7 @@ TEST_CASE("slots older than any position can tell stay the oldest") {
     for (uint32_t token = 0; token < kHalfLifeTokens; ++token, cache.advance(1)) {
       if (cache.divide()) cache.trim(0, rig.ranks());
       if (token % kPageSlots == 0) cache.keep_up(0, cache.position(), rig.ranks());
-      head.append(cache.pins(), cache.position(), value.data(), Vector(value).data(), value.data());
+      head.append(cache.pins(), cache.position(), value.data(), value.data(), value.data());
     }
   };
   REQUIRE(cache.pin({100, 110}).ok());

@@ -15,7 +15,7 @@ thimble_cache_stats write(Rig& rig, uint32_t tokens) {
     const uint64_t now = cache.position();
     if (cache.divide()) cache.trim(0, rig.ranks());
     if (now % kPageSlots == 0) cache.keep_up(0, now, rig.ranks());
-    cache.head(0).append(cache.pins(), now, ones.data(), Vector(ones).data(), ones.data());
+    cache.head(0).append(cache.pins(), now, ones.data(), ones.data(), ones.data());
   }
   return count_heads(cache, 0, 1);
 }
@@ -26,8 +26,9 @@ TEST_CASE("each tier's round trip is within its bound, at any scale and with an 
     Rig rig({.kv_heads = 1, .head_size = head_size});
     cache::PagePool& pool = rig.pool();
     const kernels::KernelSet& kernels = pool.kernels();
-    kernels::Page& hot = pool[pool.take(cache::kHotFormat)];
-    const uint32_t cooled_id = pool.take(rig.shape().wide_format(0));
+    cache::PagePool::Cursors cursors;
+    kernels::Page& hot = pool[pool.take(cache::kHotFormat, cursors)];
+    const uint32_t cooled_id = pool.take(rig.shape().wide_format(0), cursors);
     kernels::Page& cooled = pool[cooled_id];
 
     std::mt19937 random(head_size);
@@ -37,7 +38,7 @@ TEST_CASE("each tier's round trip is within its bound, at any scale and with an 
       if (slot % 4 == 0) vector[slot % head_size] = 10;
       for (float& value : vector) value = std::ldexp(value, static_cast<int>(slot / 2) - 7);
       Vector stored(rig.shape().channels);
-      to_stored_basis(kernels, rig.shape(), vector.data(), stored.data());
+      to_stored_basis(kernels, rig.shape(), vector.data(), {}, stored.data());
       kernels.write_key(pool.memory(), hot, slot, stored.data());
       kernels.write_value(pool.memory(), hot, slot, stored.data());
       hot.slots = ++cooled.slots;
@@ -52,7 +53,7 @@ TEST_CASE("each tier's round trip is within its bound, at any scale and with an 
     check_page(hot, 1e-3, 1e-3);
     check_page(cooled, 0.02, 0.01);
     const uint64_t wide_chunks = pool.taken().chunks;
-    pool.narrow(cooled_id);
+    pool.narrow(cooled_id, cursors);
     CHECK(pool.taken().chunks == wide_chunks - 1);
     check_page(cooled, 0.02, 0.2);
 
@@ -101,6 +102,7 @@ TEST_CASE("values are narrowed only when room is short, and before anything is e
         write(rig, shape.tokens_held(shape.narrow_row) - shape.tokens_held(shape.wide_row));
     CHECK(narrow_pages() > 0);
     CHECK(full.evicted_slots == 0);
+    CHECK(full.bytes == rig.cache().head(0).bytes());
     CHECK(write(rig, 1).evicted_slots > 0);
   }
 }
