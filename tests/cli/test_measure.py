@@ -32,6 +32,11 @@ def test_info_matches_the_checkpoint(thimble, model, checkpoint, shape):
     assert shape["file_bytes"] == model.stat().st_size
     assert shape["kernels"][-1] == "scalar"
     assert ("int4", 32) in {(tensor["type"], tensor["group_size"]) for tensor in shape["tensors"]}
+    assert report["decode_read_roof_share"] > 0 and report["prefill_multiply_roof_share"] > 0
+    assert {tensor["kernel"] for tensor in report["tensors"]} == {
+        "scalar/int4/32",
+        "scalar/int4/64",
+    }
     table = thimble("info", model).stdout.decode()
     assert all(tensor["name"] in table for tensor in shape["tensors"])
 
@@ -163,7 +168,12 @@ def test_bench(thimble, model, shape):
     command = ["bench", model, "-p", 20, "-n", 6, "--depth", 30, "--repeat", 2, "--profile"]
     report = thimble.json(*command, "--kernels", "scalar", "--threads", 2)
     assert (report["kernels"], report["threads"]) == ("scalar", 2)
-    for rate in ("prefill_tokens_per_s", "decode_tokens_per_s", "read_gb_per_s"):
+    for rate in (
+        "prefill_tokens_per_s",
+        "decode_tokens_per_s",
+        "read_gb_per_s",
+        "multiply_gmac_per_s",
+    ):
         assert report[rate] > 0
     assert 0 <= report["upkeep_share"] < 1
     assert report["cache"]["mean_slots"] == 36

@@ -7,7 +7,7 @@ add_executable(
   thimble_cli
   bench.cpp cache_map.cpp cache_report.cpp command_line.cpp convert.cpp eval.cpp facts.cpp
   failure.cpp ids_file.cpp info.cpp input.cpp interrupt.cpp json.cpp main.cpp memory.cpp model.cpp
-  model_options.cpp output.cpp perplexity.cpp plan.cpp recall.cpp recall_stream.cpp roofs.cpp
+  model_options.cpp output.cpp perplexity.cpp plan.cpp profile_report.cpp recall.cpp recall_stream.cpp roofs.cpp
   run.cpp scorer.cpp token_spool.cpp tokenize.cpp values.cpp)
 set_target_properties(thimble_cli PROPERTIES OUTPUT_NAME thimble)
 target_include_directories(thimble_cli PRIVATE ${PROJECT_SOURCE_DIR})

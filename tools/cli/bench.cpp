@@ -7,7 +7,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/output.h"
-#include "tools/cli/roofs.h"
+#include "tools/cli/profile_report.h"
 #include "tools/cli/stopwatch.h"
 
 namespace thimble::cli {
@@ -15,10 +15,6 @@ namespace {
 
 constexpr uint32_t kMostTokens = 1U << 24;
 constexpr uint32_t kDefaultCacheTokens = 4096;
-// The read rate is taken over a buffer of the model's size, within these bounds. Less would
-// measure the processor's caches.
-constexpr uint64_t kLeastRoofBytes = uint64_t{64} << 20;
-constexpr uint64_t kMostRoofBytes = uint64_t{512} << 20;
 
 struct Options {
   ModelOptions model;
@@ -57,9 +53,9 @@ struct Phase {
   std::vector<double> tokens_per_second;  // Of each repeat, sorted.
   std::vector<thimble_operation> operations;
 
-  double median() const {
-    const size_t count = tokens_per_second.size();
-    return count > 0 ? (tokens_per_second[(count - 1) / 2] + tokens_per_second[count / 2]) / 2 : 0;
+  double median() const { return cli::median(tokens_per_second); }
+  Throughput throughput(const Roofs& roofs) const {
+    return {total_of(operations, tokens / median()), roofs};
   }
 };
 
@@ -68,11 +64,12 @@ struct Results {
   Timing total;
   std::string kernels;
   uint32_t threads;
-  uint64_t file_bytes;
+
   uint64_t arena_bytes;
   uint64_t peak_resident_bytes;
   Json cache;
-  double read_gb_per_second;
+  Roofs roofs;
+  std::vector<TensorKernel> tensors;
 };
 
 Options parse(CommandLine& line) {
@@ -102,7 +99,7 @@ Options parse(CommandLine& line) {
   return options;
 }
 
-Timing time_work(Model& model, const Work& work, bool profile = false) {
+Timing time_work(Model& model, const Work& work) {
   std::minstd_rand random;
   std::vector<uint32_t> tokens(work.depth_tokens + work.prompt_tokens);
   for (uint32_t& token : tokens) token = static_cast<uint32_t>(random() % model.shape().vocabulary);
@@ -114,7 +111,7 @@ Timing time_work(Model& model, const Work& work, bool profile = false) {
   model.restart();
   if (work.depth_tokens > 0) check(session.evaluate(std::span(tokens).first(work.depth_tokens)));
   const uint64_t upkeep_before = model.session_stats().upkeep_nanoseconds;
-  model.runtime().profile(profile);
+  model.runtime().profile(true);  // It costs about 0.3% of a decode.
 
   const Stopwatch stopwatch;
   check(session.prompt(std::span(tokens).last(work.prompt_tokens)));
@@ -140,17 +137,17 @@ Results measure(const Options& options) {
 
   time_work(model, {.depth_tokens = 0, .prompt_tokens = 128, .reply_tokens = 8});  // Warms up.
   Timing total;
+  Roofs roofs;
   for (Phase& phase : phases) {
     if (phase.tokens == 0) continue;
     for (uint32_t repeat = 0; repeat < options.repeats; ++repeat) {
       const Timing timing = time_work(model, phase.work);
       phase.tokens_per_second.push_back(per_second(phase.tokens, timing.seconds));
       total.add(timing);
+      roofs.sample(model);
     }
     std::ranges::sort(phase.tokens_per_second);
-    if (!options.profile) continue;
-    // A run of its own, since reading the clock takes time.
-    time_work(model, phase.work, /*profile=*/true);
+
     model.runtime().for_each_operation([&phase](const thimble_operation& operation) {
       if (operation.nanoseconds > 0) phase.operations.push_back(operation);
     });
@@ -160,26 +157,12 @@ Results measure(const Options& options) {
           .total = total,
           .kernels = model.runtime().kernels(),
           .threads = model.runtime().threads(),
-          .file_bytes = model.file_bytes(),
+
           .arena_bytes = model.arena_bytes(),
-          .peak_resident_bytes = peak_resident_bytes(),
-          .cache = cache_json(model)};
-}
-
-double billions_per_second(uint64_t count, const thimble_operation& operation) {
-  return per_second(count, to_seconds(operation.nanoseconds)) / 1e9;
-}
-
-std::vector<Json> profile_json(const Phase& phase) {
-  std::vector<Json> operations;
-  for (const thimble_operation& operation : phase.operations) {
-    operations.push_back({{"name", operation.name},
-                          {"seconds", to_seconds(operation.nanoseconds)},
-                          {"bytes", operation.bytes},
-                          {"gb_per_s", billions_per_second(operation.bytes, operation)},
-                          {"gmac_per_s", billions_per_second(operation.multiply_adds, operation)}});
-  }
-  return operations;
+          .peak_resident_bytes = roofs.model_peak_bytes(),
+          .cache = cache_json(model),
+          .roofs = std::move(roofs),
+          .tensors = tensor_kernels(options.model.path, model.runtime().kernels())};
 }
 
 void print_json(const Options& options, const Results& results) {
@@ -189,29 +172,22 @@ void print_json(const Options& options, const Results& results) {
   for (const Phase& phase : results.phases) {
     report.set(phase.name + "_tokens", phase.tokens);
     report.set(phase.name + "_tokens_per_s", phase.median());
-    if (options.profile) report.set(phase.name + "_profile", profile_json(phase));
+    if (phase.tokens == 0) continue;
+    const Throughput rates = phase.throughput(results.roofs);
+    report.set(phase.name + "_read_roof_share", rates.read_share);
+    report.set(phase.name + "_multiply_roof_share", rates.multiply_share);
+    if (options.profile)
+      report.set(phase.name + "_profile", profile_json(phase.operations, results.roofs));
   }
-  report.set("read_gb_per_s", results.read_gb_per_second);
+  report.set("read_gb_per_s", results.roofs.gb_per_second());
+  report.set("multiply_gmac_per_s", results.roofs.gmac_per_second());
+  if (options.profile) report.set("tensors", tensor_kernels_json(results.tensors));
   report.set("upkeep_share", results.total.upkeep_seconds / results.total.seconds);
   report.set("longest_upkeep_seconds", results.total.longest_upkeep_seconds);
   report.set("arena_bytes", results.arena_bytes);
   report.set("peak_resident_bytes", results.peak_resident_bytes);
   report.set("cache", results.cache);
   report.print();
-}
-
-void print_profile(const Phase& phase) {
-  double total_seconds = 0;
-  for (const auto& operation : phase.operations) total_seconds += to_seconds(operation.nanoseconds);
-  print(fmt::format("\n{:<20}{:>10}{:>8}{:>12}{:>8}{:>9}\n", phase.name, "ms", "share", "read",
-                    "GB/s", "GMAC/s"));
-  for (const thimble_operation& operation : phase.operations) {
-    const double seconds = to_seconds(operation.nanoseconds);
-    print(fmt::format("{:<20}{:>10.2f}{:>7.1f}%{:>12}{:>8.1f}{:>9.1f}\n", operation.name,
-                      1e3 * seconds, 100 * seconds / total_seconds, format_size(operation.bytes),
-                      billions_per_second(operation.bytes, operation),
-                      billions_per_second(operation.multiply_adds, operation)));
-  }
 }
 
 void print_table(const Options& options, const Results& results) {
@@ -221,26 +197,29 @@ void print_table(const Options& options, const Results& results) {
     print(fmt::format("{:<10}{:.1f} tokens/s ({:.1f} to {:.1f}), {} tokens at depth {}\n",
                       phase.name, phase.median(), phase.tokens_per_second.front(),
                       phase.tokens_per_second.back(), phase.tokens, options.depth_tokens));
+    const Throughput rates = phase.throughput(results.roofs);
+    print(fmt::format("          {:.0f}% of the read roof, {:.0f}% of the multiply roof\n",
+                      100 * rates.read_share, 100 * rates.multiply_share));
   }
-  print(fmt::format("read      {:.1f} GB/s from memory\n", results.read_gb_per_second));
+  print(fmt::format("roofs     read {:.1f} GB/s, multiply {:.0f} GMAC/s\n",
+                    results.roofs.gb_per_second(), results.roofs.gmac_per_second()));
   print(fmt::format("upkeep    {:.1f}% of the time, at most {:.2f} ms in one step\n",
                     100 * results.total.upkeep_seconds / results.total.seconds,
                     1e3 * results.total.longest_upkeep_seconds));
   print(fmt::format("memory    arena {}, peak resident {}\n", format_size(results.arena_bytes),
                     format_size(results.peak_resident_bytes)));
+  if (!options.profile) return;
   for (const Phase& phase : results.phases) {
-    if (!phase.operations.empty()) print_profile(phase);
+    if (phase.tokens > 0) print_profile(phase.name, phase.operations, results.roofs);
   }
+  print_tensor_kernels(results.tensors);
 }
 
 }  // namespace
 
 void bench(CommandLine& line) {
   const Options options = parse(line);
-  Results results = measure(options);
-  // The model is gone by now, so this buffer does not add to its peak.
-  const uint64_t buffer_bytes = std::clamp(results.file_bytes, kLeastRoofBytes, kMostRoofBytes);
-  results.read_gb_per_second = measure_read_rate(buffer_bytes, results.threads) / 1e9;
+  const Results results = measure(options);
   options.json ? print_json(options, results) : print_table(options, results);
 }
 

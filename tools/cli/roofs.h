@@ -1,11 +1,33 @@
-// What this machine can do at best, to set a benchmark's results against.
 #pragma once
 
-#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "tools/cli/memory.h"
+#include "tools/cli/model.h"
 
 namespace thimble::cli {
 
-// Bytes a second that this many threads read together from a buffer of this size.
-double measure_read_rate(uint64_t buffer_bytes, uint32_t threads);
+double median(std::vector<double> values);
+
+// What this machine can do at best. It drifts, so it is sampled between a benchmark's runs.
+class Roofs {
+ public:
+  void sample(Model& model);
+
+  double gb_per_second() const { return median(gb_per_second_); }
+  double gmac_per_second() const { return median(gmac_per_second_); }
+
+  // The process's peak, before any buffer of ours added to it.
+  uint64_t model_peak_bytes() const {
+    return buffer_ ? peak_before_buffer_ : peak_resident_bytes();
+  }
+
+ private:
+  std::optional<Block> buffer_;
+  uint64_t peak_before_buffer_ = 0;
+  std::vector<double> gb_per_second_;
+  std::vector<double> gmac_per_second_;
+};
 
 }  // namespace thimble::cli

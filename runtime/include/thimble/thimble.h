@@ -377,6 +377,17 @@ void thimble_list_operations(const thimble_runtime* runtime,
                              void (*visit)(void* context, const thimble_operation* operation),
                              void* context);
 
+typedef struct thimble_roofs {
+  uint32_t struct_size;
+  double read_bytes_per_second;
+  double multiply_adds_per_second; /* Of INT4 by INT8, in registers. */
+} thimble_roofs;
+
+/* What the runtime's threads and kernels can do at best just now. It reads this memory, or with
+ * null the model's weights. */
+thimble_status thimble_measure_roofs(thimble_runtime* runtime, const void* memory, size_t bytes,
+                                     thimble_roofs* roofs);
+
 #ifdef __cplusplus
 }
 #endif

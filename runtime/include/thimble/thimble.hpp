@@ -126,6 +126,11 @@ class Runtime {
     thimble_list_operations(get(), detail::visit<Visitor, thimble_operation>, &visitor);
   }
 
+  Status measure_roofs(thimble_roofs& roofs, std::span<const std::byte> memory = {}) {
+    roofs = defaults<thimble_roofs>();
+    return thimble_measure_roofs(get(), memory.data(), memory.size(), &roofs);
+  }
+
   thimble_runtime* get() const { return handle_.get(); }
 
  private:

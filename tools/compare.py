@@ -1,0 +1,222 @@
+#!/usr/bin/env python3
+"""Compare Thimble's speed and memory with llama.cpp and ik_llama.cpp, in interleaved rounds.
+
+It is handed the peers' llama-bench programs and a GGUF file. A pilot first finds each peer's
+fastest flags for each row. Speeds drift, so every ratio is taken within one round.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+
+DEPTH_TOKENS = 4096
+PILOT_DEPTH_TOKENS = 1024
+MEMORY_TOKENS = 2048
+SMALL_CACHE = "6MiB"
+PEER_ROWS = ("prefill", "decode", "deep", "memory")
+CACHE_FLAGS = ("-ctk f16 -ctv f16", "-ctk q8_0 -ctv q8_0")
+
+# Each row of the report: its title, our figure, and the figure that it is set against.
+REPORT_ROWS = (
+    ("Prefill of 512 tokens", "prefill", "prefill"),
+    ("Decode", "decode", "decode"),
+    ("Decode after 4,096 tokens, all kept", "deep", "deep"),
+    (f"Decode after 4,096 tokens, --cache {SMALL_CACHE}", "deep_small", "deep"),
+    (f"Peak MiB at 2,048 tokens, --cache {SMALL_CACHE}", "memory_small", "memory"),
+    ("Peak MiB at 2,048 tokens, all kept", "memory", "memory"),
+)
+
+Figures = dict[str, float]
+Round = dict[str, Figures]
+
+
+def run(command: list[str]) -> tuple[Any, float]:
+    """The JSON that a command prints, and its peak resident memory in MiB."""
+    with tempfile.TemporaryDirectory() as folder:
+        # A child of ours would inherit our own peak.
+        peak = Path(folder, "peak")
+        timed = ["/usr/bin/time", "-f", "%M", "-o", os.fspath(peak), *command]
+        done = subprocess.run(timed, capture_output=True, text=True, check=False)
+        if done.returncode != 0:
+            sys.exit(f"{shlex.join(command)} failed:\n{done.stderr[-2000:]}")
+        return json.loads(done.stdout), int(peak.read_text()) / 1024
+
+
+@dataclass
+class Peer:
+    name: str
+    command: list[str]
+    choices: tuple[str, ...]
+    no_warm_up: str
+    deep: Callable[[int], str]
+
+    def measure(self, row: str, flags: str, depth: int = DEPTH_TOKENS) -> float:
+        work = {
+            "prefill": "-p 512 -n 0",
+            "decode": "-p 0 -n 128",
+            "deep": self.deep(depth),
+            "memory": f"-p {MEMORY_TOKENS} -n 0 {self.no_warm_up}",
+        }[row]
+        results, peak_mib = run([*self.command, *f"{flags} {work} -r 1 -o json".split()])
+        return peak_mib if row == "memory" else float(results[-1]["avg_ts"])
+
+    def pilot(self) -> dict[str, str]:
+        def fastest(row: str) -> str:
+            return max(self.choices, key=lambda f: self.measure(row, f, PILOT_DEPTH_TOKENS))
+
+        flags = {row: fastest(row) for row in ("prefill", "decode", "deep")}
+        return flags | {"memory": flags["deep"]}
+
+
+def make_peers(options: argparse.Namespace) -> list[Peer]:
+    common = ["-m", options.gguf, "-t", str(options.threads)]
+    llama = Peer(
+        "llama.cpp",
+        [options.llama, *common],
+        ("-fa off", *(f"-fa on {cache}" for cache in CACHE_FLAGS)),
+        "--no-warmup",
+        lambda depth: f"-p 0 -n 32 -d {depth}",
+    )
+    ik = Peer(
+        "ik_llama.cpp",
+        [options.ik, *common, "-rtr", "1"],
+        (*(f"-fa 1 {cache}" for cache in CACHE_FLAGS), f"-fa 1 {CACHE_FLAGS[1]} -thp 1"),
+        "-w 0",
+        lambda depth: f"-p 0 -n 0 -gp {depth},32",
+    )
+    return [peer for peer in (llama, ik) if peer.command[0]]
+
+
+def measure_thimble(options: argparse.Namespace, row: str) -> Figures:
+    def bench(flags: str, model: str = options.model) -> tuple[Any, float]:
+        common = f"--json --repeat 1 --threads {options.threads} {flags}"
+        return run([options.thimble, "bench", model, *common.split()])
+
+    def decode(flags: str, model: str = options.model) -> float:
+        return float(bench(f"-p 0 {flags}", model)[0]["decode_tokens_per_s"])
+
+    small = f"--cache {SMALL_CACHE}"
+    if row == "prefill":
+        report = bench("-p 512 -n 0")[0]
+        return {
+            "prefill": report["prefill_tokens_per_s"],
+            "prefill share of multiply roof": report["prefill_multiply_roof_share"],
+            "multiply roof, GMAC/s": report["multiply_gmac_per_s"],
+        }
+    if row == "decode":
+        report = bench("-p 0 -n 128")[0]
+        rate = report["decode_tokens_per_s"]
+        return {
+            "decode": rate,
+            "decode share of read roof": report["decode_read_roof_share"],
+            "read roof, GB/s": report["read_gb_per_s"],
+        } | {f"decode over {Path(own).stem}": rate / decode("-n 128", own) for own in options.own}
+    if row == "deep":
+        work = f"-n 32 --depth {DEPTH_TOKENS}"
+        return {"deep": decode(work), "deep_small": decode(f"{work} {small}")}
+    work = f"-p {MEMORY_TOKENS} -n 0"
+    return {"memory": bench(work)[1], "memory_small": bench(f"{work} {small}")[1]}
+
+
+def ratios(rounds: list[Round], ours: str, theirs: str) -> list[float]:
+    """Against the better peer of each round."""
+    best = min if theirs == "memory" else max
+    return [
+        one["Thimble"][ours] / best(one[name][theirs] for name in one if name != "Thimble")
+        for one in rounds
+    ]
+
+
+def spread(values: list[float]) -> str:
+    digits = 0 if min(values) >= 20 else 2
+    middle, low, high = statistics.median(values), min(values), max(values)
+    return f"{middle:,.{digits}f} ({low:,.{digits}f} to {high:,.{digits}f})"
+
+
+def table(rounds: list[Round]) -> str:
+    peers = [name for name in rounds[0] if name != "Thimble"]
+    rows = [["Median (range)", *peers, "Thimble", "To the better peer"]]
+    rows.append(["---"] * len(rows[0]))
+    for title, ours, theirs in REPORT_ROWS:
+        cells = [spread([one[name][theirs] for one in rounds]) for name in peers]
+        cells.append(spread([one["Thimble"][ours] for one in rounds]))
+        rows.append([title, *cells, spread(ratios(rounds, ours, theirs))])
+    compared = {ours for _, ours, _ in REPORT_ROWS}
+    for key in (key for key in rounds[0]["Thimble"] if key not in compared):
+        rows.append([key, *[""] * len(peers), spread([one["Thimble"][key] for one in rounds]), ""])
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def plot(rounds: list[Round], path: Path) -> None:
+    plt.rcParams["svg.fonttype"] = "none"
+    figure, panels = plt.subplots(2, 3, figsize=(11, 3.8), layout="constrained")
+    names = list(rounds[0])
+    colours = ["#0b6e99" if name == "Thimble" else "#a8adb3" for name in names]
+    for panel, (title, ours, theirs) in zip(panels.flat, REPORT_ROWS, strict=True):
+        runs = [[one[n][ours if n == "Thimble" else theirs] for one in rounds] for n in names]
+        medians = [statistics.median(values) for values in runs]
+        below = [middle - min(values) for middle, values in zip(medians, runs, strict=True)]
+        above = [max(values) - middle for middle, values in zip(medians, runs, strict=True)]
+        panel.barh(names, medians, xerr=[below, above], color=colours)
+        panel.set_title(title, fontsize=10)
+        panel.set_xlabel("MiB" if theirs == "memory" else "tokens a second")
+        panel.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", help="our .thm file")
+    parser.add_argument("gguf", help="the same model for the peers")
+    parser.add_argument("--thimble", default="build/release/bin/thimble")
+    parser.add_argument("--llama", help="llama.cpp's llama-bench")
+    parser.add_argument("--ik", help="ik_llama.cpp's llama-bench")
+    parser.add_argument("--own", nargs="*", default=[], help="other .thm files to decode beside it")
+    parser.add_argument("--flags", type=Path, help="an earlier run's JSON, to skip the pilot")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("-o", "--output", default="comparison", help="stem of .json, .md and .svg")
+    options = parser.parse_args()
+    if not (options.llama or options.ik) or options.rounds < 1:
+        parser.error("give --llama or --ik, and at least one round")
+    return options
+
+
+def main() -> None:
+    options = parse()
+    peers = make_peers(options)
+    if options.flags:
+        flags = json.loads(options.flags.read_text())["flags"]
+    else:
+        flags = {peer.name: peer.pilot() for peer in peers}
+    print(json.dumps(flags, indent=1), file=sys.stderr)
+
+    rounds: list[Round] = []
+    for number in range(1, options.rounds + 1):
+        print(f"round {number} of {options.rounds}", file=sys.stderr)
+        one: Round = {peer.name: {} for peer in peers} | {"Thimble": {}}
+        for row in PEER_ROWS:
+            for peer in peers:
+                one[peer.name][row] = peer.measure(row, flags[peer.name][row])
+            one["Thimble"] |= measure_thimble(options, row)
+        rounds.append(one)
+        Path(f"{options.output}.json").write_text(json.dumps({"flags": flags, "rounds": rounds}))
+
+    Path(f"{options.output}.md").write_text(table(rounds))
+    plot(rounds, Path(f"{options.output}.svg"))
+    print(table(rounds), end="")
+
+
+if __name__ == "__main__":
+    main()
