@@ -41,14 +41,15 @@ std::vector<Tokens> gather_samples(const schema::ModelT& base, const Checkpoint&
 // Collects the moments of one stage's input, if any of its matrices will use them.
 class StageObserver {
  public:
-  StageObserver(const Checkpoint& checkpoint, const Draft& draft, const Stage& stage)
-      : epsilon_(checkpoint.config().norm_epsilon), wanted_(draft.has_integers(stage)) {
+  StageObserver(const Checkpoint& checkpoint, const Draft& draft, const Stage& stage,
+                Moments::Extent extent)
+      : epsilon_(checkpoint.config().norm_epsilon) {
+    if (draft.has_integers(stage)) moments_.emplace(stage.columns, extent);
     if (!stage.norm.empty()) norm_ = checkpoint.read_norm(stage);
   }
 
   void observe(FloatMatrix inputs, uint32_t threads) {
-    if (!wanted_) return;
-    if (!moments_) moments_.emplace(inputs.columns);
+    if (!moments_) return;
     if (!norm_.empty()) inputs = normalized(std::move(inputs), norm_, epsilon_);
     moments_->add(std::move(inputs), threads);
   }
@@ -57,28 +58,75 @@ class StageObserver {
 
  private:
   float epsilon_;
-  bool wanted_;
   std::vector<float> norm_;
   std::optional<Moments> moments_;
 };
 
-// Takes the streams through the loaded layer, and observes each stage on the way.
-std::vector<StageObserver> advance(const Checkpoint& checkpoint, const Draft& draft, uint32_t layer,
-                                   LayerRunner& runner, std::span<FloatMatrix> streams,
-                                   uint32_t threads) {
-  std::vector<StageObserver> observers;
-  for (const Stage& stage : checkpoint.layer_stages(layer)) {
-    observers.emplace_back(checkpoint, draft, stage);
+// Takes sequences through the model a layer at a time, and encodes each layer as they leave it.
+class Walk {
+ public:
+  Walk(const schema::ModelT& base, const Checkpoint& checkpoint, Draft& draft,
+       std::vector<Tokens> samples, uint32_t threads)
+      : checkpoint_(checkpoint),
+        draft_(draft),
+        threads_(threads),
+        extent_(samples.empty() ? Moments::Extent::diagonal : Moments::Extent::full),
+        probe_(make_probe(*base.tokenizer, checkpoint.config().context_tokens)),
+        runner_(base, checkpoint,
+                std::max<uint32_t>(static_cast<uint32_t>(probe_.tokens.size()), kLongestSample),
+                threads),
+        encoder_(checkpoint, draft, threads) {
+    samples.push_back(probe_.tokens);
+    streams_ = embed(checkpoint, samples);
   }
-  for (FloatMatrix& stream : streams) {
-    Activations seen = runner.run(stream);
-    for (const StageIndex stage : kStages) {
-      observers[stage].observe(std::move(seen.at(kStageSites[stage])), threads);
+
+  void encode_layer(uint32_t layer) {
+    const std::array<Stage, kStageCount> stages = checkpoint_.layer_stages(layer);
+    std::vector<StageObserver> observers;
+    observers.reserve(stages.size());
+    for (const Stage& stage : stages) observers.emplace_back(checkpoint_, draft_, stage, extent_);
+
+    runner_.load(layer);
+    for (FloatMatrix& stream : streams_) {
+      Activations seen = runner_.run(stream);
+      if (is_probe(stream)) {
+        measure_attention(checkpoint_.config(), probe_.period, seen.at(Site::queries),
+                          seen.at(Site::keys), threads_, *draft_.model.decoder->layers[layer]);
+      }
+      for (const StageIndex stage : kStages) {
+        if (counts(stream))
+          observers[stage].observe(std::move(seen.at(kStageSites[stage])), threads_);
+      }
+      stream = std::move(seen.at(Site::layer_output));
     }
-    stream = std::move(seen.at(Site::layer_output));
+    for (const StageIndex stage : kStages) {
+      draft_.gain(layer, stage) = encoder_.encode_stage(stages[stage], observers[stage].moments());
+    }
   }
-  return observers;
-}
+
+  void encode_embedding_and_head() {
+    StageObserver head(checkpoint_, draft_, checkpoint_.head_stage(), extent_);
+    for (FloatMatrix& stream : streams_) {
+      if (counts(stream)) head.observe(std::move(stream), threads_);
+    }
+    encoder_.encode_embedding_and_head(head.moments());
+  }
+
+ private:
+  bool is_probe(const FloatMatrix& stream) const { return &stream == &streams_.back(); }
+
+  // Shuffled words are no sample of text, but failing one they show which channels are large.
+  bool counts(const FloatMatrix& stream) const { return !is_probe(stream) || streams_.size() == 1; }
+
+  const Checkpoint& checkpoint_;
+  Draft& draft_;
+  uint32_t threads_;
+  Moments::Extent extent_;
+  Probe probe_;
+  LayerRunner runner_;
+  Encoder encoder_;
+  std::vector<FloatMatrix> streams_;
+};
 
 }  // namespace
 
@@ -86,43 +134,22 @@ Draft convert_checkpoint(const std::filesystem::path& folder, const Options& opt
                          Progress& progress) {
   const Checkpoint checkpoint(folder, progress);
   const Config& config = checkpoint.config();
-  const uint32_t threads = options.threads;
   schema::ModelT base;
   base.name = options.name;
   import_text(folder, config.vocabulary, base);
   Draft draft = lay_out(base, checkpoint, options.recipe, config.layers);
   checkpoint.check_values();
 
-  std::vector<Tokens> sequences;
+  std::vector<Tokens> samples;
   if (options.calibration_tokens > 0 && draft.has_integers()) {
-    sequences = gather_samples(base, checkpoint, options, progress);
+    samples = gather_samples(base, checkpoint, options, progress);
   }
-  const Probe probe = make_probe(*base.tokenizer, config.context_tokens);
-  sequences.push_back(probe.tokens);
-  std::vector<FloatMatrix> streams = embed(checkpoint, sequences);
-  FloatMatrix probe_stream = std::move(streams.back());
-  streams.pop_back();
-
-  Encoder encoder(checkpoint, draft, threads);
-  LayerRunner runner(base, checkpoint, std::max(probe_stream.rows, kLongestSample), threads);
+  Walk walk(base, checkpoint, draft, std::move(samples), options.threads);
   for (uint32_t layer = 0; layer < config.layers; ++layer) {
     progress.update("converting", layer, config.layers + 1);
-    runner.load(layer);
-    Activations probed = runner.run(probe_stream);
-    measure_attention(config, probe.period, probed.at(Site::queries), probed.at(Site::keys),
-                      threads, *draft.model.decoder->layers[layer]);
-    probe_stream = std::move(probed.at(Site::layer_output));
-
-    const auto observers = advance(checkpoint, draft, layer, runner, streams, threads);
-    for (const StageIndex stage : kStages) {
-      draft.gain(layer, stage) =
-          encoder.encode_stage(checkpoint.layer_stages(layer)[stage], observers[stage].moments());
-    }
+    walk.encode_layer(layer);
   }
-
-  StageObserver head(checkpoint, draft, checkpoint.head_stage());
-  for (FloatMatrix& stream : streams) head.observe(std::move(stream), threads);
-  encoder.encode_embedding_and_head(head.moments());
+  walk.encode_embedding_and_head();
   progress.update("converting", 1, 1);
   return draft;
 }

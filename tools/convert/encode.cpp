@@ -16,7 +16,7 @@ namespace {
 constexpr Encoder::Tuning kLayerTuning = {.scale_roots = 2, .damping = 0.01F};
 
 // A tied head is also read row by row, where every channel counts the same.
-constexpr Encoder::Tuning kHeadTuning = {.scale_roots = 3, .damping = 0.01F};
+constexpr Encoder::Tuning kHeadTuning = {.scale_roots = 3, .damping = 0.1F};
 
 // A channel that is dead, on either side, must not get a scale without bound.
 constexpr double kLargestRatio = 1e6;
@@ -96,9 +96,10 @@ std::vector<float> Encoder::encode(const Stage& stage, const Moments* moments,
     const MatrixShape shape = draft_.matrix(index);
     Schedule& schedule = schedules[block_columns(shape)];
     if (is_integer(shape.type) && schedule.empty()) {
-      schedule = moments != nullptr ? calibrated_schedule(shape, moments->transformed(scales),
-                                                          tuning.damping, threads_)
-                                    : plain_schedule(shape);
+      schedule =
+          moments != nullptr && moments->full()
+              ? calibrated_schedule(shape, moments->transformed(scales), tuning.damping, threads_)
+              : plain_schedule(shape);
     }
     store(index, sources[member], scales, schedule);
   }

@@ -16,7 +16,7 @@ class Encoder {
   Encoder(const Checkpoint& checkpoint, Draft& draft, uint32_t threads)
       : checkpoint_(checkpoint), draft_(draft), threads_(threads) {}
 
-  // Fills in a stage of a layer, and returns its gain. Null moments mean no calibration.
+  // Fills in a stage of a layer, and returns its gain. Moments may be null.
   std::vector<float> encode_stage(const Stage& stage, const Moments* moments);
 
   // Sets their gains too.

@@ -29,6 +29,10 @@ void transform_rows(FloatMatrix& matrix) {
 
 }  // namespace
 
+Moments::Moments(uint32_t columns, Extent extent) : squares_(columns) {
+  if (extent == Extent::full) sums_ = FloatMatrix(columns, columns);
+}
+
 void Moments::add(FloatMatrix inputs, uint32_t threads) {
   std::vector<float> norms(inputs.rows);
   for (uint32_t token = 0; token < inputs.rows; ++token) {
@@ -38,10 +42,13 @@ void Moments::add(FloatMatrix inputs, uint32_t threads) {
   std::ranges::sort(sorted);
   const float cap = kLargestNormOverMedian * sorted[sorted.size() / 2];
   for (uint32_t token = 0; token < inputs.rows; ++token) {
-    if (norms[token] <= cap) continue;
-    for (float& value : inputs[token]) value *= cap / norms[token];
+    const float scale = norms[token] > cap ? cap / norms[token] : 1;
+    for (uint32_t channel = 0; channel < inputs.columns; ++channel) {
+      const float value = inputs[token][channel] *= scale;
+      squares_[channel] += value * value;
+    }
   }
-  add_outer_products(inputs, sums_, threads);
+  if (full()) add_outer_products(inputs, sums_, threads);
 }
 
 FloatMatrix Moments::transformed(std::span<const float> scales) const {

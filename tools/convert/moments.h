@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "tools/convert/buffers.h"
 
@@ -11,17 +12,23 @@ namespace thimble::convert {
 // The sum of x xᵀ over tokens. It is the Hessian of a row's squared error in the output.
 class Moments {
  public:
-  explicit Moments(uint32_t columns) : sums_(columns, columns) {}
+  // The diagonal alone is enough for channel scales, and needs far fewer tokens.
+  enum class Extent : uint8_t { diagonal, full };
+
+  Moments(uint32_t columns, Extent extent);
 
   // `inputs` has a row for each token of one sequence.
   void add(FloatMatrix inputs, uint32_t threads);
 
-  float square(uint32_t channel) const { return sums_[channel][channel]; }
+  float square(uint32_t channel) const { return squares_[channel]; }
+  bool full() const { return sums_.rows > 0; }
 
-  // As an integer matrix sees the input: divided by the channel scales, padded and transformed.
+  // The full matrix, as an integer matrix sees the input: divided by the channel scales, padded and
+  // transformed.
   FloatMatrix transformed(std::span<const float> scales) const;
 
  private:
+  std::vector<float> squares_;
   FloatMatrix sums_;  // The upper triangle.
 };
 
