@@ -12,11 +12,13 @@ Cache::Cache(Arena& arena, const Shape& shape, PagePool& pool)
       states_(arena.take<HeadState>(Purpose::cache_index, shape.heads)),
       tables_(arena.take<uint32_t>(Purpose::cache_index, uint64_t{shape.heads} * shape.head_pages)),
       shares_(arena.take<uint32_t>(Purpose::cache_index, shape.heads)),
+      weighs_novelty_(arena.take<bool>(Purpose::cache_index, shape.heads)),
       usual_keys_(arena.take<float>(Purpose::cache_index, uint64_t{shape.heads} * shape.channels)) {
   if (!arena.placing()) return;
   for (uint32_t index = 0; index < shape.heads; ++index) {
     new (&states_[index]) HeadState;
     shares_[index] = shape.share(index);
+    weighs_novelty_[index] = shape.weighs_novelty(index);
   }
 }
 
@@ -26,7 +28,7 @@ Head Cache::head(uint32_t index) const {
           index / shape_.kv_heads,
           states_[index],
           tables_ + size_t{index} * shape_.head_pages,
-          usual_keys_ + size_t{index} * shape_.channels};
+          weighs_novelty_[index] ? usual_keys_ + size_t{index} * shape_.channels : nullptr};
 }
 
 void Cache::reset(uint64_t first_position) {

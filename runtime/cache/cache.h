@@ -68,6 +68,7 @@ class Cache {
   HeadState* states_;
   uint32_t* tables_;
   uint32_t* shares_;
+  bool* weighs_novelty_;
   float* usual_keys_;
   Pins pins_;
   Division division_;

@@ -28,9 +28,8 @@ void Head::append(const Pins& pins, uint64_t position, const float* rotation, co
   const kernels::KernelSet& kernels = pool_.kernels();
   Page& page = last_page(hot);
   const uint32_t slot = page.slots++;
-  const float novelty = shape_.options.policy == Policy::novel_mean
-                            ? measure_novelty(key, position - pins.prefix().first)
-                            : 0.0F;
+  const float novelty =
+      weighs_novelty() ? measure_novelty(key, position - pins.prefix().first) : 1.0F;
   page.scores[slot] = 0;
   page.positions[slot] = static_cast<uint32_t>(position);
   page.tags[slot] = Tag(position, novelty, Kind::text, pins.contains(position)).bits();

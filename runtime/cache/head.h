@@ -72,6 +72,7 @@ class Head {
   kernels::PageRun pages() const { return {pool_.memory(), table_, start_of(hot) + count(hot)}; }
   kernels::PageRun pages(Tier tier) const { return pages().part(start_of(tier), count(tier)); }
   HeadState& state() const { return state_; }
+  bool weighs_novelty() const { return usual_key_ != nullptr; }
 
   // Writes the token at `position`. The key comes before RoPE.
   void append(const Pins& pins, uint64_t position, const float* rotation, const float* key,
@@ -141,7 +142,7 @@ class Head {
   uint32_t layer_;
   HeadState& state_;
   uint32_t* table_;
-  float* usual_key_;  // The running mean of unit-length keys, before RoPE.
+  float* usual_key_;  // The running mean of unit-length keys before RoPE, if novelty is weighed.
 };
 
 // Pads a head's vector to the stored channels, turns it by each rotation, and applies the Hadamard

@@ -33,6 +33,11 @@ constexpr float exposure(uint32_t age, uint64_t now) {
          faded * (kHalfLifeTokens - 0.5F * static_cast<float>(rest));
 }
 
+// Only heads that reach this far can fetch a fact, so only they weigh novelty. In the others it
+// would displace slots that keep the text fluent, and every slot counts as having a novelty of 1.
+constexpr float kFarReach = 0.055F;
+constexpr uint32_t kNoveltyPower = 16;
+
 struct Evidence {
   float attention;  // Its tally.
   float exposure;
@@ -43,9 +48,9 @@ constexpr float worth(Policy policy, const Evidence& slot) {
   switch (policy) {
     case Policy::novel_mean: {
       // Attention keeps text fluent. Novelty keeps facts that nobody has asked about yet.
-      const float squared = slot.novelty * slot.novelty;
-      const float fourth = squared * squared;
-      return slot.attention / slot.exposure * (fourth * fourth);
+      float weight = slot.novelty;
+      for (uint32_t power = 1; power < kNoveltyPower; power *= 2) weight *= weight;
+      return slot.attention / slot.exposure * weight;
     }
     case Policy::mean: return slot.attention / slot.exposure;
     case Policy::sum:

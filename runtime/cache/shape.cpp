@@ -103,6 +103,11 @@ uint32_t Shape::share(uint32_t head) const {
   return std::max(1U, static_cast<uint32_t>(raw_share(head) / top_raw_share_ * kTopShare));
 }
 
+bool Shape::weighs_novelty(uint32_t head) const {
+  return options.policy == Policy::novel_mean &&
+         decoder->layers()->Get(head / kv_heads)->reach()->Get(head % kv_heads) >= kFarReach;
+}
+
 float Shape::raw_share(uint32_t head) const {
   const uint32_t layer = head / kv_heads;
   const auto reach = [&](uint32_t kv_head) {

@@ -87,6 +87,8 @@ struct Shape {
   static constexpr uint32_t kTopShare = 1U << 16U;
   uint32_t share(uint32_t head) const;
 
+  bool weighs_novelty(uint32_t head) const;
+
   const schema::Decoder* decoder = nullptr;
   Options options;
   uint32_t kv_heads = 0;  // In a layer.

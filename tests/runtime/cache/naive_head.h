@@ -41,7 +41,8 @@ class NaiveHead {
       const cache::Slot slot{real_.pages()[real_.pages().count - 1],
                              static_cast<uint32_t>(position % kPageSlots)};
       evidence.novelty = slot.tag().novelty();
-      REQUIRE(std::abs(evidence.novelty - novelty_.of_next(key)) < 0.004);
+      const double expected = real_.weighs_novelty() ? novelty_.of_next(key) : 1;
+      REQUIRE(std::abs(evidence.novelty - expected) < 0.004);
     }
     slots.push_back({position, position, key, value, pinned, evidence});
   }

@@ -28,7 +28,7 @@ struct NaiveEvidence {
     if (policy == cache::Policy::window) return 0;
     if (policy == cache::Policy::sum || policy == cache::Policy::max) return attention;
     const double mean = attention / exposure;
-    return policy == cache::Policy::mean ? mean : mean * std::pow(novelty, 8);
+    return policy == cache::Policy::mean ? mean : mean * std::pow(novelty, 16);
   }
 };
 

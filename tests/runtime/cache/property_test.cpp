@@ -118,6 +118,12 @@ TEST_CASE("random caches, with random pins, keep every promise and leak no page"
   }
 }
 
+TEST_CASE("only heads that reach far weigh novelty") {
+  Rig rig({.layers = 1, .reach = {0.02F, 0.5F}});
+  CHECK_FALSE(rig.shape().weighs_novelty(0));
+  CHECK(rig.shape().weighs_novelty(1));
+}
+
 TEST_CASE("a full archive is divided by reach, or by the layers' shares, and all of it is used") {
   const Vector layer_shares = {3, 1};
   RigSpec spec{.layers = 2, .reach = {1, 3, 2, 4}, .spare_chunks = 150};
