@@ -4,6 +4,7 @@ project(thimble VERSION 0.1.0 LANGUAGES C CXX)
 option(THIMBLE_BUILD_TOOLS "Build the thimble command" ${PROJECT_IS_TOP_LEVEL})
 option(THIMBLE_BUILD_TESTS "Build the tests (needs the tools)" ${PROJECT_IS_TOP_LEVEL})
 option(THIMBLE_WARNINGS_AS_ERRORS "Stop at a compiler warning" ${PROJECT_IS_TOP_LEVEL})
+option(THIMBLE_STATIC "Link the command statically, and leave the converter out" OFF)
 set(THIMBLE_SANITIZERS "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -12,6 +13,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(toolchains/architecture.cmake)
 
 # A fused multiply-add rounds once where other CPUs round twice, so it would break "the same bits".
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wconversion

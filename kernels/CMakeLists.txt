@@ -18,7 +18,22 @@ function(thimble_add_kernel_set name primitives)
   target_sources(thimble PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(THIMBLE_ARCHITECTURE STREQUAL "x86")
   # The generic tuning splits unaligned loads, for the sake of CPUs that have no AVX2.
   thimble_add_kernel_set(avx2 avx2/primitives.h -mavx2 -mf16c -mtune=znver2)
+  set(avx512 -mavx512f -mavx512bw -mtune=skylake-avx512)
+  thimble_add_kernel_set(avx512 avx512/primitives.h ${avx512})
+  thimble_add_kernel_set(avx512_vnni avx512/vnni.h ${avx512} -mavx512vnni)
+elseif(THIMBLE_ARCHITECTURE STREQUAL "aarch64")
+  # Scheduling before registers are allocated hoists a whole unit's loads, and spills.
+  set(neon -fno-schedule-insns)
+  thimble_add_kernel_set(neon neon/primitives.h ${neon} -mtune=cortex-a53)
+  thimble_add_kernel_set(neon_dotprod neon/dotprod.h ${neon} -march=armv8.2-a+dotprod)
+  thimble_add_kernel_set(neon_i8mm neon/i8mm.h ${neon} -march=armv8.2-a+dotprod+i8mm)
+elseif(THIMBLE_ARCHITECTURE STREQUAL "armv7")
+  thimble_add_kernel_set(neon neon/primitives.h -fno-schedule-insns -mfpu=neon-vfpv4
+                         -mfp16-format=ieee -mtune=cortex-a7)
 endif()
+string(TOUPPER THIMBLE_KERNELS_${THIMBLE_ARCHITECTURE} family)
+set_source_files_properties(dispatch.cpp TARGET_DIRECTORY thimble
+                            PROPERTIES COMPILE_DEFINITIONS ${family})

@@ -1,39 +1,68 @@
-#include "kernels/kernels.h"
+#include "kernels/dispatch.h"
+
 #include "kernels/scalar/scalar.h"
 #include "platform/cpu.h"
 
 namespace thimble::kernels {
 
-#if defined(__x86_64__)
+#if defined(THIMBLE_KERNELS_X86)
 namespace avx2 {
+#include "kernels/functions.inc"
+}
+namespace avx512 {
+#include "kernels/functions.inc"
+}
+namespace avx512_vnni {
+#include "kernels/functions.inc"
+}
+#elif defined(THIMBLE_KERNELS_AARCH64) || defined(THIMBLE_KERNELS_ARMV7)
+namespace neon {
+#include "kernels/functions.inc"
+}
+namespace neon_dotprod {
+#include "kernels/functions.inc"
+}
+namespace neon_i8mm {
 #include "kernels/functions.inc"
 }
 #endif
 
 namespace {
 
-struct Candidate {
-  KernelSet set;
-  bool platform::CpuFeatures::*needs;  // Null if any CPU will do.
-};
+using platform::CpuFeatures;
 
-// Fastest first.
 constexpr std::array kCandidates = {
-#if defined(__x86_64__)
-    Candidate{avx2::gather_set("avx2"), &platform::CpuFeatures::avx2},
+#if defined(THIMBLE_KERNELS_X86)
+    Candidate{avx512_vnni::gather_set("avx512-vnni"), &CpuFeatures::avx512_vnni,
+              "AVX-512 F, BW and VNNI"},
+    Candidate{avx512::gather_set("avx512"), &CpuFeatures::avx512, "AVX-512 F and BW"},
+    Candidate{avx2::gather_set("avx2"), &CpuFeatures::avx2, "AVX2 and F16C"},
+#elif defined(THIMBLE_KERNELS_AARCH64)
+    Candidate{neon_i8mm::gather_set("neon-i8mm"), &CpuFeatures::neon_i8mm,
+              "NEON with dot products and I8MM"},
+    Candidate{neon_dotprod::gather_set("neon-dotprod"), &CpuFeatures::neon_dotprod,
+              "NEON with dot products"},
+    Candidate{neon::gather_set("neon"), &CpuFeatures::neon, "NEON"},
+#elif defined(THIMBLE_KERNELS_ARMV7)
+    Candidate{neon::gather_set("neon"), &CpuFeatures::neon, "NEON and VFPv4"},
 #endif
-    Candidate{scalar::gather_set("scalar"), nullptr},
+    Candidate{scalar::gather_set("scalar"), nullptr, "nothing"},
 };
 
 }  // namespace
 
-const KernelSet* supported_set(uint32_t index) {
-  const platform::CpuFeatures features = platform::cpu_features();
+std::span<const Candidate> candidates() { return kCandidates; }
+
+const KernelSet* usable_set(const CpuFeatures& features, uint32_t index) {
   for (const Candidate& candidate : kCandidates) {
-    if (candidate.needs != nullptr && !(features.*candidate.needs)) continue;
+    if (candidate.support(features) != platform::Support::usable) continue;
     if (index-- == 0) return &candidate.set;
   }
   return nullptr;
+}
+
+const KernelSet* supported_set(uint32_t index) {
+  return usable_set(platform::cpu_features(), index);
 }
 
 const KernelSet& scalar_set() { return kCandidates.back().set; }

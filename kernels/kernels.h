@@ -60,7 +60,7 @@ struct StripRange {
 };
 
 // A product's workspace: one unpacked span, then a strip of sums for each token.
-constexpr uint32_t kUnpackedSpanBytes = 10 * kKiB;
+constexpr uint32_t kUnpackedSpanBytes = 11 * kKiB;
 constexpr uint32_t product_workspace_bytes(uint32_t tokens) {
   return kUnpackedSpanBytes + tokens * kStripRows * uint32_t{sizeof(float)};
 }

@@ -1,4 +1,11 @@
-target_sources(thimble PRIVATE cpu_x86.cpp workers.cpp)
+target_sources(thimble PRIVATE workers.cpp)
+if(THIMBLE_ARCHITECTURE STREQUAL "x86")
+  target_sources(thimble PRIVATE cpu_x86.cpp)
+elseif(THIMBLE_ARCHITECTURE MATCHES "aarch64|arm")
+  target_sources(thimble PRIVATE cpu_arm.cpp)
+else()
+  target_sources(thimble PRIVATE cpu_other.cpp)
+endif()
 
 find_package(Threads REQUIRED)
 target_sources(thimble PRIVATE posix/file.cpp posix/machine.cpp posix/port.cpp posix/thread.cpp)

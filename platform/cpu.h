@@ -2,12 +2,9 @@
 
 #include <cstdint>
 
-namespace thimble::platform {
+#include "platform/cpu_features.h"
 
-// What both the CPU and the operating system support.
-struct CpuFeatures {
-  bool avx2 = false;  // With F16C.
-};
+namespace thimble::platform {
 
 CpuFeatures cpu_features();
 

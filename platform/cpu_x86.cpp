@@ -6,8 +6,6 @@
 namespace thimble::platform {
 namespace {
 
-constexpr uint32_t kSavesAvxState = 0x6;
-
 // Every exception masked, round to nearest, flush to zero, denormals are zero.
 constexpr uint32_t kControlWord = 0x9FC0;
 
@@ -29,13 +27,13 @@ uint32_t saved_state() {
   return low;
 }
 
-constexpr bool has_all(uint32_t bits, uint32_t wanted) { return (bits & wanted) == wanted; }
-
 }  // namespace
 
 CpuFeatures cpu_features() {
-  if (!has_all(cpuid(1).ecx, bit_OSXSAVE | bit_AVX | bit_F16C)) return {};
-  return {.avx2 = has_all(saved_state(), kSavesAvxState) && has_all(cpuid(7).ebx, bit_AVX2)};
+  const Leaf basic = cpuid(1);
+  const Leaf extended = cpuid(7);
+  return x86_features(
+      {basic.ecx, extended.ebx, extended.ecx, has_all(basic.ecx, bit_OSXSAVE) ? saved_state() : 0});
 }
 
 FloatMode::FloatMode() : saved_(_mm_getcsr()) { _mm_setcsr(kControlWord); }

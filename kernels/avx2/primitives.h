@@ -1,7 +1,6 @@
 // AVX2 with F16C: what kernels/vector needs from an instruction set.
 //
-// A tile is 16 lanes of 4 bytes, and a quad is 4 bytes in every lane. Their product is a Partial,
-// which here is two 16-bit sums to a lane, and is widened before it can overflow.
+// A Partial is two 16-bit sums to a lane, and is widened before it can overflow.
 #pragma once
 
 #include <immintrin.h>
@@ -15,6 +14,7 @@ namespace thimble::kernels::avx2 {
 // How many tokens, or rows of queries, share one load of a tile. Each takes two of 16 registers.
 constexpr uint32_t kUnpackedTokens = 5;
 constexpr uint32_t kPackedTokens = 4;
+constexpr uint32_t kInt8Tokens = 4;
 constexpr uint32_t kFloatTokens = 5;
 constexpr uint32_t kQueryRows = 4;
 
@@ -78,10 +78,17 @@ THIMBLE_INLINE Partial add_products(Partial sum, __m256i low, __m256i high) {
   return {low, high};
 }
 
+// A tile's low or high nibbles, in the form that the products take.
+THIMBLE_INLINE Words weight_nibbles(Words tile, bool high) { return plain_nibbles(tile, high); }
+
 // Nibbles times int8 activations: eight fit in a Partial.
 THIMBLE_INLINE Partial nibble_products(Words tile, Quad quad) {
   return {_mm256_maddubs_epi16(raw(tile.parts[0]), quad),
           _mm256_maddubs_epi16(raw(tile.parts[1]), quad)};
+}
+THIMBLE_INLINE Partial first_nibble_products(Words tile, Quad quad, const UnitScales& /*scales*/,
+                                             const InputUnit& /*input*/, uint32_t /*half*/) {
+  return nibble_products(tile, quad);
 }
 THIMBLE_INLINE Partial add_nibble_products(Partial sum, Words tile, Quad quad) {
   const Partial products = nibble_products(tile, quad);
@@ -127,12 +134,6 @@ THIMBLE_INLINE Words remove_int8_bias(Words total, const InputUnit& /*input*/) {
 
 // ---- The scales of int4 groups ----
 
-// A unit's two halves, in pairs of 16 bits.
-struct UnitScales {
-  Words sub_scales[2];  // For each half, 16 times its sub-scale, twice.
-  Words zero_terms;     // Sub-scale times zero point, for the first half and for the second.
-};
-
 // Each of 16 bytes, in both 16-bit halves of its lane.
 THIMBLE_INLINE Words spread_bytes(const uint8_t* bytes) {
   const __m256i both = _mm256_broadcastsi128_si256(load_16_bytes(bytes));
@@ -141,6 +142,8 @@ THIMBLE_INLINE Words spread_bytes(const uint8_t* bytes) {
           words(_mm256_shuffle_epi8(both, raw(kFirstEight + 0x80008U)))};
 }
 
+// In pairs of 16 bits: for each half, 16 times its sub-scale, twice; and sub-scale times zero
+// point, for the first half and for the second.
 THIMBLE_INLINE UnitScales load_unit_scales(const uint8_t* first_group,
                                            const uint8_t* second_group) {
   const Words first = spread_bytes(first_group);

@@ -135,7 +135,8 @@ void fill_weights(Trial& trial, const PageRun& pages, const Weights& weights) {
       float* page = trial.fill(weights.row(row) + index * kPageSlots, kPageSlots,
                                cycle(kPatterns, weights.rows - 1 - row));
       for (uint32_t slot = 0; slot < kPageSlots; ++slot) {
-        page[slot] = slot < pages[index].slots ? std::min(__builtin_fabsf(page[slot]), 1.0F) : 0;
+        page[slot] =
+            slot < pages.live_slots(index) ? std::min(__builtin_fabsf(page[slot]), 1.0F) : 0;
       }
     }
   }
@@ -174,7 +175,7 @@ void check_attention(Trial& trial, uint32_t channels, uint32_t rows,
     fill_page(trial, memory, memory.pages[index], memory.pages[count], pattern, row);
   }
   const uint32_t read = std::min(count, kSegmentPages);
-  const PageRun pages{memory, ids, read, count - read};
+  const PageRun pages{memory, ids, read, count - read, rows % 3 == 2 ? rows : kPageSlots};
   const size_t stride = (read + 1) * kPageSlots;
   const Weights weights{trial.take<float>(rows * stride), rows, stride};
   check_matching(trial, pages, weights, pattern);

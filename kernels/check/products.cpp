@@ -114,14 +114,17 @@ void check_sizes(Trial& trial, const Format& format) {
   for (uint32_t tokens = 1; tokens <= 25; ++tokens) {
     check_product(trial, format, {17, 100, tokens, cycle(kCombines, tokens)});
   }
-  for (const uint32_t rows : {1, 3, 8, 15, 16, 17, 32, 47}) {
+  for (const uint32_t rows : {1, 3, 8, 15, 16, 17, 32, 47, 95}) {
     for (const Combine combine : kCombines) {
-      check_product(trial, format, {rows, 64, 2, combine, rows > 32 ? 1U : 0U});
+      check_product(trial, format,
+                    {rows, 64, combine == Combine::add ? 2U : 1U, combine, rows > 32 ? 1U : 0U});
     }
   }
   for (const uint32_t columns : {1, 63, 64, 65, 192, 448, 512, 513, 1025}) {
     for (const uint32_t tokens : {1U, kManyTokens}) {
-      check_product(trial, format, {kStripRows, columns, tokens});
+      // One token takes two strips at once.
+      const uint32_t strips = tokens == 1 || columns < kSpanColumns ? 2 : 1;
+      check_product(trial, format, {strips * kStripRows, columns, tokens});
     }
   }
 }

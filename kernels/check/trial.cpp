@@ -32,13 +32,14 @@ uint32_t Trial::random() {
 }
 
 float Trial::draw(Pattern pattern, size_t index) {
-  const uint32_t bits = random();
+  const uint32_t bits = pattern == Pattern::ties ? (random() & ~0xFFFU) | 0x1000U : random();
   const auto with_exponent = [bits](uint32_t least, uint32_t count) {
     return std::bit_cast<float>((bits & 0x807FFFFFU) | (least + (bits >> 23U) % count) << 23U);
   };
   switch (pattern) {
     case Pattern::noise: return with_exponent(124, 4);
-    case Pattern::wide_noise: return with_exponent(95, 40);
+    case Pattern::wide_noise:
+    case Pattern::ties: return with_exponent(95, 40);
     case Pattern::zeros: return std::bit_cast<float>(bits & 0x80000000U);
     case Pattern::denormals: return with_exponent(0, 2);
     case Pattern::huge: return with_exponent(141, 6);

@@ -11,6 +11,7 @@ namespace thimble::kernels::check {
 enum class Pattern : uint8_t {
   noise,
   wide_noise,  // Over 40 powers of two, which takes in the denormal halves.
+  ties,        // The same, and halfway between two halves.
   zeros,       // Of both signs.
   denormals,   // And the least normal numbers.
   huge,        // Past the largest half.
@@ -20,8 +21,9 @@ enum class Pattern : uint8_t {
   four_minus_ones,
 };
 inline constexpr std::array kPatterns = {
-    Pattern::noise, Pattern::wide_noise, Pattern::zeros,     Pattern::denormals,      Pattern::huge,
-    Pattern::ones,  Pattern::minus_ones, Pattern::four_ones, Pattern::four_minus_ones};
+    Pattern::noise,     Pattern::wide_noise,     Pattern::ties, Pattern::zeros,
+    Pattern::denormals, Pattern::huge,           Pattern::ones, Pattern::minus_ones,
+    Pattern::four_ones, Pattern::four_minus_ones};
 
 // The item at `index` of a list that repeats for ever.
 template <class T, size_t kCount>

@@ -14,9 +14,8 @@ THIMBLE_INLINE Floats powers_of_two(Floats x) {
   THIMBLE_UNROLL
   for (size_t i = 1; i < kExp2Polynomial.size(); ++i) power = power * fraction + kExp2Polynomial[i];
   power = as<Floats>(as<Words>(power) + (as<Words>(biased) << 23U));
-  return each(
-      [](FloatPart in, FloatPart out) { return in < kSmallestExponent ? FloatPart{} : out; }, x,
-      power);
+  return each([](auto... parts) { return zero_where_less(parts...); }, x, splat(kSmallestExponent),
+              power);
 }
 
 // The stages of a Hadamard transform that stay within a register. A lane takes its partner plus
@@ -31,7 +30,7 @@ THIMBLE_INLINE FloatPart butterflies_within(FloatPart part) {
     }
     (std::make_index_sequence<kPartLanes>{});
     const auto signed_self = reinterpret_cast<FloatPart>(reinterpret_cast<WordPart>(part) ^ kSigns);
-    return butterflies_within<kStride * 2>(swap_lanes<kStride>(part) + signed_self);
+    return butterflies_within<kStride * 2>(plus(swap_lanes<kStride>(part), signed_self));
   }
 }
 
@@ -49,8 +48,8 @@ THIMBLE_INLINE void butterflies(Floats (&block)[kVectors]) {
       if ((i & stride) != 0) continue;
       FloatPart& a = block[i / kParts].parts[i % kParts];
       FloatPart& b = block[(i + stride) / kParts].parts[(i + stride) % kParts];
-      const FloatPart sum = a + b;
-      b = a - b;
+      const FloatPart sum = plus(a, b);
+      b = minus(a, b);
       a = sum;
     }
   }

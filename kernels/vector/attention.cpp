@@ -179,7 +179,7 @@ template <uint32_t kRows, Precision kPrecision>
       const size_t word_row = kPrecision == Precision::int4 ? quad % 4 / 2 : quad % 4;
       auto values = load<Words>(halves[quad / 4] + (word_row * channels + channel) * 4);
       if constexpr (kPrecision == Precision::int4) {
-        values = int4_levels((quad % 2 == 0 ? values : values >> 4) & 0x0F0F0F0FU);
+        values = int4_levels(plain_nibbles(values, quad % 2 != 0));
       }
       THIMBLE_UNROLL
       for (size_t row = 0; row < kRows; ++row) {

@@ -3,6 +3,9 @@
 // The files of this folder are compiled once for each set, into its namespace. The set's
 // primitives.h defines THIMBLE_SET and THIMBLE_PART_LANES, includes this file, and adds the few
 // operations that the compiler's vector types cannot express.
+//
+// Among them are products of bytes. A tile is 16 lanes of 4 bytes, and a Quad is the same 4 bytes
+// for every lane. Their products add up in a Partial, whose form is the set's own affair.
 #pragma once
 
 #include <cstdint>
@@ -12,22 +15,11 @@
 
 #include "kernels/kernels.h"
 #include "kernels/steps.h"
-
-// Sums stay in registers only if every helper is inlined and every short loop unrolled.
-#define THIMBLE_INLINE [[gnu::always_inline]] inline
-#define THIMBLE_UNROLL _Pragma("GCC unroll 16")
+#include "kernels/vector/parts.h"
 
 namespace thimble::kernels::THIMBLE_SET {
 
 #include "kernels/functions.inc"
-
-constexpr uint32_t kLanes = 16;
-constexpr uint32_t kPartLanes = THIMBLE_PART_LANES;
-constexpr uint32_t kParts = kLanes / kPartLanes;
-
-using FloatPart = float __attribute__((vector_size(kPartLanes * 4)));
-using IntPart = int32_t __attribute__((vector_size(kPartLanes * 4)));
-using WordPart = uint32_t __attribute__((vector_size(kPartLanes * 4)));
 
 template <class Part>
 struct Lanes {
@@ -99,6 +91,19 @@ THIMBLE_INLINE Floats splat(float value) {
   return each([value](FloatPart zero) { return value - zero; }, Floats{});
 }
 
+inline constexpr auto kAdd = [](auto a, auto b) { return plus(a, b); };
+inline constexpr auto kLarger = [](auto a, auto b) { return greater(a, b); };
+
+#define THIMBLE_FLOAT_OPERATOR(op, function)                                    \
+  THIMBLE_INLINE Floats operator op(Floats a, Floats b) {                       \
+    return each([](FloatPart x, FloatPart y) { return function(x, y); }, a, b); \
+  }                                                                             \
+  THIMBLE_INLINE Floats operator op(Floats a, float b) { return a op splat(b); }
+THIMBLE_FLOAT_OPERATOR(+, plus)
+THIMBLE_FLOAT_OPERATOR(-, minus)
+THIMBLE_FLOAT_OPERATOR(*, times)
+#undef THIMBLE_FLOAT_OPERATOR
+
 // For the end of an array: up to `count` floats, and `filler` in the lanes past them.
 THIMBLE_INLINE Floats load_some(const float* values, uint32_t count, float filler = 0) {
   if (count >= kLanes) [[likely]]
@@ -120,19 +125,19 @@ THIMBLE_INLINE void store_some(float* out, uint32_t count, Floats values) {
 
 template <class Part>
 THIMBLE_INLINE Lanes<Part> max(Lanes<Part> a, Lanes<Part> b) {
-  return each([](Part x, Part y) { return x < y ? y : x; }, a, b);
+  return each(kLarger, a, b);
 }
 
 template <class Part>
 THIMBLE_INLINE Lanes<Part> min(Lanes<Part> a, Lanes<Part> b) {
-  return each([](Part x, Part y) { return y < x ? y : x; }, a, b);
+  return each([](Part x, Part y) { return lesser(x, y); }, a, b);
 }
 
 // Compared as integers, a NaN is larger than any number.
 THIMBLE_INLINE Ints magnitude_bits(Floats values) { return as<Ints>(values) & 0x7FFFFFFF; }
 
 THIMBLE_INLINE Floats to_floats(Ints values) {
-  return each([](IntPart x) { return __builtin_convertvector(x, FloatPart); }, values);
+  return each([](IntPart x) { return converted(x); }, values);
 }
 
 THIMBLE_INLINE Ints round_to_ints(Floats values) {
@@ -172,9 +177,6 @@ THIMBLE_INLINE auto fold(Lanes<Part> values, Operation operation) {
   return part[0];
 }
 
-inline constexpr auto kAdd = [](auto a, auto b) { return a + b; };
-inline constexpr auto kLarger = [](auto a, auto b) { return a < b ? b : a; };
-
 THIMBLE_INLINE float largest_of(Ints magnitudes) {
   return std::bit_cast<float>(fold(magnitudes, kLarger));
 }
@@ -183,13 +185,23 @@ THIMBLE_INLINE float largest_of(Ints magnitudes) {
 template <class Part>
 THIMBLE_INLINE Part half_sums(Lanes<Part> values) {
   const Part four = fold_to_four(values, kAdd);
-  return four + swap_lanes<1>(four);
+  return plus(four, swap_lanes<1>(four));
 }
 
 THIMBLE_INLINE float larger_half(Floats values) {
   const FloatPart sums = half_sums(values);
   return larger(sums[0], sums[2]);
 }
+
+THIMBLE_INLINE Words plain_nibbles(Words tile, bool high) {
+  return (high ? tile >> 4 : tile) & 0x0F0F0F0FU;
+}
+
+// What an int4 unit's groups do to the products of its two halves, in the form that suits the set.
+struct UnitScales {
+  Words sub_scales[2];
+  Words zero_terms;
+};
 
 // Covers `count` items with body.operator()<n>(first): tiles of kMost, then one for what is left.
 template <uint32_t kMost, class Body>

@@ -73,7 +73,7 @@ void multiply_packed(const Matrix& matrix, StripRange strips, const Input& input
     return;
   }
   for (uint32_t strip = strips.first; strip < strips.end; ++strip) {
-    for_tiles<kPackedTokens>(input.tokens, [&]<uint32_t kTokens>(uint32_t first) {
+    for_tiles<Unit::kMostTokens>(input.tokens, [&]<uint32_t kTokens>(uint32_t first) {
       multiply_strips<Unit, 1, kTokens>(product, strip, 0, first);
     });
   }
@@ -82,7 +82,11 @@ void multiply_packed(const Matrix& matrix, StripRange strips, const Input& input
 }  // namespace
 
 void multiply_int8(const Matrix& matrix, StripRange strips, const Input& input,
-                   const Output& output, uint8_t* /*workspace*/) {
+                   const Output& output, [[maybe_unused]] uint8_t* workspace) {
+#ifdef THIMBLE_PAIRS_TOKENS
+  if (input.tokens > kMostPackedTokens)
+    return multiply_unpacked(matrix, strips, input, output, workspace);
+#endif
   multiply_packed<Int8Unit>(matrix, strips, input, output);
 }
 

@@ -29,15 +29,15 @@ class Int4Unit {
  public:
   static constexpr float kCodeValue = 1.0F / kZeroPointSteps;
   static constexpr uint32_t kLines = kUnitQuads / 2;
+  static constexpr uint32_t kMostTokens = kPackedTokens;
 
   THIMBLE_INLINE Int4Unit(const StripLayout& layout, const uint8_t* strip, uint32_t unit)
       : tiles_(strip + layout.tiles_offset + size_t{unit} * kLines * kTileBytes),
         first_group_(strip + Matrix::group_offset(2 * unit >> layout.halves_to_groups)),
         second_group_(strip + Matrix::group_offset((2 * unit + 1) >> layout.halves_to_groups)) {}
 
-  THIMBLE_INLINE Words nibbles(size_t quad) const {
-    const auto tile = load<Words>(tiles_ + quad / 2 * kTileBytes);
-    return (quad % 2 == 0 ? tile : tile >> 4) & 0x0F0F0F0FU;
+  THIMBLE_INLINE Words tile(size_t quad) const {
+    return weight_nibbles(load<Words>(tiles_ + quad / 2 * kTileBytes), quad % 2 != 0);
   }
   THIMBLE_INLINE UnitScales scales() const { return load_unit_scales(first_group_, second_group_); }
 
@@ -56,11 +56,11 @@ THIMBLE_INLINE void add_unit(const Unit& unit, const InputUnit* x, Words (&total
     THIMBLE_UNROLL
     for (size_t step = 0; step < kUnitQuads / 2; ++step) {
       const size_t quad = half * kUnitQuads / 2 + step;
-      const Words tile = unit.nibbles(quad);
+      const Words tile = unit.tile(quad);
       THIMBLE_UNROLL
       for (uint32_t token = 0; token < kTokens; ++token) {
         const Quad codes = load_quad(&x[token].codes[quad * 4]);
-        sums[token] = step == 0 ? nibble_products(tile, codes)
+        sums[token] = step == 0 ? first_nibble_products(tile, codes, unit.scales(), x[token], half)
                                 : add_nibble_products(sums[token], tile, codes);
       }
     }
@@ -76,9 +76,12 @@ THIMBLE_INLINE void add_unit(const Unit& unit, const InputUnit* x, Words (&total
 struct Int8Unit {
   static constexpr float kCodeValue = 1;
   static constexpr uint32_t kLines = kUnitQuads;
+  static constexpr uint32_t kMostTokens = kInt8Tokens;
 
   THIMBLE_INLINE Int8Unit(const StripLayout& layout, const uint8_t* strip, uint32_t unit)
       : tiles(strip + layout.tiles_offset + size_t{unit} * kLines * kTileBytes) {}
+
+  THIMBLE_INLINE Words tile(size_t quad) const { return load<Words>(tiles + quad * kTileBytes); }
 
   const uint8_t* tiles;
 };
@@ -87,7 +90,7 @@ template <uint32_t kTokens>
 THIMBLE_INLINE void add_unit(const Int8Unit& unit, const InputUnit* x, Words (&totals)[kTokens]) {
 #pragma GCC unroll 4
   for (size_t quad = 0; quad < kUnitQuads; ++quad) {
-    const auto tile = load<Words>(unit.tiles + quad * kTileBytes);
+    const Words tile = unit.tile(quad);
     THIMBLE_UNROLL
     for (uint32_t token = 0; token < kTokens; ++token) {
       totals[token] = add_int8_products(totals[token], tile, load_quad(&x[token].codes[quad * 4]));
@@ -99,7 +102,7 @@ THIMBLE_INLINE void add_unit(const Int8Unit& unit, const InputUnit* x, Words (&t
   }
 }
 
-// The int4 product for many tokens, in unpacked_products.cpp.
+// The product for many tokens, in unpacked_products.cpp: of int4, or of int8 if tokens are paired.
 void multiply_unpacked(const Matrix& matrix, StripRange strips, const Input& input,
                        const Output& output, uint8_t* workspace);
 

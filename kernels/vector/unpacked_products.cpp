@@ -1,35 +1,55 @@
-// The int4 product for many tokens. They are bound by the multipliers, so each span of a strip is
+// Integer products for many tokens. They are bound by the multipliers, so each span of a strip is
 // unpacked once, into L1, for all of them.
 #include "kernels/vector/packed_weights.h"
 
 namespace thimble::kernels::THIMBLE_SET {
 namespace {
 
+#ifdef THIMBLE_PAIRS_TOKENS
+using UnpackedUnit = PairedNibbles;
+
+// A lone token pairs with itself.
+template <class Unit, uint32_t kTokens>
+THIMBLE_INLINE void add_units(const Unit* unit, const Unit* end, const InputUnit* x, size_t stride,
+                              Words (&totals)[kTokens]) {
+  static_assert(kTokens <= 2);
+  WordPart paired[kRowPairs] = {};
+  for (; unit < end; ++unit, x += stride) unit->add(x[0], x[kTokens - 1], paired);
+  THIMBLE_UNROLL
+  for (uint32_t token = 0; token < kTokens; ++token) totals[token] = totals_of(paired, token);
+}
+#else
 struct UnpackedUnit {
+  static constexpr bool kUnpacked = true;  // A set may overload add_unit on this.
+
+  THIMBLE_INLINE void fill(const Int4Unit& from) {
+    THIMBLE_UNROLL
+    for (uint32_t quad = 0; quad < kUnitQuads; ++quad) store(&tiles[quad], from.tile(quad));
+    const UnitScales scales = from.scales();
+    store(&unit_scales.sub_scales[0], scales.sub_scales[0]);
+    store(&unit_scales.sub_scales[1], scales.sub_scales[1]);
+    store(&unit_scales.zero_terms, scales.zero_terms);
+  }
+  THIMBLE_INLINE Words tile(size_t quad) const { return load<Words>(&tiles[quad]); }
+  THIMBLE_INLINE const UnitScales& scales() const { return unit_scales; }
+
   Words tiles[kUnitQuads];
   UnitScales unit_scales;
-
-  THIMBLE_INLINE Words nibbles(size_t quad) const { return load<Words>(&tiles[quad]); }
-  THIMBLE_INLINE const UnitScales& scales() const { return unit_scales; }
 };
-static_assert(kSpanUnits * sizeof(UnpackedUnit) <= kUnpackedSpanBytes);
 
-THIMBLE_INLINE void unpack(const Int4Unit& from, UnpackedUnit& to) {
-  THIMBLE_UNROLL
-  for (uint32_t quad = 0; quad < kUnitQuads; ++quad) store(&to.tiles[quad], from.nibbles(quad));
-  const UnitScales scales = from.scales();
-  store(&to.unit_scales.sub_scales[0], scales.sub_scales[0]);
-  store(&to.unit_scales.sub_scales[1], scales.sub_scales[1]);
-  store(&to.unit_scales.zero_terms, scales.zero_terms);
+template <uint32_t kTokens>
+THIMBLE_INLINE void add_units(const UnpackedUnit* unit, const UnpackedUnit* end, const InputUnit* x,
+                              size_t stride, Words (&totals)[kTokens]) {
+  for (; unit < end; ++unit, x += stride) add_unit(*unit, x, totals);
 }
+#endif
 
 // Adds a span's products with kTokens tokens to their float sums. `x` steps by `stride` a unit.
-template <uint32_t kTokens>
-[[gnu::noinline]] void multiply_tile(const UnpackedUnit* unit, const UnpackedUnit* end,
-                                     const InputUnit* x, size_t stride, bool first_span,
-                                     float* sums) {
+template <uint32_t kTokens, class Unit>
+[[gnu::noinline]] void multiply_tile(const Unit* unit, const Unit* end, const InputUnit* x,
+                                     size_t stride, bool first_span, float* sums) {
   Words totals[kTokens] = {};
-  for (; unit < end; ++unit, x += stride) add_unit(*unit, x, totals);
+  add_units(unit, end, x, stride, totals);
   THIMBLE_UNROLL
   for (size_t token = 0; token < kTokens; ++token, sums += kStripRows) {
     const Floats total = to_floats(as<Ints>(totals[token]));
@@ -37,11 +57,11 @@ template <uint32_t kTokens>
   }
 }
 
-}  // namespace
-
-void multiply_unpacked(const Matrix& matrix, StripRange strips, const Input& input,
-                       const Output& output, uint8_t* workspace) {
-  auto* span = reinterpret_cast<UnpackedUnit*>(workspace);
+template <class Stored, class Unit>
+THIMBLE_INLINE void multiply(const Matrix& matrix, StripRange strips, const Input& input,
+                             const Output& output, uint8_t* workspace) {
+  static_assert(kSpanUnits * sizeof(Unit) <= kUnpackedSpanBytes);
+  auto* span = reinterpret_cast<Unit*>(workspace);
   auto* sums = reinterpret_cast<float*>(workspace + kUnpackedSpanBytes);
   const StripLayout layout(matrix);
   const size_t tokens = input.tokens;
@@ -55,7 +75,7 @@ void multiply_unpacked(const Matrix& matrix, StripRange strips, const Input& inp
     size_t fetched = layout.bytes;
     for (uint32_t first = 0; first < layout.units; first += kSpanUnits) {
       const uint32_t units = layout.span_end(first) - first;
-      for (uint32_t i = 0; i < units; ++i) unpack(Int4Unit(layout, strip, first + i), span[i]);
+      for (uint32_t i = 0; i < units; ++i) span[i].fill(Stored(layout, strip, first + i));
       for_tiles<kUnpackedTokens>(input.tokens, [&]<uint32_t kTokens>(uint32_t token) {
         for (uint32_t line = 0; line < lines_per_unit * units && fetched < size_t{2} * layout.bytes;
              ++line, fetched += kTileBytes) {
@@ -65,12 +85,24 @@ void multiply_unpacked(const Matrix& matrix, StripRange strips, const Input& inp
                                first == 0, sums + size_t{token} * kStripRows);
       });
     }
-    const Floats row_scales = load<Floats>(strip) * Int4Unit::kCodeValue;
+    const Floats row_scales = load<Floats>(strip) * Stored::kCodeValue;
     for (uint32_t token = 0; token < tokens; ++token) {
       const auto sum = load<Floats>(sums + size_t{token} * kStripRows);
       emit(matrix, index, token, sum * row_scales * input.scales[token], output);
     }
   }
+}
+
+}  // namespace
+
+void multiply_unpacked(const Matrix& matrix, StripRange strips, const Input& input,
+                       const Output& output, uint8_t* workspace) {
+#ifdef THIMBLE_PAIRS_TOKENS
+  if (matrix.type == WeightType::int8) {
+    return multiply<Int8Unit, PairedBytes>(matrix, strips, input, output, workspace);
+  }
+#endif
+  multiply<Int4Unit, UnpackedUnit>(matrix, strips, input, output, workspace);
 }
 
 }  // namespace thimble::kernels::THIMBLE_SET

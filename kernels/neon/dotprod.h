@@ -1,0 +1,80 @@
+// NEON with dot products: Cortex-A55, Cortex-A76 and later.
+#pragma once
+
+#define THIMBLE_SET neon_dotprod
+#include "kernels/neon/dot_products.h"
+
+namespace thimble::kernels::neon_dotprod {
+
+// Each takes four registers of totals, two of activations, two of sums and one of half sums.
+constexpr uint32_t kUnpackedTokens = 3;
+
+// Adds the products of one part of four tiles with sixteen activations.
+THIMBLE_INLINE WordPart add_four_quads(WordPart sum, const Words* tiles, uint32_t part,
+                                       int8x16_t codes) {
+  asm volatile(
+      "sdot %0.4s, %2.16b, %1.4b[0]\n\t"
+      "sdot %0.4s, %3.16b, %1.4b[1]\n\t"
+      "sdot %0.4s, %4.16b, %1.4b[2]\n\t"
+      "sdot %0.4s, %5.16b, %1.4b[3]"
+      : "+&w"(sum)
+      : "w"(codes), "w"(tiles[0].parts[part]), "w"(tiles[1].parts[part]), "w"(tiles[2].parts[part]),
+        "w"(tiles[3].parts[part]));
+  return sum;
+}
+
+// The sum that a part of a half starts at: see kernels/neon/dot_products.h.
+THIMBLE_INLINE WordPart first_sum(int16x4_t zero_terms, Quad half_sums, uint32_t half) {
+  WordPart sum;
+  if (half == 0)
+    asm volatile("smull %0.4s, %1.4h, %2.h[0]" : "=w"(sum) : "w"(zero_terms), "x"(half_sums));
+  if (half == 1)
+    asm volatile("smull %0.4s, %1.4h, %2.h[1]" : "=w"(sum) : "w"(zero_terms), "x"(half_sums));
+  return sum;
+}
+
+// Prefill's order of work, which takes the place of the general one for a unit that is unpacked.
+//
+// It finishes four rows at a time, so activations stay in registers, four quads to each. Only one
+// of two pipes can start or scale a sum. So each part's sums are started a round early, and while
+// one part is scaled the other pipe has dot products to do meanwhile.
+template <class Unit, uint32_t kTokens>
+requires(Unit::kUnpacked) THIMBLE_INLINE
+    void add_unit(const Unit& unit, const InputUnit* x, Words (&totals)[kTokens]) {
+  constexpr uint32_t kHalfQuads = 8;
+  constexpr uint32_t kRounds = 2 * kParts;
+  const UnitScales& scales = unit.scales();
+  WordPart sums[kRounds][kTokens];
+  const auto start = [&](uint32_t round) __attribute__((always_inline)) {
+    const int16x4_t terms =
+        vld1_s16(reinterpret_cast<const int16_t*>(&scales.zero_terms) + round * kPartLanes);
+    THIMBLE_UNROLL
+    for (uint32_t token = 0; token < kTokens; ++token) {
+      sums[round][token] = first_sum(terms, load_quad(&x[token].half_sums), round / kParts);
+    }
+  };
+
+  start(0);
+  THIMBLE_UNROLL
+  for (uint32_t round = 0; round < kRounds; ++round) {
+    if (round + 1 < kRounds) start(round + 1);
+    const uint32_t half = round / kParts;
+    const uint32_t part = round % kParts;
+    THIMBLE_UNROLL
+    for (uint32_t step = 0; step < kHalfQuads; step += 4) {
+      const uint32_t quad = half * kHalfQuads + step;
+      THIMBLE_UNROLL
+      for (uint32_t token = 0; token < kTokens; ++token) {
+        sums[round][token] = add_four_quads(sums[round][token], &unit.tiles[quad], part,
+                                            vld1q_s8(&x[token].codes[quad * 4]));
+      }
+    }
+    THIMBLE_UNROLL
+    for (uint32_t token = 0; token < kTokens; ++token) {
+      WordPart& total = totals[token].parts[part];
+      total = add_scaled(total, sums[round][token], scales.sub_scales[half].parts[part]);
+    }
+  }
+}
+
+}  // namespace thimble::kernels::neon_dotprod
