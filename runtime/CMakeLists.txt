@@ -1,6 +1,7 @@
 target_sources(
   thimble
-  PRIVATE api/files.cpp api/models.cpp api/roofs.cpp api/runtimes.cpp api/sessions.cpp
+  PRIVATE api/files.cpp api/models.cpp api/roofs.cpp api/runtimes.cpp api/selfcheck.cpp
+          api/sessions.cpp
           attention.cpp attention_tile.cpp decoder.cpp embedding.cpp loader.cpp plan.cpp
           projector.cpp runtime.cpp settings.cpp
           cache/cache.cpp cache/census.cpp cache/division.cpp cache/head.cpp cache/head_eviction.cpp

@@ -56,19 +56,19 @@ Status check(const thimble_config& config, const ModelFile& model) {
   return check_layer_shares(config, model.decoder().layers()->size());
 }
 
-const kernels::KernelSet* find_kernels(const char* name) {
-  for (uint32_t index = 0;; ++index) {
-    const kernels::KernelSet* set = kernels::supported_set(index);
-    if (set == nullptr || name == nullptr || std::string_view(name) == set->name) return set;
-  }
-}
-
 }  // namespace
+
+Result<const kernels::KernelSet*> find_kernels(const char* name) {
+  for (uint32_t index = 0; const kernels::KernelSet* set = kernels::supported_set(index); ++index) {
+    if (name == nullptr || std::string_view(name) == set->name) return set;
+  }
+  return Status{Code::unsupported, "this CPU has no kernels of that name"};
+}
 
 Result<Settings> Settings::from(const thimble_config& config, const ModelFile& model) {
   THIMBLE_TRY(check(config, model));
-  const kernels::KernelSet* kernels = find_kernels(config.kernels);
-  if (kernels == nullptr) return Status{Code::unsupported, "this CPU has no kernels of that name"};
+  const Result<const kernels::KernelSet*> kernels = find_kernels(config.kernels);
+  THIMBLE_TRY(kernels.status());
 
   const uint32_t sessions = std::max(config.sessions, 1U);
   const uint32_t batch_tokens = config.batch_tokens > 0 ? config.batch_tokens : kDefaultBatchTokens;
@@ -79,7 +79,7 @@ Result<Settings> Settings::from(const thimble_config& config, const ModelFile& m
                   .sessions = sessions,
                   .batch_tokens = std::max(batch_tokens, sessions),  // Each gets a token a step.
                   .threads = config.threads,
-                  .kernels = kernels,
+                  .kernels = *kernels,
                   .in_place = config.in_place};
 }
 

@@ -25,4 +25,7 @@ struct Settings {
   bool in_place = false;
 };
 
+// A set that this CPU can run. A null name means the fastest.
+Result<const kernels::KernelSet*> find_kernels(const char* name);
+
 }  // namespace thimble

@@ -1,6 +1,7 @@
 // The part of the C API that plans, creates and measures a runtime.
 #include <memory>
 
+#include "kernels/dispatch.h"
 #include "platform/port.h"
 #include "runtime/api/boundary.h"
 #include "runtime/loader.h"
@@ -11,6 +12,9 @@ using namespace thimble;  // NOLINT(google-build-using-namespace)
 namespace {
 
 static_assert(kArenaAlignment == THIMBLE_ALIGNMENT && kPurposeCount <= THIMBLE_MAX_PARTS);
+static_assert(static_cast<int>(platform::Support::absent) == THIMBLE_SUPPORT_ABSENT &&
+              static_cast<int>(platform::Support::disabled) == THIMBLE_SUPPORT_DISABLED &&
+              static_cast<int>(platform::Support::usable) == THIMBLE_SUPPORT_USABLE);
 
 Result<Plan> plan_for(const Result<ModelFile>& model, const thimble_config* config,
                       uint64_t spare_bytes) {
@@ -83,6 +87,17 @@ uint32_t thimble_threads(const thimble_runtime* runtime) {
 const char* thimble_kernel_set(uint32_t index) {
   const kernels::KernelSet* set = kernels::supported_set(index);
   return set != nullptr ? set->name : nullptr;
+}
+
+void thimble_list_kernels(void (*visit)(void* context, const thimble_kernels_info* kernels),
+                          void* context) {
+  if (visit == nullptr) return;
+  const platform::CpuFeatures features = platform::cpu_features();
+  for (const kernels::Candidate& candidate : kernels::candidates()) {
+    const thimble_kernels_info info{candidate.set.name, candidate.needs,
+                                    static_cast<int32_t>(candidate.support(features))};
+    visit(context, &info);
+  }
 }
 
 thimble_status thimble_token_text(const thimble_runtime* runtime, uint32_t token, const char** text,

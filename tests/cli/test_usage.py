@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-COMMANDS = ["convert", "info", "plan", "run", "tokenize", "eval", "bench"]
+COMMANDS = ["convert", "info", "plan", "run", "tokenize", "eval", "bench", "selfcheck"]
 MANUAL = Path(__file__).resolve().parents[2] / "docs/commands.md"
 
 

@@ -33,9 +33,13 @@ CommandLine::CommandLine(std::span<char*> arguments, const char* summary)
 CommandLine::~CommandLine() = default;
 
 void CommandLine::model(std::string& path) {
+  optional_model(path);
+  app_->get_option("MODEL")->required();
+}
+
+void CommandLine::optional_model(std::string& path) {
   add_option(*app_, "MODEL", "A .thm file from `thimble convert`",
-             [&path](const std::string& typed) { path = typed; })
-      ->required();
+             [&path](const std::string& typed) { path = typed; });
 }
 
 void CommandLine::flag(const char* names, bool& value, const char* help) {

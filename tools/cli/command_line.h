@@ -28,6 +28,7 @@ class CommandLine {
   void section(const char* heading) { heading_ = heading; }
 
   void model(std::string& path);
+  void optional_model(std::string& path);
   void flag(const char* names, bool& value, const char* help);
   void option(const char* names, const char* placeholder, const char* help, const Parser& parser);
   void repeatable(const char* names, const char* placeholder, const char* help,

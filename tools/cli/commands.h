@@ -11,6 +11,7 @@ void eval(CommandLine& line);
 void info(CommandLine& line);
 void plan(CommandLine& line);
 void run(CommandLine& line);
+void selfcheck(CommandLine& line);
 void tokenize(CommandLine& line);
 
 }  // namespace thimble::cli

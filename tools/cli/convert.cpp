@@ -11,6 +11,10 @@ namespace thimble::cli {
 
 // The converter is a program of its own, so that running a model never loads libcurl.
 void convert(CommandLine& line) {
+#ifdef THIMBLE_STATIC
+  throw Failure(Exit::usage,
+                "a static build has no converter; convert elsewhere and copy the model");
+#endif
   std::string program =
       std::filesystem::read_symlink("/proc/self/exe").replace_filename("thimble-convert");
   std::vector<char*> arguments(line.arguments().begin(), line.arguments().end());

@@ -3,6 +3,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/json.h"
+#include "tools/cli/kernels.h"
 #include "tools/cli/model.h"
 #include "tools/cli/output.h"
 
@@ -18,6 +19,14 @@ double bits_per_weight(const thimble_tensor_info& tensor) {
 // Against FP32.
 double compression(const thimble_tensor_info& tensor) { return 32 / bits_per_weight(tensor); }
 
+Json& add_kernels(Json& report) {
+  const std::vector<std::string> kernels = kernel_sets();
+  report.set("kernels", std::vector<Json>(kernels.begin(), kernels.end()));
+  report.set("chosen_kernels", kernels.front());
+  report.set("chosen_because", explain_kernels());
+  return report;
+}
+
 void print_json(const thimble_model_info& model, const Tensors& tensors, uint64_t file_bytes) {
   std::vector<Json> tensor_list;
   for (const thimble_tensor_info& tensor : tensors) {
@@ -30,24 +39,22 @@ void print_json(const thimble_model_info& model, const Tensors& tensors, uint64_
                            {"bits_per_weight", bits_per_weight(tensor)},
                            {"compression", compression(tensor)}});
   }
-  const std::vector<std::string> kernels = kernel_sets();
-  Json{{"name", model.name},
-       {"architecture", model.architecture},
-       {"chat_format", model.chat_format},
-       {"identity", fmt::format("{:016x}", model.identity)},
-       {"file_bytes", file_bytes},
-       {"parameters", model.parameters},
-       {"layers", model.layers},
-       {"width", model.width},
-       {"hidden_width", model.hidden_width},
-       {"query_heads", model.query_heads},
-       {"kv_heads", model.kv_heads},
-       {"head_size", model.head_size},
-       {"vocabulary", model.vocabulary},
-       {"context_tokens", model.context_tokens},
-       {"kernels", std::vector<Json>(kernels.begin(), kernels.end())},
-       {"tensors", tensor_list}}
-      .print();
+  Json report{{"name", model.name},
+              {"architecture", model.architecture},
+              {"chat_format", model.chat_format},
+              {"identity", fmt::format("{:016x}", model.identity)},
+              {"file_bytes", file_bytes},
+              {"parameters", model.parameters},
+              {"layers", model.layers},
+              {"width", model.width},
+              {"hidden_width", model.hidden_width},
+              {"query_heads", model.query_heads},
+              {"kv_heads", model.kv_heads},
+              {"head_size", model.head_size},
+              {"vocabulary", model.vocabulary},
+              {"context_tokens", model.context_tokens},
+              {"tensors", tensor_list}};
+  add_kernels(report).print();
 }
 
 void print_tensors(const Tensors& tensors) {
@@ -62,11 +69,18 @@ void print_tensors(const Tensors& tensors) {
   }
 }
 
+void row(const char* label, const std::string& value) {
+  print(fmt::format("{:<14}{}\n", label, printable(value)));
+}
+
+void print_kernels() {
+  const std::vector<std::string> kernels = kernel_sets();
+  row("kernels here", fmt::format("{}", fmt::join(kernels, ", ")));
+  row("chosen", fmt::format("{}: {}", kernels.front(), explain_kernels()));
+}
+
 // It follows the long table, where a terminal still shows it.
 void print_summary(const thimble_model_info& model, uint64_t file_bytes) {
-  const auto row = [](const char* label, const std::string& value) {
-    print(fmt::format("{:<14}{}\n", label, printable(value)));
-  };
   row("name", model.name);
   row("file", fmt::format("{}, identity {:016x}", format_size(file_bytes), model.identity));
   row("architecture", fmt::format("{}, {} parameters", model.architecture, model.parameters));
@@ -77,7 +91,7 @@ void print_summary(const thimble_model_info& model, uint64_t file_bytes) {
   row("vocabulary", fmt::format("{} tokens", model.vocabulary));
   row("context", fmt::format("trained on {} tokens", model.context_tokens));
   row("chat format", model.chat_format ? model.chat_format : "none");
-  row("kernels here", fmt::format("{}", fmt::join(kernel_sets(), ", ")));
+  print_kernels();
 }
 
 }  // namespace
@@ -85,9 +99,13 @@ void print_summary(const thimble_model_info& model, uint64_t file_bytes) {
 void info(CommandLine& line) {
   std::string path;
   bool json = false;
-  line.model(path);
+  line.optional_model(path);
   line.flag("--json", json, "Print one JSON object");
-  line.parse("  thimble info smol.thm");
+  line.parse("  thimble info smol.thm\n  thimble info");
+  if (!line.given("MODEL")) {
+    Json report = Json::object();
+    return json ? add_kernels(report).print() : print_kernels();
+  }
 
   api::File file;
   const thimble_model_info model = open_model(file, path);

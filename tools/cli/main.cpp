@@ -19,14 +19,15 @@ struct Command {
   const char* summary;
 };
 
-constexpr std::array<Command, 7> kCommands = {{
+constexpr std::array<Command, 8> kCommands = {{
     {"convert", convert, "Make a model file from a Hugging Face checkpoint"},
     {"run", run, "Answer one prompt"},
     {"plan", plan, "Show the memory that a model needs, without loading it"},
-    {"info", info, "Check a model file and describe it"},
+    {"info", info, "Describe a model file, and this CPU's kernels"},
     {"tokenize", tokenize, "Print the token ids of a text"},
     {"eval", eval, "Measure perplexity, divergence from another model, or recall"},
     {"bench", bench, "Measure speed"},
+    {"selfcheck", selfcheck, "Compare this CPU's kernels with the scalar ones"},
 }};
 
 std::string overview() {
@@ -34,7 +35,7 @@ std::string overview() {
       "Runs small language models in one fixed block of memory.\n"
       "Usage: thimble COMMAND [OPTIONS]\n\nCommands:\n";
   for (const Command& command : kCommands) {
-    text += fmt::format("  {:<10}{}\n", command.name, command.summary);
+    text += fmt::format("  {:<11}{}\n", command.name, command.summary);
   }
   return text +
          "\nExamples:\n"

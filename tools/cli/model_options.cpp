@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "tools/cli/failure.h"
+#include "tools/cli/kernels.h"
 
 namespace thimble::cli {
 namespace {
@@ -50,7 +51,7 @@ void ModelOptions::declare(CommandLine& line) {
              kMostThreads);
   line.option("--kernels", "NAME", "One that `thimble info` lists. Default: the fastest",
               [this](const std::string& typed) {
-                parse_choice(typed, kernel_sets());
+                require_kernels(typed);
                 kernels = typed;
               });
 
@@ -91,14 +92,6 @@ thimble_config ModelOptions::config() const {
   result.layer_shares = layer_shares.empty() ? nullptr : layer_shares.data();
   result.layer_share_count = static_cast<uint32_t>(layer_shares.size());
   return result;
-}
-
-std::vector<std::string> kernel_sets() {
-  std::vector<std::string> names;
-  for (uint32_t index = 0; const char* name = thimble_kernel_set(index); ++index) {
-    names.emplace_back(name);
-  }
-  return names;
 }
 
 }  // namespace thimble::cli

@@ -29,7 +29,4 @@ struct ModelOptions {
   thimble_config config() const;
 };
 
-// The kernel sets that this CPU can run, fastest first.
-std::vector<std::string> kernel_sets();
-
 }  // namespace thimble::cli

@@ -185,8 +185,40 @@ thimble_status thimble_memory_used(const thimble_runtime* runtime, thimble_plan*
 const char* thimble_kernels(const thimble_runtime* runtime);
 uint32_t thimble_threads(const thimble_runtime* runtime);
 
+/* ---- Kernels --------------------------------------------------------------------------------- */
+
 /* Names the kernel sets that this CPU can run, fastest first; null past the last. */
 const char* thimble_kernel_set(uint32_t index);
+
+typedef enum thimble_support {
+  THIMBLE_SUPPORT_ABSENT = 0,
+  THIMBLE_SUPPORT_DISABLED = 1, /* The CPU has it, but the operating system has not enabled it. */
+  THIMBLE_SUPPORT_USABLE = 2
+} thimble_support;
+
+typedef struct thimble_kernels_info {
+  const char* name;
+  const char* needs; /* Of the CPU, in words. */
+  int32_t support;   /* A thimble_support. */
+} thimble_kernels_info;
+
+/* Visits every set in this build, fastest first. The default is the first that is usable. */
+void thimble_list_kernels(void (*visit)(void* context, const thimble_kernels_info* kernels),
+                          void* context);
+
+#define THIMBLE_SELFCHECK_BYTES (320 * 1024)
+
+typedef struct thimble_selfcheck_report {
+  uint32_t struct_size;
+  const char* wrong_kernel; /* The first that differed, or null if the set passed. */
+  uint32_t comparisons;
+  uint64_t digest; /* Of the results. In one release it is the same for every set and CPU. */
+} thimble_selfcheck_report;
+
+/* Compares every kernel of a set with the scalar one, bit for bit. A null name means the fastest.
+ * The scratch is aligned like an arena. A difference is in the report, and is not an error. */
+thimble_status thimble_selfcheck(const char* kernels, void* scratch, size_t scratch_bytes,
+                                 thimble_selfcheck_report* report);
 
 /* ---- Text ------------------------------------------------------------------------------------ */
 

@@ -1,0 +1,51 @@
+#include <fmt/format.h>
+
+#include "thimble/thimble.hpp"
+#include "tools/cli/commands.h"
+#include "tools/cli/failure.h"
+#include "tools/cli/json.h"
+#include "tools/cli/kernels.h"
+#include "tools/cli/memory.h"
+#include "tools/cli/output.h"
+
+namespace thimble::cli {
+
+void selfcheck(CommandLine& line) {
+  std::vector<std::string> names = kernel_sets();
+  bool json = false;
+  line.option("--kernels", "NAME", "Check only this set. Default: all that this CPU can run",
+              [&names](const std::string& typed) {
+                require_kernels(typed);
+                names = {typed};
+              });
+  line.flag("--json", json, "Print one JSON object");
+  line.parse("  thimble selfcheck");
+
+  const Block scratch(THIMBLE_SELFCHECK_BYTES);
+  std::vector<Json> results;
+  std::vector<std::string> failed;
+  for (const std::string& name : names) {
+    auto report = api::defaults<thimble_selfcheck_report>();
+    check(thimble_selfcheck(name.c_str(), scratch.span().data(), scratch.span().size(), &report));
+    const std::string digest = fmt::format("{:016x}", report.digest);
+    results.push_back({{"kernels", name},
+                       {"wrong_kernel", report.wrong_kernel},
+                       {"comparisons", report.comparisons},
+                       {"digest", digest}});
+    if (report.wrong_kernel != nullptr) failed.push_back(name);
+    if (json) continue;
+    print(report.wrong_kernel != nullptr
+              ? fmt::format("{:<14}FAILED in {}, at comparison {}\n", name, report.wrong_kernel,
+                            report.comparisons)
+              : fmt::format("{:<14}passed {} comparisons, digest {}\n", name, report.comparisons,
+                            digest));
+  }
+  if (json) Json{{"sets", results}}.print();
+  if (failed.empty()) return;
+  throw Failure(Exit::bad_input,
+                fmt::format("wrong results from {} on this CPU; pick another set with --kernels, "
+                            "and please report this",
+                            fmt::join(failed, ", ")));
+}
+
+}  // namespace thimble::cli
