@@ -1,11 +1,14 @@
-# The tools' heap. Sanitizers bring their own, and the library has none.
+# The tools' heap. Sanitizers bring their own, the library has none, and
+# Debian has no static mimalloc.
 add_library(thimble_heap INTERFACE)
-if(NOT THIMBLE_SANITIZERS)
+if(NOT THIMBLE_SANITIZERS AND NOT THIMBLE_STATIC)
   find_package(mimalloc REQUIRED)
   # It replaces malloc by being loaded, even into a program that never names it.
   target_link_libraries(thimble_heap INTERFACE -Wl,--push-state,--no-as-needed mimalloc
                                                -Wl,--pop-state)
 endif()
 
-add_subdirectory(convert)
+if(NOT THIMBLE_STATIC)
+  add_subdirectory(convert)
+endif()
 add_subdirectory(cli)

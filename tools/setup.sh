@@ -3,7 +3,7 @@
 # shellcheck source=tools/common.sh
 source "$(dirname "$(readlink -f "$0")")/common.sh"
 
-readonly synopsis='tools/setup.sh {release|sanitize|lint|reference}...'
+readonly synopsis='tools/setup.sh {PRESET|lint|reference|emulation}...'
 readonly build_packages=(
   ca-certificates cmake g++ ninja-build pkg-config
   flatbuffers-compiler libflatbuffers-dev libxxhash-dev
@@ -11,10 +11,22 @@ readonly build_packages=(
   libutf8proc-dev nlohmann-json3-dev
   doctest-dev python3-pytest
 )
+# What a cross build needs again for its own architecture. A static one needs only the first.
+readonly target_libraries=(libfmt-dev libcurl4-openssl-dev libmimalloc-dev libssl-dev libutf8proc-dev)
 
 fail() {
   printf 'setup: %s\n' "$*" >&2
   exit 1
+}
+
+# as_root COMMAND...
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  else
+    command -v sudo >/dev/null || fail "ask an administrator to run: $*"
+    sudo --preserve-env=http_proxy,https_proxy,no_proxy "$@"
+  fi
 }
 
 install_packages() {
@@ -26,14 +38,26 @@ install_packages() {
   done
   ((${#missing[@]} > 0)) || return 0
 
-  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
-  if ((EUID != 0)); then
-    command -v sudo >/dev/null || fail "ask an administrator to install: ${missing[*]}"
-    apt=(sudo "--preserve-env=http_proxy,https_proxy,no_proxy" "${apt[@]}")
+  if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+    fail "ask an administrator to install: ${missing[*]}"
   fi
+  local apt=(as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
   say "Installing ${missing[*]}"
   "${apt[@]}" update || say "Some package lists could not be updated; trying the others"
-  "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null
+  "${apt[@]}" install --yes --no-remove --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# install_cross PRESET DEBIAN_ARCHITECTURE TRIPLE
+install_cross() {
+  local libraries=("${target_libraries[@]}") compiler=g++-$3
+  [[ $1 != *-static ]] || libraries=("${target_libraries[0]}")
+  install_packages "${build_packages[@]}"
+  if [[ $(dpkg --print-architecture) == "$2" ]]; then
+    compiler=g++
+  elif ! dpkg --print-foreign-architectures | grep -qx "$2"; then
+    as_root dpkg --add-architecture "$2"
+  fi
+  install_packages "$compiler" "${libraries[@]/%/:$2}"
 }
 
 # A copy of the requirements inside the venv records that they are met.
@@ -51,7 +75,10 @@ install_python() {
 (($# > 0)) || usage "$synopsis"
 for name in "$@"; do
   case $name in
-    release | sanitize) install_packages "${build_packages[@]}" ;;
+    release | sanitize | static) install_packages "${build_packages[@]}" ;;
+    aarch64 | aarch64-static) install_cross "$name" arm64 aarch64-linux-gnu ;;
+    armhf | armhf-static) install_cross "$name" armhf arm-linux-gnueabihf ;;
+    emulation) install_packages bochs bochs-term bochsbios vgabios llvm-19 qemu-user python3-pytest-xdist ;;
     lint)
       install_packages "${build_packages[@]}" clang-format-14 clang-tidy-14 git shellcheck
       install_python lint
