@@ -1,3 +1,8 @@
+add_subdirectory(emulation)
+if(CMAKE_CROSSCOMPILING OR THIMBLE_STATIC)
+  return()  # Such a build is tested from outside, by emulation/.
+endif()
+
 find_package(doctest REQUIRED)
 
 # The doctest runner, tiny models and whatever else the suites share.

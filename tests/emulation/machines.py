@@ -1,0 +1,117 @@
+"""The emulated machines, and how to start a program on each."""
+
+import re
+import shutil
+import struct
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+BUILD = Path(__file__).resolve().parents[2] / "build"
+TIMEOUT_SECONDS = 900
+
+# Values of XCR0: the registers that an operating system has enabled.
+SSE_STATE, AVX_STATE, AVX512_STATE = 0x03, 0x07, 0xE7
+
+
+def built(preset, name):
+    path = BUILD / preset / name
+    if not path.exists():
+        pytest.skip(f"{path} is not built; run tools/test.sh emulation")
+    return path
+
+
+def installed(program):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is missing; run tools/setup.sh emulation")
+    return program
+
+
+def findings(output):
+    found = dict(re.findall(r"probe (.+) (\S+)", output))
+    assert "default_kernels" in found, f"the probe did not start:\n{output[-2000:]}"
+    return found
+
+
+@dataclass(frozen=True)
+class Qemu:
+    """One Linux program on an emulated CPU. An instruction that it lacks raises SIGILL."""
+
+    architecture: str
+    cpu: str
+    preset: str
+    kernels: str  # What Thimble should choose there.
+
+    def __str__(self):
+        return f"{self.architecture}-{self.cpu}"
+
+    def argv(self, program):
+        emulator = installed(f"qemu-{self.architecture}")
+        return [emulator, "-cpu", self.cpu, built(self.preset, program)]
+
+    def probe(self, model, folder):
+        argv = [*self.argv("tests/emulation/probe"), model]
+        done = subprocess.run(
+            argv, cwd=folder, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, check=False
+        )
+        assert done.returncode == 0, done.stderr
+        return findings(done.stderr)
+
+
+@dataclass(frozen=True)
+class Bochs:
+    """A bare PC that runs the probe from its ROM. QEMU cannot emulate AVX-512."""
+
+    cpu: str
+    kernels: str
+    saved_state: int = AVX512_STATE
+
+    def __str__(self):
+        return self.cpu
+
+    def probe(self, model, folder):
+        rom = bytearray(built("release", "tests/emulation/probe.rom").read_bytes())
+        data = model.read_bytes() if model else b""
+        handoff = struct.pack("<QQ48x", self.saved_state, len(data)) + data
+        room = slice(len(rom) // 2, len(rom) // 2 + len(handoff))
+        assert not any(rom[room]), "the model does not fit the ROM"
+        rom[room] = handoff
+        (folder / "probe.rom").write_bytes(rom)
+        (folder / "commands").write_text("continue\n")  # Debian's Bochs starts in its debugger.
+        (folder / "bochsrc").write_text(
+            f"cpu: model={self.cpu}, reset_on_triple_fault=0\n"
+            "megs: 32\n"
+            "romimage: file=probe.rom\n"
+            "display_library: term\n"
+            "port_e9_hack: enabled=1\n"
+            "speaker: enabled=0\n"
+            "sound: driver=dummy\n"
+            "panic: action=fatal\n"
+            "log: bochs.log\n"
+        )
+        # Its status is 1 even after an orderly shutdown.
+        done = subprocess.run(
+            ["env", "TERM=xterm", installed("bochs"), "-q", "-f", "bochsrc", "-rc", "commands"],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=TIMEOUT_SECONDS,
+            check=False,
+        )
+        return findings(done.stdout.decode(errors="replace"))
+
+
+# One Arm build is linked dynamically and the other statically, so that both ways are tried.
+NEHALEM = Qemu("x86_64", "Nehalem", "release", "scalar")
+HASWELL = Qemu("x86_64", "Haswell", "release", "avx2")
+CORTEX_A53 = Qemu("aarch64", "cortex-a53", "aarch64", "neon")
+CORTEX_A76 = Qemu("aarch64", "cortex-a76", "aarch64", "neon-dotprod")
+NEWEST_ARM = Qemu("aarch64", "max", "aarch64", "neon-i8mm")
+CORTEX_A7 = Qemu("arm", "cortex-a7", "armhf-static", "neon")
+CORTEX_A9 = Qemu("arm", "cortex-a9", "armhf-static", "scalar")
+
+QEMU_MACHINES = [NEHALEM, HASWELL, CORTEX_A53, CORTEX_A76, NEWEST_ARM, CORTEX_A7, CORTEX_A9]
+BOCHS_MACHINES = [Bochs("corei7_icelake_u", "avx512-vnni"), Bochs("corei7_skylake_x", "avx512")]

@@ -1,0 +1,89 @@
+"""One baseline thimble for each architecture, on emulated CPUs."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from machines import CORTEX_A7, CORTEX_A53, CORTEX_A76, NEHALEM, QEMU_MACHINES, TIMEOUT_SECONDS
+
+BOARDS = [NEHALEM, CORTEX_A53, CORTEX_A76, CORTEX_A7]
+
+
+def run(machine, *args, status=0):
+    argv = [*machine.argv("bin/thimble"), *map(str, args)]
+    done = subprocess.run(
+        argv,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=TIMEOUT_SECONDS,
+        check=False,
+    )
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def report(machine, *args):
+    return json.loads(run(machine, *args, "--json").stdout)
+
+
+@pytest.mark.parametrize("machine", QEMU_MACHINES, ids=str)
+def test_info_says_what_was_chosen_and_why(machine):
+    info = report(machine, "info")
+    assert info["chosen_kernels"] == machine.kernels
+    assert info["chosen_because"].endswith(("which this CPU lacks", "no set is faster"))
+
+
+@pytest.mark.parametrize(
+    ("machine", "kernels", "message"),
+    [
+        (NEHALEM, "avx2", "avx2 needs AVX2 and F16C, which this CPU lacks; choose from scalar"),
+        (CORTEX_A53, "neon-dotprod", "which this CPU lacks; choose from neon, scalar"),
+        (CORTEX_A76, "neon-i8mm", "which this CPU lacks; choose from neon-dotprod, neon, scalar"),
+        (CORTEX_A7, "avx512", "this CPU has no 'avx512' kernels; choose from neon, scalar"),
+    ],
+)
+def test_a_set_that_the_cpu_lacks_is_refused(machine, kernels, message, tiny_model):
+    done = run(machine, "run", tiny_model, "-p", "hello", "--kernels", kernels, status=2)
+    assert done.stderr.endswith(f"{message}\n")
+
+
+@pytest.mark.parametrize("machine", BOARDS, ids=str)
+def test_plans_and_threaded_replies_are_the_hosts(machine, thimble, tiny_model):
+    for flags in [["--budget", "2MiB"], ["--cache", "6GiB", "--batch", 512]]:
+        assert report(machine, "plan", tiny_model, *flags) == thimble.json(
+            "plan", tiny_model, *flags
+        )
+    command = ["run", tiny_model, "-p", "hello café", "-n", 20, "--seed", 3, "--threads", 3]
+    assert report(machine, *command)["tokens"] == thimble.json(*command)["tokens"]
+
+
+def test_the_static_program_has_every_command_but_convert(thimble, tiny_model, tmp_path):
+    assert b"ld-linux" not in Path(CORTEX_A7.argv("bin/thimble")[-1]).read_bytes()[:4096]
+    text = tmp_path / "text.txt"
+    text.write_text("the thimble holds a little and then more " * 4)
+    for name, key in [("tokenize", "tokens"), ("eval", "perplexity")]:
+        command = [name, tiny_model, "-f", text]
+        assert report(CORTEX_A7, *command)[key] == pytest.approx(thimble.json(*command)[key])
+    assert report(CORTEX_A7, "bench", tiny_model, "-p", 8, "-n", 2)["kernels"] == "neon"
+    assert report(CORTEX_A7, "selfcheck")["sets"][-1] == thimble.json("selfcheck")["sets"][-1]
+    assert "no converter" in run(CORTEX_A7, "convert", status=2).stderr
+
+
+@pytest.fixture(scope="module")
+def real_model():
+    path = Path(os.environ.get("THIMBLE_TEST_MODELS", "."), "135M-int4.thm")
+    if not path.exists():
+        pytest.skip("THIMBLE_TEST_MODELS names no folder that the reference suite has filled")
+    return path
+
+
+@pytest.mark.parametrize("machine", BOARDS, ids=str)
+def test_the_real_model_gives_the_hosts_tokens(machine, thimble, real_model):
+    prompt = "Rome is the capital of Italy, and the capital of France is"
+    command = ["run", real_model, "--raw", "-p", prompt, "-n", 4, "--temp", 0, "--cache", "4MiB"]
+    ours = report(machine, *command)
+    assert "Paris" in ours["text"]
+    assert ours["tokens"] == thimble.json(*command)["tokens"]
