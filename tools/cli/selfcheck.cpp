@@ -19,7 +19,7 @@ void selfcheck(CommandLine& line) {
                 names = {typed};
               });
   line.flag("--json", json, "Print one JSON object");
-  line.parse("  thimble selfcheck");
+  line.parse("  thimble selfcheck\n  thimble selfcheck --kernels scalar --json");
 
   const Block scratch(THIMBLE_SELFCHECK_BYTES);
   std::vector<Json> results;
