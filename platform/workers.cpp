@@ -18,16 +18,20 @@ enum State : uint32_t {
 // Long enough to span the gaps within a token, and short enough to leave an idle machine idle.
 constexpr uint64_t kSpinNanoseconds = 200'000;
 
+// After this long the thread that we wait for may be waiting for our core.
+constexpr uint64_t kSelfishNanoseconds = 20'000;
+
 // Waits for the state to leave `value`, spinning at first and then asleep as `asleep`.
 void await_change(std::atomic<uint32_t>& state, State value, State asleep) {
   constexpr uint32_t kSpinsPerClockRead = 64;
-  uint64_t deadline = 0;
+  uint64_t start = 0;
   for (uint32_t spins = 1; state.load(std::memory_order_acquire) == value; ++spins) {
     relax();
     if (spins % kSpinsPerClockRead != 0) continue;
     const uint64_t now = now_nanoseconds();
-    if (deadline == 0) deadline = now + kSpinNanoseconds;
-    if (now < deadline) continue;
+    if (start == 0) start = now;
+    if (now - start > kSelfishNanoseconds) yield();
+    if (now - start < kSpinNanoseconds) continue;
     uint32_t expected = value;
     state.compare_exchange_strong(expected, asleep);
     while (state.load(std::memory_order_acquire) == asleep) sleep_while(state, asleep);

@@ -76,7 +76,9 @@ class Peer:
             return max(self.choices, key=lambda f: self.measure(row, f, PILOT_DEPTH_TOKENS))
 
         flags = {row: fastest(row) for row in ("prefill", "decode", "deep")}
-        return flags | {"memory": flags["deep"]}
+        # Smaller batches and an 8-bit cache take less. Speed is not asked of this row.
+        leanest = next(choice for choice in self.choices if CACHE_FLAGS[1] in choice)
+        return flags | {"memory": f"{leanest} -ub 128"}
 
 
 def make_peers(options: argparse.Namespace) -> list[Peer]:

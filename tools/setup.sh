@@ -5,6 +5,7 @@ source "$(dirname "$(readlink -f "$0")")/common.sh"
 
 readonly synopsis='tools/setup.sh {PRESET|lint|reference|emulation}...'
 readonly build_packages=(
+  git
   ca-certificates cmake g++ ninja-build pkg-config
   flatbuffers-compiler libflatbuffers-dev libxxhash-dev
   libcli11-dev libcurl4-openssl-dev libeigen3-dev libfmt-dev libmimalloc-dev libssl-dev
@@ -80,7 +81,7 @@ for name in "$@"; do
     armhf | armhf-static) install_cross "$name" armhf arm-linux-gnueabihf ;;
     emulation) install_packages bochs bochs-term bochsbios vgabios llvm-19 qemu-user python3-pytest-xdist ;;
     lint)
-      install_packages "${build_packages[@]}" clang-format-14 clang-tidy-14 git shellcheck
+      install_packages "${build_packages[@]}" clang-format-14 clang-tidy-14 shellcheck time
       install_python lint
       ;;
     reference) install_python reference ;;

@@ -60,10 +60,11 @@ bool Cache::fold_is_due(uint32_t head_index, uint64_t now) const {
   const uint64_t span = head(head_index).span(pins_, now);
   if (span + kPageSlots > shape_.context_tokens) return true;
 
-  // Every head would reach the limit on the same token. Once the cache is losing slots anyway, they
-  // take turns instead, each a little early.
-  const bool lossy =
-      division_.crowded() || shape_.options.evict_ratio > 0 || states_[head_index].folds > 0;
+  // Every head would reach the limit on the same token. A fold cuts a head to two thirds of the
+  // context; once the cache is losing that much anyway, they take turns instead, each a little
+  // early.
+  const bool lossy = division_.crowded() || shape_.options.evict_ratio >= 1.0F / 3 ||
+                     states_[head_index].folds > 0;
   const uint32_t turns = (shape_.context_tokens - shape_.folded_span()) / kPageSlots;
   return lossy && span > shape_.folded_span() && (now / kPageSlots + head_index) % turns == 0;
 }
@@ -114,6 +115,11 @@ bool Cache::holds_all_of(Range range) const {
     if (held < past.end - past.first) return false;
   }
   return true;
+}
+
+void Cache::shorten_prefix(uint64_t end) {
+  pins_.shorten_prefix(std::max(end, position_));
+  division_.end_by(round_up(position_, kPageSlots));
 }
 
 Status Cache::pin(Range range) {

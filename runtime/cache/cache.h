@@ -31,6 +31,7 @@ class Cache {
 
   // Code::budget carries no figures: see pins_fit.
   Status pin(Range range);
+  void shorten_prefix(uint64_t end);  // Only what has not been written yet can be let go.
   static bool pins_fit(const Shape& shape, const Pins& pins);
   Result<Pins> pins_with(Range range) const;
 

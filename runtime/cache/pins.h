@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -24,6 +25,10 @@ class Pins {
 
   // The prefix can only take slots that are still hot: those from `hot_start` on.
   Status add(Range range, uint64_t hot_start);
+
+  void shorten_prefix(uint64_t end) {
+    prefix_.end = std::clamp(end, prefix_.first + kSinkSlots, prefix_.end);
+  }
 
   bool contains(uint64_t position) const;
   const Range& prefix() const { return prefix_; }

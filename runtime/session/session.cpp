@@ -36,6 +36,7 @@ void Session::reset() {
   sampler_.forget();
   stats_ = {};
   reported_evictions_ = 0;
+  system_pin_ = {};
   reply_tokens_left_ = 0;
   cancelled_ = 0;
   in_turn_ = false;
@@ -57,10 +58,12 @@ Status Session::prompt_chat(std::span<const thimble_message> messages) {
   const PromptPlace later = in_turn_ ? PromptPlace::inside_turn : PromptPlace::after_closed_turn;
   THIMBLE_TRY(
       queue_.reader().start_chat(messages, position() == 0 ? PromptPlace::stream_start : later));
+  const uint64_t pinned_before = cache_.pins().prefix().end;
   if (const Status pinned = pin(0, queue_.reader().system_tokens()); !pinned.ok()) {
     queue_.reader().abandon();
     return pinned;
   }
+  system_pin_ = {pinned_before, queue_.reader().system_tokens()};
   in_turn_ = true;
   return {};
 }

@@ -72,6 +72,7 @@ class Session {
   thimble_event event_{};
   thimble_session_stats stats_{};
   uint64_t reported_evictions_ = 0;
+  cache::Range system_pin_;         // What the system prompt added to the pinned prefix.
   uint32_t reply_tokens_left_ = 0;  // Zero when no reply is wanted.
   std::atomic<uint32_t> cancelled_{0};
   bool ignore_stop_tokens_ = false;

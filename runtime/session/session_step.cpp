@@ -12,6 +12,10 @@ Sequence Session::begin_step(uint32_t most_tokens) {
     const uint32_t queued = queue_.count();
     queue_.abandon(1);
     stats_.prompt_tokens -= queued - queue_.count();
+    if (std::exchange(system_pin_.end, 0) == cache_.pins().prefix().end) {
+      // The rest of a system prompt will never come, and what follows must not inherit its pin.
+      cache_.shorten_prefix(std::max(position(), system_pin_.first));
+    }
     end_reply(THIMBLE_FINISH_CANCELLED);
   }
   stats_.prompt_tokens += queue_.fill();

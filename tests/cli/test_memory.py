@@ -60,6 +60,8 @@ def test_a_pin_too_large_is_refused_with_the_bytes_that_hold_it(
     cache = thimble.json(*run, "--cache", needed)["cache"]
     assert cache["evicted_slots"] > 0
     assert cache["mean_slots"] > 200
+    budget = re.search(r"--budget (\d+)", error)[1]
+    assert thimble.json(*run, "--budget", budget)["cache"]["mean_slots"] > 200
 
 
 def test_cache_statistics_add_up(thimble, model, least_budget, text_file, shape):

@@ -58,7 +58,8 @@ def repository_files():
     """A user's own files, such as prompts, may lie at the top level as long as Git has none."""
     files = [file for folder in FOLDERS for file in (ROOT / folder).rglob("*")]
     if (ROOT / ".git").exists():
-        listing = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True)
+        command = ["git", "-c", f"safe.directory={ROOT}", "ls-files", "-z"]
+        listing = subprocess.check_output(command, cwd=ROOT, text=True)
         files += [ROOT / name for name in listing.split("\0")]
     return [file for file in files if file.is_file()]
 

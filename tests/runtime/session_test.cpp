@@ -167,6 +167,19 @@ TEST_CASE("cancelled during prefill, a session stops at once and stays usable") 
   }
 }
 
+TEST_CASE("what follows a cancelled system prompt does not inherit its pin") {
+  const Runner runner(usual_model(), {.batch_tokens = 16});
+  const std::string rule = random_words(150);
+  const std::array messages = {system_says(rule), user_says("Hi")};
+  must(thimble_prompt_chat(runner.session(), messages.data(), messages.size()));
+  runner.step();
+  thimble_cancel(runner.session());
+  runner.step();
+  const uint64_t read = runner.statistics().position;
+  runner.evaluate(random_tokens(200));
+  for (const thimble_slot& slot : runner.slots(0, 0)) CHECK(slot.pinned == (slot.position < read));
+}
+
 TEST_CASE("a cancel that comes too late spares the next work") {
   const Runner runner(usual_model());
   thimble_cancel(runner.session());

@@ -110,21 +110,22 @@ Timing time_work(Model& model, const Work& work) {
   api::Session& session = model.session();
   model.restart();
   if (work.depth_tokens > 0) check(session.evaluate(std::span(tokens).first(work.depth_tokens)));
-  const uint64_t upkeep_before = model.session_stats().upkeep_nanoseconds;
+
   model.runtime().profile(true);  // It costs about 0.3% of a decode.
 
   const Stopwatch stopwatch;
   check(session.prompt(std::span(tokens).last(work.prompt_tokens)));
   check(session.generate(sampling));
+  Timing timing;
   thimble_event event;
   do {
+    const uint64_t before = model.session_stats().upkeep_nanoseconds;
     check(session.step(event));
+    const double upkeep_seconds = to_seconds(model.session_stats().upkeep_nanoseconds - before);
+    timing.add({0, upkeep_seconds, upkeep_seconds});
   } while (event.state != THIMBLE_STATE_IDLE);
-  const double seconds = stopwatch.seconds();
-
-  const thimble_session_stats stats = model.session_stats();
-  return {seconds, to_seconds(stats.upkeep_nanoseconds - upkeep_before),
-          to_seconds(stats.longest_upkeep_nanoseconds)};
+  timing.seconds = stopwatch.seconds();
+  return timing;
 }
 
 Results measure(const Options& options) {

@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "tools/cli/failure.h"
+#include "tools/cli/values.h"
 
 namespace thimble::cli {
 
@@ -44,7 +45,7 @@ thimble_plan plan_model(const api::File& file, const ModelOptions& options) {
 }
 
 Model::Model(const ModelOptions& options)
-    : pins_(options.pins),
+    : options_(options),
       shape_(open_model(file_, options.path)),
       has_chat_format_(shape_.chat_format != nullptr),
       file_bytes_(file_.bytes()) {
@@ -63,10 +64,27 @@ void Model::restart() {
   apply_pins();
 }
 
+void Model::check_pinned(const thimble_status& status, std::string_view subject) const {
+  if (status.code != THIMBLE_ERROR_BUDGET) return check(status, subject);
+  // The workspace grows with the cache, so the budget comes from a plan.
+  ModelOptions larger = options_;
+  larger.settings.budget_bytes = 0;
+  larger.settings.cache_tokens = 0;
+  larger.settings.cache_bytes = status.needed;
+  api::File file;
+  open_model(file, larger.path);
+  throw Failure(
+      Exit::over_budget,
+      fmt::format("{}{}{}: needs {} bytes ({}), has {}; give that as --cache, or --budget {}",
+                  subject, subject.empty() ? "" : ": ", status.reason, status.needed,
+                  format_size(status.needed), status.available,
+                  plan_model(file, larger).arena_bytes));
+}
+
 void Model::apply_pins() {
-  for (const Pin& pin : pins_) {
-    check(session_.pin(pin.first_position, pin.tokens),
-          fmt::format("--pin {}:{}", pin.first_position, pin.tokens));
+  for (const Pin& pin : options_.pins) {
+    check_pinned(session_.pin(pin.first_position, pin.tokens),
+                 fmt::format("--pin {}:{}", pin.first_position, pin.tokens));
   }
 }
 

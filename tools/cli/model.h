@@ -24,6 +24,9 @@ class Model {
   void restart();
   void apply_pins();
 
+  // As check, for a call that pins: the library counts only the cache, so this adds the budget.
+  void check_pinned(const thimble_status& status, std::string_view subject = {}) const;
+
   std::vector<uint32_t> tokenize(std::string_view text);
   std::string_view token_text(uint32_t token) const;
   thimble_cache_stats cache_stats(uint32_t layer = THIMBLE_ALL_LAYERS) const;
@@ -42,7 +45,7 @@ class Model {
   std::optional<Block> arena_;
   api::Runtime runtime_;
   api::Session session_;
-  std::vector<Pin> pins_;
+  ModelOptions options_;
   std::string name_;
   thimble_model_info shape_;
   bool has_chat_format_;

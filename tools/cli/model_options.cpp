@@ -11,7 +11,7 @@
 namespace thimble::cli {
 namespace {
 
-constexpr uint32_t kMostThreads = 256;
+constexpr uint32_t kMostThreads = 64;
 constexpr uint32_t kMostBatchTokens = 4096;
 
 int32_t parse_choice(const std::string& typed, const std::vector<std::string>& choices) {

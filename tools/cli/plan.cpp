@@ -31,7 +31,7 @@ void print_table(const thimble_plan& plan) {
   print("\n");
   row("arena", plan.arena_bytes);
   row("least budget", plan.minimum_bytes);
-  print(fmt::format("\nThe cache takes {} and holds {} tokens before it evicts.\n",
+  print(fmt::format("\nThe cache takes {} and has room for {} tokens, less any pins.\n",
                     format_size(plan.cache_bytes), plan.cache_tokens));
 }
 

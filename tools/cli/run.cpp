@@ -182,7 +182,8 @@ void run(CommandLine& line) {
   std::vector<thimble_message> messages;
   if (line.given("--system")) messages.push_back({THIMBLE_ROLE_SYSTEM, api::text(options.system)});
   messages.push_back({THIMBLE_ROLE_USER, prompt});
-  check(options.raw ? model.session().prompt(prompt) : model.session().prompt(messages));
+  model.check_pinned(options.raw ? model.session().prompt(prompt)
+                                 : model.session().prompt(messages));
   // After the system prompt's own pin, so that a refusal states the bytes for both.
   model.apply_pins();
 
