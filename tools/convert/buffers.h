@@ -29,6 +29,12 @@ template <class T>
 using AlignedVector = std::vector<T, AlignedAllocator<T>>;
 using Bytes = AlignedVector<uint8_t>;
 
+// A size from a file, on a machine whose size_t may have 32 bits.
+inline size_t addressable(uint64_t bytes) {
+  if (bytes > PTRDIFF_MAX) throw std::bad_alloc();
+  return static_cast<size_t>(bytes);
+}
+
 struct FloatMatrix {
   uint32_t rows = 0;
   uint32_t columns = 0;

@@ -53,7 +53,7 @@ class Layout {
 
   void finish() {
     recipe_.check_globs(names_);
-    draft_.weights.resize(weight_bytes_);
+    draft_.weights.resize(addressable(weight_bytes_));
   }
 
  private:
@@ -102,7 +102,7 @@ uint32_t Draft::find(const std::string& matrix_name) const {
 Matrix Draft::matrix(uint32_t index) const {
   const schema::MatrixT& entry = *model.matrices.at(index);
   return {{static_cast<WeightType>(entry.type), entry.rows, entry.columns, entry.group_columns},
-          &weights[entry.offset]};
+          &weights[addressable(entry.offset)]};
 }
 
 std::vector<float>& Draft::gain(uint32_t layer, StageIndex stage) {

@@ -18,7 +18,9 @@ struct Draft {
 
   uint32_t find(const std::string& matrix_name) const;
   Matrix matrix(uint32_t index) const;
-  uint8_t* matrix_data(uint32_t index) { return &weights[model.matrices[index]->offset]; }
+  uint8_t* matrix_data(uint32_t index) {
+    return &weights[addressable(model.matrices[index]->offset)];
+  }
   std::vector<float>& gain(uint32_t layer, StageIndex stage);
   bool has_integers() const;
   bool has_integers(const Stage& stage) const;

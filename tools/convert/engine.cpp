@@ -22,7 +22,7 @@ Engine::Engine(Bytes model, uint32_t sessions, uint32_t tokens, uint32_t threads
   thimble_plan plan = THIMBLE_INIT(thimble_plan);
   check(thimble_plan_memory(&file, &config, &plan));
 
-  arena_.resize(plan.arena_bytes);
+  arena_.resize(addressable(plan.arena_bytes));
   thimble_runtime* runtime = nullptr;
   check(thimble_create(&file, &config, arena_.data(), arena_.size(), &runtime));
   runtime_.reset(runtime);

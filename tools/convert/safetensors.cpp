@@ -35,7 +35,7 @@ void read_at(const fs::path& path, uint64_t offset, std::span<T> out) {
 }
 
 std::string read_header(const fs::path& path, uint64_t file_bytes) {
-  std::string start(std::min<uint64_t>(file_bytes, 32), '\0');
+  std::string start(static_cast<size_t>(std::min<uint64_t>(file_bytes, 32)), '\0');
   read_at<char>(path, 0, start);
   if (start.starts_with("version https://git-lfs")) {
     fail("{} is a Git LFS pointer, not the weights; run git lfs pull in its folder", path.string());
@@ -47,7 +47,7 @@ std::string read_header(const fs::path& path, uint64_t file_bytes) {
     fail("{} is not a safetensors file; download it again", path.string());
   }
   if (!fits(sizeof(bytes), bytes, file_bytes)) fail_cut(path, sizeof(bytes) + bytes, file_bytes);
-  std::string header(bytes, '\0');
+  std::string header(static_cast<size_t>(bytes), '\0');
   read_at<char>(path, sizeof(bytes), header);
   return header;
 }
