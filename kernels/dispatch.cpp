@@ -5,6 +5,7 @@
 
 namespace thimble::kernels {
 
+// NOLINTBEGIN(readability-duplicate-include): each namespace declares its own.
 #if defined(THIMBLE_KERNELS_X86)
 namespace avx2 {
 #include "kernels/functions.inc"
@@ -26,6 +27,7 @@ namespace neon_i8mm {
 #include "kernels/functions.inc"
 }
 #endif
+// NOLINTEND(readability-duplicate-include)
 
 namespace {
 
