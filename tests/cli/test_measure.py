@@ -32,11 +32,6 @@ def test_info_matches_the_checkpoint(thimble, model, checkpoint, shape):
     assert shape["file_bytes"] == model.stat().st_size
     assert shape["kernels"][-1] == "scalar"
     assert ("int4", 32) in {(tensor["type"], tensor["group_size"]) for tensor in shape["tensors"]}
-    assert report["decode_read_roof_share"] > 0 and report["prefill_multiply_roof_share"] > 0
-    assert {tensor["kernel"] for tensor in report["tensors"]} == {
-        "scalar/int4/32",
-        "scalar/int4/64",
-    }
     table = thimble("info", model).stdout.decode()
     assert all(tensor["name"] in table for tensor in shape["tensors"])
 
@@ -175,6 +170,11 @@ def test_bench(thimble, model, shape):
         "multiply_gmac_per_s",
     ):
         assert report[rate] > 0
+    assert report["decode_read_roof_share"] > 0 and report["prefill_multiply_roof_share"] > 0
+    assert {tensor["kernel"] for tensor in report["tensors"]} == {
+        "scalar/int4/32",
+        "scalar/int4/64",
+    }
     assert 0 <= report["upkeep_share"] < 1
     assert report["cache"]["mean_slots"] == 36
     assert sum(operation["bytes"] for operation in report["decode_profile"]) > 0
