@@ -47,7 +47,7 @@ std::string read_text_file(const std::filesystem::path& path) {
   if (error) refuse(path, "cannot be read: " + error.message());
   if (bytes > kMaxFileBytes) refuse(path, "is too large to be one of a model's text files");
 
-  std::string text(bytes, '\0');
+  std::string text(static_cast<size_t>(bytes), '\0');
   if (!std::ifstream(path, std::ios::binary).read(text.data(), std::ssize(text))) {
     refuse(path, "cannot be read; check its permissions");
   }
