@@ -22,6 +22,10 @@ if(THIMBLE_ARCHITECTURE STREQUAL "x86")
   # The generic tuning splits unaligned loads, for the sake of CPUs that have no AVX2.
   thimble_add_kernel_set(avx2 avx2/primitives.h -mavx2 -mf16c -mtune=znver2)
   set(avx512 -mavx512f -mavx512bw -mtune=skylake-avx512)
+  if(THIMBLE_SANITIZERS)
+    # Instrumenting these takes minutes, and avx2 is the same source.
+    list(APPEND avx512 -fno-sanitize=all)
+  endif()
   thimble_add_kernel_set(avx512 avx512/primitives.h ${avx512})
   thimble_add_kernel_set(avx512_vnni avx512/vnni.h ${avx512} -mavx512vnni)
 elseif(THIMBLE_ARCHITECTURE STREQUAL "aarch64")

@@ -11,6 +11,8 @@ add_library(thimble_test_support STATIC ${support_sources})
 target_link_libraries(thimble_test_support PUBLIC thimble thimble_internal thimble_convert
                                                   doctest::doctest)
 
+set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0) # Only the runner.
+
 add_executable(make_tiny_checkpoint make_tiny_checkpoint.cpp)
 target_link_libraries(make_tiny_checkpoint PRIVATE thimble_test_support)
 set_target_properties(make_tiny_checkpoint PROPERTIES RUNTIME_OUTPUT_DIRECTORY
