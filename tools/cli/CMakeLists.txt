@@ -6,13 +6,14 @@ find_package(Threads REQUIRED)
 add_executable(
   thimble_cli
   bench.cpp cache_map.cpp cache_report.cpp command_line.cpp convert.cpp eval.cpp facts.cpp
-  failure.cpp ids_file.cpp info.cpp input.cpp interrupt.cpp json.cpp kernels.cpp main.cpp memory.cpp
+  failure.cpp fmt_library.cpp ids_file.cpp
+  info.cpp input.cpp interrupt.cpp json.cpp kernels.cpp main.cpp memory.cpp
   model.cpp model_options.cpp output.cpp perplexity.cpp plan.cpp profile_report.cpp recall.cpp
   recall_stream.cpp roofs.cpp run.cpp scorer.cpp selfcheck.cpp token_spool.cpp tokenize.cpp values.cpp)
 set_target_properties(thimble_cli PROPERTIES OUTPUT_NAME thimble)
 target_include_directories(thimble_cli PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(thimble_cli PRIVATE _FILE_OFFSET_BITS=64)
-target_link_libraries(thimble_cli PRIVATE thimble thimble_heap CLI11::CLI11 fmt::fmt-header-only
+target_link_libraries(thimble_cli PRIVATE thimble thimble_heap CLI11::CLI11
                                           nlohmann_json::nlohmann_json Threads::Threads)
 
 if(THIMBLE_SANITIZERS)
