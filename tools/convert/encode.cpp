@@ -93,7 +93,7 @@ std::vector<float> Encoder::encode(const Stage& stage, const Moments* moments,
   std::map<uint32_t, Schedule> schedules;  // By block size, which a stage's matrices mostly share.
   for (size_t member = 0; member < sources.size(); ++member) {
     const uint32_t index = draft_.find(stage.matrices[member].name);
-    const MatrixShape shape = draft_.matrix(index);
+    const Matrix shape = draft_.matrix(index);
     Schedule& schedule = schedules[block_columns(shape)];
     if (is_integer(shape.type) && schedule.empty()) {
       schedule =

@@ -37,7 +37,7 @@ void hadamard(Strip& strip) {
 
 bool pack_floats(const Strip& strip, WeightType type, uint8_t* out) {
   if (type == WeightType::fp32) {
-    std::memcpy(out, strip.data(), strip.size() * sizeof(Lanes));
+    std::memcpy(out, strip.front().data(), strip.size() * sizeof(Lanes));
     return true;
   }
   for (const Lanes& column : strip) {
