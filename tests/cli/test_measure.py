@@ -180,3 +180,12 @@ def test_bench(thimble, model, shape):
     assert sum(operation["bytes"] for operation in report["decode_profile"]) > 0
     table = thimble(*command).stdout.decode()
     assert all(operation["name"] in table for operation in report["prefill_profile"])
+
+
+def test_a_shown_recall_stream_runs_as_the_planted_one(thimble, model, text_file, tmp_path):
+    planted = ["eval", model, "-f", text_file, "--recall", "--facts", 3]
+    stream = tmp_path / "stream.json"
+    stream.write_bytes(thimble(*planted, "--show-stream").stdout)
+    expected = thimble.json(*planted)
+    report = thimble.json("eval", model, "--ids", stream, "--recall")
+    assert all(report[key] == expected[key] for key in ("tokens", "facts", "kl"))

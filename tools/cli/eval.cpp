@@ -31,7 +31,8 @@ void declare_measures(CommandLine& line, EvalOptions& options, bool& recall) {
   line.flag("--recall", recall, "Plant facts in the text, and count those that come back");
   line.count("--facts", options.facts, 1, "How many to plant. Default: 24", kMostFacts);
   line.count("--seed", options.seed, 0, "Chooses the facts and their places. Default: 0");
-  for (const char* flag : {"--facts", "--seed"}) line.needs(flag, "--recall");
+  line.flag("--show-stream", options.show_stream, "Print the planted stream as JSON, and stop");
+  for (const char* flag : {"--facts", "--seed", "--show-stream"}) line.needs(flag, "--recall");
   for (const char* flag : {"--piece", "--from", "--dump", "--report-every"}) {
     line.exclusive("--recall", flag);
   }
@@ -64,6 +65,7 @@ void eval(CommandLine& line) {
   }
 
   Model model(options.model);
+  if (options.show_stream) return describe_recall_stream(model, options).print();
   std::optional<OutputFile> svg;  // Opened first, so that a bad name wastes no work.
   if (!svg_path.empty()) svg.emplace(svg_path);
 

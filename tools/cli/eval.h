@@ -20,11 +20,15 @@ struct EvalOptions {
   uint64_t first_scored = 0;  // A position within a piece.
   uint32_t facts = 24;
   uint64_t seed = 0;
+  bool show_stream = false;
   bool json = false;
 };
 
 // Each returns its figures, and prints them as text unless JSON is wanted.
 Json measure_perplexity(Model& model, const EvalOptions& options);
 Json measure_recall(Model& model, const EvalOptions& options);
+
+// The stream that measure_recall would run, as --ids takes it.
+Json describe_recall_stream(Model& model, const EvalOptions& options);
 
 }  // namespace thimble::cli

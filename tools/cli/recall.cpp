@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "tools/cli/eval.h"
 #include "tools/cli/output.h"
@@ -24,6 +25,19 @@ RecallStream make_stream(Model& model, const EvalOptions& options) {
 }
 
 }  // namespace
+
+Json describe_recall_stream(Model& model, const EvalOptions& options) {
+  const RecallStream stream = make_stream(model, options);
+  std::vector<Json> answers;
+  answers.reserve(stream.answers.size());
+  for (const RecallStream::Answer& answer : stream.answers) {
+    const std::array range = {answer.first, answer.end};
+    answers.emplace_back(std::vector<Json>(range.begin(), range.end()));
+  }
+  return {{"ids", std::vector<Json>(stream.ids.begin(), stream.ids.end())},
+          {"text_end", stream.text_end},
+          {"answers", answers}};
+}
 
 Json measure_recall(Model& model, const EvalOptions& options) {
   const RecallStream stream = make_stream(model, options);
