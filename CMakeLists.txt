@@ -35,6 +35,10 @@ target_include_directories(thimble_internal SYSTEM INTERFACE ${PROJECT_BINARY_DI
 
 set(THIMBLE_LIBRARY_FLAGS -fno-exceptions -fno-rtti -fno-threadsafe-statics -ffunction-sections
                           -fdata-sections)
+if(THIMBLE_SANITIZERS)
+  # Optimizing instrumented code is slow, so the preset leaves that to what does the arithmetic.
+  list(APPEND THIMBLE_LIBRARY_FLAGS -O1)
+endif()
 add_library(thimble STATIC)
 add_library(thimble::thimble ALIAS thimble)
 target_compile_options(thimble PRIVATE ${THIMBLE_LIBRARY_FLAGS})

@@ -32,7 +32,7 @@ class Stream:
     def run(self, *flags: str) -> tuple[set[int], Logits]:
         """The facts recalled, and log-probabilities over the end of the text."""
         dump = self.folder / "logits"
-        files = ["--ids", self.folder / "ids", "--dump", dump, "--from", str(self.first)]
+        files = ["--ids", str(self.folder / "ids"), "--dump", str(dump), "--from", str(self.first)]
         subprocess.run([*self.command, *files, *flags], check=True, stdout=subprocess.DEVNULL)
         logits = np.fromfile(dump, dtype="<f4").reshape(len(self.ids) - self.first, -1)
         foreseen = [-1] * (self.first + 1) + logits.argmax(axis=1).tolist()

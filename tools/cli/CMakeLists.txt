@@ -16,10 +16,8 @@ target_compile_definitions(thimble_cli PRIVATE _FILE_OFFSET_BITS=64)
 target_link_libraries(thimble_cli PRIVATE thimble thimble_heap CLI11::CLI11
                                           nlohmann_json::nlohmann_json Threads::Threads)
 
-if(THIMBLE_SANITIZERS)
-  target_compile_options(thimble_cli PRIVATE -O0) # It compiles faster, and does no heavy work.
-else()
-  # Users judge the whole process, and a shared libstdc++ keeps megabytes resident.
+# Users judge the whole process, and a shared libstdc++ keeps megabytes resident.
+if(NOT THIMBLE_SANITIZERS)
   target_link_options(thimble_cli PRIVATE -static-libstdc++ -static-libgcc -Wl,--gc-sections)
 endif()
 if(THIMBLE_STATIC)

@@ -33,6 +33,11 @@ target_link_libraries(
   thimble_convert PUBLIC thimble thimble_internal thimble_convert_text Eigen3::Eigen fmt::fmt
                          nlohmann_json::nlohmann_json Threads::Threads)
 
+if(THIMBLE_SANITIZERS)
+  set_source_files_properties(algebra.cpp attention_probe.cpp encode.cpp moments.cpp quantize.cpp
+                              schedule.cpp strip.cpp PROPERTIES COMPILE_OPTIONS -O1)
+endif()
+
 add_executable(thimble-convert http.cpp hub.cpp main.cpp)
 target_link_libraries(thimble-convert PRIVATE thimble_convert thimble_heap CLI11::CLI11
                                               CURL::libcurl OpenSSL::Crypto)
