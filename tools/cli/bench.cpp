@@ -154,13 +154,14 @@ Results measure(const Options& options) {
     });
   }
   if (options.stats) note_cache_table(model);
+  const uint64_t peak_bytes = roofs.model_peak_bytes();
   return {.phases = phases,
           .total = total,
           .kernels = model.runtime().kernels(),
           .threads = model.runtime().threads(),
 
           .arena_bytes = model.arena_bytes(),
-          .peak_resident_bytes = roofs.model_peak_bytes(),
+          .peak_resident_bytes = peak_bytes,
           .cache = cache_json(model),
           .roofs = std::move(roofs),
           .tensors = tensor_kernels(options.model.path, model.runtime().kernels())};
