@@ -65,9 +65,12 @@ Status Workers::start(uint32_t threads) {
   for (; threads_ < threads; ++threads_) {
     Mailbox& mailbox = mailboxes_[threads_];
     mailbox.lane = threads_;
+    mailbox.state = running;
     const Result<ThreadHandle> thread = start_thread(serve, &mailbox);
     THIMBLE_TRY(thread.status());
     mailbox.thread = *thread;
+    // A new thread may allocate as it starts, and that must be over when set-up is.
+    await_change(mailbox.state, running, caller_asleep);
   }
   return {};
 }
@@ -75,6 +78,7 @@ Status Workers::start(uint32_t threads) {
 void* Workers::serve(void* mailbox) {
   Mailbox& own = *static_cast<Mailbox*>(mailbox);
   const FloatMode float_mode;
+  announce(own.state, idle);
   while (own.state.load(std::memory_order_acquire) != quit) {
     await_change(own.state, idle, worker_asleep);
     if (!claim(own.state, running)) continue;

@@ -59,7 +59,7 @@ struct Shape {
   Shape() = default;
 
   // The smallest cache that runs.
-  Shape(const schema::Decoder& decoder, const Options& options);
+  Shape(const schema::Decoder& model, const Options& chosen);
 
   // The same with another quota, of at least least_chunks. A larger quota always takes more bytes.
   Shape with_chunks(uint32_t chunks) const;
