@@ -6,9 +6,12 @@
 //   fp32, fp16  For each column, the 16 rows' values.
 //   int8        16 float row scales, then a tile for every 4 columns. weight = row scale * code,
 //               with codes from -127 to 127.
-//   int4        16 float row scales; for each group of columns 16 sub-scales and then 16 zero
-//               points, padded to 64 bytes in all; then a tile for every 8 columns, the first four
-//               in the low nibbles. weight = row scale * sub-scale * (code - zero point / 16).
+//   int4        16 float row scales, then a run for every two groups of columns: 64 bytes that hold
+//               16 sub-scales and 16 zero points for each group, and then a tile for every 8
+//               columns, the first four in the low nibbles.
+//               weight = row scale * sub-scale * (code - zero point / 16).
+//
+// A kernel reads a strip from front to back, which is what a CPU's prefetcher follows best.
 //
 // Integer types are padded to whole units of 64 columns, and hold weights that were Hadamard
 // transformed unit by unit. The last group may be short. Rows past the end are zero bytes.
@@ -54,24 +57,25 @@ struct MatrixShape {
     return type == WeightType::int4 ? divide_up(padded_columns(), group_columns) : 0;
   }
 
-  // Offsets within a strip, of an int4 group's sub-scales and of the first weight.
-  static constexpr uint32_t group_offset(uint32_t group) {
-    return kRowScalesBytes + group * kGroupBytes;
-  }
-  constexpr uint32_t tiles_offset() const {
-    return is_integer(type) ? round_up(group_offset(groups()), kTileBytes) : 0;
+  // The offset within a strip of an int4 group's sub-scales, which its zero points follow.
+  constexpr uint32_t group_offset(uint32_t group) const {
+    return kRowScalesBytes + group / 2 * (kTileBytes + group_columns * kStripRows) +
+           group % 2 * kGroupBytes;
   }
 
   // The offset within a strip of the byte that holds an integer weight.
   constexpr uint32_t code_offset(uint32_t lane, uint32_t column) const {
-    const uint32_t tile_columns = type == WeightType::int4 ? 8 : 4;
-    return tiles_offset() + column / tile_columns * kTileBytes + lane * 4 + column % 4;
+    const uint32_t lines =
+        type == WeightType::int4 ? column / (2 * group_columns) + 1 + column / 8 : column / 4;
+    return kRowScalesBytes + lines * kTileBytes + lane * 4 + column % 4;
   }
   static constexpr uint32_t nibble_shift(uint32_t column) { return column & 4U; }
 
   constexpr uint32_t weight_bits() const { return 32U >> static_cast<uint32_t>(type); }
   constexpr uint32_t strip_bytes() const {
-    return tiles_offset() + padded_columns() * (kStripRows * weight_bits() / 8);
+    const uint32_t scale_bytes =
+        is_integer(type) ? kRowScalesBytes + divide_up(groups(), 2U) * kTileBytes : 0;
+    return scale_bytes + padded_columns() * (kStripRows * weight_bits() / 8);
   }
   constexpr uint64_t bytes() const { return uint64_t{strips()} * strip_bytes(); }
 };

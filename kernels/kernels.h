@@ -59,6 +59,10 @@ struct StripRange {
   uint32_t end = 0;
 };
 
+// For one token, a product reads its strips in this many equal streams: a core reads memory faster
+// from a few places at once, since its prefetcher runs only so far ahead in each.
+constexpr uint32_t kStreamCount = 3;
+
 // A product's workspace: one unpacked span, then a strip of sums for each token.
 constexpr uint32_t kUnpackedSpanBytes = 11 * kKiB;
 constexpr uint32_t product_workspace_bytes(uint32_t tokens) {

@@ -1,5 +1,7 @@
 #include "platform/workers.h"
 
+#include <utility>
+
 #include "platform/cpu.h"
 #include "platform/port.h"
 
@@ -82,7 +84,7 @@ void* Workers::serve(void* mailbox) {
   while (own.state.load(std::memory_order_acquire) != quit) {
     await_change(own.state, idle, worker_asleep);
     if (!claim(own.state, running)) continue;
-    own.function(own.job, own.lane);
+    own.function(own.job, own);
     announce(own.state, idle);
   }
   return nullptr;
@@ -103,17 +105,41 @@ bool Workers::take(uint32_t lane, bool from_front, uint32_t& item) {
   return false;
 }
 
-void Workers::run_lanes(uint32_t lanes, Function function, const void* job) {
-  if (lanes == 0) return;
+void Workers::apportion(uint32_t lanes) {
+  uint32_t total = 0;
+  for (uint32_t lane = 0; lane < lanes; ++lane) total += mailboxes_[lane].pace;
+  for (uint32_t lane = 0, before = 0, first = 0; lane < lanes; ++lane) {
+    before += mailboxes_[lane].pace;
+    const uint32_t end = before * Portion::kWhole / total;
+    mailboxes_[lane].portion = {std::exchange(first, end), end};
+  }
+}
+
+void Workers::adjust_paces(uint32_t lanes) {
+  constexpr uint32_t kStep = kCallerPace / 64;
+
+  for (uint32_t lane = 1; lane < lanes; ++lane) {
+    Mailbox& mailbox = mailboxes_[lane];
+    const bool done = mailbox.state.load(std::memory_order_relaxed) == idle;
+    mailbox.pace = std::clamp(done ? mailbox.pace + kStep : mailbox.pace - kStep, kCallerPace / 4,
+                              kCallerPace * 3);
+  }
+}
+
+void Workers::post(uint32_t lanes, Function function, const void* job) {
   for (uint32_t lane = 1; lane < lanes; ++lane) {
     mailboxes_[lane].function = function;
     mailboxes_[lane].job = job;
     announce(mailboxes_[lane].state, posted);
   }
-  function(job, 0);
+}
+
+void Workers::collect(uint32_t lanes) {
   for (uint32_t lane = 1; lane < lanes; ++lane) {
-    std::atomic<uint32_t>& state = mailboxes_[lane].state;
-    if (state.load(std::memory_order_relaxed) == posted && claim(state, idle)) function(job, lane);
+    Mailbox& mailbox = mailboxes_[lane];
+    if (mailbox.state.load(std::memory_order_relaxed) == posted && claim(mailbox.state, idle)) {
+      mailbox.function(mailbox.job, mailbox);
+    }
   }
   for (uint32_t lane = 1; lane < lanes; ++lane) {
     await_change(mailboxes_[lane].state, running, caller_asleep);

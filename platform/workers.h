@@ -13,6 +13,23 @@ namespace thimble::platform {
 constexpr uint32_t kMaxThreads = 64;
 constexpr uint32_t kMaxItems = UINT16_MAX;
 
+// A lane's part of a job, in 65,536ths.
+struct Portion {
+  uint32_t first = 0;
+  uint32_t end = 0;
+
+  // Where it starts and ends among `count` things.
+  uint32_t first_of(uint32_t count) const { return nearest(first, count); }
+  uint32_t end_of(uint32_t count) const { return nearest(end, count); }
+
+  static constexpr uint32_t kWhole = 1U << 16U;
+
+ private:
+  static uint32_t nearest(uint32_t point, uint32_t count) {
+    return static_cast<uint32_t>((uint64_t{point} * count + kWhole / 2) / kWhole);
+  }
+};
+
 // Threads that live as long as the runtime and help the calling thread with one job at a time.
 //
 // A job has lanes, and each lane runs exactly once. The caller takes back any lane that its worker
@@ -32,11 +49,30 @@ class Workers {
   // core's cache can take 250 ns, so a body does best to hold by value what it needs at once.
   template <class Body>
   void run(uint32_t lanes, const Body& body) {
-    const Function call_copy = [](const void* job, uint32_t lane) {
+    if (lanes == 0) return;
+    const Function call_copy = [](const void* job, const Mailbox& mailbox) {
       const Body copy = *static_cast<const Body*>(job);
-      copy(lane);
+      copy(mailbox.lane);
     };
-    run_lanes(lanes, call_copy, &body);
+    post(lanes, call_copy, &body);
+    call_copy(&body, mailboxes_[0]);
+    collect(lanes);
+  }
+
+  // Calls body(lane, portion) for every lane. It is for jobs too short to hand items from lane to
+  // lane. Cores differ, and change, in how fast they read memory, so a lane that finishes after the
+  // caller's gets a little less next time, and one that finishes before it a little more.
+  template <class Body>
+  void split(uint32_t lanes, const Body& body) {
+    apportion(lanes);
+    const Function call_copy = [](const void* job, const Mailbox& mailbox) {
+      const Body copy = *static_cast<const Body*>(job);
+      copy(mailbox.lane, mailbox.portion);
+    };
+    post(lanes, call_copy, &body);
+    call_copy(&body, mailboxes_[0]);
+    adjust_paces(lanes);
+    collect(lanes);
   }
 
   // Calls body(item, lane) for every item below first_item(lanes), which is at most kMaxItems. A
@@ -62,20 +98,28 @@ class Workers {
   }
 
  private:
-  using Function = void (*)(const void* job, uint32_t lane);
+  struct Mailbox;
+  using Function = void (*)(const void* job, const Mailbox& mailbox);
+
+  static constexpr uint32_t kCallerPace = 256;
 
   // A cache line each, so a hand-over moves one line between two cores.
   struct alignas(64) Mailbox {
     std::atomic<uint32_t> state{0};
     std::atomic<uint32_t> items{0};  // Those left: the first in the high half, the end in the low.
     uint32_t lane = 0;
+    uint32_t pace = kCallerPace;
+    Portion portion;
     Function function = nullptr;
     const void* job = nullptr;
     ThreadHandle thread = 0;
   };
 
   static void* serve(void* mailbox);
-  void run_lanes(uint32_t lanes, Function function, const void* job);
+  void post(uint32_t lanes, Function function, const void* job);
+  void collect(uint32_t lanes);
+  void apportion(uint32_t lanes);
+  void adjust_paces(uint32_t lanes);
   void deal(uint32_t lane, uint32_t first_item, uint32_t end_item);
   bool take(uint32_t lane, bool from_front, uint32_t& item);
 

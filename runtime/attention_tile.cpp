@@ -74,10 +74,10 @@ void AttentionTile::fetch_pages(uint32_t segment) const {
     cache::PageFormat format = cache::format_of(run[index]);
     if (segment + 1 == segments_ && index + 1 == run.count) format.slots = run.last_slots;
     for (uint32_t chunk = 0; chunk < format.key_chunks(); ++chunk) {
-      fetch(run.memory.chunk(run[index].key_chunks[chunk]), run.memory.chunk_bytes());
+      touch(run.memory.chunk(run[index].key_chunks[chunk]), run.memory.chunk_bytes());
     }
     for (uint32_t chunk = 0; chunk < format.value_chunks(); ++chunk) {
-      fetch(run.memory.chunk(run[index].value_chunks[chunk]), run.memory.chunk_bytes());
+      touch(run.memory.chunk(run[index].value_chunks[chunk]), run.memory.chunk_bytes());
     }
   }
 }

@@ -25,7 +25,7 @@ void add_integer_row(const Matrix& matrix, const uint8_t* strip, uint32_t lane, 
       }
       continue;
     }
-    const uint8_t* group = strip + Matrix::group_offset(first / matrix.group_columns);
+    const uint8_t* group = strip + matrix.group_offset(first / matrix.group_columns);
     for (uint32_t i = 0; i < 4; ++i) {
       const int32_t code = bytes[i] >> Matrix::nibble_shift(first) & 15;
       const int32_t sixteenths = group[lane] * (code * kZeroPointSteps - group[kStripRows + lane]);

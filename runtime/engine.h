@@ -49,6 +49,13 @@ void fetch(const T* items, size_t count) {
   }
 }
 
+// The same with loads. A CPU drops requests beyond a few dozen lines, but never a load.
+inline void touch(const uint8_t* data, size_t bytes) {
+  for (size_t offset = 0; offset < bytes; offset += kArenaAlignment) {
+    asm volatile("" : : "r"(data[offset]));
+  }
+}
+
 // Activations: a row of floats for each token.
 struct Rows {
   float* values = nullptr;

@@ -68,12 +68,23 @@ struct Projector::Job {
                           reinterpret_cast<float*>(workspace));
   }
 
-  // A piece is the same fraction of every matrix.
-  void multiply(const kernels::Input& input, uint32_t first_token, uint32_t piece, uint32_t pieces,
+  // Memory would otherwise stand idle while the input is prepared.
+  void fetch_first_weights(platform::Portion portion) const {
+    constexpr size_t kBytes = 1024;
+    const Matrix& matrix = products[0].matrix;
+    const uint32_t first = portion.first_of(matrix.strips());
+    const uint32_t gap = (portion.end_of(matrix.strips()) - first) / kernels::kStreamCount;
+    for (uint32_t stream = 0; stream < kernels::kStreamCount; ++stream) {
+      fetch(matrix.strip(first + stream * gap), std::min<size_t>(kBytes, matrix.strip_bytes()));
+    }
+  }
+
+  // The same portion of every matrix.
+  void multiply(const kernels::Input& input, uint32_t first_token, platform::Portion portion,
                 uint8_t* workspace) const {
     for (const Product& product : std::span(products.data(), product_count)) {
       const uint32_t strips = product.matrix.strips();
-      const kernels::StripRange range{cut(strips, piece, pieces), cut(strips, piece + 1, pieces)};
+      const kernels::StripRange range{portion.first_of(strips), portion.end_of(strips)};
       if (range.first == range.end) continue;
       kernels.multiply[static_cast<size_t>(product.matrix.type)](
           product.matrix, range, input,
@@ -123,10 +134,12 @@ void Projector::project_few(const Job& job) {
   const Timed timed(engine_.profile, job.operation);
   const FewLayout layout(job.recipe.columns, job.tokens, job.takes_floats);
   const uint32_t lanes = std::min(job.most_strips, engine_.lanes_for(layout.bytes));
-  engine_.workers->run(lanes, [job, layout, lanes, engine = &engine_](uint32_t lane) {
+  engine_.workers->split(lanes, [job, layout, engine = &engine_](uint32_t lane,
+                                                                 platform::Portion portion) {
     for (uint32_t token = 0; token < job.tokens; ++token)
       fetch(job.rows[token], job.recipe.columns);
     fetch(job.recipe.gain, job.recipe.columns);
+    job.fetch_first_weights(portion);
 
     uint8_t* workspace = engine->lane_workspace(lane, layout.bytes);
     const kernels::Input input{
@@ -136,7 +149,7 @@ void Projector::project_few(const Job& job) {
         reinterpret_cast<float*>(workspace + layout.scales_offset),
         job.takes_floats ? reinterpret_cast<float*>(workspace + layout.floats_offset) : nullptr};
     for (uint32_t token = 0; token < job.tokens; ++token) job.prepare(input, 0, token, workspace);
-    job.multiply(input, 0, lane, lanes, workspace);
+    job.multiply(input, 0, portion, workspace);
   });
 }
 
@@ -171,7 +184,9 @@ void Projector::project_many(const Job& job) {
   const uint32_t pieces = std::min(job.most_strips, kMostPieces);
   const uint32_t lane_bytes = kernels::product_workspace_bytes(divide_up(job.tokens, groups));
   engine_.share(groups * pieces, lane_bytes, [&](uint32_t item, uint8_t* workspace) {
-    job.multiply(input_of(item / pieces), first_token(item / pieces), item % pieces, pieces,
+    constexpr uint32_t kWhole = platform::Portion::kWhole;
+    job.multiply(input_of(item / pieces), first_token(item / pieces),
+                 {cut(kWhole, item % pieces, pieces), cut(kWhole, item % pieces + 1, pieces)},
                  workspace);
   });
 }

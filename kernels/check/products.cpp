@@ -61,16 +61,16 @@ void fill_strip(Trial& trial, const MatrixShape& shape, const Case& test, uint8_
     return;
   }
   trial.fill(reinterpret_cast<float*>(strip), kStripRows, test.floats);
+  const int32_t least = shape.type == WeightType::int4 ? 0 : -127;
+  const int32_t most = shape.type == WeightType::int4 ? 255 : 127;
+  fill_bytes(trial, strip + kRowScalesBytes, shape.strip_bytes() - kRowScalesBytes, test.weights,
+             least, most);
   for (uint32_t index = 0; index < shape.groups(); ++index) {
-    uint8_t* group = strip + Matrix::group_offset(index);
+    uint8_t* group = strip + shape.group_offset(index);
     const Fill sub_scales = test.weights == Fill::random ? Fill::random : Fill::most;
     fill_bytes(trial, group, kStripRows, sub_scales, 0, kMaxSubScale);
     fill_bytes(trial, group + kStripRows, kStripRows, test.zero_points, 0, 255);
   }
-  const int32_t least = shape.type == WeightType::int4 ? 0 : -127;
-  const int32_t most = shape.type == WeightType::int4 ? 255 : 127;
-  fill_bytes(trial, strip + shape.tiles_offset(), shape.strip_bytes() - shape.tiles_offset(),
-             test.weights, least, most);
 }
 
 Input make_input(Trial& trial, const MatrixShape& shape, const Case& test) {

@@ -79,7 +79,7 @@ void add_int4_unit(const Matrix& matrix, const uint8_t* strip, uint32_t unit, co
       }
     }
 
-    const uint8_t* group = strip + Matrix::group_offset(first_column / matrix.group_columns);
+    const uint8_t* group = strip + matrix.group_offset(first_column / matrix.group_columns);
     for (size_t row = 0; row < kStripRows; ++row) {
       const int32_t sum =
           by_byte[row * 4] + by_byte[row * 4 + 1] + by_byte[row * 4 + 2] + by_byte[row * 4 + 3];

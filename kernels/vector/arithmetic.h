@@ -72,19 +72,18 @@ THIMBLE_INLINE Extent extent_of(const float* values, uint32_t count) {
   return {largest_of(largest), larger_half(squares)};
 }
 
-// A core reads memory faster from two places at once than from one, since its prefetcher runs only
-// so far ahead in each.
-constexpr uint32_t kStreamCount = 2;
-constexpr size_t kStreamAheadBytes = 2048;
+// Our own requests do best just ahead of the loads. On Zen 3, 2 KiB ahead was a tenth slower.
+constexpr size_t kStreamAheadBytes = 640;
 
 // Covers strips with body.operator()<n>(strip, gap), which takes n of them, `gap` apart.
 template <class Body>
 THIMBLE_INLINE void for_streams(StripRange strips, const Body& body) {
   const uint32_t gap = (strips.end - strips.first) / kStreamCount;
   for (uint32_t i = 0; i < gap; ++i) body.template operator()<kStreamCount>(strips.first + i, gap);
-  for (uint32_t strip = strips.first + gap * kStreamCount; strip < strips.end; ++strip) {
-    body.template operator()<1>(strip, 0);
-  }
+  static_assert(kStreamCount == 3);
+  const uint32_t rest = strips.first + gap * kStreamCount;
+  if (strips.end - rest == 2) body.template operator()<2>(rest, 1);
+  if (strips.end - rest == 1) body.template operator()<1>(rest, 0);
 }
 
 // Combines a strip's products for one token into the output.

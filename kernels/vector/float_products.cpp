@@ -19,7 +19,7 @@ template <class Weight, uint32_t kStreams, uint32_t kTokens>
     THIMBLE_UNROLL
     for (size_t stream = 0; stream < kStreams; ++stream) {
       const Weight* own = weights + stream * gap * columns * kStripRows;
-      if (kTokens == 1) prefetch<kReadOnce>(own, kStreamAheadBytes, 1);
+      if (kTokens == 1) prefetch<kReadSoon>(own, kStreamAheadBytes, 1);
       const Floats rows = load_column(own);
       THIMBLE_UNROLL
       for (size_t token = 0; token < kTokens; ++token) {

@@ -212,7 +212,6 @@ THIMBLE_INLINE void for_tiles(uint32_t count, const Body& body, uint32_t first =
   }
 }
 
-constexpr int kReadOnce = 0;
 constexpr int kReadLater = 2;
 constexpr int kReadSoon = 3;
 

@@ -26,7 +26,7 @@ template <class Unit, uint32_t kStreams, uint32_t kTokens>
   const size_t stride = product.input.tokens;
   const InputUnit* x = product.input.units + first_token;
 
-  // The fetches sweep a whole strip, scales and all, in step with its units.
+  // The fetches keep in step with the units. They overlap, so one that is dropped may be repeated.
   constexpr uint32_t kFetchedLines = Unit::kLines + 2;
   const size_t bytes_per_unit = product.bytes_per_unit;
 
@@ -37,7 +37,7 @@ template <class Unit, uint32_t kStreams, uint32_t kTokens>
       THIMBLE_UNROLL
       for (uint32_t stream = 0; stream < kStreams; ++stream) {
         const uint8_t* strip = first + stream * gap_bytes;
-        prefetch<kReadOnce>(strip, kStreamAheadBytes + unit * bytes_per_unit, kFetchedLines);
+        prefetch<kReadSoon>(strip, kStreamAheadBytes + unit * bytes_per_unit, kFetchedLines);
         asm volatile("" ::: "memory");  // Or the streams share broadcasts, which then spill.
         add_unit(Unit(layout, strip, unit), x, totals[stream]);
       }

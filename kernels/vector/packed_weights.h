@@ -11,18 +11,18 @@ constexpr uint32_t kUnitQuads = kUnitColumns / 4;
 struct StripLayout {
   THIMBLE_INLINE explicit StripLayout(const Matrix& matrix)
       : bytes(matrix.strip_bytes()),
-        tiles_offset(matrix.tiles_offset()),
+
         units(matrix.units()),
-        halves_to_groups(matrix.group_columns / 64) {}
+        group_shift(matrix.group_columns / 64) {}
 
   THIMBLE_INLINE uint32_t span_end(uint32_t first_unit) const {
     return first_unit + kSpanUnits < units ? first_unit + kSpanUnits : units;
   }
 
   uint32_t bytes;
-  uint32_t tiles_offset;
+
   uint32_t units;
-  uint32_t halves_to_groups;  // A shift: 0, 1 or 2.
+  uint32_t group_shift;  // From half units to groups, and from units to runs: 0, 1 or 2.
 };
 
 class Int4Unit {
@@ -31,10 +31,14 @@ class Int4Unit {
   static constexpr uint32_t kLines = kUnitQuads / 2;
   static constexpr uint32_t kMostTokens = kPackedTokens;
 
-  THIMBLE_INLINE Int4Unit(const StripLayout& layout, const uint8_t* strip, uint32_t unit)
-      : tiles_(strip + layout.tiles_offset + size_t{unit} * kLines * kTileBytes),
-        first_group_(strip + Matrix::group_offset(2 * unit >> layout.halves_to_groups)),
-        second_group_(strip + Matrix::group_offset((2 * unit + 1) >> layout.halves_to_groups)) {}
+  THIMBLE_INLINE Int4Unit(const StripLayout& layout, const uint8_t* strip, uint32_t unit) {
+    const size_t run = unit >> layout.group_shift;
+    const uint8_t* scales =
+        strip + kRowScalesBytes + (run + (run << layout.group_shift) * kLines) * kTileBytes;
+    tiles_ = strip + kRowScalesBytes + (run + 1 + size_t{unit} * kLines) * kTileBytes;
+    first_group_ = scales + size_t{(2 * unit >> layout.group_shift) % 2} * kGroupBytes;
+    second_group_ = scales + size_t{((2 * unit + 1) >> layout.group_shift) % 2} * kGroupBytes;
+  }
 
   THIMBLE_INLINE Words tile(size_t quad) const {
     return weight_nibbles(load<Words>(tiles_ + quad / 2 * kTileBytes), quad % 2 != 0);
@@ -78,8 +82,8 @@ struct Int8Unit {
   static constexpr uint32_t kLines = kUnitQuads;
   static constexpr uint32_t kMostTokens = kInt8Tokens;
 
-  THIMBLE_INLINE Int8Unit(const StripLayout& layout, const uint8_t* strip, uint32_t unit)
-      : tiles(strip + layout.tiles_offset + size_t{unit} * kLines * kTileBytes) {}
+  THIMBLE_INLINE Int8Unit(const StripLayout& /*layout*/, const uint8_t* strip, uint32_t unit)
+      : tiles(strip + kRowScalesBytes + size_t{unit} * kLines * kTileBytes) {}
 
   THIMBLE_INLINE Words tile(size_t quad) const { return load<Words>(tiles + quad * kTileBytes); }
 

@@ -158,9 +158,10 @@ struct Strip {
     } else if (is_integer(shape.type)) {
       std::mt19937 generator(7);
       for (uint32_t i = kRowScalesBytes; i < shape.strip_bytes(); ++i) {
-        const bool sub_scale = i < shape.tiles_offset() && i % kGroupBytes < kStripRows;
-        bytes[i] = static_cast<uint8_t>(sub_scale ? generator() % 128 : generator() % 255 - 127);
+        bytes[i] = static_cast<uint8_t>(generator() % 255 - 127);
       }
+      for (uint32_t i = 0; i < shape.groups() * kStripRows; ++i)
+        bytes[shape.group_offset(i / kStripRows) + i % kStripRows] &= 127;
     }
   }
 
@@ -172,7 +173,7 @@ struct Strip {
     }
     const uint8_t byte = matrix.data[matrix.code_offset(row, column)];
     if (matrix.type == WeightType::int8) return double{words[row]} * static_cast<int8_t>(byte);
-    const uint8_t* group = matrix.data + Matrix::group_offset(column / matrix.group_columns);
+    const uint8_t* group = matrix.data + matrix.group_offset(column / matrix.group_columns);
     const double code = byte >> Matrix::nibble_shift(column) & 15U;
     return double{words[row]} * group[row] * (code - group[kStripRows + row] / 16.0);
   }

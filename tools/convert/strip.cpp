@@ -58,7 +58,7 @@ void pack_integers(const QuantizedStrip& strip, const MatrixShape& shape, uint8_
     // A row of zeros, or one past the end, stays zero bytes.
     if (strip.row_scales[lane] == 0) continue;
     for (uint32_t group = 0; group < shape.groups(); ++group) {
-      uint8_t* entry = out + MatrixShape::group_offset(group) + lane;
+      uint8_t* entry = out + shape.group_offset(group) + lane;
       entry[0] = byte(strip.sub_scales[group][lane]);
       entry[kStripRows] = byte(strip.zero_points[group][lane]);
     }
@@ -82,7 +82,7 @@ Strip unpack_integers(const Matrix& matrix, uint32_t strip) {
         values[column][lane] = static_cast<int8_t>(byte);
         continue;
       }
-      const uint8_t* entry = data + MatrixShape::group_offset(column / matrix.group_columns) + lane;
+      const uint8_t* entry = data + matrix.group_offset(column / matrix.group_columns) + lane;
       const int32_t code = (byte >> MatrixShape::nibble_shift(column)) & 15;
       values[column][lane] =
           static_cast<float>(entry[0] * (code * kZeroPointSteps - entry[kStripRows])) /
