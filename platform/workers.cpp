@@ -24,10 +24,11 @@ constexpr uint64_t kSpinNanoseconds = 200'000;
 constexpr uint64_t kSelfishNanoseconds = 20'000;
 
 // Waits for the state to leave `value`, spinning at first and then asleep as `asleep`.
-void await_change(std::atomic<uint32_t>& state, State value, State asleep) {
+void await_change(std::atomic<uint32_t>& state, State value, State asleep, Errand& errand) {
   constexpr uint32_t kSpinsPerClockRead = 64;
   uint64_t start = 0;
   for (uint32_t spins = 1; state.load(std::memory_order_acquire) == value; ++spins) {
+    errand.advance();
     relax();
     if (spins % kSpinsPerClockRead != 0) continue;
     const uint64_t now = now_nanoseconds();
@@ -55,6 +56,17 @@ bool claim(std::atomic<uint32_t>& state, State next) {
 
 }  // namespace
 
+void Errand::advance() {
+  constexpr uint32_t kLineBytes = 64;
+  constexpr uint32_t kMostBytes = 32 * 1024;  // Of each stream, to stay well within L2.
+
+  if (fetched_bytes >= std::min(stream_bytes, kMostBytes)) return;
+  for (size_t stream = 0; stream < streams; ++stream) {
+    __builtin_prefetch(data + stream * stream_bytes + fetched_bytes);
+  }
+  fetched_bytes += kLineBytes;
+}
+
 Workers::~Workers() {
   for (uint32_t lane = 1; lane < threads_; ++lane) {
     announce(mailboxes_[lane].state, quit);
@@ -72,7 +84,7 @@ Status Workers::start(uint32_t threads) {
     THIMBLE_TRY(thread.status());
     mailbox.thread = *thread;
     // A new thread may allocate as it starts, and that must be over when set-up is.
-    await_change(mailbox.state, running, caller_asleep);
+    await_change(mailbox.state, running, caller_asleep, errand_);
   }
   return {};
 }
@@ -80,11 +92,12 @@ Status Workers::start(uint32_t threads) {
 void* Workers::serve(void* mailbox) {
   Mailbox& own = *static_cast<Mailbox*>(mailbox);
   const FloatMode float_mode;
+  Errand errand;
   announce(own.state, idle);
   while (own.state.load(std::memory_order_acquire) != quit) {
-    await_change(own.state, idle, worker_asleep);
+    await_change(own.state, idle, worker_asleep, errand);
     if (!claim(own.state, running)) continue;
-    own.function(own.job, own);
+    own.function(own.job, own, errand);
     announce(own.state, idle);
   }
   return nullptr;
@@ -138,11 +151,11 @@ void Workers::collect(uint32_t lanes) {
   for (uint32_t lane = 1; lane < lanes; ++lane) {
     Mailbox& mailbox = mailboxes_[lane];
     if (mailbox.state.load(std::memory_order_relaxed) == posted && claim(mailbox.state, idle)) {
-      mailbox.function(mailbox.job, mailbox);
+      mailbox.function(mailbox.job, mailbox, errand_);
     }
   }
   for (uint32_t lane = 1; lane < lanes; ++lane) {
-    await_change(mailboxes_[lane].state, running, caller_asleep);
+    await_change(mailboxes_[lane].state, running, caller_asleep, errand_);
   }
 }
 

@@ -30,6 +30,16 @@ struct Portion {
   }
 };
 
+// Memory that a thread will want next, in equal streams. It fetches some whenever it has to wait.
+struct Errand {
+  const uint8_t* data = nullptr;
+  uint32_t streams = 0;
+  uint32_t stream_bytes = 0;
+  uint32_t fetched_bytes = 0;  // Of each stream.
+
+  void advance();
+};
+
 // Threads that live as long as the runtime and help the calling thread with one job at a time.
 //
 // A job has lanes, and each lane runs exactly once. The caller takes back any lane that its worker
@@ -50,27 +60,27 @@ class Workers {
   template <class Body>
   void run(uint32_t lanes, const Body& body) {
     if (lanes == 0) return;
-    const Function call_copy = [](const void* job, const Mailbox& mailbox) {
+    const Function call_copy = [](const void* job, const Mailbox& mailbox, Errand& /*errand*/) {
       const Body copy = *static_cast<const Body*>(job);
       copy(mailbox.lane);
     };
     post(lanes, call_copy, &body);
-    call_copy(&body, mailboxes_[0]);
+    call_copy(&body, mailboxes_[0], errand_);
     collect(lanes);
   }
 
-  // Calls body(lane, portion) for every lane. It is for jobs too short to hand items from lane to
-  // lane. Cores differ, and change, in how fast they read memory, so a lane that finishes after the
-  // caller's gets a little less next time, and one that finishes before it a little more.
+  // Calls body(lane, portion), which returns an Errand, for every lane. It is for jobs too short to
+  // hand items from lane to lane. Cores differ, and change, in how fast they read memory, so a lane
+  // that finishes after the caller's gets a little less next time, and an early one a little more.
   template <class Body>
   void split(uint32_t lanes, const Body& body) {
     apportion(lanes);
-    const Function call_copy = [](const void* job, const Mailbox& mailbox) {
+    const Function call_copy = [](const void* job, const Mailbox& mailbox, Errand& errand) {
       const Body copy = *static_cast<const Body*>(job);
-      copy(mailbox.lane, mailbox.portion);
+      errand = copy(mailbox.lane, mailbox.portion);
     };
     post(lanes, call_copy, &body);
-    call_copy(&body, mailboxes_[0]);
+    call_copy(&body, mailboxes_[0], errand_);
     adjust_paces(lanes);
     collect(lanes);
   }
@@ -99,7 +109,7 @@ class Workers {
 
  private:
   struct Mailbox;
-  using Function = void (*)(const void* job, const Mailbox& mailbox);
+  using Function = void (*)(const void* job, const Mailbox& mailbox, Errand& errand);
 
   static constexpr uint32_t kCallerPace = 256;
 
@@ -125,6 +135,7 @@ class Workers {
 
   std::array<Mailbox, kMaxThreads> mailboxes_;  // By lane; the first is the caller's.
   uint32_t threads_ = 1;
+  Errand errand_;  // The caller's.
 };
 
 }  // namespace thimble::platform

@@ -140,6 +140,7 @@ void Attention::attend_many(const Block& block) const {
     const cache::Head head = block.head(kv_head);
     const AttentionTile tile(engine_.kernels, shape_, head, block.position + first, tokens,
                              {memory, memory + AttentionTile::query_bytes(shape_, tile_tokens)});
+    if (first == 0) tile.fetch_pages(0);
     tile.load_queries(queries, block.rows.rotations.from_row(first));
     for (uint32_t token = 0; token < tokens; ++token) {
       fetch<true>(out[token], columns);

@@ -90,10 +90,9 @@ void Decoder::attend(uint32_t layer_index, std::span<Sequence> sequences, uint32
   const AttentionRows& rows = attention_rows_;
   show(layer_index, Site::layer_input, residual_, tokens, shape_.width());
 
-  projector_.project(Operation::qkv, residual_, tokens, normed(layer.attention_gain()),
-                     {{model_.matrix(layer.query()), rows.queries},
-                      {model_.matrix(layer.key()), rows.keys},
-                      {model_.matrix(layer.value()), rows.values}});
+  projector_.project(
+      Operation::qkv, residual_, tokens, normed(layer.attention_gain()),
+      {{layer.query(), rows.queries}, {layer.key(), rows.keys}, {layer.value(), rows.values}});
   uint32_t row = 0;
   for (Sequence& sequence : sequences) {
     const auto count = static_cast<uint32_t>(sequence.tokens.size());
@@ -119,23 +118,22 @@ void Decoder::attend(uint32_t layer_index, std::span<Sequence> sequences, uint32
 void Decoder::feed_forward(uint32_t layer_index, uint32_t tokens) {
   const schema::Layer& layer = *shape_.layers()->Get(layer_index);
   projector_.project(Operation::output, attention_rows_.out, tokens, scaled(layer.output_gain()),
-                     {{model_.matrix(layer.output()), residual_, Combine::add}});
+                     {{layer.output(), residual_, Combine::add}});
   show(layer_index, Site::feed_forward_input, residual_, tokens, shape_.width());
 
   projector_.project(Operation::gate_up, residual_, tokens, normed(layer.feed_forward_gain()),
-                     {{model_.matrix(layer.gate()), hidden_},
-                      {model_.matrix(layer.up()), hidden_, Combine::swiglu}});
+                     {{layer.gate(), hidden_}, {layer.up(), hidden_, Combine::swiglu}});
   show(layer_index, Site::hidden, hidden_, tokens, shape_.hidden_width());
 
   projector_.project(Operation::down, hidden_, tokens, scaled(layer.down_gain()),
-                     {{model_.matrix(layer.down()), residual_, Combine::add}});
+                     {{layer.down(), residual_, Combine::add}});
   show(layer_index, Site::layer_output, residual_, tokens, shape_.width());
 }
 
 void Decoder::predict(uint32_t tokens, float* logits) {
   const Rows out{logits, shape_.vocabulary()};
   projector_.project(Operation::head, residual_, tokens, normed(shape_.head_gain()),
-                     {{model_.matrix(shape_.head()), out}});
+                     {{shape_.head(), out}});
 
   const int32_t remainder = model_.model().matrices()->Get(shape_.head())->remainder();
   for (uint32_t token = 0; remainder >= 0 && token < tokens; ++token) {

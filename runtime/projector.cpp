@@ -1,13 +1,14 @@
 #include "runtime/projector.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace thimble {
 namespace {
 
 // Up to this many tokens, every thread prepares the input for itself. That is quicker than waiting
 // for one to do it, and then fetching it from that one's cache.
-constexpr uint32_t kFewTokens = 4;
+constexpr uint32_t kFewTokens = 8;
 
 // With this many tokens each, threads divide the tokens rather than the weights. Each then reads
 // all the weights, but activations never cross from one core's cache to another's.
@@ -47,6 +48,31 @@ constexpr uint32_t cut(uint32_t whole, uint32_t index, uint32_t parts) {
   return static_cast<uint32_t>(uint64_t{whole} * index / parts);
 }
 
+struct Part {
+  Matrix matrix;
+  Rows out;
+  kernels::Combine combine = kernels::Combine::store;
+
+  // Takes in a part that follows it in both weights and outputs, so that they stream as one.
+  bool absorb(const Part& next) {
+    const bool follows =
+        next.matrix.data == matrix.strip(matrix.strips()) && matrix.rows % kStripRows == 0 &&
+        next.out.values == out.values + matrix.rows && next.combine == combine &&
+        next.matrix.type == matrix.type && next.matrix.group_columns == matrix.group_columns;
+    if (follows) matrix.rows += next.matrix.rows;
+    return follows;
+  }
+};
+
+// The streams in which a lane will read its portion of a matrix.
+platform::Errand streams_of(const Matrix& matrix, platform::Portion portion) {
+  const uint32_t first = portion.first_of(matrix.strips());
+  const uint32_t strips = (portion.end_of(matrix.strips()) - first) / kernels::kStreamCount;
+  const uint64_t bytes = uint64_t{strips} * matrix.strip_bytes();
+  return {matrix.strip(first), kernels::kStreamCount,
+          bytes <= UINT32_MAX ? static_cast<uint32_t>(bytes) : 0};
+}
+
 }  // namespace
 
 // Holds no reference to the caller's stack, so that a worker gets all of it in one go.
@@ -56,11 +82,12 @@ struct Projector::Job {
   Rows rows;
   uint32_t tokens;
   kernels::InputRecipe recipe;
-  std::array<Product, 3> products{};
+  std::array<Part, 3> products{};
   uint32_t product_count = 0;
   uint32_t most_strips = 0;
   bool takes_integers = false;
   bool takes_floats = false;
+  Matrix next{};  // Probably the next job's first.
 
   void prepare(const kernels::Input& input, uint32_t first_token, uint32_t token,
                uint8_t* workspace) const {
@@ -70,19 +97,15 @@ struct Projector::Job {
 
   // Memory would otherwise stand idle while the input is prepared.
   void fetch_first_weights(platform::Portion portion) const {
-    constexpr size_t kBytes = 1024;
-    const Matrix& matrix = products[0].matrix;
-    const uint32_t first = portion.first_of(matrix.strips());
-    const uint32_t gap = (portion.end_of(matrix.strips()) - first) / kernels::kStreamCount;
-    for (uint32_t stream = 0; stream < kernels::kStreamCount; ++stream) {
-      fetch(matrix.strip(first + stream * gap), std::min<size_t>(kBytes, matrix.strip_bytes()));
-    }
+    constexpr uint32_t kLines = 16;
+    platform::Errand first = streams_of(products[0].matrix, portion);
+    for (uint32_t line = 0; line < kLines; ++line) first.advance();
   }
 
   // The same portion of every matrix.
   void multiply(const kernels::Input& input, uint32_t first_token, platform::Portion portion,
                 uint8_t* workspace) const {
-    for (const Product& product : std::span(products.data(), product_count)) {
+    for (const Part& product : std::span(products.data(), product_count)) {
       const uint32_t strips = product.matrix.strips();
       const kernels::StripRange range{portion.first_of(strips), portion.end_of(strips)};
       if (range.first == range.end) continue;
@@ -95,6 +118,7 @@ struct Projector::Job {
 
 Projector::Projector(Arena& arena, Engine& engine, const ModelFile& model, uint32_t batch_tokens)
     : engine_(engine),
+      model_(model),
       buffers_{batch_tokens,
                arena.take<kernels::InputUnit>(
                    Purpose::activations,
@@ -119,13 +143,28 @@ void Projector::project(Operation operation, Rows rows, uint32_t tokens,
                         std::initializer_list<Product> products) {
   Job job{engine_.kernels, operation, rows, tokens, recipe};
   for (const Product& product : products) {
-    job.products[job.product_count++] = product;
-    job.most_strips = std::max(job.most_strips, product.matrix.strips());
-    (is_integer(product.matrix.type) ? job.takes_integers : job.takes_floats) = true;
+    const Part part{model_.matrix(product.matrix), product.out, product.combine};
+    if (job.product_count == 0 || !job.products[job.product_count - 1].absorb(part))
+      job.products[job.product_count++] = part;
+
+    job.most_strips = std::max(job.most_strips, part.matrix.strips());
+    (is_integer(part.matrix.type) ? job.takes_integers : job.takes_floats) = true;
     if (!engine_.profile.enabled) continue;
-    engine_.profile[operation].bytes += product.matrix.bytes();
+    engine_.profile[operation].bytes += part.matrix.bytes();
     engine_.profile[operation].multiply_adds +=
-        uint64_t{tokens} * product.matrix.rows * product.matrix.columns;
+        uint64_t{tokens} * part.matrix.rows * part.matrix.columns;
+  }
+  // The file has the matrices in the order of use, and every layer fuses the same ones.
+  rows_after_[static_cast<size_t>(std::exchange(last_operation_, operation))] =
+      job.products[0].matrix.rows;
+  if (const uint32_t next = std::rbegin(products)->matrix + 1;
+      next < model_.model().matrices()->size()) {
+    job.next = model_.matrix(next);
+    const auto strips_left = static_cast<uint64_t>(model_.data() + model_.head_bytes() +
+                                                   model_.weight_bytes() - job.next.data) /
+                             job.next.strip_bytes();
+    job.next.rows = static_cast<uint32_t>(
+        std::min<uint64_t>(rows_after_[static_cast<size_t>(operation)], strips_left * kStripRows));
   }
   tokens <= kFewTokens ? project_few(job) : project_many(job);
 }
@@ -150,6 +189,7 @@ void Projector::project_few(const Job& job) {
         job.takes_floats ? reinterpret_cast<float*>(workspace + layout.floats_offset) : nullptr};
     for (uint32_t token = 0; token < job.tokens; ++token) job.prepare(input, 0, token, workspace);
     job.multiply(input, 0, portion, workspace);
+    return streams_of(job.next, portion);
   });
 }
 

@@ -9,9 +9,9 @@
 
 namespace thimble {
 
-// A matrix, and what becomes of its product.
+// One of the model's matrices, and what becomes of its product.
 struct Product {
-  Matrix matrix;
+  uint32_t matrix;
   Rows out;
   kernels::Combine combine = kernels::Combine::store;
 };
@@ -38,7 +38,11 @@ class Projector {
   void project_many(const Job& job);
 
   Engine& engine_;
+  const ModelFile& model_;
   kernels::Input buffers_;
+  Operation last_operation_ = Operation::head;
+  std::array<uint32_t, kOperationNames.size()>
+      rows_after_{};  // Of the job that followed each last time.
 };
 
 }  // namespace thimble

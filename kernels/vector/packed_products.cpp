@@ -11,15 +11,20 @@ constexpr uint32_t kMostPackedTokens = 2 * kPackedTokens;
 struct Product {
   const Matrix& matrix;
   StripLayout layout;
-  uint32_t bytes_per_unit;
   const Input& input;
   const Output& output;
+};
+
+// Where a pass over a strip starts to fetch, and how far it moves on with each unit.
+struct Fetches {
+  size_t first_byte;
+  size_t bytes_per_unit;
 };
 
 // Multiplies kStreams strips, `gap` strips apart, by kTokens tokens.
 template <class Unit, uint32_t kStreams, uint32_t kTokens>
 [[gnu::noinline]] void multiply_strips(const Product& product, uint32_t first_strip, uint32_t gap,
-                                       uint32_t first_token) {
+                                       uint32_t first_token, Fetches fetches) {
   const StripLayout layout = product.layout;
   const uint8_t* const first = product.matrix.data + size_t{first_strip} * layout.bytes;
   const size_t gap_bytes = size_t{gap} * layout.bytes;
@@ -28,7 +33,6 @@ template <class Unit, uint32_t kStreams, uint32_t kTokens>
 
   // The fetches keep in step with the units. They overlap, so one that is dropped may be repeated.
   constexpr uint32_t kFetchedLines = Unit::kLines + 2;
-  const size_t bytes_per_unit = product.bytes_per_unit;
 
   Floats sums[kStreams][kTokens] = {};
   for (uint32_t unit = 0; unit < layout.units;) {
@@ -37,7 +41,8 @@ template <class Unit, uint32_t kStreams, uint32_t kTokens>
       THIMBLE_UNROLL
       for (uint32_t stream = 0; stream < kStreams; ++stream) {
         const uint8_t* strip = first + stream * gap_bytes;
-        prefetch<kReadSoon>(strip, kStreamAheadBytes + unit * bytes_per_unit, kFetchedLines);
+        prefetch<kReadSoon>(strip, fetches.first_byte + unit * fetches.bytes_per_unit,
+                            kFetchedLines);
         asm volatile("" ::: "memory");  // Or the streams share broadcasts, which then spill.
         add_unit(Unit(layout, strip, unit), x, totals[stream]);
       }
@@ -65,16 +70,23 @@ template <class Unit>
 void multiply_packed(const Matrix& matrix, StripRange strips, const Input& input,
                      const Output& output) {
   const StripLayout layout(matrix);
-  const Product product{matrix, layout, layout.bytes / layout.units, input, output};
+  const Product product{matrix, layout, input, output};
+  const uint32_t unit_bytes = layout.bytes / layout.units;
   if (input.tokens == 1) {
     for_streams(strips, [&]<uint32_t kStreams>(uint32_t strip, uint32_t gap) {
-      multiply_strips<Unit, kStreams, 1>(product, strip, gap, 0);
+      multiply_strips<Unit, kStreams, 1>(product, strip, gap, 0, {kStreamAheadBytes, unit_bytes});
     });
     return;
   }
+  // The passes over one strip share the fetching of the next.
+  const uint32_t passes = (input.tokens - 1) / Unit::kMostTokens + 1;
+  const uint32_t pass_bytes = unit_bytes / passes;
   for (uint32_t strip = strips.first; strip < strips.end; ++strip) {
     for_tiles<Unit::kMostTokens>(input.tokens, [&]<uint32_t kTokens>(uint32_t first) {
-      multiply_strips<Unit, 1, kTokens>(product, strip, 0, first);
+      multiply_strips<Unit, 1, kTokens>(
+          product, strip, 0, first,
+          {layout.bytes + size_t{first} / Unit::kMostTokens * pass_bytes * layout.units,
+           pass_bytes});
     });
   }
 }
