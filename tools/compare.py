@@ -13,7 +13,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,14 +25,17 @@ import matplotlib.pyplot as plt
 DEPTH_TOKENS = 4096
 PILOT_DEPTH_TOKENS = 1024
 MEMORY_TOKENS = 2048
+FEW_REPEATS = 9
 SMALL_CACHE = "6MiB"
-PEER_ROWS = ("prefill", "decode", "deep", "memory")
+PEER_ROWS = ("prefill", "few", "decode", "crowded", "deep", "memory")
 CACHE_FLAGS = ("-ctk f16 -ctv f16", "-ctk q8_0 -ctv q8_0")
 
 # Each row of the report: its title, our figure, and the figure that it is set against.
 REPORT_ROWS = (
     ("Prefill of 512 tokens", "prefill", "prefill"),
+    ("Prefill of 4 tokens", "few", "few"),
     ("Decode", "decode", "decode"),
+    ("Decode beside a busy process", "crowded", "crowded"),
     ("Decode after 4,096 tokens, all kept", "deep", "deep"),
     (f"Decode after 4,096 tokens, --cache {SMALL_CACHE}", "deep_small", "deep"),
     (f"Peak MiB at 2,048 tokens, --cache {SMALL_CACHE}", "memory_small", "memory"),
@@ -53,6 +58,15 @@ def run(command: list[str]) -> tuple[Any, float]:
         return json.loads(done.stdout), int(peak.read_text()) / 1024
 
 
+@contextmanager
+def busy_neighbour() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:
+        try:
+            yield
+        finally:
+            neighbour.kill()
+
+
 @dataclass
 class Peer:
     name: str
@@ -64,21 +78,24 @@ class Peer:
     def measure(self, row: str, flags: str, depth: int = DEPTH_TOKENS) -> float:
         work = {
             "prefill": "-p 512 -n 0",
+            "few": "-p 4 -n 0",
             "decode": "-p 0 -n 128",
+            "crowded": "-p 0 -n 16",
             "deep": self.deep(depth),
             "memory": f"-p {MEMORY_TOKENS} -n 0 {self.no_warm_up}",
         }[row]
-        results, peak_mib = run([*self.command, *f"{flags} {work} -r 1 -o json".split()])
+        repeats = FEW_REPEATS if row == "few" else 1
+        results, peak_mib = run([*self.command, *f"{flags} {work} -r {repeats} -o json".split()])
         return peak_mib if row == "memory" else float(results[-1]["avg_ts"])
 
     def pilot(self) -> dict[str, str]:
         def fastest(row: str) -> str:
             return max(self.choices, key=lambda f: self.measure(row, f, PILOT_DEPTH_TOKENS))
 
-        flags = {row: fastest(row) for row in ("prefill", "decode", "deep")}
+        flags = {row: fastest(row) for row in ("prefill", "few", "decode", "deep")}
         # Smaller batches and an 8-bit cache take less. Speed is not asked of this row.
         leanest = next(choice for choice in self.choices if CACHE_FLAGS[1] in choice)
-        return flags | {"memory": f"{leanest} -ub 128"}
+        return flags | {"crowded": flags["decode"], "memory": f"{leanest} -ub 128"}
 
 
 def make_peers(options: argparse.Namespace) -> list[Peer]:
@@ -102,7 +119,8 @@ def make_peers(options: argparse.Namespace) -> list[Peer]:
 
 def measure_thimble(options: argparse.Namespace, row: str) -> Figures:
     def bench(flags: str, model: str = options.model) -> tuple[Any, float]:
-        common = f"--json --repeat 1 --threads {options.threads} {flags}"
+        repeats = FEW_REPEATS if row == "few" else 1
+        common = f"--json --repeat {repeats} --threads {options.threads} {flags}"
         return run([options.thimble, "bench", model, *common.split()])
 
     def decode(flags: str, model: str = options.model) -> float:
@@ -116,6 +134,16 @@ def measure_thimble(options: argparse.Namespace, row: str) -> Figures:
             "prefill share of multiply roof": report["prefill_multiply_roof_share"],
             "multiply roof, GMAC/s": report["multiply_gmac_per_s"],
         }
+    if row == "few":
+        start = time.perf_counter()
+        run([options.thimble, "run", options.model, "--json", "-p", "Hello", "-n", "1"])
+        milliseconds = 1000 * (time.perf_counter() - start)
+        return {
+            "few": bench("-p 4 -n 0")[0]["prefill_tokens_per_s"],
+            "process start to exit, one token, ms": milliseconds,
+        }
+    if row == "crowded":
+        return {"crowded": decode("-n 16")}
     if row == "decode":
         report = bench("-p 0 -n 128")[0]
         rate = report["decode_tokens_per_s"]
@@ -162,7 +190,7 @@ def table(rounds: list[Round]) -> str:
 
 def plot(rounds: list[Round], path: Path) -> None:
     plt.rcParams["svg.fonttype"] = "none"
-    figure, panels = plt.subplots(2, 3, figsize=(11, 3.8), layout="constrained")
+    figure, panels = plt.subplots(4, 2, figsize=(9, 7), layout="constrained")
     names = list(rounds[0])
     colours = ["#0b6e99" if name == "Thimble" else "#a8adb3" for name in names]
     for panel, (title, ours, theirs) in zip(panels.flat, REPORT_ROWS, strict=True):
@@ -209,9 +237,10 @@ def main() -> None:
         print(f"round {number} of {options.rounds}", file=sys.stderr)
         one: Round = {peer.name: {} for peer in peers} | {"Thimble": {}}
         for row in PEER_ROWS:
-            for peer in peers:
-                one[peer.name][row] = peer.measure(row, flags[peer.name][row])
-            one["Thimble"] |= measure_thimble(options, row)
+            with busy_neighbour() if row == "crowded" else nullcontext():
+                for peer in peers:
+                    one[peer.name][row] = peer.measure(row, flags[peer.name][row])
+                one["Thimble"] |= measure_thimble(options, row)
         rounds.append(one)
         Path(f"{options.output}.json").write_text(json.dumps({"flags": flags, "rounds": rounds}))
 
