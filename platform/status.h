@@ -18,6 +18,8 @@ enum class Code : int32_t {
   limit = 9,
   wrong_state = 10,
   not_finite = 11,
+  not_found = 12,
+  mismatch = 13,
 };
 
 // A failure carries figures instead of formatted text, so a device needs no printf to report it.

@@ -7,13 +7,15 @@ readonly synopsis='tools/setup.sh {PRESET|lint|reference|emulation}...'
 readonly build_packages=(
   git
   ca-certificates cmake g++ ninja-build pkg-config
-  flatbuffers-compiler libflatbuffers-dev libxxhash-dev
+  flatbuffers-compiler libflatbuffers-dev liblz4-dev libxxhash-dev
   libcli11-dev libcurl4-openssl-dev libeigen3-dev libfmt-dev libmimalloc-dev libssl-dev
   libutf8proc-dev nlohmann-json3-dev
   doctest-dev python3-pytest
 )
-# What a cross build needs again for its own architecture. A static one needs only the first.
-readonly target_libraries=(libfmt-dev libcurl4-openssl-dev libmimalloc-dev libssl-dev libutf8proc-dev)
+# What a cross build needs again for its own architecture. A static one needs only the first two.
+readonly target_libraries=(
+  libfmt-dev liblz4-dev libcurl4-openssl-dev libmimalloc-dev libssl-dev libutf8proc-dev
+)
 
 fail() {
   printf 'setup: %s\n' "$*" >&2
@@ -51,7 +53,7 @@ install_packages() {
 # install_cross PRESET DEBIAN_ARCHITECTURE TRIPLE
 install_cross() {
   local libraries=("${target_libraries[@]}") compiler=g++-$3
-  [[ $1 != *-static ]] || libraries=("${target_libraries[0]}")
+  [[ $1 != *-static ]] || libraries=("${target_libraries[@]:0:2}")
   install_packages "${build_packages[@]}"
   if [[ $(dpkg --print-architecture) == "$2" ]]; then
     compiler=g++

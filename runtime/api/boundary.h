@@ -20,7 +20,9 @@ static_assert(static_cast<int>(Code::invalid_argument) == THIMBLE_ERROR_INVALID_
               static_cast<int>(Code::budget) == THIMBLE_ERROR_BUDGET &&
               static_cast<int>(Code::limit) == THIMBLE_ERROR_LIMIT &&
               static_cast<int>(Code::wrong_state) == THIMBLE_ERROR_WRONG_STATE &&
-              static_cast<int>(Code::not_finite) == THIMBLE_ERROR_NOT_FINITE);
+              static_cast<int>(Code::not_finite) == THIMBLE_ERROR_NOT_FINITE &&
+              static_cast<int>(Code::not_found) == THIMBLE_ERROR_NOT_FOUND &&
+              static_cast<int>(Code::mismatch) == THIMBLE_ERROR_MISMATCH);
 
 // Runs the body of a call in our floating-point mode. It is out of line so that the compiler cannot
 // move arithmetic across the change of mode.

@@ -7,8 +7,9 @@
  * A struct that begins with struct_size may gain fields in later releases. Start it from
  * THIMBLE_INIT(type): a field left at zero takes its default.
  *
- * One thread at a time may use a runtime and its sessions. Only thimble_cancel is safe from another
- * thread, a signal handler or an interrupt. */
+ * Any thread may call into a runtime, and calls take turns. So a callback must not call into the
+ * runtime that called it, except for thimble_token_text. A session is for one thread at a time, but
+ * thimble_cancel is safe from any other, a signal handler or an interrupt. */
 #ifndef THIMBLE_THIMBLE_H
 #define THIMBLE_THIMBLE_H
 
@@ -45,7 +46,9 @@ typedef enum thimble_code {
   THIMBLE_ERROR_BUDGET = 8, /* Too little memory: needed and available are bytes. */
   THIMBLE_ERROR_LIMIT = 9,  /* Too many of something, which the reason names. */
   THIMBLE_ERROR_WRONG_STATE = 10,
-  THIMBLE_ERROR_NOT_FINITE = 11
+  THIMBLE_ERROR_NOT_FINITE = 11,
+  THIMBLE_ERROR_NOT_FOUND = 12, /* There is no such session or snapshot. */
+  THIMBLE_ERROR_MISMATCH = 13   /* A snapshot of another model, or of another cache. */
 } thimble_code;
 
 typedef struct THIMBLE_NODISCARD thimble_status {
@@ -127,7 +130,8 @@ typedef struct thimble_config {
   uint32_t struct_size;
 
   /* Set at most one of these three. With none, each session's cache holds 4,096 tokens, or what the
-   * machine can spare. */
+   * machine can spare. With a store each is a limit, and they combine: by default 512 MiB of cache
+   * in all, and 4,096 resident tokens a session. */
   uint64_t budget_bytes; /* The whole arena. The cache gets what is left. */
   uint64_t cache_bytes;  /* The cache of all sessions, its index included. */
   uint32_t cache_tokens; /* Tokens that each session holds before it has to save room. */
@@ -139,11 +143,18 @@ typedef struct thimble_config {
   const float* layer_shares;
   uint32_t layer_share_count;
 
-  uint32_t sessions;     /* Open at once. Default: 1. */
+  uint32_t sessions;     /* Open at once. Default: 1; with a store 4, or as many as fit. */
   uint32_t batch_tokens; /* The most that one step computes. Default: 128. */
   uint32_t threads;      /* Default: the fast cores that are ours. Never changes the plan. */
   const char* kernels;   /* A name from thimble_kernel_set. Default: the fastest. */
   bool in_place;         /* Leave the model where it is, outside the arena and the budget. */
+
+  bool store; /* Keep sessions by id: see thimble_store_open. */
+  uint32_t
+      stored_sessions; /* At most this many, open or not. Default: 100. Setting it sets store. */
+  /* The latest tokens whose ids a session keeps, to match a prompt against. Of earlier ones it
+   * keeps hashes, which find an edit less exactly. Default: 4,096. */
+  uint32_t history_tokens;
 } thimble_config;
 
 #define THIMBLE_MAX_PARTS 32
@@ -159,6 +170,8 @@ typedef struct thimble_plan {
   uint64_t minimum_bytes; /* The least budget_bytes that runs, with the rest of this config. */
   uint64_t cache_bytes;
   uint32_t cache_tokens; /* Held by a session before any eviction, with no pins and no ratio. */
+  uint32_t sessions;     /* That can be open at once. */
+  uint32_t stored_sessions;
   uint32_t part_count;
   thimble_part parts[THIMBLE_MAX_PARTS]; /* They sum to arena_bytes. */
 } thimble_plan;
@@ -252,6 +265,7 @@ thimble_status thimble_token_text(const thimble_runtime* runtime, uint32_t token
 typedef struct thimble_session thimble_session;
 
 thimble_status thimble_session_open(thimble_runtime* runtime, thimble_session** session);
+/* A session from the store goes back to it, less any work that is left. Any other is forgotten. */
 void thimble_session_close(thimble_session* session);
 
 /* Forgets the stream, its pins and its statistics. */
@@ -274,6 +288,37 @@ thimble_status thimble_prompt_chat(thimble_session* session, const thimble_messa
 thimble_status thimble_prompt_text(thimble_session* session, const thimble_text* text);
 thimble_status thimble_prompt_tokens(thimble_session* session, const uint32_t* tokens,
                                      size_t count);
+
+typedef enum thimble_reuse {
+  /* Where the prompt departs from the stream, drop what follows and go on from there or a little
+   * before. That is quick, and close to a fresh start, but not the same to the bit. */
+  THIMBLE_REUSE_CHEAP = 0,
+  THIMBLE_REUSE_EXACT = 1, /* Start afresh instead, unless the prompt only adds to the stream. */
+  THIMBLE_REUSE_OFF = 2    /* Always start afresh. */
+} thimble_reuse;
+
+/* Set one of messages, text and tokens. Texts are read twice, so they cannot have a read function.
+ */
+typedef struct thimble_prompt {
+  uint32_t struct_size;
+  const thimble_message* messages;
+  size_t message_count;
+  const thimble_text* text;
+  const uint32_t* tokens;
+  size_t token_count;
+  int32_t reuse; /* A thimble_reuse. */
+} thimble_prompt;
+
+/* Makes this the whole stream. What it has in common with the stream so far is not computed again,
+ * and unless reused_tokens is null it learns how much that is. In a chat, a reply of the model's
+ * own is matched as text and keeps the ids that were generated. Pins past an edit are dropped. The
+ * prompt is borrowed as above. One that is refused changes nothing. */
+thimble_status thimble_prompt_whole(thimble_session* session, const thimble_prompt* prompt,
+                                    uint64_t* reused_tokens);
+
+/* Takes back the latest prompt and all that followed it, by a cheap rewind. Step until the session
+ * is idle. THIMBLE_ERROR_NOT_FOUND if no prompt starts within the latest history_tokens. */
+thimble_status thimble_undo(thimble_session* session);
 
 typedef struct thimble_sampling {
   uint32_t struct_size;
@@ -338,6 +383,135 @@ void thimble_cancel(thimble_session* session);
 thimble_status thimble_evaluate(thimble_session* session, const uint32_t* tokens, size_t count,
                                 float* logits);
 
+/* ---- Snapshots ------------------------------------------------------------------------------- */
+
+/* Two banks, such as two regions of flash. A save erases the one that does not hold the latest
+ * snapshot and writes its head last, so a power cut leaves the old snapshot or the new. Each byte
+ * is written once after an erase, at offsets and in sizes that are multiples of 32. A function
+ * returns false if it failed. */
+typedef struct thimble_storage {
+  uint32_t struct_size;
+  void* context;
+  uint64_t bank_bytes;
+  bool (*erase)(void* context, uint32_t bank);
+  /* The bytes must be safe from a power cut when it returns. */
+  bool (*write)(void* context, uint32_t bank, uint64_t offset, const void* data, size_t bytes);
+  bool (*read)(void* context, uint32_t bank, uint64_t offset, void* out, size_t bytes);
+} thimble_storage;
+
+/* These need an idle session. A loaded session goes on exactly as the saved one would have. It
+ * needs the same model, and a cache of the same type, policy and size; THIMBLE_ERROR_MISMATCH for
+ * the size gives the cache_bytes that fit. A snapshot that is missing (THIMBLE_ERROR_NOT_FOUND),
+ * damaged or mismatched leaves the session as it was. */
+thimble_status thimble_session_save(thimble_session* session, const thimble_storage* storage);
+thimble_status thimble_session_load(thimble_session* session, const thimble_storage* storage);
+
+/* The same with one file, which is replaced whole or not at all, and only if it is a snapshot. */
+thimble_status thimble_session_save_file(thimble_session* session, const char* path);
+thimble_status thimble_session_load_file(thimble_session* session, const char* path);
+
+/* ---- The store ------------------------------------------------------------------------------- */
+
+/* Sessions that are not open lie in whatever part of the cache is free. When room or ids run short
+ * the least recently used is forgotten, so give a stored session its whole prompt. Sessions with
+ * one system prompt share its pages and its computing. An id is a string of 1 to this many bytes.
+ */
+#define THIMBLE_MAX_ID_BYTES 128
+
+/* Gets or creates a session, which is the caller's alone until thimble_session_close.
+ * THIMBLE_ERROR_WRONG_STATE if it is open already; THIMBLE_ERROR_LIMIT if too many are. */
+thimble_status thimble_store_open(thimble_runtime* runtime, const char* id,
+                                  thimble_session** session);
+
+/* Counts as a use. */
+thimble_status thimble_store_touch(thimble_runtime* runtime, const char* id);
+/* These two refuse a session that is open. A reset keeps the id and the time of creation. */
+thimble_status thimble_store_reset(thimble_runtime* runtime, const char* id);
+thimble_status thimble_store_remove(thimble_runtime* runtime, const char* id);
+
+typedef enum thimble_park_level {
+  THIMBLE_PARK_NONE = 0,
+  THIMBLE_PARK_LOSSLESS = 1,  /* LZ4. It saves little but the empty part of a page. */
+  THIMBLE_PARK_PRECISION = 2, /* Requantizes, which changes later logits a little. */
+  THIMBLE_PARK_HYBRID = 3,    /* Both. */
+  THIMBLE_PARK_AUTO = 4       /* One of the three, by idle time and size. */
+} thimble_park_level;
+
+typedef struct thimble_stored_session {
+  uint32_t struct_size;
+  char id[THIMBLE_MAX_ID_BYTES + 1];
+  bool open;
+  int32_t parked; /* A thimble_park_level. */
+  uint64_t created_unix_seconds;
+  uint64_t idle_milliseconds;
+  uint64_t turns;         /* Replies asked for. */
+  uint64_t tokens;        /* In its stream. */
+  uint64_t cached_tokens; /* Of those, how many the mean head still holds. */
+  uint64_t bytes;         /* Without the pages that it shares. */
+} thimble_stored_session;
+
+thimble_status thimble_store_describe(thimble_runtime* runtime, const char* id,
+                                      thimble_stored_session* stored);
+thimble_status thimble_store_list(thimble_runtime* runtime,
+                                  void (*visit)(void* context,
+                                                const thimble_stored_session* stored),
+                                  void* context);
+
+/* When idle sessions are parked, and how. A session is unparked by its next steps. */
+typedef struct thimble_parking {
+  uint32_t struct_size;
+  int32_t level;                       /* A thimble_park_level. Default: lossless. */
+  uint32_t idle_milliseconds;          /* Not before this. Default: 30 seconds. */
+  uint64_t least_bytes;                /* Not if it is smaller. Default: 256 KiB. */
+  uint32_t busy_uses;                  /* Not if it has had this many uses. Default: 8... */
+  uint32_t use_half_life_milliseconds; /* ...a count that halves in this time. Default: a minute. */
+
+  /* The auto level takes precision for a session that is old or large, and hybrid for one that is
+   * both, or very old. */
+  uint32_t old_milliseconds;      /* Default: 5 minutes. */
+  uint32_t very_old_milliseconds; /* Default: 30 minutes. */
+  uint64_t large_bytes;           /* Default: 16 MiB. */
+
+  uint32_t step_bytes; /* Of pages, that one step parks or unparks. Default: 1 MiB. */
+} thimble_parking;
+
+thimble_status thimble_parking_configure(thimble_runtime* runtime, const thimble_parking* parking);
+
+/* Asks for a session that is not open to be parked at this level, whatever its age or size. */
+thimble_status thimble_park(thimble_runtime* runtime, const char* id, int32_t level);
+
+/* One step of parking, for an idle loop. Unless it is null, `worked` is false if none was due. */
+thimble_status thimble_parking_step(thimble_runtime* runtime, bool* worked);
+
+/* Starts a thread that takes those steps while no session is computing, until thimble_destroy. It
+ * is part of set-up: the system may allocate for it. */
+thimble_status thimble_parking_start(thimble_runtime* runtime);
+
+typedef struct thimble_store_stats {
+  uint32_t struct_size;
+  uint32_t sessions; /* Stored now... */
+  uint32_t open_sessions;
+  uint32_t parked_sessions;
+  uint32_t shared_prefixes;
+  uint64_t used_bytes; /* ...and the pages that they take, of... */
+  uint64_t capacity_bytes;
+
+  uint64_t evictions; /* Totals, from here on. */
+  uint64_t parkings;
+  uint64_t parking_failures; /* Refused, or cut short by a use. */
+  uint64_t bytes_before_parking;
+  uint64_t bytes_after_parking;
+  uint64_t bytes_before_lz4;
+  uint64_t bytes_after_lz4; /* A block that would grow counts as it was. */
+  uint64_t parking_nanoseconds;
+  uint64_t longest_parking_step_nanoseconds;
+  uint64_t unparkings;
+  uint64_t unparking_nanoseconds;
+  uint64_t longest_unparking_step_nanoseconds;
+} thimble_store_stats;
+
+thimble_status thimble_store_statistics(thimble_runtime* runtime, thimble_store_stats* stats);
+
 /* ---- The cache ------------------------------------------------------------------------------- */
 
 /* Keeps the tokens at these positions of the stream for good. They may lie ahead, or behind if
@@ -386,9 +560,12 @@ thimble_status thimble_list_slots(thimble_session* session, uint32_t layer, uint
 
 typedef struct thimble_session_stats {
   uint32_t struct_size;
-  uint64_t position; /* Tokens in the stream: the next prompt starts here. */
-  uint64_t prompt_tokens;
+  uint64_t position;      /* Tokens in the stream: the next prompt starts here. */
+  uint64_t prompt_tokens; /* Of all its prompts... */
+  uint64_t reused_tokens; /* ...and those that it did not have to compute. */
   uint64_t generated_tokens;
+  uint64_t computed_tokens;            /* Run through the model. */
+  uint64_t turns;                      /* Replies asked for. */
   uint64_t upkeep_nanoseconds;         /* Spent ageing, evicting and folding... */
   uint64_t longest_upkeep_nanoseconds; /* ...and the most in any one step. */
 } thimble_session_stats;

@@ -131,6 +131,30 @@ class Runtime {
     return thimble_measure_roofs(get(), memory.data(), memory.size(), &roofs);
   }
 
+  // The store. Session::open gets a session from it.
+  Status touch(const char* id) { return thimble_store_touch(get(), id); }
+  Status reset(const char* id) { return thimble_store_reset(get(), id); }
+  Status remove(const char* id) { return thimble_store_remove(get(), id); }
+  Status describe(const char* id, thimble_stored_session& stored) {
+    stored = defaults<thimble_stored_session>();
+    return thimble_store_describe(get(), id, &stored);
+  }
+  template <class Visitor>
+  Status for_each_stored(Visitor visitor) {
+    return thimble_store_list(get(), detail::visit<Visitor, thimble_stored_session>, &visitor);
+  }
+  Status statistics(thimble_store_stats& stats) {
+    stats = defaults<thimble_store_stats>();
+    return thimble_store_statistics(get(), &stats);
+  }
+
+  Status configure(const thimble_parking& parking) {
+    return thimble_parking_configure(get(), &parking);
+  }
+  Status park(const char* id, thimble_park_level level) { return thimble_park(get(), id, level); }
+  Status parking_step(bool& worked) { return thimble_parking_step(get(), &worked); }
+  Status start_parking() { return thimble_parking_start(get()); }
+
   thimble_runtime* get() const { return handle_.get(); }
 
  private:
@@ -146,7 +170,21 @@ class Session {
     if (ok(status)) handle_.reset(opened);
     return status;
   }
+  // From the store, to which it goes back when it is closed.
+  Status open(Runtime& runtime, const char* id) {
+    handle_.reset();
+    thimble_session* opened = nullptr;
+    const Status status = thimble_store_open(runtime.get(), id, &opened);
+    if (ok(status)) handle_.reset(opened);
+    return status;
+  }
+  void close() { handle_.reset(); }
   void reset() { thimble_session_reset(get()); }
+
+  Status save(const thimble_storage& storage) { return thimble_session_save(get(), &storage); }
+  Status load(const thimble_storage& storage) { return thimble_session_load(get(), &storage); }
+  Status save(const char* path) { return thimble_session_save_file(get(), path); }
+  Status load(const char* path) { return thimble_session_load_file(get(), path); }
 
   // The visitor receives runs of ids, as std::span<const uint32_t>.
   template <class Visitor>
@@ -166,6 +204,11 @@ class Session {
   Status prompt(std::span<const uint32_t> tokens) {
     return thimble_prompt_tokens(get(), tokens.data(), tokens.size());
   }
+
+  Status prompt_whole(const thimble_prompt& whole, uint64_t* reused_tokens = nullptr) {
+    return thimble_prompt_whole(get(), &whole, reused_tokens);
+  }
+  Status undo() { return thimble_undo(get()); }
 
   Status generate(const thimble_sampling& sampling) { return thimble_generate(get(), &sampling); }
   Status step(thimble_event& event) {
