@@ -2,13 +2,19 @@ find_program(THIMBLE_FLATC flatc REQUIRED)
 
 set(generated_dir ${PROJECT_BINARY_DIR}/generated/format)
 add_custom_command(
-  OUTPUT ${generated_dir}/model_generated.h ${generated_dir}/text_generated.h
+  OUTPUT ${generated_dir}/model_generated.h ${generated_dir}/snapshot_generated.h
+         ${generated_dir}/text_generated.h
   COMMAND ${THIMBLE_FLATC} --cpp --scoped-enums --gen-object-api -o ${generated_dir} model.fbs
-          text.fbs
-  DEPENDS model.fbs text.fbs
+          snapshot.fbs text.fbs
+  DEPENDS model.fbs snapshot.fbs text.fbs
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
   COMMENT "Generating the FlatBuffers readers")
 add_custom_target(thimble_schemas DEPENDS ${generated_dir}/model_generated.h)
 add_dependencies(thimble_internal thimble_schemas)
 
-target_sources(thimble PRIVATE checksum.cpp model_file.cpp model_tables.cpp text_tables.cpp)
+target_sources(thimble PRIVATE checksum.cpp frames.cpp lz4_block.cpp model_file.cpp model_tables.cpp
+                               snapshot_head.cpp text_tables.cpp)
+
+# Statically, so that the command needs no more libraries on the box that it is copied to.
+find_library(THIMBLE_LZ4 NAMES liblz4.a lz4 REQUIRED)
+target_link_libraries(thimble PRIVATE ${THIMBLE_LZ4})

@@ -8,6 +8,9 @@ namespace thimble::platform {
 // A clock that never goes back. It feeds statistics and bounds spinning; results never read it.
 uint64_t now_nanoseconds();
 
+// The time of day, for reports. Zero where there is none.
+uint64_t unix_seconds();
+
 void log_line(const char* text);
 
 // Logs a broken invariant of ours and stops. Bad input never comes here: it earns a Status.

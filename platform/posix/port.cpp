@@ -16,6 +16,8 @@ uint64_t now_nanoseconds() {
   return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000U + static_cast<uint64_t>(now.tv_nsec);
 }
 
+uint64_t unix_seconds() { return static_cast<uint64_t>(time(nullptr)); }
+
 void log_line(const char* text) {
   char newline = '\n';
   const iovec pieces[] = {{const_cast<char*>(text), std::strlen(text)}, {&newline, 1}};

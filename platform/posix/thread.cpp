@@ -37,8 +37,13 @@ Result<ThreadHandle> start_thread(void* (*entry)(void*), void* argument) {
 
 void join_thread(ThreadHandle thread) { pthread_join(static_cast<pthread_t>(thread), nullptr); }
 
-void sleep_while(std::atomic<uint32_t>& word, uint32_t value) {
-  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, nullptr, nullptr, 0);
+void sleep_while(std::atomic<uint32_t>& word, uint32_t value, uint32_t most_milliseconds) {
+  // The system call's own timespec, which is of longs even where time_t is wider.
+  const long limit[] = {
+      static_cast<long>(most_milliseconds / 1000),
+      static_cast<long>(most_milliseconds % 1000 * 1'000'000)};  // NOLINT(google-runtime-int)
+  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, most_milliseconds > 0 ? limit : nullptr,
+          nullptr, 0);
 }
 
 void wake_sleepers(std::atomic<uint32_t>& word) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "platform/cpu.h"
+#include "platform/mutex.h"
 #include "platform/spin_lock.h"
 
 namespace thimble::platform {
@@ -32,6 +33,47 @@ bool rounds_up() {
   const volatile float one = 1;
   const volatile float sum = one + 1e-10F;
   return sum > 1;
+}
+
+TEST_CASE("a split covers a job exactly once, and gives a slow lane less") {
+  Workers workers;
+  REQUIRE(workers.start(3).ok());
+  std::array<Portion, 3> portions{};
+  for (uint32_t round = 0; round < 20; ++round) {
+    std::atomic<uint32_t> arrivals = 0;
+    std::atomic<bool> caller_done = false;
+    workers.split(3, [&](uint32_t lane, Portion portion) {
+      portions[lane] = portion;
+      meet(arrivals, 3);
+      if (lane == 0) nap();
+      if (lane == 0) caller_done = true;
+      while (lane == 2 && !caller_done) yield();
+      if (lane == 2) nap();
+      return Errand{};
+    });
+    for (const uint32_t count : {1U, 2U, 36U, 65536U}) {
+      CHECK(portions[0].first_of(count) == 0);
+      CHECK(portions[0].end_of(count) == portions[1].first_of(count));
+      CHECK(portions[1].end_of(count) == portions[2].first_of(count));
+      CHECK(portions[2].end_of(count) == count);
+    }
+  }
+  CHECK(portions[2].end - portions[2].first < portions[1].end - portions[1].first);
+}
+
+TEST_CASE("a mutex lets one thread in at a time") {
+  Mutex mutex;
+  uint32_t count = 0;
+  const auto add = [&] {
+    for (uint32_t round = 0; round < 200; ++round) {
+      const Lock lock(mutex);
+      const uint32_t before = count;
+      yield();
+      count = before + 1;
+    }
+  };
+  { const std::array threads = {std::jthread(add), std::jthread(add), std::jthread(add)}; }
+  CHECK(count == 600);
 }
 
 TEST_CASE("each lane runs exactly once, with more threads than cores too") {

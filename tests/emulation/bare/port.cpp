@@ -50,7 +50,8 @@ Result<ThreadHandle> start_thread(void* (* /*entry*/)(void*), void* /*argument*/
   return Status{Code::unsupported, "this machine has no threads"};
 }
 void join_thread(ThreadHandle /*thread*/) {}
-void sleep_while(std::atomic<uint32_t>& /*word*/, uint32_t /*value*/) {}
+void sleep_while(std::atomic<uint32_t>& /*word*/, uint32_t /*value*/,
+                 uint32_t /*most_milliseconds*/) {}
 void wake_sleepers(std::atomic<uint32_t>& /*word*/) {}
 
 }  // namespace thimble::platform
