@@ -113,6 +113,10 @@ Status verify_chat(const schema::ChatFormat& chat, uint32_t tokens) {
 
 }  // namespace
 
+bool is_control(const schema::Tokenizer& tokenizer, uint32_t token) {
+  return std::ranges::binary_search(values_of(tokenizer.control_tokens()), token);
+}
+
 std::string_view spelling_of(const schema::Tokenizer& tokenizer, uint32_t token) {
   const Words starts = values_of(tokenizer.token_starts());
   if (token >= starts.size() - 1) return {};

@@ -63,6 +63,8 @@ std::span<const T> values_of(const flatbuffers::Vector<T>* vector) {
 // Empty for an id that the tokenizer lacks.
 std::string_view spelling_of(const schema::Tokenizer& tokenizer, uint32_t token);
 
+bool is_control(const schema::Tokenizer& tokenizer, uint32_t token);
+
 // Checks all that runtime/text relies on, in a model that has passed the FlatBuffers verifier.
 Status verify_text_tables(const schema::Model& model);
 

@@ -44,8 +44,10 @@ struct alignas(64) Page {
   std::array<uint32_t, 4> value_chunks;
   Precision key_precision;
   Precision value_precision;
-  uint8_t capacity;  // In slots.
-  uint8_t slots;     // The first so many are live.
+  uint8_t capacity;       // In slots.
+  uint8_t slots;          // The first so many are live.
+  uint32_t sharers;       // Holders beyond the first.
+  uint32_t packed_bytes;  // Unless zero, its first chunks hold an LZ4 block, and it has no others.
 
   alignas(64) std::array<Half, kPageSlots> key_scales;
   std::array<Half, kPageSlots> value_scales;

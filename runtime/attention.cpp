@@ -240,7 +240,7 @@ void Attention::count_cost(const Block& block) {
   Cost& cost = engine_.profile[Operation::attention];
   for (uint32_t kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
     const cache::Head head = block.head(kv_head);
-    cost.bytes += head.bytes();
+    cost.bytes += block.cache.pool().bytes(head.room());
     // The block's mean token sees half of it.
     const uint64_t slots = block.position - block.cache.pins().prefix().first -
                            head.state().evicted_slots + divide_up(block.tokens, 2U);

@@ -5,36 +5,28 @@
 #include "runtime/bisect.h"
 #include "runtime/cache/cache.h"
 #include "runtime/runtime.h"
+#include "runtime/store/shelf.h"
 
 namespace thimble {
 namespace {
 
-constexpr uint32_t kDefaultCacheTokens = 4096;
+using cache::Room;
+using cache::Shape;
 
-// The sizes that a cache may have, in chunks.
-class CacheSizes {
+constexpr uint32_t kDefaultCacheTokens = 4096;
+constexpr uint64_t kDefaultStoreBytes = 512 * kMiB;
+
+// The sizes that a session's quota may have, in chunks.
+class Quotas {
  public:
-  CacheSizes(const cache::Shape& shape, uint32_t sessions)
+  Quotas(const Shape& shape, uint32_t sessions)
       : shape_(shape),
-        sessions_(sessions),
         // The pool numbers the chunks of all sessions in 32 bits.
         most_(std::max(least(), std::min(shape_.most_useful_chunks(), INT32_MAX / sessions))) {}
 
   uint32_t least() const { return shape_.least_chunks; }
-  cache::Shape shape(uint32_t chunks) const { return shape_.with_chunks(chunks); }
-
-  uint64_t bytes(uint32_t chunks) const {
-    const cache::Shape sized = shape(chunks);
-    Arena arena;
-    cache::PagePool pool(arena, sized, sessions_, kernels::scalar_set());
-    for (uint32_t i = 0; i < sessions_; ++i) const cache::Cache cache(arena, sized, pool);
-    return arena.ledger().cache_bytes();
-  }
-
-  template <class Test>
-  uint32_t largest(const Test& passes) const {
-    return last_passing(least(), most_, passes);
-  }
+  uint32_t most() const { return most_; }
+  Shape shape(uint32_t chunks) const { return shape_.with_chunks(chunks); }
 
   template <class Test>
   uint32_t smallest(const Test& passes) const {
@@ -43,71 +35,110 @@ class CacheSizes {
   }
 
  private:
-  cache::Shape shape_;
-  uint32_t sessions_;
+  Shape shape_;
   uint32_t most_;
 };
 
-uint32_t chunks_for_tokens(const CacheSizes& sizes, uint32_t tokens) {
-  return sizes.smallest([tokens](const cache::Shape& shape) {
+struct Limits {
+  uint64_t arena_bytes = kSaturated;
+  uint64_t cache_bytes = kSaturated;
+
+  bool hold(const Ledger& ledger) const {
+    return ledger.total_bytes() <= arena_bytes && ledger.cache_bytes() <= cache_bytes;
+  }
+};
+
+// What the config asks for. Spare memory is a limit only where it names none.
+Limits limits_of(const thimble_config& config, bool store, uint64_t spare_bytes) {
+  Limits limits;
+  const bool unsized = config.cache_bytes == 0 && (store || config.cache_tokens == 0);
+  if (config.budget_bytes > 0 || unsized)
+    limits.arena_bytes = config.budget_bytes > 0 ? config.budget_bytes : spare_bytes;
+  if (config.cache_bytes > 0 || store)
+    limits.cache_bytes = config.cache_bytes > 0 ? config.cache_bytes : kDefaultStoreBytes;
+  return limits;
+}
+
+uint32_t wanted_quota(const thimble_config& config, bool store, const Quotas& quotas) {
+  if (!store && (config.budget_bytes > 0 || config.cache_bytes > 0)) return quotas.most();
+  const uint32_t tokens = config.cache_tokens > 0 ? config.cache_tokens : kDefaultCacheTokens;
+  return quotas.smallest([&](const Shape& shape) {
+    const uint32_t wanted = std::min(tokens, shape.context_tokens);
+    if (store) return shape.tokens_held(shape.narrow_row) >= wanted;
     // A page to spare, since a pinned system prompt leaves its last one partly empty.
-    const uint32_t wanted = std::min(tokens, shape.context_tokens) + cache::kPageSlots;
-    return shape.tokens_held(shape.wide_row) >= wanted;
+    return shape.tokens_held(shape.wide_row) >= wanted + cache::kPageSlots;
   });
 }
 
 }  // namespace
 
+Room Plan::pool_room(const Shape& shape) const {
+  const Room quotas = shape.quota * settings.sessions;
+  if (settings.stored_sessions == 0) return quotas;
+  // However full the quotas are, one session can be closed. Parked pages have about three chunks.
+  const Room closing =
+      store::Shelf::room_for(Session::most_transfer_bytes(shape, settings.history_tokens),
+                             shape.quota.pages, shape.channels);
+  return quotas + closing + Room{store_chunks, store_chunks / 3};
+}
+
 Result<Plan> make_plan(const ModelFile& model, const thimble_config& config, uint64_t spare_bytes) {
   const Result<Settings> settings = Settings::from(config, model);
   THIMBLE_TRY(settings.status());
-  const CacheSizes sizes(cache::Shape(model.decoder(), settings->cache), settings->sessions);
-  Plan plan{*settings};
-  const auto measure = [&](uint32_t chunks) {
-    plan.cache_chunks = chunks;
-    return Runtime::measure(model, plan);
-  };
-  const auto fitting_budget = [&](uint64_t budget_bytes) {
-    return sizes.largest(
-        [&](uint32_t chunks) { return measure(chunks).total_bytes() <= budget_bytes; });
-  };
-  plan.minimum_bytes = measure(sizes.least()).total_bytes();
+  const bool store = settings->stored_sessions > 0;
+  const Limits limits = limits_of(config, store, spare_bytes);
+  const Quotas quotas(Shape(model.decoder(), settings->cache), settings->sessions);
+  Plan plan{*settings, quotas.least()};
 
-  uint32_t chunks = 0;
-  if (config.budget_bytes > 0) {
-    if (config.budget_bytes < plan.minimum_bytes) {
-      return Status{Code::budget, "the budget is too small", plan.minimum_bytes,
-                    config.budget_bytes};
-    }
-    chunks = fitting_budget(config.budget_bytes);
-  } else if (config.cache_bytes > 0) {
-    if (const uint64_t least_bytes = sizes.bytes(sizes.least()); config.cache_bytes < least_bytes) {
-      return Status{Code::budget, "the cache is too small", least_bytes, config.cache_bytes};
-    }
-    chunks = sizes.largest([&](uint32_t size) { return sizes.bytes(size) <= config.cache_bytes; });
-  } else if (config.cache_tokens > 0) {
-    chunks = chunks_for_tokens(sizes, config.cache_tokens);
-  } else {
-    chunks = chunks_for_tokens(sizes, kDefaultCacheTokens);
-    if (measure(chunks).total_bytes() > spare_bytes) chunks = fitting_budget(spare_bytes);
+  // Each choice in turn takes as much as fits, with the later ones at their least.
+  const auto grow = [&](uint32_t& choice, uint32_t least, uint32_t most) {
+    choice = last_passing(least, most, [&](uint32_t candidate) {
+      choice = candidate;
+      return limits.hold(Runtime::measure(model, plan));
+    });
+  };
+  if (config.sessions == 0) plan.settings.sessions = 1;
+  const Ledger least = Runtime::measure(model, plan);
+  plan.minimum_bytes = least.total_bytes();
+  if (config.budget_bytes > 0 && config.budget_bytes < least.total_bytes()) {
+    return Status{Code::budget, "the budget is too small", least.total_bytes(),
+                  config.budget_bytes};
   }
+  if (config.cache_bytes > 0 && config.cache_bytes < least.cache_bytes()) {
+    return Status{Code::budget, "the cache is too small", least.cache_bytes(), config.cache_bytes};
+  }
+  grow(plan.settings.sessions, plan.settings.sessions, settings->sessions);
+  grow(plan.cache_chunks, quotas.least(), wanted_quota(config, store, quotas));
+  // Beyond this, every stored session and prefix would have a whole quota and its index.
+  const uint64_t useful_chunks =
+      uint64_t{plan.cache_chunks} * 2 * (settings->stored_sessions + store::kMostPrefixes);
+  if (store)
+    grow(plan.store_chunks, 0,
+         static_cast<uint32_t>(std::min<uint64_t>(useful_chunks, INT32_MAX / 2)));
 
-  plan.ledger = measure(chunks);
-  const cache::Shape shape = sizes.shape(chunks);
+  plan.ledger = Runtime::measure(model, plan);
+  const Shape shape = quotas.shape(plan.cache_chunks);
   plan.cache_tokens = std::min(shape.tokens_held(shape.narrow_row), shape.context_tokens);
   return plan;
 }
 
-uint64_t cache_bytes_for(const cache::Pins& pins, const cache::Shape& shape, uint32_t sessions) {
-  const CacheSizes sizes(shape, sessions);
+uint64_t cache_bytes_of(const Shape& shape, uint32_t sessions) {
+  Arena arena;
+  cache::PagePool pool(arena, shape, shape.quota * sessions, kernels::scalar_set());
+  for (uint32_t i = 0; i < sessions; ++i) const cache::Cache cache(arena, shape, pool);
+  return arena.ledger().cache_bytes();
+}
+
+uint64_t cache_bytes_for(const cache::Pins& pins, const Shape& shape, uint32_t sessions) {
+  const Quotas quotas(shape, sessions);
 
   // Rings grow with the cache and take room from pins, so a size that fits may lie below one that
   // does not. Start from one that has room for the largest rings, and come down.
-  const cache::Room ample = shape.largest().fixed_room() + pins.room(shape);
-  uint32_t chunks =
-      sizes.smallest([&](const cache::Shape& sized) { return ample.fits_in(sized.quota); });
-  while (chunks > sizes.least() && cache::Cache::pins_fit(sizes.shape(chunks - 1), pins)) --chunks;
-  return sizes.bytes(chunks);
+  const Room ample = shape.largest().fixed_room() + pins.room(shape);
+  uint32_t chunks = quotas.smallest([&](const Shape& sized) { return ample.fits_in(sized.quota); });
+  while (chunks > quotas.least() && cache::Cache::pins_fit(quotas.shape(chunks - 1), pins))
+    --chunks;
+  return cache_bytes_of(quotas.shape(chunks), sessions);
 }
 
 }  // namespace thimble

@@ -6,22 +6,26 @@
 #include "platform/cpu.h"
 #include "platform/port.h"
 #include "runtime/loader.h"
+#include "runtime/session/snapshot.h"
+#include "runtime/store/parker.h"
 
 namespace thimble {
 namespace {
 
 // What objects that hold pointers are charged on every target.
-constexpr uint64_t kRuntimeBytes = 1536;
+constexpr uint64_t kRuntimeBytes = 1664;
 constexpr uint64_t kWorkersBytes = 4160;
-constexpr uint64_t kSessionBytes = 1280;
+constexpr uint64_t kSessionBytes = 1536;
 constexpr uint64_t kSequenceBytes = 64;
 
 Engine make_engine(Arena& arena, const ModelFile& model, const Settings& settings,
                    const cache::Shape& cache_shape) {
   auto* workers = arena.reserve<platform::Workers, kWorkersBytes>(Purpose::runtime);
   if (arena.placing()) new (workers) platform::Workers;
-  const uint64_t bytes = std::max(Projector::workspace_bytes(model, settings.batch_tokens),
-                                  Attention::workspace_bytes(cache_shape, settings.batch_tokens));
+  const uint64_t bytes = std::max({Projector::workspace_bytes(model, settings.batch_tokens),
+                                   Attention::workspace_bytes(cache_shape, settings.batch_tokens),
+                                   SnapshotScratch::workspace_bytes(cache_shape.channels),
+                                   store::Parker::scratch_bytes(cache_shape.channels)});
   return {*settings.kernels, workers, arena.take<uint8_t>(Purpose::workspace, bytes), bytes};
 }
 
@@ -50,13 +54,15 @@ Runtime::Runtime(Arena& arena, const ModelFile& model, const Plan& plan)
       sequences_(
           arena.reserve<Sequence, kSequenceBytes>(Purpose::sessions, plan.settings.sessions)),
       sessions_(arena.reserve<Session, kSessionBytes>(Purpose::sessions, plan.settings.sessions)),
-      pool_(arena, cache_shape_, plan.settings.sessions, engine_.kernels) {
+      store_memory_(arena, plan.settings.stored_sessions),
+      pool_(arena, cache_shape_, plan.pool_room(cache_shape_), engine_.kernels) {
   for (uint32_t i = 0; i < plan.settings.sessions; ++i) {
     arena.construct(arena.placing() ? &sessions_[i] : nullptr, *this, cache_shape_, pool_);
   }
 }
 
 Runtime::~Runtime() {
+  keeper_->before_destroy();
   if (engine_.workers != nullptr) std::destroy_at(engine_.workers);
 }
 
@@ -101,6 +107,19 @@ Result<Session*> Runtime::open_session() {
   return Status{Code::limit, "all the planned sessions are open", sessions + 1U, sessions};
 }
 
+uint32_t Runtime::open_sessions() const {
+  return static_cast<uint32_t>(
+      std::ranges::count_if(std::span(sessions_, plan_.settings.sessions), &Session::is_open));
+}
+
+void Runtime::forward(std::span<Sequence> sequences, float* logits) {
+  cache::Room growth;
+  for (const Sequence& sequence : sequences)
+    growth = growth + sequence.cache->room_to_grow(static_cast<uint32_t>(sequence.tokens.size()));
+  if (growth.pages + growth.chunks > 0) keeper_->make_room(growth);
+  decoder_.forward(sequences, logits);
+}
+
 Status Runtime::step(std::span<thimble_session* const> sessions) {
   // A token is set aside for each, so that a long prompt holds up no reply.
   uint32_t spare_tokens = plan_.settings.batch_tokens - static_cast<uint32_t>(sessions.size());
@@ -109,7 +128,7 @@ Status Runtime::step(std::span<thimble_session* const> sessions) {
         *new (&sequences_[i]) Sequence(unwrap(sessions[i]).begin_step(spare_tokens + 1));
     spare_tokens = spare_tokens + 1 - static_cast<uint32_t>(sequence.tokens.size());
   }
-  decoder_.forward({sequences_, sessions.size()}, logits_);
+  forward({sequences_, sessions.size()}, logits_);
 
   const Timed timed(engine_.profile, Operation::sample);
   const size_t vocabulary = model_.decoder().vocabulary();

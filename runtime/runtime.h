@@ -5,6 +5,7 @@
 
 #include "arena/arena.h"
 #include "format/model_file.h"
+#include "platform/mutex.h"
 #include "platform/status.h"
 #include "runtime/cache/page_pool.h"
 #include "runtime/decoder.h"
@@ -12,6 +13,7 @@
 #include "runtime/engine.h"
 #include "runtime/plan.h"
 #include "runtime/session/session.h"
+#include "runtime/store/store_memory.h"
 #include "thimble/thimble.h"
 
 namespace thimble {
@@ -29,13 +31,22 @@ class Runtime {
   Runtime& operator=(const Runtime&) = delete;
 
   Result<Session*> open_session();
+  uint32_t open_sessions() const;
+
+  // Makes room for what the sequences will add to their caches, and computes them.
+  void forward(std::span<Sequence> sequences, float* logits);
 
   // The sessions are distinct, open and ours. Each is left with its event.
   Status step(std::span<thimble_session* const> sessions);
 
   const ModelFile& model() const { return model_; }
   const Plan& plan() const { return plan_; }
-  const cache::PagePool& pool() const { return pool_; }
+  const cache::Shape& cache_shape() const { return cache_shape_; }
+  cache::PagePool& pool() { return pool_; }
+  platform::Mutex& mutex() const { return mutex_; }
+  Keeper& keeper() { return *keeper_; }
+  void set_keeper(Keeper& keeper) { keeper_ = &keeper; }
+  store::StoreMemory& store_memory() { return store_memory_; }
   Engine& engine() { return engine_; }
   const Engine& engine() const { return engine_; }
   Decoder& decoder() { return decoder_; }
@@ -55,7 +66,12 @@ class Runtime {
   float* logits_;
   Sequence* sequences_;
   Session* sessions_;
+  store::StoreMemory store_memory_;
   cache::PagePool pool_;
+  struct : Keeper {
+  } no_store_;
+  Keeper* keeper_ = &no_store_;
+  mutable platform::Mutex mutex_;
 };
 
 // The public handles are these classes under other names.

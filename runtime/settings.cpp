@@ -9,6 +9,17 @@ namespace thimble {
 namespace {
 
 constexpr uint32_t kDefaultBatchTokens = 128;
+constexpr uint32_t kDefaultStoredSessions = 100;
+constexpr uint32_t kDefaultActiveSessions = 4;
+constexpr uint32_t kDefaultHistoryTokens = 4096;
+
+// Beside a step's tokens, the history serves the repetition penalty and a rewind's run-up.
+constexpr uint32_t kLeastHistoryTokens = 384;
+
+constexpr uint32_t or_else(uint32_t value, uint32_t usual) { return value > 0 ? value : usual; }
+constexpr bool has_store(const thimble_config& config) {
+  return config.store || config.stored_sessions > 0;
+}
 
 static_assert(static_cast<int>(cache::Policy::novel_mean) == THIMBLE_POLICY_DEFAULT &&
               static_cast<int>(cache::Policy::sum) == THIMBLE_POLICY_SUM &&
@@ -38,7 +49,7 @@ Status check_layer_shares(const thimble_config& config, uint32_t layers) {
 
 Status check(const thimble_config& config, const ModelFile& model) {
   const std::array sizes = {config.budget_bytes, config.cache_bytes, uint64_t{config.cache_tokens}};
-  if (std::ranges::count(sizes, 0U) < 2) {
+  if (!has_store(config) && std::ranges::count(sizes, 0U) < 2) {
     return invalid("give only one of a budget, a cache size and a number of cached tokens");
   }
   if (config.cache_type != THIMBLE_CACHE_TIERED && config.cache_type != THIMBLE_CACHE_FP16) {
@@ -51,6 +62,13 @@ Status check(const thimble_config& config, const ModelFile& model) {
     return invalid("the eviction ratio must be at least 0 and below 1");
   }
   THIMBLE_TRY(check_limit(config.sessions, kMaxSessions, "too many sessions"));
+  THIMBLE_TRY(check_limit(config.stored_sessions, kMaxStoredSessions, "too many stored sessions"));
+  if (has_store(config)) {
+    THIMBLE_TRY(check_limit(config.sessions,
+                            or_else(config.stored_sessions, kDefaultStoredSessions),
+                            "more sessions are to be open than stored"));
+  }
+  THIMBLE_TRY(check_limit(config.history_tokens, kMaxHistoryTokens, "too many tokens of history"));
   THIMBLE_TRY(check_limit(config.batch_tokens, kMaxBatchTokens, "too many tokens in a batch"));
   THIMBLE_TRY(check_limit(config.threads, platform::kMaxThreads, "too many threads"));
   return check_layer_shares(config, model.decoder().layers()->size());
@@ -70,14 +88,22 @@ Result<Settings> Settings::from(const thimble_config& config, const ModelFile& m
   const Result<const kernels::KernelSet*> kernels = find_kernels(config.kernels);
   THIMBLE_TRY(kernels.status());
 
-  const uint32_t sessions = std::max(config.sessions, 1U);
-  const uint32_t batch_tokens = config.batch_tokens > 0 ? config.batch_tokens : kDefaultBatchTokens;
+  const uint32_t stored =
+      has_store(config) ? or_else(config.stored_sessions, kDefaultStoredSessions) : 0;
+  const uint32_t sessions =
+      or_else(config.sessions, std::clamp(stored, 1U, kDefaultActiveSessions));
+  // Each session gets a token a step.
+  const uint32_t batch_tokens =
+      std::max(or_else(config.batch_tokens, kDefaultBatchTokens), sessions);
   return Settings{.cache = {config.cache_type == THIMBLE_CACHE_TIERED,
                             static_cast<cache::Policy>(config.policy),
                             config.evict_ratio,
                             {config.layer_shares, config.layer_share_count}},
                   .sessions = sessions,
-                  .batch_tokens = std::max(batch_tokens, sessions),  // Each gets a token a step.
+                  .stored_sessions = stored,
+                  .batch_tokens = batch_tokens,
+                  .history_tokens = std::max(or_else(config.history_tokens, kDefaultHistoryTokens),
+                                             kLeastHistoryTokens + batch_tokens),
                   .threads = config.threads,
                   .kernels = *kernels,
                   .in_place = config.in_place};

@@ -11,7 +11,9 @@
 namespace thimble {
 
 constexpr uint32_t kMaxSessions = 1024;
+constexpr uint32_t kMaxStoredSessions = 65536;
 constexpr uint32_t kMaxBatchTokens = 4096;
+constexpr uint32_t kMaxHistoryTokens = 1U << 24U;
 
 // A thimble_config that has been checked, with its defaults filled in.
 struct Settings {
@@ -19,7 +21,9 @@ struct Settings {
 
   cache::Options cache;
   uint32_t sessions = 0;
+  uint32_t stored_sessions = 0;  // Zero without a store.
   uint32_t batch_tokens = 0;
+  uint32_t history_tokens = 0;
   uint32_t threads = 0;  // Zero leaves it to the platform.
   const kernels::KernelSet* kernels = nullptr;
   bool in_place = false;

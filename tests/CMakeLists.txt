@@ -19,7 +19,8 @@ set_target_properties(make_tiny_checkpoint PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                                                       ${CMAKE_CURRENT_BINARY_DIR})
 
 # One program, and one CTest test, for each folder of suites.
-foreach(folder platform arena format kernels runtime runtime/cache runtime/text tools/convert)
+foreach(folder platform arena format kernels runtime runtime/cache runtime/session runtime/text
+               tools/convert)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   if(sources)
     string(REPLACE "/" "_" name ${folder})
@@ -29,5 +30,8 @@ foreach(folder platform arena format kernels runtime runtime/cache runtime/text 
     add_test(NAME ${name} COMMAND test_${name})
   endif()
 endforeach()
+
+add_executable(store_stress EXCLUDE_FROM_ALL runtime/session/stress.cpp)
+target_link_libraries(store_stress PRIVATE thimble)
 
 include(pytest.cmake)

@@ -2,8 +2,7 @@
 #include <numeric>
 
 #include "platform/port.h"
-#include "runtime/api/boundary.h"
-#include "runtime/runtime.h"
+#include "runtime/api/calls.h"
 
 using namespace thimble;  // NOLINT(google-build-using-namespace)
 
@@ -36,11 +35,10 @@ double amount_per_second(platform::Workers& workers, const Work& work) {
 
 thimble_status thimble_measure_roofs(thimble_runtime* runtime, const void* memory, size_t bytes,
                                      thimble_roofs* roofs) {
-  return call([&]() -> Status {
-    THIMBLE_TRY(require(runtime));
+  return call_on(runtime, [&](const Runtime& own) -> Status {
     THIMBLE_TRY(require_sized(roofs));
-    const Engine& engine = unwrap(runtime).engine();
-    const ModelFile& model = unwrap(runtime).model();
+    const Engine& engine = own.engine();
+    const ModelFile& model = own.model();
     const std::span data = memory != nullptr ? std::span(static_cast<const uint8_t*>(memory), bytes)
                                              : std::span(model.data() + model.head_bytes(),
                                                          static_cast<size_t>(model.weight_bytes()));

@@ -3,9 +3,8 @@
 
 #include "kernels/dispatch.h"
 #include "platform/port.h"
-#include "runtime/api/boundary.h"
+#include "runtime/api/calls.h"
 #include "runtime/loader.h"
-#include "runtime/runtime.h"
 
 using namespace thimble;  // NOLINT(google-build-using-namespace)
 
@@ -29,6 +28,8 @@ Status report(const Plan& plan, thimble_plan* out) {
                        .minimum_bytes = plan.minimum_bytes,
                        .cache_bytes = plan.ledger.cache_bytes(),
                        .cache_tokens = plan.cache_tokens,
+                       .sessions = plan.settings.sessions,
+                       .stored_sessions = plan.settings.stored_sessions,
                        .part_count = kPurposeCount};
   for (size_t i = 0; i < kPurposeCount; ++i) {
     figures.parts[i] = {kPurposeNames[i], plan.ledger.bytes(static_cast<Purpose>(i))};
@@ -114,13 +115,14 @@ thimble_status thimble_token_text(const thimble_runtime* runtime, uint32_t token
 }
 
 void thimble_profile(thimble_runtime* runtime, bool enabled) {
-  if (runtime != nullptr) unwrap(runtime).engine().profile = {enabled};
+  call_quietly(runtime, [&](Runtime& own) { own.engine().profile = {enabled}; });
 }
 
 void thimble_list_operations(const thimble_runtime* runtime,
                              void (*visit)(void* context, const thimble_operation* operation),
                              void* context) {
   if (runtime == nullptr || visit == nullptr) return;
+  const platform::Lock lock(unwrap(runtime).mutex());
   for (size_t i = 0; i < kOperationNames.size(); ++i) {
     const Cost& cost = unwrap(runtime).engine().profile.costs[i];
     const thimble_operation operation{kOperationNames[i], cost.nanoseconds, cost.bytes,

@@ -1,7 +1,6 @@
 // The part of the C API that works on sessions.
-#include "runtime/api/boundary.h"
+#include "runtime/api/calls.h"
 #include "runtime/cache/census.h"
-#include "runtime/runtime.h"
 
 using namespace thimble;  // NOLINT(google-build-using-namespace)
 
@@ -11,30 +10,36 @@ static_assert(int{cache::pinned} == THIMBLE_TIER_PINNED &&
               int{cache::archive} == THIMBLE_TIER_ARCHIVE &&
               int{cache::warm} == THIMBLE_TIER_WARM && int{cache::hot} == THIMBLE_TIER_HOT);
 
-Status require_open(const thimble_session* session) {
-  THIMBLE_TRY(require(session));
-  return unwrap(session).is_open() ? Status{} : Status{Code::wrong_state, "the session is closed"};
-}
-
-template <class Handle, class Body>
-thimble_status call_on(Handle* session, const Body& body) {
-  return call([&]() -> Status {
-    THIMBLE_TRY(require_open(session));
-    return body(unwrap(session));
-  });
-}
-
 Status require_text(const thimble_text* text) {
   THIMBLE_TRY(require(text));
   return require_array(text->data, text->bytes);
 }
 
+Status require_whole(const thimble_prompt& prompt) {
+  THIMBLE_TRY(require_array(prompt.messages, prompt.message_count));
+  THIMBLE_TRY(require_array(prompt.tokens, prompt.token_count));
+  const std::array given = {prompt.message_count > 0, prompt.text != nullptr,
+                            prompt.token_count > 0};
+  if (std::ranges::count(given, true) != 1)
+    return {Code::invalid_argument, "a whole prompt needs one of messages, text and tokens"};
+  if (prompt.reuse < THIMBLE_REUSE_CHEAP || prompt.reuse > THIMBLE_REUSE_OFF)
+    return {Code::invalid_argument, "there is no such kind of reuse"};
+  const auto require_in_memory = [](const thimble_text& text) -> Status {
+    if (text.read == nullptr) return require_text(&text);
+    return {Code::invalid_argument, "a whole prompt's text cannot have a read function"};
+  };
+  for (const thimble_message& message : std::span(prompt.messages, prompt.message_count))
+    THIMBLE_TRY(require_in_memory(message.text));
+  return prompt.text != nullptr ? require_in_memory(*prompt.text) : Status{};
+}
+
 Status require_batch(std::span<thimble_session* const> sessions) {
   for (size_t i = 0; i < sessions.size(); ++i) {
-    THIMBLE_TRY(require_open(sessions[i]));
+    THIMBLE_TRY(require(sessions[i]));
     if (&unwrap(sessions[i]).runtime() != &unwrap(sessions[0]).runtime()) {
       return {Code::invalid_argument, "the sessions of a batch belong to different runtimes"};
     }
+    THIMBLE_TRY(require_open(sessions[i]));
     if (std::ranges::count(sessions.first(i), sessions[i]) > 0) {
       return {Code::invalid_argument, "a session is in the batch twice"};
     }
@@ -50,20 +55,20 @@ Status require_head(const cache::Shape& shape, uint32_t layer, uint32_t kv_head)
 }  // namespace
 
 thimble_status thimble_session_open(thimble_runtime* runtime, thimble_session** session) {
-  return call([&]() -> Status {
-    THIMBLE_TRY(require(runtime, session));
-    const Result<Session*> opened = unwrap(runtime).open_session();
+  return call_on(runtime, [&](Runtime& own) -> Status {
+    THIMBLE_TRY(require(session));
+    const Result<Session*> opened = own.open_session();
     *session = reinterpret_cast<thimble_session*>(*opened);
     return opened.status();
   });
 }
 
 void thimble_session_close(thimble_session* session) {
-  if (session != nullptr) unwrap(session).close();
+  call_quietly(session, [](Session& own) { own.close(); });
 }
 
 void thimble_session_reset(thimble_session* session) {
-  if (session != nullptr) unwrap(session).reset();
+  call_quietly(session, [](Session& own) { own.reset(); });
 }
 
 thimble_status thimble_tokenize(thimble_session* session, const thimble_text* text,
@@ -100,6 +105,22 @@ thimble_status thimble_prompt_tokens(thimble_session* session, const uint32_t* t
   });
 }
 
+thimble_status thimble_prompt_whole(thimble_session* session, const thimble_prompt* prompt,
+                                    uint64_t* reused_tokens) {
+  return call_on(session, [&](Session& own) -> Status {
+    const Result<thimble_prompt> whole = read_struct(prompt);
+    THIMBLE_TRY(whole.status());
+    THIMBLE_TRY(require_whole(*whole));
+    const Result<uint64_t> reused = own.prompt_whole(*whole);
+    if (reused_tokens != nullptr) *reused_tokens = *reused;
+    return reused.status();
+  });
+}
+
+thimble_status thimble_undo(thimble_session* session) {
+  return call_on(session, [](Session& own) { return own.undo(); });
+}
+
 thimble_status thimble_generate(thimble_session* session, const thimble_sampling* sampling) {
   return call_on(session, [&](Session& own) -> Status {
     const Result<thimble_sampling> whole = read_struct(sampling);
@@ -114,12 +135,11 @@ thimble_status thimble_step(thimble_session* session, thimble_event* event) {
 
 thimble_status thimble_step_batch(thimble_session* const* sessions, size_t count,
                                   thimble_event* events) {
-  return call([&]() -> Status {
-    if (count == 0) return {};
-    THIMBLE_TRY(require(sessions));
+  if (count == 0) return call([] { return Status{}; });
+  return call_on(sessions != nullptr ? sessions[0] : nullptr, [&](const Session& first) -> Status {
     THIMBLE_TRY(require_sized(events));
     THIMBLE_TRY(require_batch({sessions, count}));
-    const Status status = unwrap(sessions[0]).runtime().step({sessions, count});
+    const Status status = first.runtime().step({sessions, count});
 
     // The first event's size is the stride of the caller's array.
     const uint32_t stride = events->struct_size;

@@ -1,6 +1,7 @@
 #include "runtime/cache/cache.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "arena/checked.h"
 
@@ -34,13 +35,14 @@ Head Cache::head(uint32_t index) const {
 void Cache::reset(uint64_t first_position) {
   for (uint32_t index = 0; index < shape_.heads; ++index) head(index).release();
   pins_ = Pins(first_position);
-  division_ = {};
+  division_ = Division();
+  ripe_position_ = 0;
   position_ = first_position;
 }
 
 bool Cache::divide() {
   if (position_ < division_.end()) return false;
-  division_ = Division(shape_, pins_, {shares_, shape_.heads}, position_);
+  division_ = division_from(position_);
   return true;
 }
 
@@ -77,6 +79,25 @@ void Cache::keep_up(uint32_t head_index, uint64_t now, RankedSlot* ranks) const 
   if (now % kHalfLifeTokens == 0) own.rescale(now);
 }
 
+Room Cache::room() const {
+  Room held;
+  for (uint32_t index = 0; index < shape_.heads; ++index) held = held + head(index).room();
+  return held;
+}
+
+Room Cache::room_to_grow(uint32_t tokens) const {
+  const uint64_t new_pages =
+      divide_up(position_ + tokens, kPageSlots) - divide_up(position_, kPageSlots);
+  if (new_pages == 0) return {};
+  const uint32_t unopened = shape_.hot_pages - states_->tier_pages[hot];
+  Room growth = shape_.wide_row * new_pages + kHotFormat.room() * unopened * shape_.heads;
+  // The end of the prefix splits a page in two, and its start does too.
+  if (hot_start() < pins_.prefix().end)
+    growth = growth + shape_.wide_row + kSinkFormat.room() * shape_.heads;
+
+  return growth.at_most(shape_.quota.less(room()));
+}
+
 uint64_t Cache::evicted_slots() const {
   uint64_t evicted = 0;
   for (uint32_t index = 0; index < shape_.heads; ++index) evicted += states_[index].evicted_slots;
@@ -87,10 +108,7 @@ bool Cache::pins_fit(const Shape& shape, const Pins& pins) {
   return (shape.fixed_room() + pins.room(shape)).fits_in(shape.quota);
 }
 
-Result<Pins> Cache::pins_with(Range range) const {
-  const uint64_t page_end = round_up(position_, kPageSlots);
-  const uint64_t hot_start = page_end - std::min<uint64_t>(page_end, shape_.hot_pages * kPageSlots);
-  Pins pins = pins_;
+Result<Pins> Cache::checked(Pins pins, Range range, uint64_t hot_start) const {
   THIMBLE_TRY(pins.add(range, hot_start));
 
   const uint64_t slots = pins.prefix().end - pins.prefix().first + pins.marked_pages() * kPageSlots;
@@ -103,14 +121,16 @@ Result<Pins> Cache::pins_with(Range range) const {
   return pins;
 }
 
-bool Cache::holds_all_of(Range range) const {
+bool Cache::holds_all_of(Range range, Precision least) const {
   const Range past{std::max(range.first, pins_.prefix().end), std::min(range.end, position_)};
   if (past.first >= past.end) return true;
   for (uint32_t index = 0; index < shape_.heads; ++index) {
     uint64_t held = 0;
     head(index).for_each_unsettled([&](Slot slot) {
       const uint64_t position = position_ - slot.age(position_);
-      held += past.first <= position && position < past.end ? 1 : 0;
+      held += past.first <= position && position < past.end && slot.page.value_precision <= least
+                  ? 1
+                  : 0;
     });
     if (held < past.end - past.first) return false;
   }
@@ -118,19 +138,34 @@ bool Cache::holds_all_of(Range range) const {
 }
 
 void Cache::shorten_prefix(uint64_t end) {
-  pins_.shorten_prefix(std::max(end, position_));
-  division_.end_by(round_up(position_, kPageSlots));
+  Pins pins = pins_;
+  pins.shorten_prefix(std::max(end, position_));
+  set_pins(pins);
+}
+
+void Cache::unpin_from(uint64_t position) {
+  Pins pins = pins_;
+  pins.drop_from(position);
+  set_pins(pins);
+}
+
+// A division that ended for no reason would set the stream apart from one that ran unbroken.
+void Cache::set_pins(const Pins& pins) {
+  const auto extent = [](const Pins& some) {
+    return std::pair(some.prefix().end, some.marked_below(UINT64_MAX));
+  };
+  if (extent(pins) != extent(pins_)) division_.end_by(round_up(position_, kPageSlots));
+  pins_ = pins;
 }
 
 Status Cache::pin(Range range) {
   const Result<Pins> pins = pins_with(range);
   THIMBLE_TRY(pins.status());
   if (!pins_fit(shape_, *pins)) return {Code::budget, "the cache is too small for what is pinned"};
-  if (!holds_all_of(range))
+  if (!holds_all_of(range, Precision::int4))
     return {Code::wrong_state, "part of the range has already been evicted"};
 
-  pins_ = *pins;
-  division_.end_by(round_up(position_, kPageSlots));
+  set_pins(*pins);
   for (uint32_t index = 0; range.first < position_ && index < shape_.heads; ++index) {
     head(index).for_each_unsettled([this](Slot slot) {
       if (pins_.contains(position_ - slot.age(position_))) slot.set_tag(slot.tag().with_pin());

@@ -31,9 +31,11 @@ class Cache {
 
   // Code::budget carries no figures: see pins_fit.
   Status pin(Range range);
-  void shorten_prefix(uint64_t end);  // Only what has not been written yet can be let go.
+  void shorten_prefix(uint64_t end);   // Only what has not been written yet can be let go.
+  void unpin_from(uint64_t position);  // Which is not before the position.
   static bool pins_fit(const Shape& shape, const Pins& pins);
-  Result<Pins> pins_with(Range range) const;
+  Result<Pins> pins_with(Range range) const { return checked(pins_, range, hot_start()); }
+  Result<Pins> checked(Pins pins, Range range, uint64_t hot_start) const;
 
   // Starts a new division of the quota if one is due, and says whether it did.
   bool divide();
@@ -47,11 +49,43 @@ class Cache {
 
   void advance(uint32_t tokens) { position_ += tokens; }
 
+  Room room() const;
+
+  // The most that the next tokens could take from the pool.
+  Room room_to_grow(uint32_t tokens) const;
+
+  // Where to compute from, if the stream is to change from `edit` on. It is not after the edit.
+  uint64_t rewind_target(uint64_t edit) const;
+
+  // Drops the slots from `target` on. That is before the position, and in a hot page or a multiple
+  // of 32.
+  // In a shared prefix it needs room for a page in each head.
+  void rewind(uint64_t target);
+
+  // All but its pages. Reading needs an empty cache, and then each page's id to be filled in.
+  void transfer_index(Transfer& transfer);
+  static uint64_t most_index_bytes(const Shape& shape);
+
+  // Calls visit(head, index) for each place in the heads' tables.
+  template <class Visit>
+  void for_each_page(const Visit& visit) const {
+    for (uint32_t head_index = 0; head_index < shape_.heads; ++head_index) {
+      const Head own = head(head_index);
+      for (uint32_t index = 0; index < own.pages().count; ++index) visit(own, index);
+    }
+  }
+
+  // Slots before this one have left the hot ring.
+  uint64_t hot_start() const {
+    return round_up(position_, kPageSlots) - uint64_t{states_->tier_pages[hot]} * kPageSlots;
+  }
+
   Head head(uint32_t index) const;
   uint64_t position() const { return position_; }
   const Pins& pins() const { return pins_; }
   const Shape& shape() const { return shape_; }
-  const PagePool& pool() const { return pool_; }
+  PagePool& pool() const { return pool_; }
+  std::span<const uint32_t> shares() const { return {shares_, shape_.heads}; }
   uint64_t evicted_slots() const;
 
   // Room for the `ranks` of any one head.
@@ -61,8 +95,12 @@ class Cache {
 
  private:
   Allowance allowance(uint32_t head_index, uint64_t now, bool folded) const;
+  void set_pins(const Pins& pins);
   bool fold_is_due(uint32_t head_index, uint64_t now) const;
-  bool holds_all_of(Range range) const;
+  bool holds_all_of(Range range, Precision least) const;
+  Division division_from(uint64_t position) const {
+    return {shape_, pins_, shares(), position, ripe_position_};
+  }
 
   const Shape& shape_;
   PagePool& pool_;
@@ -74,6 +112,7 @@ class Cache {
   Pins pins_;
   Division division_;
   uint64_t position_ = 0;
+  uint64_t ripe_position_ = 0;
 };
 
 }  // namespace thimble::cache

@@ -37,12 +37,13 @@ uint32_t folded_archive_pages(const Shape& shape, const Pins& pins) {
 }
 
 Division::Division(const Shape& shape, const Pins& pins, std::span<const uint32_t> shares,
-                   uint64_t position)
-    : shares_(shares), least_pages_(static_cast<uint32_t>(pins.marked_pages())) {
+                   uint64_t position, uint64_t ripe_position)
+    : shares_(shares), start_(position), least_pages_(static_cast<uint32_t>(pins.marked_pages())) {
   const uint64_t context_pages_left =
       less(shape.context_tokens, position - pins.prefix().first) / kPageSlots;
   const auto wanted_after = [&](uint64_t pages) {
-    uint32_t wanted = unlimited_archive_pages(shape, pins, position + (pages - 1) * kPageSlots);
+    uint32_t wanted = unlimited_archive_pages(
+        shape, pins, std::max(position + (pages - 1) * kPageSlots, ripe_position));
     if (context_pages_left == 0) wanted = std::min(wanted, folded_archive_pages(shape, pins));
     return std::max(wanted, least_pages_);
   };
@@ -72,7 +73,7 @@ Division::Division(const Shape& shape, const Pins& pins, std::span<const uint32_
     level_ = level;
     Room room = reserved;
     for (uint32_t first = 0; first < shape.heads; first += shape.kv_heads) {
-      const Room page{shape.narrow_format(first / shape.kv_heads).chunks(), 1};
+      const Room page = shape.narrow_format(first / shape.kv_heads).room();
       for (uint32_t head = first; head < first + shape.kv_heads; ++head) {
         room = room + page * archive_pages(head);
       }

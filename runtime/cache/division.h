@@ -14,11 +14,16 @@ namespace thimble::cache {
 // allowance, at its own pace and on any thread, and together they never pass the quota.
 class Division {
  public:
-  Division() = default;
-  Division(const Shape& shape, const Pins& pins, std::span<const uint32_t> shares,
-           uint64_t position);
+  // One that only says when the next is due.
+  explicit Division(uint64_t end = 0) : end_(end) {}
 
-  // The position at which the stretch ends.
+  // After a rewind the rings are short and the archive is ahead of its time. It may stay as large
+  // as it would be at `ripe_position`.
+  Division(const Shape& shape, const Pins& pins, std::span<const uint32_t> shares,
+           uint64_t position, uint64_t ripe_position);
+
+  // The positions at which the stretch starts and ends.
+  uint64_t start() const { return start_; }
   uint64_t end() const { return end_; }
   void end_by(uint64_t position) { end_ = std::min(end_, position); }
 
@@ -36,6 +41,7 @@ class Division {
   static constexpr uint64_t kEndlessLevel = uint64_t{1} << 40U;
 
   std::span<const uint32_t> shares_;
+  uint64_t start_ = 0;
   uint64_t end_ = 0;
   uint64_t level_ = kEndlessLevel;
   uint32_t least_pages_ = 0;

@@ -58,7 +58,8 @@ float Head::measure_novelty(const float* key, uint64_t keys_before) const {
 void Head::age(const Pins& pins, uint64_t now, const Allowance& allowance,
                RankedSlot* ranks) const {
   // Room is made before it is taken, so the head is never over its allowance.
-  if (count(warm) == shape_.warm_pages) archive_oldest_warm_page();
+  if (count(warm) == shape_.warm_pages && count(hot) == shape_.hot_pages)
+    archive_oldest_warm_page();
   trim(now, allowance, ranks);
   if (count(hot) < shape_.hot_pages) return push_page(hot, kHotFormat);
 
@@ -76,7 +77,7 @@ void Head::archive_oldest_warm_page() const {
   if (unfilled == nullptr) return;
   for (uint32_t left = arrival.slots; left > 0 && unfilled->slots < kPageSlots; --left) {
     move_to_end({last_page(archive), left - 1}, *unfilled);
-    pop_archive_slot();
+    pop_slot(archive);
   }
 }
 
@@ -88,6 +89,8 @@ void Head::cool_oldest_hot_page(const Pins& pins, uint64_t now) const {
     if (count(pinned) == 0 || last_page(pinned).slots == last_page(pinned).capacity) {
       push_page(pinned, count(pinned) == 0 ? kSinkFormat : wide);
     }
+    page.scores[slot] = 0;  // It tells of later tokens, and the page may be shared.
+    THIMBLE_ASSERT(last_page(pinned).sharers == 0);
     move_to_end({page, slot}, last_page(pinned));
   }
   if (slot == kPageSlots) return;
@@ -105,8 +108,9 @@ void Head::rescale(uint64_t now) const {
 }
 
 void Head::release() const {
-  for (uint32_t index = 0; index < pages().count; ++index)
-    pool_.release(table_[index], state_.cursors);
+  for (const uint32_t id : std::span(table_, pages().count)) {
+    if (id != kNoPage) pool_.release(id, state_.cursors);
+  }
   new (&state_) HeadState;
 }
 
@@ -120,28 +124,43 @@ void Head::push_page(Tier tier, PageFormat format) const {
 }
 
 void Head::copy_slot(Slot from, Slot to) const {
-  state_.requantized_slots += pool_.copy(from, to) ? 1 : 0;
+  state_.requantized_slots += cache::copy_slot(pool_.kernels(), pool_.memory(), from, to) ? 1 : 0;
 }
 
 void Head::move_to_end(Slot from, Page& page) const { copy_slot(from, {page, page.slots++}); }
 
-void Head::pop_archive_slot() const {
-  if (--last_page(archive).slots > 0) return;
-  uint32_t* place = table_ + start_of(warm) - 1;
+void Head::pop_page(Tier tier) const {
+  uint32_t* place = table_ + start_of(tier) + count(tier) - 1;
   pool_.release(*place, state_.cursors);
   std::copy(place + 1, table_ + pages().count, place);
-  --state_.tier_pages[archive];
+  --state_.tier_pages[tier];
 }
 
-uint64_t Head::bytes() const {
+void Head::pop_slot(Tier tier) const {
+  if (--last_page(tier).slots == 0) pop_page(tier);
+}
+
+void Head::remove_archive_slot(uint32_t index) const {
+  const uint32_t last = archive_slots() - 1;
+  if (index != last) copy_slot(archive_slot(last), archive_slot(index));
+  pop_slot(archive);
+}
+
+Room Head::room() const {
   const kernels::PageRun old = pages(archive);
   const uint32_t narrow = last_passing(0U, old.count, [&](uint32_t first) {
     return old[first - 1].value_precision == Precision::int4;
   });
   const uint32_t sinks = std::min(count(pinned), 1U);
   const uint32_t wide = pages().count - sinks - narrow - count(hot);
-  return sinks * pool_.bytes(kSinkFormat) + narrow * pool_.bytes(shape_.narrow_format(layer_)) +
-         wide * pool_.bytes(shape_.wide_format(layer_)) + count(hot) * pool_.bytes(kHotFormat);
+  return kSinkFormat.room() * sinks + shape_.narrow_format(layer_).room() * narrow +
+         shape_.wide_format(layer_).room() * wide + kHotFormat.room() * count(hot);
+}
+
+uint32_t Head::pinned_slots() const {
+  if (count(pinned) == 0) return 0;
+  return last_page(pinned).slots +
+         (count(pinned) == 1 ? 0 : kSinkSlots + (count(pinned) - 2) * kPageSlots);
 }
 
 uint32_t Head::archive_slots() const {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <initializer_list>
 
+#include "format/transfer.h"
 #include "runtime/cache/page_pool.h"
 #include "runtime/cache/pins.h"
 #include "runtime/cache/shape.h"
@@ -94,7 +95,22 @@ class Head {
   // At each multiple of kHalfLifeTokens, so that neither scores nor ages overflow.
   void rescale(uint64_t now) const;
 
+  // Drops the slots from `target` on, which is in a hot page or a multiple of 32, and not zero.
+  void rewind(const Pins& pins, uint64_t now, uint64_t target) const;
+
   void release() const;
+
+  // All but its pages. Reading needs an empty head, and leaves kNoPage in its table.
+  void transfer(Transfer& transfer, const Pins& pins, uint64_t now) const;
+
+  uint32_t layer() const { return layer_; }
+  uint32_t& page_id(uint32_t index) const { return table_[index]; }
+  Tier tier_of(uint32_t index) const {
+    for (const Tier tier : {pinned, archive, warm}) {
+      if (index < start_of(tier) + count(tier)) return tier;
+    }
+    return hot;
+  }
 
   // Calls visit(slot) for each slot that is not in the pinned pages.
   template <class Visit>
@@ -106,8 +122,9 @@ class Head {
   }
 
   // What its pages take. It reads few of them, so a profile can ask without disturbing the caches.
-  uint64_t bytes() const;
+  Room room() const;
 
+  uint32_t pinned_slots() const;
   uint32_t archive_slots() const;
   Slot archive_slot(uint32_t index) const {
     return {pool_[table_[count(pinned) + index / kPageSlots]], index % kPageSlots};
@@ -130,12 +147,17 @@ class Head {
   void push_page(Tier tier, PageFormat format) const;
   void copy_slot(Slot from, Slot to) const;
   void move_to_end(Slot from, kernels::Page& page) const;
-  void pop_archive_slot() const;
+  void pop_page(Tier tier) const;
+  void pop_slot(Tier tier) const;
+  void remove_archive_slot(uint32_t index) const;
+  void move_later(Slot slot, uint32_t positions, const float* rotation) const;
 
   float measure_novelty(const float* key, uint64_t keys_before) const;
   void archive_oldest_warm_page() const;
   void cool_oldest_hot_page(const Pins& pins, uint64_t now) const;
   void evict(uint64_t now, uint32_t slots, RankedSlot* ranks) const;
+  void cut_pinned_pages(uint64_t slots) const;
+  void unfold_past(const Pins& pins, uint64_t now, uint64_t target) const;
 
   const Shape& shape_;
   PagePool& pool_;

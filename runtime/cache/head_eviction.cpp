@@ -53,11 +53,7 @@ void Head::evict(uint64_t now, uint32_t slots, RankedSlot* ranks) const {
   // From the back, so that the slot which fills a hole is never one that is leaving.
   for (uint32_t i = 0; i < chosen; ++i) ranks[i].rank = ~ranks[i].index;
   sort_ranks(ranks, chosen);
-  uint32_t held = archive_slots();
-  for (uint32_t i = 0; i < chosen; ++i) {
-    if (ranks[i].index != --held) copy_slot(archive_slot(held), archive_slot(ranks[i].index));
-    pop_archive_slot();
-  }
+  for (uint32_t i = 0; i < chosen; ++i) remove_archive_slot(ranks[i].index);
   state_.evicted_slots += chosen;
 }
 

@@ -16,6 +16,18 @@ void Head::sort_archive(uint64_t now, RankedSlot* ranks) const {
   sort_ranks(ranks, slots);
 }
 
+void Head::move_later(Slot slot, uint32_t positions, const float* rotation) const {
+  const kernels::KernelSet& kernels = pool_.kernels();
+  std::array<float, kernels::kMaxChannels> key;  // NOLINT(*-member-init): written before read.
+  kernels.read_key(pool_.memory(), slot.page, slot.index, key.data());
+  kernels.hadamard(key.data(), shape_.channels);
+  kernels.rotate(key.data(), rotation, shape_.head_size / 2);
+  kernels.hadamard(key.data(), shape_.channels);
+  kernels.write_key(pool_.memory(), slot.page, slot.index, key.data());
+  slot.set_tag(slot.tag().moved_later(positions));
+  ++state_.requantized_slots;
+}
+
 void Head::fold(const Pins& pins, uint64_t now, RankedSlot* ranks) const {
   // The gaps run from the oldest slot of the rings, through the archive, to the prefix's last.
   const uint32_t slots = archive_slots();
@@ -23,7 +35,7 @@ void Head::fold(const Pins& pins, uint64_t now, RankedSlot* ranks) const {
   const auto whole_span = static_cast<uint32_t>(span(pins, now));
   const auto prefix_slots = static_cast<uint32_t>(pins.prefix().end - pins.prefix().first);
   ranks[slots].rank = whole_span - (prefix_slots - 1);
-  const uint32_t ring_distance = shape_.ring_slots() - kPageSlots;
+  const uint32_t ring_distance = (count(warm) + count(hot) - 1) * kPageSlots;
   const auto excess = [&](uint32_t i, uint32_t widest_gap) {
     const uint32_t gap = ranks[i].rank - (i == 0 ? ring_distance : ranks[i - 1].rank);
     return gap - std::min(gap, widest_gap);
@@ -34,25 +46,16 @@ void Head::fold(const Pins& pins, uint64_t now, RankedSlot* ranks) const {
     return whole_span - closed <= shape_.folded_span();
   });
 
-  const kernels::KernelSet& kernels = pool_.kernels();
   const auto& turns = *shape_.decoder->rope_turns();
   std::array<float, kernels::kMaxChannels> rotation{};
-  std::array<float, kernels::kMaxChannels> key{};
+
   uint32_t shift = 0;
   for (uint32_t i = 0; i < slots; ++i) {
     if (const uint32_t closed = excess(i, widest_gap); closed > 0) {
       shift += closed;
       kernels::make_rotation({turns.data(), turns.size()}, shift, rotation.data());
     }
-    if (shift == 0) continue;
-    const Slot slot = archive_slot(ranks[i].index);
-    kernels.read_key(pool_.memory(), slot.page, slot.index, key.data());
-    kernels.hadamard(key.data(), shape_.channels);
-    kernels.rotate(key.data(), rotation.data(), shape_.head_size / 2);
-    kernels.hadamard(key.data(), shape_.channels);
-    kernels.write_key(pool_.memory(), slot.page, slot.index, key.data());
-    slot.set_tag(slot.tag().moved_later(shift));
-    ++state_.requantized_slots;
+    if (shift > 0) move_later(archive_slot(ranks[i].index), shift, rotation.data());
   }
 
   // Pinned pages are never rewritten. Attention turns the query back by this much instead.

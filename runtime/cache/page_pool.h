@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <span>
 
 #include "arena/arena.h"
 #include "arena/index_pool.h"
@@ -9,6 +11,14 @@
 #include "runtime/cache/slot.h"
 
 namespace thimble::cache {
+
+constexpr uint32_t kNoPage = UINT32_MAX;
+
+// The chunks of a page: those of its keys, and then those of its values.
+struct ChunkList {
+  std::array<uint32_t, kHotFormat.chunks()> ids{};
+  uint32_t count = 0;
+};
 
 // The pages of every session. It knows how slots are stored, and nothing of which ones to keep.
 // Threads may work on different pages at once.
@@ -19,26 +29,47 @@ class PagePool {
     IndexPool::Cursor records, keys, values;
   };
 
-  PagePool(Arena& arena, const Shape& shape, uint32_t sessions, const kernels::KernelSet& kernels);
+  PagePool(Arena& arena, const Shape& shape, Room capacity, const kernels::KernelSet& kernels);
 
-  // An empty page. Quotas guarantee that there is one.
+  // An empty page, or a copy of one. Quotas, or the store, guarantee that there is room.
   uint32_t take(PageFormat format, Cursors& cursors);
+  uint32_t clone(uint32_t id, Cursors& cursors);
+
+  // A page that is shared must not change. It is freed when its last holder releases it.
+  uint32_t share(uint32_t id) const {
+    ++memory_.pages[id].sharers;
+    return id;
+  }
   void release(uint32_t id, Cursors& cursors);
 
   // Requantizes a page's values from INT8 to INT4 in place, and frees the chunk that this saves.
   void narrow(uint32_t id, Cursors& cursors);
 
-  // Copies a slot whole, requantizing it if `to` has less precision. Returns whether it did.
-  bool copy(Slot from, Slot to) const;
+  // Copies out the chunks that a page holds, side by side.
+  void read(uint32_t id, uint8_t* out) const;
+
+  // Gives a page another record and other data, in as many chunks as that takes. Data that is
+  // shorter than the record's format is packed, and attention cannot read it.
+  void rewrite(uint32_t id, const kernels::Page& record, std::span<const uint8_t> data,
+               Cursors& cursors);
+
+  // For those who keep something other than pages here.
+  IndexPool& chunks() { return chunks_; }
 
   kernels::Page& operator[](uint32_t id) const { return memory_.pages[id]; }
   const kernels::PageMemory& memory() const { return memory_; }
   const kernels::KernelSet& kernels() const { return kernels_; }
 
-  uint64_t bytes(PageFormat format) const;
+  Room room_of(uint32_t id) const { return {chunks_of(memory_.pages[id]).count, 1}; }
+  uint64_t bytes(Room room) const {
+    return room.pages * sizeof(kernels::Page) + room.chunks * memory_.chunk_bytes();
+  }
+  Room capacity() const { return {chunks_.capacity(), records_.capacity()}; }
   Room taken() const { return {chunks_.taken(), records_.taken()}; }
 
  private:
+  ChunkList chunks_of(const kernels::Page& page) const;
+
   const kernels::KernelSet& kernels_;
   kernels::PageMemory memory_;
   IndexPool records_;
@@ -48,5 +79,17 @@ class PagePool {
 constexpr PageFormat format_of(const kernels::Page& page) {
   return {page.key_precision, page.value_precision, page.capacity};
 }
+
+constexpr kernels::Page empty_page(PageFormat format) {
+  return {.key_precision = format.keys,
+          .value_precision = format.values,
+          .capacity = static_cast<uint8_t>(format.slots)};
+}
+
+void assign_chunks(kernels::Page& page, const ChunkList& list);
+
+// Copies a slot whole, requantizing it if `to` has another precision. Returns whether it did.
+bool copy_slot(const kernels::KernelSet& kernels, const kernels::PageMemory& memory, Slot from,
+               Slot to);
 
 }  // namespace thimble::cache

@@ -27,6 +27,14 @@ Status Pins::add(Range range, uint64_t hot_start) {
   return {};
 }
 
+void Pins::drop_from(uint64_t position) {
+  shorten_prefix(position);
+  for (uint32_t i = range_count_; i-- > 0;) {
+    ranges_[i].end = std::min(ranges_[i].end, position);
+    if (ranges_[i].first >= position) ranges_[i] = ranges_[--range_count_];
+  }
+}
+
 bool Pins::contains(uint64_t position) const {
   return position < prefix_.end ||
          std::any_of(ranges_.begin(), ranges_.begin() + range_count_,

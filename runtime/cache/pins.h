@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 
+#include "format/transfer.h"
 #include "platform/status.h"
 #include "runtime/cache/shape.h"
 
@@ -29,6 +30,12 @@ class Pins {
   void shorten_prefix(uint64_t end) {
     prefix_.end = std::clamp(end, prefix_.first + kSinkSlots, prefix_.end);
   }
+
+  void drop_from(uint64_t position);
+  void transfer(Transfer& transfer);
+
+  // Whether the prefix ends here, and nothing else is pinned.
+  bool only_prefix(uint64_t end) const { return prefix_.end == end && range_count_ == 0; }
 
   bool contains(uint64_t position) const;
   const Range& prefix() const { return prefix_; }

@@ -33,8 +33,8 @@ Shape::Shape(const schema::Decoder& model, const Options& chosen)
       context_tokens(std::clamp(model.context_tokens(), kShortestContextTokens, kLongestSpan) /
                      kPageSlots * kPageSlots) {
   for (uint32_t head = 0; head < heads; ++head) {
-    wide_row = wide_row + Room{wide_format(head / kv_heads).chunks(), 1};
-    narrow_row = narrow_row + Room{narrow_format(head / kv_heads).chunks(), 1};
+    wide_row = wide_row + wide_format(head / kv_heads).room();
+    narrow_row = narrow_row + narrow_format(head / kv_heads).room();
     top_raw_share_ = std::max(top_raw_share_, raw_share(head));
   }
   for (uint32_t head = 0; head < heads; ++head) total_shares_ += share(head);
@@ -70,25 +70,27 @@ Shape Shape::with_chunks(uint32_t chunks) const {
 }
 
 uint32_t Shape::most_useful_chunks() const {
-  const Room hot_row{uint64_t{heads} * kHotFormat.chunks(), heads};
+  const Room hot_row = kHotFormat.room() * heads;
   const uint64_t chunks =
       (hot_row * (1 + kRings.back().hot_pages) + wide_row * (context_tokens / kPageSlots + 1))
           .chunks;
   return static_cast<uint32_t>(std::min<uint64_t>(chunks, INT32_MAX));
 }
 
+PageFormat Shape::quantized_format(uint32_t layer, Precision values) const {
+  return {decoder->layers()->Get(layer)->fp16_keys() ? Precision::fp16 : Precision::int8, values};
+}
+
 PageFormat Shape::wide_format(uint32_t layer) const {
-  if (!options.tiered) return kHotFormat;
-  const bool fp16_keys = decoder->layers()->Get(layer)->fp16_keys();
-  return {fp16_keys ? Precision::fp16 : Precision::int8, Precision::int8};
+  return options.tiered ? quantized_format(layer, Precision::int8) : kHotFormat;
 }
 
 PageFormat Shape::narrow_format(uint32_t layer) const {
-  return {wide_format(layer).keys, options.tiered ? Precision::int4 : Precision::fp16};
+  return options.tiered ? quantized_format(layer, Precision::int4) : kHotFormat;
 }
 
 Room Shape::fixed_room() const {
-  const Room head = Room{kSinkFormat.chunks(), 1} + Room{kHotFormat.chunks(), 1} * hot_pages;
+  const Room head = kSinkFormat.room() + kHotFormat.room() * hot_pages;
   return head * heads + wide_row * warm_pages;
 }
 

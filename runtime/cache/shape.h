@@ -1,6 +1,7 @@
 // The sizes of one session's cache, which are fixed when it is planned.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -16,6 +17,27 @@ using kernels::Precision;
 // Models park their spare attention on the first tokens, and fall apart without them.
 constexpr uint32_t kSinkSlots = 4;
 
+// Chunks and page records: what a cache may hold, or what something costs it.
+struct Room {
+  uint64_t chunks = 0;
+  uint64_t pages = 0;
+
+  constexpr Room operator+(Room other) const {
+    return {chunks + other.chunks, pages + other.pages};
+  }
+  constexpr Room operator*(uint64_t times) const { return {chunks * times, pages * times}; }
+  constexpr Room at_most(Room limit) const {
+    return {std::min(chunks, limit.chunks), std::min(pages, limit.pages)};
+  }
+  // What is left of it, which may be nothing.
+  constexpr Room less(Room other) const {
+    return {chunks - at_most(other).chunks, pages - at_most(other).pages};
+  }
+  constexpr bool fits_in(Room other) const {
+    return chunks <= other.chunks && pages <= other.pages;
+  }
+};
+
 struct PageFormat {
   Precision keys = Precision::fp16;
   Precision values = Precision::fp16;
@@ -24,6 +46,8 @@ struct PageFormat {
   constexpr uint32_t key_chunks() const { return chunks_for(keys); }
   constexpr uint32_t value_chunks() const { return chunks_for(values); }
   constexpr uint32_t chunks() const { return key_chunks() + value_chunks(); }
+  constexpr Room room() const { return {chunks(), 1}; }
+  constexpr bool operator==(const PageFormat&) const = default;
 
  private:
   constexpr uint32_t chunks_for(Precision precision) const {
@@ -39,20 +63,6 @@ struct Options {
   Policy policy = Policy::novel_mean;
   float evict_ratio = 0;
   std::span<const float> layer_shares;  // Read during set-up only.
-};
-
-// Chunks and page records: what a cache may hold, or what something costs it.
-struct Room {
-  uint64_t chunks = 0;
-  uint64_t pages = 0;
-
-  constexpr Room operator+(Room other) const {
-    return {chunks + other.chunks, pages + other.pages};
-  }
-  constexpr Room operator*(uint64_t times) const { return {chunks * times, pages * times}; }
-  constexpr bool fits_in(Room other) const {
-    return chunks <= other.chunks && pages <= other.pages;
-  }
 };
 
 struct Shape {
@@ -71,6 +81,9 @@ struct Shape {
   // Pages that have aged are wide. The archive's become narrow when room is short.
   PageFormat wide_format(uint32_t layer) const;
   PageFormat narrow_format(uint32_t layer) const;
+
+  // The same in a tiered cache, whatever this one is.
+  PageFormat quantized_format(uint32_t layer, Precision values) const;
 
   // The sinks and the full rings of every head.
   Room fixed_room() const;

@@ -19,27 +19,52 @@ constexpr Status kBusy{Code::wrong_state,
 Session::Session(Arena& arena, Runtime& runtime, const cache::Shape& shape, cache::PagePool& pool)
     : runtime_(runtime),
       cache_(arena, shape, pool),
-      queue_(arena, runtime.model().model(), runtime.plan().settings.batch_tokens + 1),
+      history_(arena, *runtime.model().model().tokenizer(), runtime.plan().settings.history_tokens),
+      queue_(arena, runtime.model().model(), runtime.plan().settings.batch_tokens + 1, history_),
       sampler_(arena),
       reply_(arena, *runtime.model().model().tokenizer()) {}
 
 bool Session::open() { return !std::exchange(open_, true); }
 
 void Session::close() {
+  if (state() != THIMBLE_STATE_IDLE) drop_work();
+  runtime_.keeper().before_close(*this);
   reset();
   open_ = false;
 }
 
 void Session::reset() {
-  cache_.reset();
-  queue_.abandon(0);
-  sampler_.forget();
+  forget_stream();
   stats_ = {};
-  reported_evictions_ = 0;
-  system_pin_ = {};
-  reply_tokens_left_ = 0;
   cancelled_ = 0;
+}
+
+void Session::forget_stream() {
+  cache_.reset();
+  history_.truncate(0);
+  resume_stream();
+  approximate_ = false;
+  parked_ = {};
+  claim_ = {};
+  reply_tokens_left_ = 0;
   in_turn_ = false;
+}
+
+// Brings the rest in line with a cache and a history that have been cut or replaced.
+void Session::resume_stream() {
+  const uint64_t cached = cache_.position();
+  queue_.rest(cached);
+  sampler_.forget();
+  const uint64_t recent =
+      std::min<uint64_t>(cached - history_.first(), Sampler::kMaxRepetitionTokens);
+  for (uint64_t position = cached - recent; position < cached; ++position)
+    sampler_.observe(history_[position].token());
+  reported_evictions_ = cache_.evicted_slots();
+  system_pin_ = {};
+}
+
+void Session::unpark() {
+  while (parked_.any) parked_.any = !runtime_.keeper().unpark(*this);
 }
 
 thimble_state Session::state() const {
@@ -55,22 +80,41 @@ Status Session::check_ready_for_prompt() {
 
 Status Session::prompt_chat(std::span<const thimble_message> messages) {
   THIMBLE_TRY(check_ready_for_prompt());
+  const bool starts = history_.end() == 0;
+  if (starts && !messages.empty() && std::ranges::all_of(messages, [](const thimble_message& one) {
+        return one.text.read == nullptr;
+      })) {
+    // Its system prompt may have been computed already.
+    return prompt_whole({.messages = messages.data(), .message_count = messages.size()}).status();
+  }
   const PromptPlace later = in_turn_ ? PromptPlace::inside_turn : PromptPlace::after_closed_turn;
-  THIMBLE_TRY(
-      queue_.reader().start_chat(messages, position() == 0 ? PromptPlace::stream_start : later));
+  THIMBLE_TRY(queue_.reader().start_chat(messages, starts ? PromptPlace::stream_start : later));
+  THIMBLE_TRY(pin_system_prompt(system_prompt()));
+  queue_.wake(0);
+  in_turn_ = true;
+  return {};
+}
+
+PrefixClaim Session::system_prompt() {
+  return {queue_.reader().system_hash(), queue_.reader().system_tokens()};
+}
+
+Status Session::pin_system_prompt(const PrefixClaim& system) {
   const uint64_t pinned_before = cache_.pins().prefix().end;
-  if (const Status pinned = pin(0, queue_.reader().system_tokens()); !pinned.ok()) {
-    queue_.reader().abandon();
+  if (system.tokens <= pinned_before) return {};
+  if (const Status pinned = pin(0, system.tokens); !pinned.ok()) {
+    queue_.drop_prompt();
     return pinned;
   }
-  system_pin_ = {pinned_before, queue_.reader().system_tokens()};
-  in_turn_ = true;
+  system_pin_ = {pinned_before, system.tokens};
+  if (cache_.position() == 0 && runtime_.keeper().shares_prefixes()) claim_ = system;
   return {};
 }
 
 Status Session::prompt_text(const thimble_text& text) {
   THIMBLE_TRY(check_ready_for_prompt());
-  queue_.reader().start_text(text, position() == 0);
+  queue_.reader().start_text(text, history_.end() == 0);
+  queue_.wake(0);
   return {};
 }
 
@@ -78,13 +122,14 @@ Status Session::prompt_tokens(std::span<const uint32_t> tokens) {
   THIMBLE_TRY(check_ready_for_prompt());
   THIMBLE_TRY(check_tokens(runtime_.model(), tokens));
   queue_.start_ids(tokens);
+  queue_.wake(0);
   return {};
 }
 
 Status Session::generate(const thimble_sampling& sampling) {
   if (reply_tokens_left_ > 0) return kBusy;
   if (state() == THIMBLE_STATE_IDLE) {
-    if (queue_.count() == 0) return {Code::wrong_state, "there is no prompt to reply to"};
+    if (!queue_.has_tokens()) return {Code::wrong_state, "there is no prompt to reply to"};
     cancelled_ = 0;
   }
   if (sampling.stop_strings == nullptr && sampling.stop_string_count > 0) {
@@ -92,8 +137,10 @@ Status Session::generate(const thimble_sampling& sampling) {
   }
   THIMBLE_TRY(sampler_.start(sampling));
   THIMBLE_TRY(reply_.start({sampling.stop_strings, sampling.stop_string_count}));
+  if (state() == THIMBLE_STATE_IDLE) queue_.wake(TokenQueue::kNoTurn);
   reply_tokens_left_ = sampling.max_tokens > 0 ? sampling.max_tokens : kDefaultReplyTokens;
   ignore_stop_tokens_ = sampling.ignore_stop_tokens;
+  ++stats_.turns;
   return {};
 }
 
@@ -103,14 +150,17 @@ Status Session::pin(uint64_t first_position, uint64_t tokens) {
   }
   if (tokens == 0) return {};
   const cache::Range range{first_position, first_position + tokens};
-  Status status = cache_.pin(range);
-  if (status.code == Code::budget) {
-    const Plan& plan = runtime_.plan();
-    status.needed =
-        cache_bytes_for(*cache_.pins_with(range), cache_.shape(), plan.settings.sessions);
-    status.available = plan.ledger.cache_bytes();
-  }
-  return status;
+  THIMBLE_TRY(check_fit(cache_.pins_with(range)));
+  return cache_.pin(range);
+}
+
+Status Session::check_fit(const Result<cache::Pins>& pins) const {
+  if (!pins.ok() || cache::Cache::pins_fit(cache_.shape(), *pins)) return pins.status();
+  const Plan& plan = runtime_.plan();
+  const uint32_t sessions = plan.settings.sessions;
+  return {Code::budget, "the cache is too small for what is pinned",
+          cache_bytes_for(*pins, cache_.shape(), sessions),
+          cache_bytes_of(cache_.shape(), sessions)};
 }
 
 Status Session::tokenize(const thimble_text& text,
@@ -127,7 +177,7 @@ Status Session::tokenize(const thimble_text& text,
 
 thimble_session_stats Session::statistics() const {
   thimble_session_stats stats = stats_;
-  stats.position = position();
+  stats.position = history_.end();
   return stats;
 }
 

@@ -9,6 +9,9 @@
 #include "platform/status.h"
 #include "runtime/cache/cache.h"
 #include "runtime/decoder.h"
+#include "runtime/session/history.h"
+#include "runtime/session/keeper.h"
+#include "runtime/session/matcher.h"
 #include "runtime/session/token_queue.h"
 #include "runtime/text/reply_stream.h"
 #include "runtime/text/sampler.h"
@@ -17,6 +20,13 @@
 namespace thimble {
 
 class Runtime;
+
+// Of a session that has been parked: where in its heads' tables unparking has got to.
+struct ParkedPages {
+  bool any = false;
+  uint32_t head = 0;
+  uint32_t index = 0;
+};
 
 // One stream of tokens: its cache, what it has yet to read, and the reply that it is writing.
 //
@@ -30,10 +40,14 @@ class Session {
   void close();
   bool is_open() const { return open_; }
   void reset();
+  void forget_stream();  // Its statistics stay.
+  Status check_ready_for_prompt();
 
   Status prompt_chat(std::span<const thimble_message> messages);
   Status prompt_text(const thimble_text& text);
   Status prompt_tokens(std::span<const uint32_t> tokens);
+  Result<uint64_t> prompt_whole(const thimble_prompt& prompt);  // Returns the tokens reused.
+  Status undo();
   Status generate(const thimble_sampling& sampling);
   Status pin(uint64_t first_position, uint64_t tokens);
   void cancel() { cancelled_.store(1, std::memory_order_relaxed); }
@@ -48,14 +62,37 @@ class Session {
                   void (*visit)(void* context, const uint32_t* tokens, size_t count),
                   void* context);
 
+  // All its state but the pages, when it is idle. Reading needs an empty session, and then each
+  // page's id to be filled in. The other two are parts of it, and write only the first `tokens`.
+  void transfer(Transfer& transfer);
+  void transfer_stream(Transfer& transfer, uint64_t tokens);
+  void transfer_history(Transfer& transfer, uint64_t tokens);
+  static uint64_t most_transfer_bytes(const cache::Shape& shape, uint32_t history_tokens);
+
+  void unpark();  // All at once. A step does only some of it.
+  ParkedPages& parked_pages() { return parked_; }
+  void mark_approximate() { approximate_ = true; }
+  PrefixClaim& claim() { return claim_; }
+
   Runtime& runtime() const { return runtime_; }
   const cache::Cache& cache() const { return cache_; }
   thimble_session_stats statistics() const;
 
  private:
   thimble_state state() const;
-  uint64_t position() const { return cache_.position() + queue_.count(); }
-  Status check_ready_for_prompt();
+  Status check_fit(const Result<cache::Pins>& pins) const;
+  PrefixClaim system_prompt();
+  Status pin_system_prompt(const PrefixClaim& system);
+  void drop_work();
+  void resume_stream();
+
+  Status start_reading(const thimble_prompt& prompt);
+  uint64_t count_tokens(std::span<const thimble_message> messages, PromptPlace place);
+  uint64_t last_turn_start(const thimble_prompt& prompt, const Match& match);
+  Match find_match(const thimble_prompt& prompt, uint64_t system_tokens);
+  uint64_t most_cached(const Match& match) const;
+  void cut_stream(uint64_t tokens, uint64_t most_cached);
+
   Status check_finite(std::span<const float> logits) const;
 
   Sequence ready_sequence(std::span<const uint32_t> tokens);
@@ -66,17 +103,21 @@ class Session {
 
   Runtime& runtime_;
   cache::Cache cache_;
+  History history_;
   TokenQueue queue_;
   Sampler sampler_;
   ReplyStream reply_;
   thimble_event event_{};
   thimble_session_stats stats_{};
   uint64_t reported_evictions_ = 0;
+  ParkedPages parked_;
+  PrefixClaim claim_;
   cache::Range system_pin_;         // What the system prompt added to the pinned prefix.
   uint32_t reply_tokens_left_ = 0;  // Zero when no reply is wanted.
   std::atomic<uint32_t> cancelled_{0};
   bool ignore_stop_tokens_ = false;
   bool in_turn_ = false;
+  bool approximate_ = false;  // Its cache is not what an unbroken run would hold.
   bool open_ = false;
 };
 

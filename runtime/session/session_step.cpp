@@ -6,19 +6,33 @@
 
 namespace thimble {
 
+// Gives up the rest of the prompt, and the reply.
+void Session::drop_work() {
+  const uint64_t before = history_.end();
+  queue_.abandon(cache_.position());
+  stats_.prompt_tokens -= std::min(stats_.prompt_tokens, before - history_.end());
+  if (std::exchange(system_pin_.end, 0) == cache_.pins().prefix().end) {
+    // The rest of a system prompt will never come, and what follows must not inherit its pin.
+    cache_.shorten_prefix(std::max(history_.end(), system_pin_.first));
+  }
+  if (history_.end() == claim_.tokens && claim_.tokens > 0)
+    in_turn_ = false;  // Just the system turn.
+  if (cache_.position() < claim_.tokens) claim_ = {};
+  end_reply(THIMBLE_FINISH_CANCELLED);
+}
+
 Sequence Session::begin_step(uint32_t most_tokens) {
   event_ = {.token = THIMBLE_NO_TOKEN, .text = ""};
-  if (cancelled_.exchange(0, std::memory_order_relaxed) != 0 && state() != THIMBLE_STATE_IDLE) {
-    const uint32_t queued = queue_.count();
-    queue_.abandon(1);
-    stats_.prompt_tokens -= queued - queue_.count();
-    if (std::exchange(system_pin_.end, 0) == cache_.pins().prefix().end) {
-      // The rest of a system prompt will never come, and what follows must not inherit its pin.
-      cache_.shorten_prefix(std::max(position(), system_pin_.first));
-    }
-    end_reply(THIMBLE_FINISH_CANCELLED);
-  }
+  if (cancelled_.exchange(0, std::memory_order_relaxed) != 0 && state() != THIMBLE_STATE_IDLE)
+    drop_work();
   stats_.prompt_tokens += queue_.fill();
+  if (parked_.any) parked_.any = !runtime_.keeper().unpark(*this);
+  if (parked_.any) return {&cache_};
+
+  // The store keeps the state at the very end of a system prompt.
+  if (cache_.position() < claim_.tokens)
+    most_tokens =
+        static_cast<uint32_t>(std::min<uint64_t>(most_tokens, claim_.tokens - cache_.position()));
 
   const bool answering = reply_tokens_left_ > 0 && queue_.prompt_read();
   const uint32_t due = queue_.count() - (answering || queue_.count() == 0 ? 0 : 1);
@@ -39,6 +53,8 @@ Sequence Session::ready_sequence(std::span<const uint32_t> tokens) {
 
 void Session::account_for(const Sequence& sequence) {
   for (const uint32_t token : sequence.tokens) sampler_.observe(token);
+  stats_.computed_tokens += sequence.tokens.size();
+  if (!sequence.tokens.empty()) runtime_.keeper().after_step(*this);
   stats_.upkeep_nanoseconds += sequence.upkeep_nanoseconds;
   stats_.longest_upkeep_nanoseconds =
       std::max(stats_.longest_upkeep_nanoseconds, sequence.upkeep_nanoseconds);
@@ -77,7 +93,7 @@ void Session::extend_reply(std::span<float> logits) {
     return end_reply(THIMBLE_FINISH_STOP_TOKEN);
   }
 
-  queue_.push(token);
+  queue_.push_reply(token);
   ++stats_.generated_tokens;
   event_.token = token;
   const ReplyStream::Piece piece = reply_.push(token, --reply_tokens_left_ == 0);
@@ -101,20 +117,27 @@ void Session::report_text(std::span<const char> text) {
 Status Session::evaluate(std::span<const uint32_t> tokens, float* logits) {
   THIMBLE_TRY(check_ready_for_prompt());
   THIMBLE_TRY(check_tokens(runtime_.model(), tokens));
+  unpark();
   const auto compute = [this](std::span<const uint32_t> some, float* out) {
     Sequence sequence = ready_sequence(some);
     const auto count = static_cast<uint32_t>(sequence.tokens.size());
     sequence.logit_rows = out != nullptr ? count : 0;
-    runtime_.decoder().forward({&sequence, 1}, out);
+    runtime_.forward({&sequence, 1}, out);
     account_for(sequence);
     return count;
   };
-  if (!tokens.empty()) queue_.pop(compute(queue_.first(queue_.count()), nullptr));
+  const uint32_t batch_tokens = runtime_.plan().settings.batch_tokens;
+  if (!tokens.empty()) queue_.wake(TokenQueue::kNoTurn);
+  while (!tokens.empty() && queue_.has_tokens()) {
+    queue_.fill();
+    queue_.pop(compute(queue_.first(std::min(queue_.count(), batch_tokens)), nullptr));
+  }
 
   const size_t vocabulary = runtime_.model().decoder().vocabulary();
-  const size_t batch_tokens = runtime_.plan().settings.batch_tokens;
   while (!tokens.empty()) {
-    const uint32_t count = compute(tokens.first(std::min(tokens.size(), batch_tokens)), logits);
+    const uint32_t count =
+        compute(tokens.first(std::min<size_t>(tokens.size(), batch_tokens)), logits);
+    for (const uint32_t token : tokens.first(count)) history_.push({token, Consumed::prompt});
     tokens = tokens.subspan(count);
     stats_.prompt_tokens += count;
     for (uint32_t row = 0; logits != nullptr && row < count; ++row, logits += vocabulary) {

@@ -1,60 +1,70 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <span>
 
 #include "arena/arena.h"
+#include "runtime/session/history.h"
 #include "runtime/text/prompt_reader.h"
 
 namespace thimble {
 
 // Tokens that belong to a stream but have not been computed, and the prompt that they come from.
+// A token enters the history as it enters the queue. After a rewind, a cancel or a load the queue
+// rests: it is empty, and what the cache lacks of the history waits there until work is asked for.
 class TokenQueue {
  public:
-  TokenQueue(Arena& arena, const schema::Model& model, uint32_t capacity)
-      : reader_(arena, model),
+  TokenQueue(Arena& arena, const schema::Model& model, uint32_t capacity, History& history)
+      : history_(history),
+        reader_(arena, model),
         tokens_(arena.take<uint32_t>(Purpose::sessions, capacity)),
         capacity_(capacity) {}
 
   // A prompt is either text, started on the reader, or ids.
   PromptReader& reader() { return reader_; }
   void start_ids(std::span<const uint32_t> ids) { ids_ = ids; }
-  bool prompt_read() const { return reader_.done() && ids_.empty(); }
-
-  // Takes in what fits of the prompt, and returns how many tokens that was.
-  uint32_t fill() {
-    const std::span room(tokens_ + count_, capacity_ - count_);
-    auto taken = static_cast<uint32_t>(std::min(ids_.size(), room.size()));
-    std::copy_n(ids_.begin(), taken, room.begin());
-    ids_ = ids_.subspan(taken);
-    if (!reader_.done() && !room.empty()) taken = reader_.read(room);
-    count_ += taken;
-    return taken;
+  bool prompt_read() const {
+    return (resting_ || replay_tokens_ == 0) && reader_.done() && ids_.empty();
   }
 
-  void push(uint32_t token) { tokens_[count_++] = token; }
-  void pop(uint32_t count) {
-    std::copy(tokens_ + count, tokens_ + count_, tokens_);
-    count_ -= count;
-  }
+  // Ends a rest. Of the tokens to come from a prompt, the one at this index starts a turn.
+  static constexpr uint64_t kNoTurn = UINT64_MAX;
+  void wake(uint64_t turn_index);
 
-  // Drops the prompt, and all but the first `kept` tokens.
-  void abandon(uint32_t kept) {
-    reader_.abandon();
-    ids_ = {};
-    count_ = std::min(count_, kept);
-  }
+  // Takes a token off the prompt without queueing it. kNoToken at the end.
+  uint32_t skip();
 
+  // Drops the prompt, and rests. The cache has reached `cached_tokens`.
+  void rest(uint64_t cached_tokens);
+
+  // Takes in what fits, and returns how many tokens of the prompt that was.
+  uint32_t fill();
+
+  void push_reply(uint32_t token);
+  void pop(uint32_t count);
+
+  void drop_prompt();
+
+  // The same, giving up what the prompt has added to the history, but for one token to be the last.
+  void abandon(uint64_t cached_tokens);
+
+  bool has_tokens() const { return count_ + replay_tokens_ > 0; }
   uint32_t count() const { return count_; }
   std::span<const uint32_t> first(uint32_t count) const { return {tokens_, count}; }
 
  private:
+  uint32_t read_prompt(std::span<uint32_t> room);
+
+  History& history_;
   PromptReader reader_;
   std::span<const uint32_t> ids_;
   uint32_t* tokens_;
   uint32_t capacity_;
   uint32_t count_ = 0;
+  uint32_t replay_tokens_ = 0;   // At the end of the history, and not yet queued.
+  uint64_t woken_position_ = 0;  // Where the history ended then.
+  uint64_t turn_position_ = kNoTurn;
+  bool resting_ = true;
 };
 
 }  // namespace thimble

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "format/checksum.h"
+
 namespace thimble {
 namespace {
 
@@ -57,7 +59,13 @@ uint64_t PromptReader::count_system_tokens(std::span<const thimble_message> mess
   start(PromptScript(*chat_, {messages.begin(), others}, PromptPlace::stream_start,
                      PromptScript::Ending::last_turn));
   uint64_t count = 0;
-  for (std::array<uint32_t, 16> tokens{}; !done_;) count += read(tokens);
+  system_hash_ = 0;
+  for (std::array<uint32_t, 16> tokens{}; !done_;) {
+    for (const uint32_t token : std::span(tokens).first(read(tokens))) {
+      system_hash_ = hash_more(system_hash_, token);
+      ++count;
+    }
+  }
   return count;
 }
 

@@ -28,6 +28,7 @@ class PromptReader {
   // After start_chat at the start of a stream: how many tokens run to the end of the system turn.
   // Zero after any other start.
   uint64_t system_tokens() const { return system_tokens_; }
+  uint64_t system_hash() const { return system_hash_; }  // Of those tokens.
 
   // Fills `tokens` unless the prompt or kBytesPerRead ends first, and returns how many it wrote.
   // That may be none, since some bytes have no token.
@@ -46,6 +47,7 @@ class PromptReader {
   Tokenizer tokenizer_;
   PromptScript script_;
   uint64_t system_tokens_ = 0;
+  uint64_t system_hash_ = 0;
   // A token waits here until it is known whether it is the last, whose logits the caller needs.
   uint32_t held_ = kNoToken;
   bool done_ = true;

@@ -45,8 +45,7 @@ ReplyStream::Piece ReplyStream::push(uint32_t token, bool last) {
   text_bytes_ -= released_bytes_;
   std::memmove(text_, text_ + released_bytes_, text_bytes_);
 
-  const std::span<const uint32_t> control = values_of(tokenizer_->control_tokens());
-  if (!std::binary_search(control.begin(), control.end(), token)) {
+  if (!is_control(*tokenizer_, token)) {
     for (const char byte : spelling_of(*tokenizer_, token)) append_byte(byte);
   }
   if (last && character_bytes_ != 0) {

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "tests/support/runner.h"
+#include "tests/support/temporary_folder.h"
 
 namespace {
 
@@ -171,6 +172,36 @@ TEST_CASE("nothing allocates from set-up to the last token") {
     CHECK(stats.evicted_slots > 0);
     CHECK(stats.folds > 0);
   }
+}
+
+TEST_CASE("nor does reuse, the store, parking or a snapshot") {
+  if (!can_count()) return;
+  const Runner runner(usual_model(), {.cache_bytes = 300'000, .cache_tokens = 128, .store = true});
+  must(thimble_parking_start(runner.runtime()));
+  const TemporaryFolder folder;
+  const std::string path = folder.path() / "saved";
+  const std::string question = random_words(400);
+  const uint32_t count = allocations_in([&] {
+    for (const char* id : {"a", "b", "c", "a", "d", "e", "f", "g", "h", "i"}) {
+      thimble_session* session = nullptr;
+      must(thimble_store_open(runner.runtime(), id, &session));
+      for (const size_t bytes : {400, 200}) {
+        const thimble_message message = user_says(std::string_view(question).substr(0, bytes));
+        const thimble_prompt prompt{sizeof prompt, &message, 1};
+        must(thimble_prompt_whole(session, &prompt, nullptr));
+        auto event = api::defaults<thimble_event>();
+        do {
+          must(thimble_step(session, &event));
+        } while (event.state != THIMBLE_STATE_IDLE);
+      }
+      must(thimble_session_save_file(session, path.c_str()));
+      must(thimble_session_load_file(session, path.c_str()));
+      thimble_session_close(session);
+      must(thimble_park(runner.runtime(), id, THIMBLE_PARK_HYBRID));
+      must(thimble_parking_step(runner.runtime(), nullptr));
+    }
+  });
+  CHECK(count == 0);
 }
 
 }  // namespace

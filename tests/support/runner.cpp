@@ -93,7 +93,7 @@ void Reply::add(const thimble_event& event) {
 Runner::Runner(const TinyModel& model, const thimble_config& config, Fill fill)
     : plan_(plan_of(model, config)),
       memory_(static_cast<size_t>(plan_.arena_bytes) + 2 * kGuardBytes, kGuard),
-      sessions_(std::max(config.sessions, 1U)) {
+      sessions_(plan_.stored_sessions > 0 ? 0 : plan_.sessions) {
   const std::span arena(&memory_[kGuardBytes], static_cast<size_t>(plan_.arena_bytes));
   uint32_t noise = 1;
   for (uint8_t& byte : arena) {

@@ -54,7 +54,7 @@ enum class Fill : uint8_t { zeros, ones, noise };
 
 class Runner {
  public:
-  // The arena has exactly the planned bytes, and every planned session is open.
+  // The arena has exactly the planned bytes, and without a store every planned session is open.
   explicit Runner(const TinyModel& model, const thimble_config& config = {},
                   Fill fill = Fill::noise);
   ~Runner();

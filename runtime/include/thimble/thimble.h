@@ -293,7 +293,7 @@ typedef enum thimble_reuse {
   /* Where the prompt departs from the stream, drop what follows and go on from there or a little
    * before. That is quick, and close to a fresh start, but not the same to the bit. */
   THIMBLE_REUSE_CHEAP = 0,
-  THIMBLE_REUSE_EXACT = 1, /* Start afresh instead, unless the prompt only adds to the stream. */
+  THIMBLE_REUSE_EXACT = 1, /* Start afresh instead; also after a cheap rewind or lossy parking. */
   THIMBLE_REUSE_OFF = 2    /* Always start afresh. */
 } thimble_reuse;
 
@@ -316,8 +316,8 @@ typedef struct thimble_prompt {
 thimble_status thimble_prompt_whole(thimble_session* session, const thimble_prompt* prompt,
                                     uint64_t* reused_tokens);
 
-/* Takes back the latest prompt and all that followed it, by a cheap rewind. Step until the session
- * is idle. THIMBLE_ERROR_NOT_FOUND if no prompt starts within the latest history_tokens. */
+/* Takes back the latest prompt and all that followed it, by a cheap rewind. Of a whole chat that is
+ * what follows its last reply. THIMBLE_ERROR_NOT_FOUND if none starts within history_tokens. */
 thimble_status thimble_undo(thimble_session* session);
 
 typedef struct thimble_sampling {
@@ -400,9 +400,9 @@ typedef struct thimble_storage {
 } thimble_storage;
 
 /* These need an idle session. A loaded session goes on exactly as the saved one would have. It
- * needs the same model, and a cache of the same type, policy and size; THIMBLE_ERROR_MISMATCH for
- * the size gives the cache_bytes that fit. A snapshot that is missing (THIMBLE_ERROR_NOT_FOUND),
- * damaged or mismatched leaves the session as it was. */
+ * needs the same model, and a cache of the same type, policy and size; without a store,
+ * THIMBLE_ERROR_MISMATCH for the size gives the cache_bytes that fit. A snapshot that is missing
+ * (THIMBLE_ERROR_NOT_FOUND), damaged or mismatched leaves the session as it was. */
 thimble_status thimble_session_save(thimble_session* session, const thimble_storage* storage);
 thimble_status thimble_session_load(thimble_session* session, const thimble_storage* storage);
 

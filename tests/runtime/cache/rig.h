@@ -100,7 +100,7 @@ class Rig {
 
   void lay_out(Arena& arena, uint32_t sessions) {
     caches_.clear();
-    pool_.emplace(arena, shape_, sessions, *kernels::supported_set(0));
+    pool_.emplace(arena, shape_, shape_.quota * sessions, *kernels::supported_set(0));
     for (uint32_t i = 0; i < sessions; ++i) caches_.emplace_back(arena, shape_, *pool_);
   }
 

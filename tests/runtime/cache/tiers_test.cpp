@@ -42,7 +42,7 @@ TEST_CASE("each tier's round trip is within its bound, at any scale and with an 
       kernels.write_key(pool.memory(), hot, slot, stored.data());
       kernels.write_value(pool.memory(), hot, slot, stored.data());
       hot.slots = ++cooled.slots;
-      CHECK(pool.copy({hot, slot}, {cooled, slot}));
+      CHECK(copy_slot(kernels, pool.memory(), {hot, slot}, {cooled, slot}));
     }
     const auto check_page = [&](kernels::Page& page, double key_bound, double value_bound) {
       for (uint32_t slot = 0; slot < kPageSlots; ++slot) {
@@ -75,7 +75,7 @@ TEST_CASE("ageing frees bytes: at 4,096 tokens the tiers take 40% fewer than FP1
   CHECK(large.slots == 4096);
   CHECK(small.bytes * 100 <= large.bytes * 60);
   CHECK(small.saved_bytes + small.bytes ==
-        4096 / kPageSlots * fp16.pool().bytes(cache::kHotFormat));
+        4096 / kPageSlots * fp16.pool().bytes(cache::kHotFormat.room()));
   CHECK(small.requantized_slots == 4096 - cache::kSinkSlots - small.tier_slots[cache::hot]);
   CHECK(large.requantized_slots == 0);
 
@@ -102,7 +102,7 @@ TEST_CASE("values are narrowed only when room is short, and before anything is e
         write(rig, shape.tokens_held(shape.narrow_row) - shape.tokens_held(shape.wide_row));
     CHECK(narrow_pages() > 0);
     CHECK(full.evicted_slots == 0);
-    CHECK(full.bytes == rig.cache().head(0).bytes());
+    CHECK(full.bytes == rig.pool().bytes(rig.cache().head(0).room()));
     CHECK(write(rig, 1).evicted_slots > 0);
   }
 }

@@ -1,0 +1,38 @@
+// Calls of the C API on a runtime or a session, which take turns.
+#pragma once
+
+#include "platform/mutex.h"
+#include "runtime/api/boundary.h"
+#include "runtime/runtime.h"
+
+namespace thimble {
+
+inline Runtime& runtime_of(thimble_runtime* runtime) { return unwrap(runtime); }
+inline const Runtime& runtime_of(const thimble_runtime* runtime) { return unwrap(runtime); }
+inline Runtime& runtime_of(const thimble_session* session) { return unwrap(session).runtime(); }
+
+inline Status require_open(const thimble_runtime* /*runtime*/) { return {}; }
+inline Status require_open(const thimble_session* session) {
+  return unwrap(session).is_open() ? Status{} : Status{Code::wrong_state, "the session is closed"};
+}
+
+template <class Handle, class Body>
+thimble_status call_on(Handle* handle, const Body& body) {
+  return call([&]() -> Status {
+    THIMBLE_TRY(require(handle));
+    const platform::Lock lock(runtime_of(handle).mutex());
+    THIMBLE_TRY(require_open(handle));
+    return body(unwrap(handle));
+  });
+}
+
+// For calls that cannot fail, and do nothing to a handle that is null or closed.
+template <class Handle, class Body>
+void call_quietly(Handle* handle, const Body& body) {
+  static_cast<void>(call_on(handle, [&](auto& own) {
+    body(own);
+    return Status{};
+  }));
+}
+
+}  // namespace thimble

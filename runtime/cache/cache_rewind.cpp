@@ -1,0 +1,33 @@
+// Taking back the end of a stream.
+#include <algorithm>
+
+#include "arena/checked.h"
+#include "runtime/cache/cache.h"
+
+namespace thimble::cache {
+
+uint64_t Cache::rewind_target(uint64_t edit) const {
+  if (edit >= hot_start()) return edit;
+
+  // Tokens lean on their near past. If the archive has thinned or narrowed it, it is computed
+  // again.
+  const uint64_t page_start = edit - edit % kPageSlots;
+  const uint64_t ring_start =
+      page_start - std::min<uint64_t>(page_start - pins_.prefix().first, shape_.ring_slots());
+  return holds_all_of({ring_start, page_start}, Precision::int8) ? page_start : ring_start;
+}
+
+void Cache::rewind(uint64_t target) {
+  for (uint32_t index = 0; index < shape_.heads; ++index) {
+    target == pins_.prefix().first ? head(index).release()
+                                   : head(index).rewind(pins_, position_, target);
+  }
+  ripe_position_ = std::min(std::max(ripe_position_, round_up(position_, kPageSlots) - kPageSlots),
+                            target + shape_.ring_slots());
+  if (target == pins_.prefix().first) ripe_position_ = 0;
+  position_ = target;
+
+  division_.end_by(round_up(position_, kPageSlots));
+}
+
+}  // namespace thimble::cache

@@ -1,0 +1,96 @@
+#include "runtime/session/history.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "format/checksum.h"
+#include "kernels/page.h"
+
+namespace thimble {
+
+Spelling::Spelling(const schema::Tokenizer& tokenizer, Consumed consumed) {
+  if (!is_control(tokenizer, consumed.token())) {
+    bytes_ = spelling_of(tokenizer, consumed.token());
+  } else if (!consumed.is(Consumed::reply)) {
+    control_ = kFirstMarkupToken + consumed.token();
+  }
+}
+
+uint32_t Spelling::take() {
+  if (bytes_.empty()) return std::exchange(control_, 0);
+  const auto byte = static_cast<uint8_t>(bytes_.front());
+  bytes_.remove_prefix(1);
+  return byte;
+}
+
+void Digest::add_token(uint32_t token) {
+  ++tokens;
+  token_hash = hash_more(token_hash, token);
+}
+
+void Digest::add_symbol(uint32_t symbol) {
+  ++symbols;
+  symbol_hash = hash_more(symbol_hash, symbol);
+}
+
+History::History(Arena& arena, const schema::Tokenizer& tokenizer, uint32_t capacity)
+    : tokenizer_(tokenizer),
+      ring_(arena.take<Consumed>(Purpose::sessions, capacity)),
+      marks_(arena.take<Digest>(Purpose::sessions, kMostMarks)),
+      capacity_(capacity) {}
+
+void History::push(Consumed consumed) {
+  if (end_ - first() == capacity_) digest_oldest_page();
+  ring_[end_++ % capacity_] = consumed;
+}
+
+void History::digest_oldest_page() {
+  for (uint32_t i = 0; i < kernels::kPageSlots; ++i) {
+    const Consumed oldest = (*this)[first()];
+    for (Spelling text(tokenizer_, oldest); !text.empty();) base_.add_symbol(text.take());
+    base_.add_token(oldest.token());
+  }
+  if (marks().size() > kMostMarks) {
+    for (uint32_t i = 0; i < kMostMarks / 2; ++i) marks_[i] = marks_[2 * i + 1];
+    ++mark_shift_;
+  }
+  if (first() == uint64_t{marks().size()} << mark_shift_) marks_[marks().size() - 1] = base_;
+}
+
+void History::truncate(uint64_t end) {
+  if (end == 0) {
+    base_ = {};
+    mark_shift_ = kLeastMarkShift;
+  } else if (end < first()) {
+    base_ = marks_[(end >> mark_shift_) - 1];
+  }
+  end_ = end;
+}
+
+void History::transfer(Transfer& transfer, uint64_t end, uint32_t vocabulary) {
+  Digest base = base_;
+  uint32_t shift = mark_shift_;
+  auto tokens = static_cast<uint32_t>(end - first());
+  transfer(base, shift, tokens);
+  if (!transfer.check(shift >= kLeastMarkShift && shift < 64 &&
+                      base.tokens >> shift <= kMostMarks &&
+                      base.tokens % kernels::kPageSlots == 0 && base.tokens <= INT64_MAX))
+    return;
+  if (transfer.reading()) {
+    base_ = base;
+    mark_shift_ = shift;
+    end_ = first();
+  }
+  transfer.array(marks_, marks().size());
+  for (size_t i = 0; i < marks().size(); ++i)
+    transfer.check(marks_[i].tokens == uint64_t{i + 1} << shift);
+
+  for (uint64_t position = base.tokens; transfer.ok() && position < base.tokens + tokens;
+       ++position) {
+    Consumed consumed = transfer.reading() ? Consumed() : (*this)[position];
+    transfer(consumed);
+    if (transfer.check(consumed.token() < vocabulary) && transfer.reading()) push(consumed);
+  }
+}
+
+}  // namespace thimble

@@ -1,0 +1,34 @@
+// Moving a session's state out of it, and back. docs/snapshots.md specifies the order.
+#include "runtime/runtime.h"
+#include "runtime/session/session.h"
+
+namespace thimble {
+
+void Session::transfer_history(Transfer& transfer, uint64_t tokens) {
+  history_.transfer(transfer, tokens, runtime_.model().decoder().vocabulary());
+}
+
+void Session::transfer_stream(Transfer& transfer, uint64_t tokens) {
+  transfer_history(transfer, tokens);
+  cache_.transfer_index(transfer);
+  if (!transfer.reading()) return;
+  const uint64_t cached = cache_.position();
+  if (transfer.check(history_.first() <= cached && cached <= history_.end())) resume_stream();
+}
+
+void Session::transfer(Transfer& transfer) {
+  transfer_stream(transfer, history_.end());
+  uint64_t in_turn = in_turn_ ? 1 : 0;
+  uint64_t approximate = approximate_ ? 1 : 0;
+  transfer(in_turn, approximate, stats_.prompt_tokens, stats_.reused_tokens,
+           stats_.generated_tokens, stats_.computed_tokens, stats_.turns);
+  in_turn_ = in_turn != 0;
+  approximate_ = approximate != 0;
+}
+
+uint64_t Session::most_transfer_bytes(const cache::Shape& shape, uint32_t history_tokens) {
+  return History::most_transfer_bytes(history_tokens) + cache::Cache::most_index_bytes(shape) +
+         sizeof(thimble_session_stats);
+}
+
+}  // namespace thimble

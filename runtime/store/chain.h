@@ -1,0 +1,60 @@
+// A stream of bytes in the page pool's free chunks. Each starts with the number of the next.
+#pragma once
+
+#include <cstdint>
+
+#include "format/transfer.h"
+#include "runtime/cache/page_pool.h"
+
+namespace thimble::store {
+
+struct Chain {
+  uint32_t first_chunk = 0;
+  uint32_t chunks = 0;
+
+  static uint32_t chunks_for(uint64_t bytes, uint32_t channels) {
+    return static_cast<uint32_t>(
+        divide_up(bytes, channels * kernels::kChunkBytesPerChannel - sizeof(uint32_t)));
+  }
+
+  // The pool has room.
+  static Chain take(cache::PagePool& pool, uint64_t bytes);
+  void release(cache::PagePool& pool);
+};
+
+// Writes a chain, reads it, or holds what it is given against it: a difference fails the transfer.
+class ChainCursor final : public Transfer {
+ public:
+  enum class Mode : uint8_t { write, read, compare };
+
+  ChainCursor(const cache::PagePool& pool, Chain chain, Mode mode)
+      : Transfer(mode == Mode::read ? Direction::read : Direction::write),
+        memory_(&pool.memory()),
+        left_(chain),
+        mode_(mode) {}
+
+ private:
+  Status move(std::span<uint8_t> bytes) override;
+
+  const kernels::PageMemory* memory_;
+  Chain left_;
+  uint32_t offset_ = sizeof(uint32_t);
+  Mode mode_;
+};
+
+// Measures what would be written.
+class ByteCounter final : public Transfer {
+ public:
+  ByteCounter() : Transfer(Direction::write) {}
+  uint64_t bytes() const { return bytes_; }
+
+ private:
+  Status move(std::span<uint8_t> bytes) override {
+    bytes_ += bytes.size();
+    return {};
+  }
+
+  uint64_t bytes_ = 0;
+};
+
+}  // namespace thimble::store

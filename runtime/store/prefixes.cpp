@@ -1,0 +1,139 @@
+#include "runtime/store/prefixes.h"
+
+#include <utility>
+
+#include "platform/port.h"
+
+namespace thimble::store {
+namespace {
+
+using cache::Head;
+using cache::PagePool;
+using cache::Room;
+using Mode = ChainCursor::Mode;
+
+Entry* find_prefix(const Catalog& catalog, uint64_t PrefixClaim::*field, uint64_t value) {
+  return catalog.find(Entry::Kind::prefix,
+                      [&](const Entry& entry) { return entry.claim.*field == value; });
+}
+
+bool is_final(const PagePool& pool, uint32_t id, uint32_t tier) {
+  return tier == cache::pinned && pool[id].slots == pool[id].capacity;
+}
+
+uint32_t share_or_clone(PagePool& pool, uint32_t id, const Head& head, uint32_t index) {
+  return is_final(pool, id, head.tier_of(index)) ? pool.share(id)
+                                                 : pool.clone(id, head.state().cursors);
+}
+
+// Returns the prefix's serial, or zero if there is no room for it.
+uint64_t leave_checkpoint(Catalog& catalog, Session& session, Room uncommitted) {
+  PagePool& pool = catalog.pool();
+  const cache::Cache& cache = session.cache();
+  ByteCounter counter;
+  session.transfer_stream(counter, cache.position());
+  Room room = Shelf::room_for(counter.bytes(), Shelf::count_pages(cache, cache::hot),
+                              cache.shape().channels);
+  cache.for_each_page([&](const Head& head, uint32_t index) {
+    const uint32_t id = head.page_id(index);
+    if (!is_final(pool, id, head.tier_of(index))) room = room + pool.room_of(id);
+  });
+  if (!room.fits_in(uncommitted)) return 0;
+  catalog.make_room(room);
+
+  Entry& prefix = catalog.add(Entry::Kind::prefix);
+  prefix.claim = session.claim();
+  prefix.claim.serial = prefix.use_order;
+  prefix.shelf.state = Chain::take(pool, counter.bytes());
+  ChainCursor out(pool, prefix.shelf.state, Mode::write);
+  session.transfer_stream(out, cache.position());
+  prefix.shelf.list_pages(cache, cache::hot, [&](const Head& head, uint32_t index) {
+    return share_or_clone(pool, head.page_id(index), head, index);
+  });
+  return prefix.claim.serial;
+}
+
+// A key is only a hash, and pages must never pass between different prompts.
+uint64_t serial_if_same(const Catalog& catalog, const Entry& prefix, Session& session) {
+  ChainCursor comparison(catalog.pool(), prefix.shelf.state, Mode::compare);
+  session.transfer_history(comparison, session.cache().position());
+  return comparison.ok() ? prefix.claim.serial : 0;
+}
+
+void settle(Catalog& catalog, Session& session, Room uncommitted) {
+  PagePool& pool = catalog.pool();
+  const cache::Cache& cache = session.cache();
+  const auto find = [&] {
+    return find_prefix(catalog, &PrefixClaim::serial, session.claim().serial);
+  };
+  Entry* prefix = find();
+  if (prefix == nullptr) return;
+  catalog.touch(*prefix);
+
+  if (prefix->settled.page_count > 0) {
+    PageCursor theirs(pool, prefix->settled);
+    cache.for_each_page([&](const Head& head, uint32_t index) {
+      if (head.tier_of(index) != cache::pinned) return;
+      pool.release(std::exchange(head.page_id(index), pool.share(theirs.next().id)),
+                   head.state().cursors);
+    });
+    return;
+  }
+  const Room room =
+      Shelf::room_for(0, Shelf::count_pages(cache, cache::pinned), cache.shape().channels);
+  if (!room.fits_in(uncommitted)) return;
+  catalog.make_room(room);
+  if (find() == nullptr) return;
+  prefix->settled.list_pages(cache, cache::pinned, [&](const Head& head, uint32_t index) {
+    return pool.share(head.page_id(index));
+  });
+}
+
+}  // namespace
+
+bool start_from_prefix(Catalog& catalog, Session& session, uint64_t key) {
+  PagePool& pool = catalog.pool();
+  Entry* prefix = find_prefix(catalog, &PrefixClaim::key, key);
+  if (prefix == nullptr) return false;
+  catalog.touch(*prefix);
+  session.forget_stream();
+
+  Room room;
+  for (PageCursor cursor(pool, prefix->shelf); !cursor.done();) {
+    const ShelvedPage page = cursor.next();
+    if (!is_final(pool, page.id, page.tier)) room = room + pool.room_of(page.id);
+  }
+  catalog.make_room(room);
+  if (prefix->kind != Entry::Kind::prefix) return true;  // It made way itself; the stream is empty.
+
+  ChainCursor in(pool, prefix->shelf.state, Mode::read);
+  session.transfer_stream(in, 0);
+  THIMBLE_ASSERT(in.ok());
+  PageCursor pages(pool, prefix->shelf);
+  session.cache().for_each_page([&](const Head& head, uint32_t index) {
+    head.page_id(index) = share_or_clone(pool, pages.next().id, head, index);
+  });
+  session.claim() = prefix->claim;
+  return true;
+}
+
+void advance_claim(Catalog& catalog, Session& session, Room uncommitted) {
+  PrefixClaim& claim = session.claim();
+  const cache::Cache& cache = session.cache();
+  if (claim.tokens == 0 || cache.position() < claim.tokens) return;
+
+  if (claim.serial == 0 && cache.position() == claim.tokens &&
+      cache.pins().only_prefix(claim.tokens)) {
+    const Entry* prefix = find_prefix(catalog, &PrefixClaim::key, claim.key);
+    claim.serial = prefix != nullptr ? serial_if_same(catalog, *prefix, session)
+                                     : leave_checkpoint(catalog, session, uncommitted);
+  }
+  if (claim.serial == 0 || cache.pins().prefix().end != claim.tokens) {
+    claim = {};
+  } else if (cache.hot_start() > claim.tokens) {  // From here on no pin can extend the prefix.
+    settle(catalog, session, uncommitted);
+    claim = {};
+  }
+}
+
+}  // namespace thimble::store

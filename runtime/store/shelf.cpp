@@ -1,0 +1,33 @@
+#include "runtime/store/shelf.h"
+
+namespace thimble::store {
+
+uint32_t Shelf::count_pages(const cache::Cache& cache, cache::Tier last_tier) {
+  uint32_t count = 0;
+  cache.for_each_page([&](const cache::Head& head, uint32_t index) {
+    count += head.tier_of(index) <= last_tier ? 1 : 0;
+  });
+  return count;
+}
+
+cache::Room Shelf::own_room(const cache::PagePool& pool) const {
+  cache::Room room{state.chunks + pages.chunks};
+  for (PageCursor cursor(pool, *this); !cursor.done();) {
+    if (const uint32_t id = cursor.next().id; pool[id].sharers == 0) room = room + pool.room_of(id);
+  }
+  return room;
+}
+
+void Shelf::vacate(cache::PagePool& pool) {
+  state.release(pool);
+  pages.release(pool);
+  page_count = 0;
+}
+
+void Shelf::discard(cache::PagePool& pool) {
+  cache::PagePool::Cursors cursors;
+  for (PageCursor cursor(pool, *this); !cursor.done();) pool.release(cursor.next().id, cursors);
+  vacate(pool);
+}
+
+}  // namespace thimble::store

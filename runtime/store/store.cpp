@@ -1,0 +1,218 @@
+#include "runtime/store/store.h"
+
+#include <algorithm>
+#include <new>
+
+#include "platform/cpu.h"
+#include "platform/port.h"
+#include "runtime/store/prefixes.h"
+
+namespace thimble::store {
+namespace {
+
+enum WorkerState : uint32_t { absent, starting, running, quitting };
+
+// The worker looks for work this often, and takes none this soon after a session was at work.
+constexpr uint32_t kNapMilliseconds = 100;
+
+constexpr Status kOpen{Code::wrong_state, "the session is open"};
+
+void note_facts(Entry& entry, const Session& session) {
+  const cache::Cache& cache = session.cache();
+  const thimble_session_stats stats = session.statistics();
+  entry.turns = stats.turns;
+  entry.tokens = stats.position;
+  entry.cached_tokens = cache.position() - divide_up(cache.evicted_slots(), cache.shape().heads);
+}
+
+cache::Room own_room(const cache::Cache& cache) {
+  cache::Room room;
+  cache.for_each_page([&](const cache::Head& head, uint32_t index) {
+    const uint32_t id = head.page_id(index);
+    if (cache.pool()[id].sharers == 0) room = room + cache.pool().room_of(id);
+  });
+  return room;
+}
+
+}  // namespace
+
+Result<Store*> Store::of(Runtime& runtime) {
+  static_assert(sizeof(Store) <= StoreMemory::kStoreBytes);
+  StoreMemory& memory = runtime.store_memory();
+  if (memory.entry_count == 0)
+    return Status{Code::wrong_state, "the runtime was planned without a store"};
+  if (memory.store == nullptr) {
+    memory.store = new (memory.place) Store(runtime);
+    runtime.set_keeper(*memory.store);
+  }
+  return memory.store;
+}
+
+Store::Store(Runtime& runtime)
+    : runtime_(runtime),
+      catalog_(runtime.pool(),
+               {runtime.store_memory().entries, runtime.store_memory().entry_count}),
+      parker_(catalog_, runtime.cache_shape(), runtime.engine().workspace) {}
+
+Result<Entry*> Store::find(std::string_view id) const {
+  Entry* entry =
+      catalog_.find(Entry::Kind::session, [id](const Entry& one) { return id == one.id.data(); });
+  if (entry != nullptr) return entry;
+  return Status{Code::not_found, "the store has no session of that id"};
+}
+
+void Store::touch(Entry& entry) {
+  catalog_.touch(entry);
+  parker_.count_use(entry);
+}
+
+Result<Session*> Store::open(std::string_view id) {
+  Entry* entry = *find(id);
+  if (entry != nullptr && entry->open_in != nullptr) return kOpen;
+  const Result<Session*> opened = runtime_.open_session();
+  THIMBLE_TRY(opened.status());
+  Session& session = **opened;
+
+  if (entry == nullptr) {
+    entry = &catalog_.add(Entry::Kind::session);
+    std::ranges::copy(id, entry->id.begin());
+    entry->created_unix_seconds = platform::unix_seconds();
+  } else if (entry->shelf.state.chunks > 0) {
+    ChainCursor in(catalog_.pool(), entry->shelf.state, ChainCursor::Mode::read);
+    session.transfer(in);
+    THIMBLE_ASSERT(in.ok());
+    PageCursor pages(catalog_.pool(), entry->shelf);
+    session.cache().for_each_page(
+        [&](const cache::Head& head, uint32_t index) { head.page_id(index) = pages.next().id; });
+    entry->shelf.vacate(catalog_.pool());
+    session.claim() = entry->claim;
+    if (std::exchange(entry->requantized, false)) session.mark_approximate();
+    session.parked_pages() = {.any = entry->altered};
+  }
+  entry->open_in = &session;
+  entry->parked_level = entry->asked_level = THIMBLE_PARK_NONE;
+  touch(*entry);
+  busy_nanoseconds_ = entry->used_nanoseconds;
+  return opened;
+}
+
+void Store::before_close(Session& session) {
+  Entry* entry = catalog_.find(Entry::Kind::session,
+                               [&](const Entry& one) { return one.open_in == &session; });
+  if (entry == nullptr) return;
+  cache::PagePool& pool = catalog_.pool();
+  const cache::Cache& cache = session.cache();
+
+  // The plan keeps room for this beside the quotas, so it cannot fail.
+  ByteCounter counter;
+  session.transfer(counter);
+  catalog_.make_room(Shelf::room_for(counter.bytes(), Shelf::count_pages(cache, cache::hot),
+                                     cache.shape().channels));
+  entry->shelf.state = Chain::take(pool, counter.bytes());
+  ChainCursor out(pool, entry->shelf.state, ChainCursor::Mode::write);
+  session.transfer(out);
+  entry->shelf.list_pages(cache, cache::hot, [](const cache::Head& head, uint32_t index) {
+    return std::exchange(head.page_id(index), cache::kNoPage);
+  });
+
+  note_facts(*entry, session);
+  entry->bytes = pool.bytes(entry->shelf.own_room(pool));
+  entry->claim = session.claim();
+  entry->altered = session.parked_pages().any;
+  entry->open_in = nullptr;
+  entry->used_nanoseconds = platform::now_nanoseconds();
+  catalog_.touch(*entry);
+}
+
+Status Store::reset(Entry& entry) {
+  if (entry.open_in != nullptr) return kOpen;
+  catalog_.empty(entry);
+  touch(entry);
+  return {};
+}
+
+Status Store::remove(Entry& entry) {
+  if (entry.open_in != nullptr) return kOpen;
+  catalog_.remove(entry);
+  return {};
+}
+
+bool Store::start_from_prefix(Session& session, uint64_t key) {
+  return store::start_from_prefix(catalog_, session, key);
+}
+
+void Store::after_step(Session& session) {
+  busy_nanoseconds_ = platform::now_nanoseconds();
+  const cache::Room committed = runtime_.cache_shape().quota * runtime_.open_sessions();
+  advance_claim(catalog_, session, catalog_.pool().capacity().less(committed));
+}
+
+thimble_stored_session Store::describe(const Entry& entry) const {
+  const cache::PagePool& pool = catalog_.pool();
+  const bool open = entry.open_in != nullptr;
+  Entry facts = entry;
+  if (open) note_facts(facts, *entry.open_in);
+  thimble_stored_session stored{
+      .struct_size = sizeof stored,
+      .open = open,
+      .parked = entry.parked_level,
+      .created_unix_seconds = entry.created_unix_seconds,
+      .idle_milliseconds =
+          open ? 0 : (platform::now_nanoseconds() - entry.used_nanoseconds) / 1'000'000,
+      .turns = facts.turns,
+      .tokens = facts.tokens,
+      .cached_tokens = facts.cached_tokens,
+      .bytes = pool.bytes(open ? own_room(entry.open_in->cache()) : entry.shelf.own_room(pool))};
+  std::ranges::copy(entry.id, stored.id);
+  return stored;
+}
+
+thimble_store_stats Store::statistics() const {
+  thimble_store_stats stats = parker_.totals();
+  for (const Entry& entry : entries()) {
+    stats.open_sessions += entry.open_in != nullptr ? 1 : 0;
+    stats.parked_sessions += entry.parked_level != THIMBLE_PARK_NONE ? 1 : 0;
+  }
+  stats.sessions = catalog_.count(Entry::Kind::session);
+  stats.shared_prefixes = catalog_.count(Entry::Kind::prefix);
+  stats.used_bytes = catalog_.pool().bytes(catalog_.pool().taken());
+  stats.capacity_bytes = catalog_.pool().bytes(catalog_.pool().capacity());
+  stats.evictions = catalog_.evictions();
+  return stats;
+}
+
+Status Store::start_worker() {
+  if (worker_state_ != absent) return {};
+  worker_state_ = starting;
+  const Result<platform::ThreadHandle> thread = platform::start_thread(park_in_background, this);
+  if (!thread.ok()) worker_state_ = absent;
+  worker_ = *thread;
+  // A new thread may allocate as it starts, and that must be over when set-up is.
+  while (worker_state_ == starting) platform::sleep_while(worker_state_, starting);
+  return thread.status();
+}
+
+void* Store::park_in_background(void* store) {
+  Store& own = *static_cast<Store*>(store);
+  const platform::FloatMode float_mode;
+  own.worker_state_ = running;
+  platform::wake_sleepers(own.worker_state_);
+  const auto step = [&own] {
+    const platform::Lock lock(own.runtime_.mutex());
+    const uint64_t quiet_milliseconds =
+        (platform::now_nanoseconds() - own.busy_nanoseconds_) / 1'000'000;
+    return quiet_milliseconds >= kNapMilliseconds && own.parker_.park_step();
+  };
+  while (own.worker_state_ == running) {
+    if (!step()) platform::sleep_while(own.worker_state_, running, kNapMilliseconds);
+  }
+  return nullptr;
+}
+
+void Store::before_destroy() {
+  if (worker_state_.exchange(quitting) == absent) return;
+  platform::wake_sleepers(worker_state_);
+  platform::join_thread(worker_);
+}
+
+}  // namespace thimble::store

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string_view>
+
+#include "platform/thread.h"
+#include "runtime/runtime.h"
+#include "runtime/session/keeper.h"
+#include "runtime/store/catalog.h"
+#include "runtime/store/parker.h"
+
+namespace thimble::store {
+
+// Sessions by id. Every call is made with the runtime's mutex held.
+class Store final : public Keeper {
+ public:
+  static Result<Store*> of(Runtime& runtime);
+
+  Result<Session*> open(std::string_view id);
+  Result<Entry*> find(std::string_view id) const;
+  void touch(Entry& entry);
+  Status reset(Entry& entry);
+  Status remove(Entry& entry);
+
+  std::span<Entry> entries() const { return catalog_.entries(); }
+  thimble_stored_session describe(const Entry& entry) const;
+  thimble_store_stats statistics() const;
+
+  Parker& parker() { return parker_; }
+  Status start_worker();
+
+ private:
+  explicit Store(Runtime& runtime);
+
+  void make_room(cache::Room room) override { catalog_.make_room(room); }
+  bool unpark(Session& session) override { return parker_.unpark_step(session); }
+  bool shares_prefixes() const override { return true; }
+  bool start_from_prefix(Session& session, uint64_t key) override;
+  void after_step(Session& session) override;
+  void before_close(Session& session) override;
+  void before_destroy() override;
+
+  static void* park_in_background(void* store);
+
+  Runtime& runtime_;
+  Catalog catalog_;
+  Parker parker_;
+  uint64_t busy_nanoseconds_ = 0;  // When a session was last opened or stepped.
+  platform::ThreadHandle worker_ = 0;
+  std::atomic<uint32_t> worker_state_{0};
+};
+
+}  // namespace thimble::store
