@@ -14,6 +14,9 @@ using kernels::Combine;
 // A head's remainder is read only for this many of the best logits.
 constexpr uint32_t kRefinedLogits = 64;
 
+// The search for them passes over this many at once.
+constexpr uint32_t kScannedLogits = 128;
+
 // Rows start on a cache line, and are an odd number of lines apart so that a column of them spreads
 // over all the sets of a cache.
 Rows take_rows(Arena& arena, uint32_t tokens, uint32_t columns) {
@@ -154,12 +157,16 @@ void Decoder::refine(const Matrix& remainder, const float* row, float* logits) {
   for (uint32_t token = 0; token < best.size(); ++token) best[token] = token;
   std::make_heap(best.begin(), best.end(), better);
   float threshold = logits[best.front()];
-  for (uint32_t token = kRefinedLogits; token < vocabulary; ++token) {
-    if (!(logits[token] > threshold)) continue;
-    std::pop_heap(best.begin(), best.end(), better);
-    best.back() = token;
-    std::push_heap(best.begin(), best.end(), better);
-    threshold = logits[best.front()];
+  for (uint32_t first = kRefinedLogits; first < vocabulary; first += kScannedLogits) {
+    const uint32_t end = std::min(first + kScannedLogits, vocabulary);
+    if (!(engine_.kernels.maximum(logits + first, end - first) > threshold)) continue;
+    for (uint32_t token = first; token < end; ++token) {
+      if (!(logits[token] > threshold)) continue;
+      std::pop_heap(best.begin(), best.end(), better);
+      best.back() = token;
+      std::push_heap(best.begin(), best.end(), better);
+      threshold = logits[best.front()];
+    }
   }
 
   projector_.add_to_outputs(remainder, row, normed(shape_.head_gain()), best, logits);

@@ -245,6 +245,7 @@ void Projector::add_to_outputs(const Matrix& matrix, const float* row,
       Matrix strip = matrix;
       strip.data = matrix.strip(outputs[i] / kStripRows);
       strip.rows = kStripRows;
+      touch(strip.data, strip.strip_bytes());
       std::array<float, kStripRows> products{};
       engine_.kernels.multiply[static_cast<size_t>(matrix.type)](strip, {0, 1}, input,
                                                                  {products.data()}, workspace);

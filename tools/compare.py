@@ -25,7 +25,8 @@ import matplotlib.pyplot as plt
 DEPTH_TOKENS = 4096
 PILOT_DEPTH_TOKENS = 1024
 MEMORY_TOKENS = 2048
-FEW_REPEATS = 9
+REPEATS = {"few": 9, "decode": 3}  # Within a round, of the rows that are brief.
+OWN_PAIRS = 5
 SMALL_CACHE = "6MiB"
 PEER_ROWS = ("prefill", "few", "decode", "crowded", "deep", "memory")
 CACHE_FLAGS = ("-ctk f16 -ctv f16", "-ctk q8_0 -ctv q8_0")
@@ -84,7 +85,7 @@ class Peer:
             "deep": self.deep(depth),
             "memory": f"-p {MEMORY_TOKENS} -n 0 {self.no_warm_up}",
         }[row]
-        repeats = FEW_REPEATS if row == "few" else 1
+        repeats = REPEATS.get(row, 1)
         results, peak_mib = run([*self.command, *f"{flags} {work} -r {repeats} -o json".split()])
         return peak_mib if row == "memory" else float(results[-1]["avg_ts"])
 
@@ -119,12 +120,16 @@ def make_peers(options: argparse.Namespace) -> list[Peer]:
 
 def measure_thimble(options: argparse.Namespace, row: str) -> Figures:
     def bench(flags: str, model: str = options.model) -> tuple[Any, float]:
-        repeats = FEW_REPEATS if row == "few" else 1
+        repeats = REPEATS.get(row, 1)
         common = f"--json --repeat {repeats} --threads {options.threads} {flags}"
         return run([options.thimble, "bench", model, *common.split()])
 
     def decode(flags: str, model: str = options.model) -> float:
         return float(bench(f"-p 0 {flags}", model)[0]["decode_tokens_per_s"])
+
+    def decode_over(own: str) -> float:
+        # Speeds drift within a second, so the runs are short and alternate.
+        return statistics.median(decode("-n 8") / decode("-n 8", own) for _ in range(OWN_PAIRS))
 
     small = f"--cache {SMALL_CACHE}"
     if row == "prefill":
@@ -146,12 +151,11 @@ def measure_thimble(options: argparse.Namespace, row: str) -> Figures:
         return {"crowded": decode("-n 16")}
     if row == "decode":
         report = bench("-p 0 -n 128")[0]
-        rate = report["decode_tokens_per_s"]
         return {
-            "decode": rate,
+            "decode": report["decode_tokens_per_s"],
             "decode share of read roof": report["decode_read_roof_share"],
             "read roof, GB/s": report["read_gb_per_s"],
-        } | {f"decode over {Path(own).stem}": rate / decode("-n 128", own) for own in options.own}
+        } | {f"decode over {Path(own).stem}": decode_over(own) for own in options.own}
     if row == "deep":
         work = f"-n 32 --depth {DEPTH_TOKENS}"
         return {"deep": decode(work), "deep_small": decode(f"{work} {small}")}

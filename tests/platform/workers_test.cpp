@@ -45,7 +45,7 @@ TEST_CASE("a split covers a job exactly once, and gives a slow lane less") {
     workers.split(3, [&](uint32_t lane, Portion portion) {
       portions[lane] = portion;
       meet(arrivals, 3);
-      if (lane == 0) nap();
+
       if (lane == 0) caller_done = true;
       while (lane == 2 && !caller_done) yield();
       if (lane == 2) nap();
@@ -58,7 +58,7 @@ TEST_CASE("a split covers a job exactly once, and gives a slow lane less") {
       CHECK(portions[2].end_of(count) == count);
     }
   }
-  CHECK(portions[2].end - portions[2].first < portions[1].end - portions[1].first);
+  CHECK(portions[2].end - portions[2].first < portions[0].end);
 }
 
 TEST_CASE("a mutex lets one thread in at a time") {

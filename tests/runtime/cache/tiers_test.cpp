@@ -42,7 +42,7 @@ TEST_CASE("each tier's round trip is within its bound, at any scale and with an 
       kernels.write_key(pool.memory(), hot, slot, stored.data());
       kernels.write_value(pool.memory(), hot, slot, stored.data());
       hot.slots = ++cooled.slots;
-      CHECK(copy_slot(kernels, pool.memory(), {hot, slot}, {cooled, slot}));
+      CHECK(cache::copy_slot(kernels, pool.memory(), {hot, slot}, {cooled, slot}));
     }
     const auto check_page = [&](kernels::Page& page, double key_bound, double value_bound) {
       for (uint32_t slot = 0; slot < kPageSlots; ++slot) {
@@ -58,7 +58,7 @@ TEST_CASE("each tier's round trip is within its bound, at any scale and with an 
     check_page(cooled, 0.02, 0.2);
 
     // A slot that fills a hole loses nothing.
-    CHECK_FALSE(pool.copy({cooled, 29}, {cooled, 2}));
+    CHECK_FALSE(cache::copy_slot(kernels, pool.memory(), {cooled, 29}, {cooled, 2}));
     CHECK(rig.key_in({cooled, 2}) == rig.key_in({cooled, 29}));
     CHECK(rig.value_in({cooled, 2}) == rig.value_in({cooled, 29}));
   }

@@ -188,7 +188,8 @@ TEST_CASE("a think block that the client drops is recomputed from near the diffe
 }
 
 TEST_CASE("an edited system prompt is pinned anew, and one that is refused changes nothing") {
-  const Runner runner(usual_model(), kEvicting);
+  const thimble_config config = {.cache_tokens = 160};
+  const Runner runner(usual_model(), config);
   const Client client(runner);
   const auto chat_under = [](const std::string& system) {
     return Transcript().system(system).user(random_words(600));
@@ -197,22 +198,22 @@ TEST_CASE("an edited system prompt is pinned anew, and one that is refused chang
     return std::ranges::count_if(one.slots(0, 0), &thimble_slot::pinned);
   };
   for (const std::string& system :
-       {random_words(70), random_words(90), random_words(50), std::string("x")}) {
+       {random_words(65), random_words(80), random_words(50), std::string("x")}) {
     client.send(chat_under(system));
-    const Runner cold(usual_model(), kEvicting);
+    const Runner cold(usual_model(), config);
     Client(cold).send(chat_under(system));
     CHECK(pinned(runner) == pinned(cold));
   }
 
   client.send(chat_under("x"), THIMBLE_REUSE_OFF);
-  CHECK_THROWS_WITH(client.send(chat_under(random_words(260))),
+  CHECK_THROWS_WITH(client.send(chat_under(random_words(215))),
                     "the cache is too small for what is pinned");
   CHECK_THROWS(client.send(Tokens{5, TinyShape{}.vocabulary}));
   CHECK_THROWS(client.send(Tokens{}));
   CHECK_THROWS(client.send(Tokens{5}, 3));
   const thimble_text streamed{.read = [](void*, char*, size_t) { return size_t{0}; }};
   CHECK_THROWS(client.send_whole({.text = &streamed}));
-  CHECK(same_bits(client.probe(), cold_probe(usual_model(), kEvicting, chat_under("x"))));
+  CHECK(same_bits(client.probe(), cold_probe(usual_model(), config, chat_under("x"))));
 }
 
 TEST_CASE("a cancel during a rewind's replay loses nothing that came before the edit") {
