@@ -2,6 +2,17 @@
 
 namespace thimble::kernels::THIMBLE_SET {
 
+#ifdef THIMBLE_PAIRS_TOKENS
+uint64_t spin_multiply_adds(uint32_t rounds) {
+  constexpr uint32_t kSums = 16;  // Enough for four pipes.
+  WordPart sums[kSums] = {};
+  for (uint32_t round = 0; round < rounds; ++round) {
+    THIMBLE_UNROLL
+    for (WordPart& sum : sums) sum = add_matrix_product(sum, WordPart{} + 1, WordPart{} + 1);
+  }
+  return uint64_t{rounds} * kSums * kMatrixMultiplyAdds;
+}
+#else
 uint64_t spin_multiply_adds(uint32_t rounds) {
   constexpr uint32_t kSteps = 4;
   uint32_t unknown[kLanes] = {};
@@ -23,6 +34,7 @@ uint64_t spin_multiply_adds(uint32_t rounds) {
   for (const Partial& sum : sums) asm volatile("" : : "r"(fold(as<Words>(widen(sum)), kAdd)));
   return uint64_t{rounds} * kSteps * kUnpackedTokens * kTileBytes;
 }
+#endif
 
 uint32_t sweep_tiles(const uint8_t* data, size_t tiles) {
   // Four plain streams beat any pattern of prefetches that we tried.

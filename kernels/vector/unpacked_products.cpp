@@ -14,7 +14,7 @@ THIMBLE_INLINE void add_units(const Unit* unit, const Unit* end, const InputUnit
                               Words (&totals)[kTokens]) {
   static_assert(kTokens <= 2);
   WordPart paired[kRowPairs] = {};
-  for (; unit < end; ++unit, x += stride) unit->add(x[0], x[kTokens - 1], paired);
+  add_span(unit, end, {x, kTokens - 1, stride}, paired);
   THIMBLE_UNROLL
   for (uint32_t token = 0; token < kTokens; ++token) totals[token] = totals_of(paired, token);
 }
@@ -22,7 +22,7 @@ THIMBLE_INLINE void add_units(const Unit* unit, const Unit* end, const InputUnit
 struct UnpackedUnit {
   static constexpr bool kUnpacked = true;  // A set may overload add_unit on this.
 
-  THIMBLE_INLINE void fill(const Int4Unit& from) {
+  THIMBLE_INLINE void fill(const Int4Unit& from, uint32_t /*index*/) {
     THIMBLE_UNROLL
     for (uint32_t quad = 0; quad < kUnitQuads; ++quad) store(&tiles[quad], from.tile(quad));
     const UnitScales scales = from.scales();
@@ -75,7 +75,7 @@ THIMBLE_INLINE void multiply(const Matrix& matrix, StripRange strips, const Inpu
     size_t fetched = layout.bytes;
     for (uint32_t first = 0; first < layout.units; first += kSpanUnits) {
       const uint32_t units = layout.span_end(first) - first;
-      for (uint32_t i = 0; i < units; ++i) span[i].fill(Stored(layout, strip, first + i));
+      for (uint32_t i = 0; i < units; ++i) span[i].fill(Stored(layout, strip, first + i), i);
       for_tiles<kUnpackedTokens>(input.tokens, [&]<uint32_t kTokens>(uint32_t token) {
         for (uint32_t line = 0; line < lines_per_unit * units && fetched < size_t{2} * layout.bytes;
              ++line, fetched += kTileBytes) {
