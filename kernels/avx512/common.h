@@ -16,7 +16,6 @@ namespace thimble::kernels::THIMBLE_SET {
 // How many tokens share one load of a tile. An integer token takes two of 32 registers.
 constexpr uint32_t kUnpackedTokens = 8;
 constexpr uint32_t kPackedTokens = 8;
-constexpr uint32_t kInt8Tokens = 8;
 constexpr uint32_t kFloatTokens = 8;
 constexpr uint32_t kQueryRows = 4;  // Bounded by the stack, where a segment's weights wait.
 

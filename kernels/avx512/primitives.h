@@ -2,9 +2,13 @@
 #pragma once
 
 #define THIMBLE_SET avx512
+#define THIMBLE_OWN_INT8_LOOP
 #include "kernels/avx512/common.h"
 
 namespace thimble::kernels::avx512 {
+
+// They share the two instructions that split a tile into signs and magnitudes.
+constexpr uint32_t kInt8Tokens = 12;
 
 using Quad = __m512i;
 using Partial = __m512i;
@@ -61,10 +65,33 @@ THIMBLE_INLINE Words add_int8_products(Words total, Words tile, Quad quad) {
   const __m512i signed_quad =
       _mm512_mask_sub_epi8(quad, _mm512_movepi8_mask(raw(tile)), _mm512_setzero_si512(), quad);
   const Partial pairs = _mm512_maddubs_epi16(_mm512_abs_epi8(raw(tile)), signed_quad);
-  total = total + as<Words>(widen(pairs));
-  obscure(total.parts[0]);
-  return total;
+  WordPart part = total.parts[0];
+  // Written out, because g++ 12 would copy each total twice.
+  asm volatile("vpaddd %1, %0, %0" : "+v"(part) : "v"(widen(pairs).parts[0]));
+  return {part};
 }
+
+// The vector ports are full, so each copy or address that g++ adds to the general loop costs time.
+template <uint32_t kTokens>
+THIMBLE_INLINE void add_int8_unit(const uint8_t* tiles, const InputUnit* x,
+                                  Words (&totals)[kTokens]) {
+  constexpr size_t kQuads = 4;
+  const auto* codes = reinterpret_cast<const int8_t*>(x);
+  for (const int8_t* end = codes + kUnitColumns; codes != end;
+       codes += kQuads * 4, tiles += kQuads * kTileBytes) {
+    asm("" : "+r"(codes), "+r"(tiles));
+    THIMBLE_UNROLL
+    for (size_t i = 0; i < kQuads; ++i) {
+      const auto tile = load<Words>(tiles + i * kTileBytes);
+      THIMBLE_UNROLL
+      for (size_t token = 0; token < kTokens; ++token) {
+        const Quad quad = load_quad(codes + token * sizeof(InputUnit) + i * 4);
+        totals[token] = add_int8_products(totals[token], tile, quad);
+      }
+    }
+  }
+}
+
 THIMBLE_INLINE Words remove_int8_bias(Words total, const InputUnit& /*input*/) { return total; }
 
 // ---- Attention ----

@@ -6,6 +6,8 @@
 
 namespace thimble::kernels::avx512_vnni {
 
+constexpr uint32_t kInt8Tokens = 8;
+
 using Partial = Words;
 
 // A quad stays in memory, for the multiply itself to broadcast.

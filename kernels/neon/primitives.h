@@ -23,57 +23,68 @@ constexpr uint32_t kPackedTokens = 1;
 constexpr uint32_t kInt8Tokens = 1;
 constexpr uint32_t kFloatTokens = 2;
 constexpr uint32_t kQueryRows = 1;
+#define THIMBLE_ONE_STREAM  // The totals of three would take twelve registers.
 #endif
 
-using Quad = int8x16_t;
-struct Partial {
-  int16x8_t low[kParts];   // Each part's first two lanes,
-  int16x8_t high[kParts];  // and its last two.
+// The 16-bit sums of a part's first two lanes, and of its last two.
+struct ByteSums {
+  int16x8_t low, high;
 };
+using Partial = Lanes<ByteSums>;
 
+// The multiplies are written out, because with the intrinsics g++ 12 copies halves of registers.
+#if defined(__aarch64__)
+using Quad = int8x16_t;
 THIMBLE_INLINE Quad load_quad(const void* address) {
   return vreinterpretq_s8_u32(vdupq_n_u32(load_word(address)));
 }
+#define THIMBLE_MULTIPLY(op) "s" op " %0.8h, %2.8b, %3.8b\n\ts" op "2 %1.8h, %2.16b, %3.16b"
+
+THIMBLE_INLINE int16x8_t add_neighbours(ByteSums sums) { return vpaddq_s16(sums.low, sums.high); }
+#else
+using Quad = int8x8_t;
+THIMBLE_INLINE Quad load_quad(const void* address) {
+  return vreinterpret_s8_u32(vdup_n_u32(load_word(address)));
+}
+#define THIMBLE_MULTIPLY(op) "v" op ".s8 %q0, %e2, %P3\n\tv" op ".s8 %q1, %f2, %P3"
+
+THIMBLE_INLINE int16x8_t add_neighbours(ByteSums sums) {
+  int16x8_t pairs;
+  asm("vpadd.i16 %e0, %e1, %f1\n\tvpadd.i16 %f0, %e2, %f2"
+      : "=&w"(pairs)
+      : "w"(sums.low), "w"(sums.high));
+  return pairs;
+}
+#endif
 
 // Makes the compiler forget what it knows of a value, at no cost.
 THIMBLE_INLINE void obscure(Quad& quad) { asm volatile("" : "+w"(quad)); }
 
-THIMBLE_INLINE int16x8_t add_neighbours(int16x8_t low, int16x8_t high) {
-#if defined(__aarch64__)
-  return vpaddq_s16(low, high);
-#else
-  return vcombine_s16(vpadd_s16(vget_low_s16(low), vget_high_s16(low)),
-                      vpadd_s16(vget_low_s16(high), vget_high_s16(high)));
-#endif
+THIMBLE_INLINE ByteSums products(WordPart bytes, Quad quad) {
+  int16x8_t low, high;
+  asm(THIMBLE_MULTIPLY("mull") : "=&w"(low), "=w"(high) : "w"(bytes), "w"(quad));
+  return {low, high};
 }
+
+THIMBLE_INLINE ByteSums add_products(ByteSums sums, WordPart bytes, Quad quad) {
+  auto [low, high] = sums;
+  asm(THIMBLE_MULTIPLY("mlal") : "+&w"(low), "+w"(high) : "w"(bytes), "w"(quad));
+  return {low, high};
+}
+#undef THIMBLE_MULTIPLY
 
 THIMBLE_INLINE Partial products(Words tile, Quad quad) {
-  Partial sum;
-  THIMBLE_UNROLL
-  for (uint32_t i = 0; i < kParts; ++i) {
-    sum.low[i] = vmull_s8(vget_low_s8(bytes_of(tile.parts[i])), vget_low_s8(quad));
-    sum.high[i] = vmull_s8(vget_high_s8(bytes_of(tile.parts[i])), vget_high_s8(quad));
-  }
-  return sum;
+  return each([quad](WordPart bytes) { return products(bytes, quad); }, tile);
 }
 
-THIMBLE_INLINE Partial add_products(Partial sum, Words tile, Quad quad) {
-  THIMBLE_UNROLL
-  for (uint32_t i = 0; i < kParts; ++i) {
-    sum.low[i] = vmlal_s8(sum.low[i], vget_low_s8(bytes_of(tile.parts[i])), vget_low_s8(quad));
-    sum.high[i] = vmlal_s8(sum.high[i], vget_high_s8(bytes_of(tile.parts[i])), vget_high_s8(quad));
-  }
-  return sum;
+THIMBLE_INLINE Partial add_products(const Partial& sum, Words tile, Quad quad) {
+  return each([quad](ByteSums sums, WordPart bytes) { return add_products(sums, bytes, quad); },
+              sum, tile);
 }
 
 // Two neighbours are a "half" of kernels/steps.h, so their sum still fits 16 bits.
 THIMBLE_INLINE Ints widen(const Partial& sum) {
-  Ints total;
-  THIMBLE_UNROLL
-  for (uint32_t i = 0; i < kParts; ++i) {
-    total.parts[i] = vpaddlq_s16(add_neighbours(sum.low[i], sum.high[i]));
-  }
-  return total;
+  return each([](ByteSums sums) -> IntPart { return vpaddlq_s16(add_neighbours(sums)); }, sum);
 }
 
 // ---- int4 weights ----
@@ -106,8 +117,14 @@ THIMBLE_INLINE Partial add_nibble_products(const Partial& sum, Words tile, Quad 
   return add_products(sum, tile, quad);
 }
 
+// The asm keeps it in its place. Left alone, g++ scales both halves last, and spills the first.
 THIMBLE_INLINE Words add_scaled(Words total, const Partial& sum, Words sub_scales) {
-  return total + as<Words>(widen(sum)) * sub_scales;
+  const auto add = [](WordPart part, WordPart sums, WordPart scales) {
+    part += sums * scales;
+    asm volatile("" : "+w"(part));
+    return part;
+  };
+  return each(add, total, as<Words>(widen(sum)), sub_scales);
 }
 
 THIMBLE_INLINE Words remove_zero_points(Words total, Words zero_terms, const InputUnit& input) {
@@ -125,13 +142,10 @@ THIMBLE_INLINE Words remove_zero_points(Words total, Words zero_terms, const Inp
 // ---- int8 weights ----
 
 THIMBLE_INLINE Words add_int8_products(Words total, Words tile, Quad quad) {
-  const Partial sum = products(tile, quad);
-  THIMBLE_UNROLL
-  for (uint32_t i = 0; i < kParts; ++i) {
-    total.parts[i] =
-        words(vpadalq_s16(ints_of(total.parts[i]), add_neighbours(sum.low[i], sum.high[i])));
-  }
-  return total;
+  const auto add = [quad](WordPart part, WordPart bytes) {
+    return words(vpadalq_s16(ints_of(part), add_neighbours(products(bytes, quad))));
+  };
+  return each(add, total, tile);
 }
 
 // ---- Attention ----
@@ -145,3 +159,7 @@ THIMBLE_INLINE Partial add_value_products(const Partial& sum, Words values, Quad
 }
 
 }  // namespace thimble::kernels::neon
+
+#if !defined(__aarch64__)
+#include "kernels/neon/armv7.h"
+#endif

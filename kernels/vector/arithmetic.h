@@ -78,12 +78,16 @@ constexpr size_t kStreamAheadBytes = 640;
 // Covers strips with body.operator()<n>(strip, gap), which takes n of them, `gap` apart.
 template <class Body>
 THIMBLE_INLINE void for_streams(StripRange strips, const Body& body) {
+#ifdef THIMBLE_ONE_STREAM
+  for (uint32_t i = strips.first; i < strips.end; ++i) body.template operator()<1>(i, 0);
+#else
   const uint32_t gap = (strips.end - strips.first) / kStreamCount;
   for (uint32_t i = 0; i < gap; ++i) body.template operator()<kStreamCount>(strips.first + i, gap);
   static_assert(kStreamCount == 3);
   const uint32_t rest = strips.first + gap * kStreamCount;
   if (strips.end - rest == 2) body.template operator()<2>(rest, 1);
   if (strips.end - rest == 1) body.template operator()<1>(rest, 0);
+#endif
 }
 
 // Combines a strip's products for one token into the output.

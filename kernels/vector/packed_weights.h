@@ -11,7 +11,6 @@ constexpr uint32_t kUnitQuads = kUnitColumns / 4;
 struct StripLayout {
   THIMBLE_INLINE explicit StripLayout(const Matrix& matrix)
       : bytes(matrix.strip_bytes()),
-
         units(matrix.units()),
         group_shift(matrix.group_columns / 64) {}
 
@@ -20,7 +19,6 @@ struct StripLayout {
   }
 
   uint32_t bytes;
-
   uint32_t units;
   uint32_t group_shift;  // From half units to groups, and from units to runs: 0, 1 or 2.
 };
@@ -36,6 +34,9 @@ class Int4Unit {
     const uint8_t* scales =
         strip + kRowScalesBytes + (run + (run << layout.group_shift) * kLines) * kTileBytes;
     tiles_ = strip + kRowScalesBytes + (run + 1 + size_t{unit} * kLines) * kTileBytes;
+#ifdef __ARM_NEON
+    asm("" : "+r"(tiles_));  // Or streams share an offset register for each load, and those spill.
+#endif
     first_group_ = scales + size_t{(2 * unit >> layout.group_shift) % 2} * kGroupBytes;
     second_group_ = scales + size_t{((2 * unit + 1) >> layout.group_shift) % 2} * kGroupBytes;
   }
@@ -92,6 +93,9 @@ struct Int8Unit {
 
 template <uint32_t kTokens>
 THIMBLE_INLINE void add_unit(const Int8Unit& unit, const InputUnit* x, Words (&totals)[kTokens]) {
+#ifdef THIMBLE_OWN_INT8_LOOP
+  add_int8_unit(unit.tiles, x, totals);
+#else
 #pragma GCC unroll 4
   for (size_t quad = 0; quad < kUnitQuads; ++quad) {
     const Words tile = unit.tile(quad);
@@ -100,6 +104,7 @@ THIMBLE_INLINE void add_unit(const Int8Unit& unit, const InputUnit* x, Words (&t
       totals[token] = add_int8_products(totals[token], tile, load_quad(&x[token].codes[quad * 4]));
     }
   }
+#endif
   THIMBLE_UNROLL
   for (uint32_t token = 0; token < kTokens; ++token) {
     totals[token] = remove_int8_bias(totals[token], x[token]);
