@@ -18,3 +18,8 @@ block(PROPAGATE THIMBLE_ARCHITECTURE)
     endif()
   endforeach()
 endblock()
+
+if(THIMBLE_ARCHITECTURE STREQUAL "arm" AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  message(WARNING "This compiler does not target ARMv7-A with floating point, so only the scalar "
+                  "kernels will be built. For a Raspberry Pi 2 or later, use the armhf preset.")
+endif()
