@@ -2,6 +2,12 @@
 """Estimates, with llvm-mca, how near the inner prefill loops come to their multipliers' rate.
 
 It reads the objects of finished builds: tools/estimate_loops.py build/release build/aarch64
+
+loop           the loop's rate, as a share of the set's shortest sequence on registers
+uncorrected    the same, without the correction for AVX-512's loads
+span           the share of a whole call for 512 columns, with its work around the loop
+spills         instructions in the loop that use the stack
+decode-spills  the same for the one-token loop
 """
 
 import argparse
@@ -13,34 +19,25 @@ from pathlib import Path
 
 MCA = "llvm-mca-19"  # Debian's default, 14, has no model of an Arm core with these instructions.
 ITERATIONS = 50
+SPAN_UNITS = 8
+
+X86, AARCH64, ARMV7 = "x86_64-linux-gnu", "aarch64-linux-gnu", "arm-linux-gnueabihf"
+ELF_MACHINES = {62: X86, 183: AARCH64, 40: ARMV7}
 
 
 @dataclass(frozen=True)
 class Target:
+    triple: str
     kernels: str
     weights: str
-    core: str
+    core: str = ""  # Without one, only spills are counted.
     # The set's shortest multiply-and-accumulate sequence, for sum {0} and temporary {1}.
-    sequence: tuple[str, ...]
-
-    @property
-    def triple(self) -> str:
-        return "x86_64-linux-gnu" if self.kernels.startswith("avx") else "aarch64-linux-gnu"
-
-    @property
-    def multiply(self) -> str:
-        names = (line.split()[0] for line in self.sequence)
-        return next(name for name in names if name in MULTIPLIES)
+    sequence: tuple[str, ...] = ()
 
 
-MULTIPLIES = {"vpmaddubsw", "vpdpbusd", "sdot", "smmla"}
-# vpmaddubsw cannot broadcast its own operand, and LLVM charges a vector port for doing so.
-BROADCAST = "vpbroadcastd (%rax),%zmm{1}"
-NIBBLE_PAIRS = (BROADCAST, "vpmaddubsw %zmm{1},%zmm31,%zmm{1}", "vpaddw %zmm{1},%zmm{0},%zmm{0}")
+NIBBLE_PAIRS = ("vpmaddubsw %zmm30,%zmm31,%zmm{1}", "vpaddw %zmm{1},%zmm{0},%zmm{0}")
 BYTE_PAIRS = (
-    BROADCAST,
-    "vpsubb %zmm{1},%zmm30,%zmm{1}{{%k1}}",
-    "vpmaddubsw %zmm{1},%zmm31,%zmm{1}",
+    "vpmaddubsw %zmm30,%zmm31,%zmm{1}",
     "vpmaddwd %zmm29,%zmm{1},%zmm{1}",
     "vpaddd %zmm{1},%zmm{0},%zmm{0}",
 )
@@ -48,83 +45,132 @@ VNNI = ("vpdpbusd %zmm30,%zmm31,%zmm{0}",)
 SDOT = ("sdot v{0}.4s, v30.16b, v31.4b[0]",)
 SMMLA = ("smmla v{0}.4s, v30.16b, v31.16b",)
 TARGETS = [
-    Target("avx512", "int4", "skylake-avx512", NIBBLE_PAIRS),
-    Target("avx512", "int8", "skylake-avx512", BYTE_PAIRS),
-    Target("avx512-vnni", "int4", "icelake-server", VNNI),
-    Target("avx512-vnni", "int8", "icelake-server", VNNI),
-    Target("neon-dotprod", "int4", "neoverse-n1", SDOT),
-    Target("neon-dotprod", "int8", "neoverse-n1", SDOT),
-    Target("neon-i8mm", "int4", "neoverse-n2", SMMLA),
-    Target("neon-i8mm", "int8", "neoverse-n2", SMMLA),
+    Target(X86, "avx512", "int4", "skylake-avx512", NIBBLE_PAIRS),
+    Target(X86, "avx512", "int8", "skylake-avx512", BYTE_PAIRS),
+    Target(X86, "avx512-vnni", "int4", "icelake-server", VNNI),
+    Target(X86, "avx512-vnni", "int8", "icelake-server", VNNI),
+    Target(AARCH64, "neon", "int4"),
+    Target(AARCH64, "neon", "int8"),
+    Target(AARCH64, "neon-dotprod", "int4", "neoverse-n1", SDOT),
+    Target(AARCH64, "neon-dotprod", "int8", "neoverse-n1", SDOT),
+    Target(AARCH64, "neon-i8mm", "int4", "neoverse-n2", SMMLA),
+    Target(AARCH64, "neon-i8mm", "int8", "neoverse-n2", SMMLA),
+    Target(ARMV7, "neon", "int4"),
+    Target(ARMV7, "neon", "int8"),
 ]
-# The functions that hold the prefill loops, by the type of their weights.
-TILES = {
+COLUMNS = ["kernels", "weights", "core", "loop", "uncorrected", "span", "spills", "decode-spills"]
+
+# The functions that hold the loops, by the type of their weights.
+PREFILL = {
     "int4": r".*multiply_tile<.*(UnpackedUnit|PairedNibbles)",
     "int8": r".*(multiply_strips<.*Int8Unit, 1u|multiply_tile<.*PairedBytes)",
 }
+DECODE = {
+    "int4": r".*multiply_strips<.*Int4Unit, \du, 1u",
+    "int8": r".*multiply_strips<.*Int8Unit, \du, 1u",
+}
+MULTIPLY = re.compile(r"(vpmaddubsw|vpdpbusd|sdot|smmla|vm(ull|lal)\.s8)\s|sm(ull|lal)2?\s.*\.8h,")
+BRANCH = re.compile(r"(?:j|b|[ct]b)\S*\s.*?([0-9a-f]+) <|ret")
+STACK = re.compile(r"\(%rsp[,)]|-0x\w+\(%rbp\)|\b(sp|x29)\b")
+WIDE_LOAD = re.compile(r"^(?:vpbroadcastd|vmov\w+)\s+(\S*\(.*\),%zmm\d+)$")
 
 
-def loops(listing: str) -> Iterator[list[str]]:
-    """The bodies of the loops that have no branch inside them."""
-    rows = re.findall(r"^ *([0-9a-f]+):\t(.+?)(?:\s+(?://|# ).*)?$", listing, re.MULTILINE)
+@dataclass(frozen=True)
+class Loop:
+    body: list[str]
+    # The rest of its function, without the branches.
+    before: list[str]
+    after: list[str]
+
+
+def loops(listing: str) -> Iterator[Loop]:
+    """The loops of a function that have no branch inside them."""
+    rows = re.findall(r"^ *([0-9a-f]+):\t(.+?)(?:\s+(?://|# |@ ).*)?$", listing, re.MULTILINE)
     places = {address: index for index, (address, _) in enumerate(rows)}
     last_branch = -1
     for index, (_, text) in enumerate(rows):
-        if branch := re.match(r"(?:j\w+|b|b\.\w+|[ct]bn?z)\s.*?([0-9a-f]+) <", text):
+        if branch := BRANCH.match(text):
             start = places.get(branch[1], index)
             if last_branch < start < index:
-                yield [text for _, text in rows[start:index]]
+                parts = rows[start:index], rows[:start], rows[index:]
+                yield Loop(
+                    *([line for _, line in part if not BRANCH.match(line)] for part in parts)
+                )
             last_branch = index
 
 
-def multiplies(target: Target, body: list[str]) -> int:
-    return sum(line.split()[0] == target.multiply for line in body)
+def count(pattern: re.Pattern[str], lines: list[str]) -> int:
+    return sum(bool(pattern.search(line)) for line in lines)
 
 
-def multiplies_per_cycle(target: Target, body: list[str]) -> float:
-    command = [
-        MCA,
-        f"-mtriple={target.triple}",
-        f"-mcpu={target.core}",
-        f"-iterations={ITERATIONS}",
-    ]
-    report = subprocess.check_output(command, input="\n".join(body) + "\n", text=True)
-    [cycles] = re.findall(r"Total Cycles: +(\d+)", report)
-    return multiplies(target, body) * ITERATIONS / int(cycles)
+def busiest_loop(functions: list[str], name: str) -> Loop:
+    found = (loop for text in functions if re.match(name, text) for loop in loops(text))
+    # A lone token that pairs with itself has as many multiplies as a pair, in a shorter loop.
+    return max(found, key=lambda loop: (count(MULTIPLY, loop.body), len(loop.body)))
 
 
-def prefill_loop(target: Target, objects: list[Path]) -> list[str]:
-    """Of the loops in the tiles, the one with the most multiplies."""
+def with_free_loads(lines: list[str]) -> list[str]:
+    """LLVM's Skylake-X and Ice Lake charge a vector port for a 512-bit load or broadcast.
+
+    Hardware needs only a load port, so each becomes the one load that those models get right.
+    """
+    return [WIDE_LOAD.sub(r"vmovntdqa \1", line) for line in lines]
+
+
+def cycles(target: Target, lines: list[str]) -> float:
+    model = [f"-mtriple={target.triple}", f"-mcpu={target.core}", f"-iterations={ITERATIONS}"]
+    source = "\n".join(lines) + "\n"
+    report = subprocess.check_output(
+        [MCA, *model, "-all-views=0", "-summary-view"], input=source, text=True
+    )
+    [total] = re.findall(r"Total Cycles: +(\d+)", report)
+    return int(total) / ITERATIONS
+
+
+def shares(target: Target, loop: Loop) -> dict[str, str]:
+    roof = [line.format(i % 14, 14 + i % 14) for i in range(140) for line in target.sequence]
+    least_cycles = count(MULTIPLY, loop.body) * cycles(target, roof) / count(MULTIPLY, roof)
+    found = {"loop": least_cycles / cycles(target, with_free_loads(loop.body))}
+    if target.triple == X86:
+        found["uncorrected"] = least_cycles / cycles(target, loop.body)
+    if target.weights == "int4":
+        # Both sides of every branch are counted, so this errs on the low side.
+        call = loop.before + loop.body * SPAN_UNITS + loop.after
+        found["span"] = SPAN_UNITS * least_cycles / cycles(target, with_free_loads(call))
+    return {column: f"{share:.1%}" for column, share in found.items()}
+
+
+def estimate(target: Target, objects: list[Path]) -> dict[str, str]:
     objdump = [f"{target.triple}-objdump", "-dC", "--no-show-raw-insn", *map(str, objects)]
     functions = subprocess.check_output(objdump, text=True).split("\n\n")
-    tiles = [text for text in functions if re.match(TILES[target.weights], text)]
-    bodies = (body for text in tiles for body in loops(text))
-    return max(bodies, key=lambda body: multiplies(target, body))
-
-
-def estimate(target: Target, objects: list[Path]) -> str:
-    body = prefill_loop(target, objects)
-    rate = multiplies_per_cycle(target, body)
-    roof = [line.format(i % 14, 14 + i % 14) for i in range(140) for line in target.sequence]
-    share = rate / multiplies_per_cycle(target, roof)
-    spills = sum(bool(re.search(r"\(%rsp[,)]|-0x\w+\(%rbp\)|\[(sp|x29)\b", line)) for line in body)
-    return (
-        f"{target.kernels:14}{target.core:16}{target.weights:7}{share:7.1%}{rate:18.2f}{spills:8}"
-    )
+    prefill = busiest_loop(functions, PREFILL[target.weights])
+    row = {
+        "kernels": target.kernels,
+        "weights": target.weights,
+        "spills": str(count(STACK, prefill.body)),
+        "decode-spills": str(count(STACK, busiest_loop(functions, DECODE[target.weights]).body)),
+    }
+    return row | {"core": target.core, **shares(target, prefill)} if target.core else row
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("builds", metavar="BUILD", nargs="+", type=Path)
     rows = []
     for build in parser.parse_args().builds:
         for target in TARGETS:
             folder = f"kernels/CMakeFiles/thimble_kernels_{target.kernels.replace('-', '_')}.dir"
-            if objects := list((build / folder).glob("vector/*packed_products.cpp.o")):
+            objects = list((build / folder).glob("vector/*packed_products.cpp.o"))
+            if objects and ELF_MACHINES[objects[0].read_bytes()[18]] == target.triple:
                 rows.append(estimate(target, objects))
     if not rows:
-        parser.error("found no AVX-512 or 64-bit Arm kernels; build release or aarch64 first")
-    print("kernels       core            weights  share  multiplies/cycle  spills", *rows, sep="\n")
+        parser.error("found no AVX-512 or Arm kernels; build release, aarch64 or armhf first")
+    table = [COLUMNS, *([row.get(column, "-") for column in COLUMNS] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for cells in table:
+        print("  ".join(map(str.ljust, cells, widths)).rstrip())
 
 
 if __name__ == "__main__":

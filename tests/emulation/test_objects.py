@@ -39,16 +39,42 @@ def test_a_leak_is_caught(tmp_path):
     assert leaks("nm", "avx2", [tmp_path / "leak.o"]) == ["_Z6sharedv"]
 
 
-@pytest.mark.parametrize("preset", ["release", "aarch64"])
-def test_prefill_loops_keep_their_rate_and_do_not_spill(preset):
+@pytest.mark.parametrize(
+    ("preset", "sets"),
+    [
+        ("release", ["avx512", "avx512-vnni"]),
+        ("aarch64", ["neon", "neon-dotprod", "neon-i8mm"]),
+        ("armhf-static", ["neon"]),
+    ],
+)
+def test_prefill_loops_keep_their_rate_and_do_not_spill(preset, sets):
     installed("llvm-mca-19")
     built(preset, "lib/libthimble.a")
     command = [sys.executable, BUILD.parent / "tools/estimate_loops.py", BUILD / preset]
-    _, *rows = subprocess.check_output(command, text=True).splitlines()
-    assert rows
+    header, *lines = subprocess.check_output(command, text=True).splitlines()
+    rows = [dict(zip(header.split(), line.split(), strict=True)) for line in lines]
+    assert [(row["kernels"], row["weights"]) for row in rows] == [
+        (kernels, weights) for kernels in sets for weights in ["int4", "int8"]
+    ]
     for row in rows:
-        kernels, _, weights, share, *_, spills = row.split()
-        # docs/cpus.md says why this one loop misses the target.
-        floor = 58 if (kernels, weights) == ("neon-i8mm", "int4") else 70
-        assert float(share.rstrip("%")) >= floor, row
-        assert spills == "0", row
+        assert row["spills"] == "0", row
+        assert int(row["decode-spills"]) <= 16, row
+        if row["kernels"] != "neon":
+            assert float(row["loop"].rstrip("%")) >= 70, row
+
+
+def test_an_armv6_build_compiles_and_warns_that_it_has_no_neon(tmp_path):
+    compiler = installed("arm-linux-gnueabihf-g++")
+    options = [
+        "-DCMAKE_SYSTEM_NAME=Linux",
+        f"-DCMAKE_C_COMPILER={compiler.replace('g++', 'gcc')}",
+        f"-DCMAKE_CXX_COMPILER={compiler}",
+        *(f"-DCMAKE_{language}_FLAGS=-march=armv6+fp -marm" for language in ["C", "CXX"]),
+        *(f"-DTHIMBLE_BUILD_{part}=OFF" for part in ["TOOLS", "TESTS"]),
+    ]
+    command = ["cmake", "-GNinja", "-S", BUILD.parent, "-B", tmp_path, *options]
+    assert "only the scalar" in " ".join(
+        subprocess.check_output(command, stderr=subprocess.STDOUT, text=True).split()
+    )
+    objects = [f"CMakeFiles/thimble.dir/platform/{name}.cpp.o" for name in ["cpu_arm", "workers"]]
+    subprocess.run(["ninja", "-C", tmp_path, *objects], check=True)
