@@ -7,6 +7,18 @@ from machines import built
 TENSORS = ["k_proj=fp32", "o_proj=fp16", "v_proj=int8", "gate_proj=int4:64", "up_proj=int4:128"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that cannot run")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.skipped and item.config.getoption("--no-skips", default=False):
+        *_, reason = report.longrepr
+        report.outcome, report.longrepr = "failed", reason
+
+
 @pytest.fixture(scope="session")
 def tiny_model(thimble, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny")

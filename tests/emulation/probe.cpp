@@ -47,16 +47,17 @@ void report_choice() {
       nullptr);
 }
 
-void report_selfcheck() {
+void report_selfcheck(const char* kernels) {
   thimble_selfcheck_report found = THIMBLE_INIT(thimble_selfcheck_report);
-  check(thimble_selfcheck(nullptr, arena.data(), arena.size(), &found));
+  check(thimble_selfcheck(kernels, arena.data(), arena.size(), &found));
   report("wrong_kernel", found.wrong_kernel != nullptr ? found.wrong_kernel : "none");
   report("comparisons", found.comparisons);
   report("digest", found.digest);
 }
 
-thimble_runtime* load(const thimble_file& model) {
+thimble_runtime* load(const thimble_file& model, const char* kernels) {
   thimble_config config = THIMBLE_INIT(thimble_config);
+  config.kernels = kernels;
   thimble_plan plan = THIMBLE_INIT(thimble_plan);
   check(thimble_plan_memory(&model, &config, &plan));
   report("default_arena_bytes", plan.arena_bytes);
@@ -108,14 +109,14 @@ uint64_t hash_reply(thimble_session* session) {
 
 }  // namespace
 
-void run_probe(const thimble_file& model) {
+void run_probe(const thimble_file& model, const char* kernels) {
   report_choice();
   if (model.bytes == 0) return;
-  report_selfcheck();
+  report_selfcheck(kernels);
 
   thimble_model_info shape = THIMBLE_INIT(thimble_model_info);
   check(thimble_describe(&model, &shape));
-  thimble_runtime* runtime = load(model);
+  thimble_runtime* runtime = load(model, kernels);
   thimble_session* session = nullptr;
   check(thimble_session_open(runtime, &session));
   report("kernels", thimble_kernels(runtime));

@@ -1,28 +1,40 @@
-"""Every kernel set, on an emulated CPU that chooses it, against this machine."""
+"""Every kernel set, on an emulated CPU that chooses it, against this machine's scalar set."""
 
 import subprocess
 
 import pytest
 from machines import AVX_STATE, BOCHS_MACHINES, QEMU_MACHINES, SSE_STATE, Bochs, built, findings
 
-# AVX2 runs on the host itself. Its FP16 products fail the self-check under QEMU 7.2, though the
-# same program passes on real hardware.
+# AVX2 runs on the host itself. When denormals are flushed, QEMU 7.2's vcvtph2ps also flushes
+# denormal halves, which hardware converts exactly.
 MACHINES = [machine for machine in QEMU_MACHINES if machine.kernels != "avx2"] + BOCHS_MACHINES
 # The self-check's digest, the plan by purpose and both hashes are among the rest.
 DEPENDS_ON_CPU = ["default_kernels", "kernels"]
 
 
-@pytest.fixture(scope="module")
-def host(tiny_model):
-    argv = [built("release", "tests/emulation/probe"), tiny_model]
+def probe_here(model, *kernels):
+    argv = [built("release", "tests/emulation/probe"), model, *kernels]
     output = subprocess.check_output(argv, stderr=subprocess.STDOUT, text=True)
     return {key: value for key, value in findings(output).items() if value != "disabled"}
+
+
+@pytest.fixture(scope="module")
+def host(tiny_model):
+    return probe_here(tiny_model, "scalar")
 
 
 def test_the_probe_ages_evicts_and_folds(host):
     assert host["wrong_kernel"] == "none"
     for key in ["comparisons", "requantized_slots", "evicted_slots", "folds"]:
         assert int(host[key]) > 0
+
+
+def test_this_cpus_own_sets_give_the_same_bits(host, tiny_model):
+    fastest = host["default_kernels"]
+    if fastest == "scalar":
+        pytest.skip("this CPU has no AVX2")
+    for kernels in {"avx2", fastest}:
+        assert probe_here(tiny_model, kernels) == host | {"kernels": kernels}
 
 
 @pytest.mark.parametrize("machine", MACHINES, ids=str)
