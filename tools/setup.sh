@@ -8,8 +8,8 @@ readonly build_packages=(
   git
   ca-certificates cmake g++ ninja-build pkg-config
   flatbuffers-compiler libflatbuffers-dev liblz4-dev libxxhash-dev
-  libcli11-dev libcurl4-openssl-dev libeigen3-dev libfmt-dev libmimalloc-dev libssl-dev
-  libutf8proc-dev nlohmann-json3-dev
+  libcli11-dev libcurl4-openssl-dev libedit-dev libeigen3-dev libfmt-dev libmimalloc-dev
+  libssl-dev libutf8proc-dev nlohmann-json3-dev
   doctest-dev python3-pytest
 )
 # What a cross build needs again for its own architecture. A static one needs only the first two.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-COMMANDS = ["convert", "info", "plan", "run", "tokenize", "eval", "bench", "selfcheck"]
+COMMANDS = ["convert", "info", "plan", "run", "chat", "tokenize", "eval", "bench", "selfcheck"]
 MANUAL = Path(__file__).resolve().parents[2] / "docs/commands.md"
 
 
@@ -46,6 +46,13 @@ def test_a_command_and_a_model_must_be_named(thimble):
         ("run", "--pin 5:0"),
         ("run", "-p a -f b"),
         ("run", "--raw --system a"),
+        ("run", "--continue"),
+        ("run", "--reuse off"),
+        ("run", "--session a --reuse sometimes"),
+        ("run", "--session a --continue --reuse exact"),
+        ("run", "--messages a -p b"),
+        ("run", "--messages a --raw"),
+        ("chat", "--raw"),
         ("plan", "--threads 0"),
         ("plan", "--batch 0"),
         ("plan", "--kernels abacus"),
@@ -58,7 +65,12 @@ def test_a_command_and_a_model_must_be_named(thimble):
         ("eval", "--tokens 5"),
         ("eval", "-f a --piece 8 --from 8"),
         ("eval", "-f a --facts 3"),
+        ("eval", "-f a --park precision"),
+        ("eval", "-f a --from 8 --park none"),
+        ("eval", "-f a --from 8 --rewind 0"),
         ("bench", "-p 0 -n 0"),
+        ("bench", "--sessions --depth 0"),
+        ("bench", "--sessions --profile"),
     ],
 )
 def test_wrong_usage(thimble, model, command, flags):
@@ -104,6 +116,7 @@ def test_a_file_that_is_no_model(thimble, model, text_file, tmp_path, kind):
         ["info"],
         ["plan"],
         ["run", "-p", "Hi"],
+        ["chat"],
         ["tokenize", "-p", "Hi"],
         ["eval", "-f", text_file],
         ["bench"],

@@ -5,11 +5,13 @@ find_package(Threads REQUIRED)
 
 add_executable(
   thimble_cli
-  bench.cpp cache_map.cpp cache_report.cpp command_line.cpp convert.cpp eval.cpp facts.cpp
-  failure.cpp fmt_library.cpp ids_file.cpp
-  info.cpp input.cpp interrupt.cpp json.cpp kernels.cpp main.cpp memory.cpp
-  model.cpp model_options.cpp output.cpp perplexity.cpp plan.cpp profile_report.cpp recall.cpp
-  recall_stream.cpp roofs.cpp run.cpp scorer.cpp selfcheck.cpp token_spool.cpp tokenize.cpp values.cpp)
+  bench.cpp cache_map.cpp cache_report.cpp chat.cpp chat_input.cpp command_line.cpp convert.cpp
+  detour.cpp eval.cpp facts.cpp failure.cpp fmt_library.cpp ids_file.cpp info.cpp input.cpp
+  interrupt.cpp json.cpp kernels.cpp line_editor.cpp main.cpp memory.cpp messages.cpp model.cpp
+  model_options.cpp output.cpp perplexity.cpp plan.cpp profile_report.cpp recall.cpp
+  recall_stream.cpp reply.cpp reply_options.cpp roofs.cpp run.cpp scorer.cpp selfcheck.cpp
+  session_bench.cpp session_bench_report.cpp session_file.cpp token_spool.cpp tokenize.cpp
+  values.cpp)
 set_target_properties(thimble_cli PROPERTIES OUTPUT_NAME thimble)
 target_include_directories(thimble_cli PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(thimble_cli PRIVATE _FILE_OFFSET_BITS=64)
@@ -22,5 +24,11 @@ if(NOT THIMBLE_SANITIZERS)
 endif()
 if(THIMBLE_STATIC)
   target_link_options(thimble_cli PRIVATE -static)
-  set_source_files_properties(convert.cpp PROPERTIES COMPILE_DEFINITIONS THIMBLE_STATIC)
+  set_source_files_properties(convert.cpp line_editor.cpp PROPERTIES COMPILE_DEFINITIONS
+                                                                     THIMBLE_STATIC)
+else()
+  # libedit is loaded on demand, so only its header is needed here.
+  find_path(THIMBLE_LIBEDIT_HEADERS histedit.h REQUIRED)
+  target_include_directories(thimble_cli SYSTEM PRIVATE ${THIMBLE_LIBEDIT_HEADERS})
+  target_link_libraries(thimble_cli PRIVATE ${CMAKE_DL_LIBS})
 endif()

@@ -8,6 +8,7 @@
 #include "tools/cli/failure.h"
 #include "tools/cli/output.h"
 #include "tools/cli/profile_report.h"
+#include "tools/cli/session_bench.h"
 #include "tools/cli/stopwatch.h"
 
 namespace thimble::cli {
@@ -22,6 +23,7 @@ struct Options {
   uint32_t decode_tokens = 128;
   uint32_t depth_tokens = 0;
   uint32_t repeats = 3;
+  bool sessions = false;
   bool profile = false;
   bool stats = false;
   bool json = false;
@@ -84,11 +86,23 @@ Options parse(CommandLine& line) {
   line.flag("--profile", options.profile, "Show time and throughput by operation");
   line.flag("--stats", options.stats, "Show what the cache holds, by layer and tier");
   line.flag("--json", options.json, "Print one JSON object");
+  line.flag("--sessions", options.sessions,
+            "Measure reuse, parking and snapshots instead. Default depth: 4,096");
+  for (const char* flag : {"--prefill", "--profile", "--stats"}) line.exclusive("--sessions", flag);
   options.model.declare(line);
   line.parse(
       "  thimble bench smol.thm --threads 2 --profile\n"
-      "  thimble bench smol.thm -p 0 --depth 4096 --cache 6MiB");
+      "  thimble bench smol.thm -p 0 --depth 4096 --cache 6MiB\n"
+      "  thimble bench smol.thm --sessions --cache-type fp16");
 
+  if (options.sessions) {
+    if (!line.given("--depth")) options.depth_tokens = kDefaultCacheTokens;
+    if (options.depth_tokens == 0 || options.decode_tokens == 0) {
+      throw Failure(Exit::usage, "with --sessions, --depth and -n must be at least 1");
+    }
+    options.model.settings.store = true;
+    options.model.settings.sessions = 2;  // One to decode, and one to park meanwhile.
+  }
   const uint32_t longest = std::max(options.prefill_tokens, options.decode_tokens);
   if (longest == 0) throw Failure(Exit::usage, "-p 0 and -n 0 leave nothing to measure");
   // Unless memory is limited, the stream is kept whole, as other runtimes' benchmarks keep it.
@@ -221,6 +235,11 @@ void print_table(const Options& options, const Results& results) {
 
 void bench(CommandLine& line) {
   const Options options = parse(line);
+  if (options.sessions) {
+    SessionBench bench{options.model, options.depth_tokens, options.decode_tokens, options.repeats};
+    measure(bench);
+    return options.json ? print_json(bench) : print_table(bench);
+  }
   const Results results = measure(options);
   options.json ? print_json(options, results) : print_table(options, results);
 }

@@ -56,8 +56,8 @@ void CommandLine::repeatable(const char* names, const char* placeholder, const c
   add_option(*app_, names, help, parser)->group(heading_)->option_text(placeholder)->take_all();
 }
 
-void CommandLine::text(const char* names, const char* placeholder, std::string& value,
-                       const char* help) {
+void CommandLine::text(const char* names, const char* placeholder,
+                       std::optional<std::string>& value, const char* help) {
   option(names, placeholder, help, [&value](const std::string& typed) { value = typed; });
 }
 

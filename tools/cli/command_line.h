@@ -4,6 +4,7 @@
 #include <functional>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -33,7 +34,8 @@ class CommandLine {
   void option(const char* names, const char* placeholder, const char* help, const Parser& parser);
   void repeatable(const char* names, const char* placeholder, const char* help,
                   const Parser& parser);
-  void text(const char* names, const char* placeholder, std::string& value, const char* help);
+  void text(const char* names, const char* placeholder, std::optional<std::string>& value,
+            const char* help);
   void path(const char* names, std::string& value, const char* help);
   void real(const char* names, float& value, float least, float most, const char* help);
   template <std::unsigned_integral Count>

@@ -6,6 +6,7 @@
 namespace thimble::cli {
 
 void bench(CommandLine& line);
+void chat(CommandLine& line);
 void convert(CommandLine& line);
 void eval(CommandLine& line);
 void info(CommandLine& line);

@@ -38,6 +38,19 @@ void declare_measures(CommandLine& line, EvalOptions& options, bool& recall) {
   }
 }
 
+void declare_detours(CommandLine& line, EvalOptions& options) {
+  line.section("Detours at --from, with KL from an unbroken run");
+  line.option("--park", "LEVEL", "Park and unpark: lossless, precision or hybrid",
+              [&options](const std::string& typed) {
+                const int32_t index =
+                    parse_choice(typed, {kParkLevelNames.begin() + 1, kParkLevelNames.end()});
+                options.park_level = static_cast<thimble_park_level>(index + 1);
+                options.model.settings.store = true;
+                options.model.settings.sessions = options.model.settings.stored_sessions = 1;
+              });
+  line.count("--rewind", options.rewind_tokens, 1, "Append N tokens, then rewind them cheaply");
+}
+
 }  // namespace
 
 void eval(CommandLine& line) {
@@ -50,18 +63,23 @@ void eval(CommandLine& line) {
   line.flag("--json", options.json, "Print one JSON object");
   declare_stream(line, options);
   declare_measures(line, options, recall);
+  declare_detours(line, options);
   options.model.declare(line);
   options.model.declare_pins(line);
   line.parse(
       "  thimble eval smol.thm -f book.txt --tokens 2048 --piece 512 --from 256 --against "
       "fp32.thm\n"
       "  thimble eval smol.thm -f book.txt --budget 88MiB --report-every 10000 --svg cache.svg\n"
+      "  thimble eval fp32.thm -f book.txt --tokens 1280 --from 1024 --park precision\n"
       "  thimble eval smol.thm -f book.txt --recall --cache 6MiB");
   if (options.text_path.empty() && options.ids_path.empty()) {
     throw Failure(Exit::usage, "give a text with -f, or token ids with --ids");
   }
   if (options.piece_tokens > 0 && options.first_scored >= options.piece_tokens) {
     throw Failure(Exit::usage, "--from counts within a piece, so it must be less than --piece");
+  }
+  if (options.has_detour() && options.first_scored == 0) {
+    throw Failure(Exit::usage, "--park and --rewind act at --from, so it must be at least 1");
   }
 
   Model model(options.model);

@@ -1,8 +1,10 @@
 #include "tools/cli/input.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <utility>
 
@@ -34,11 +36,7 @@ Input::Input(const std::string& path, Mode mode)
     lookahead_ += byte;
   }
   check();
-  if (mode == Mode::bytes) return;
-  if (lookahead_.starts_with("\xFF\xFE") || lookahead_.starts_with("\xFE\xFF")) {
-    throw Failure(Exit::bad_input, name_ + " is UTF-16; save it as UTF-8");
-  }
-  if (lookahead_.starts_with(kUtf8Mark)) lookahead_.erase(0, kUtf8Mark.size());
+  if (mode == Mode::text) drop_byte_order_mark(lookahead_, name_);
 }
 
 Input::~Input() { close(descriptor_); }
@@ -63,6 +61,36 @@ size_t Input::read_descriptor(std::span<char> out) noexcept {
 
 void Input::check() const {
   if (error_number_ != 0) throw system_failure("read", name_, error_number_);
+}
+
+std::string Input::read_all() {
+  std::string text;
+  std::array<char, 4096> buffer{};
+  while (const size_t bytes = read(buffer)) text.append(buffer.data(), bytes);
+  check();
+  return text;
+}
+
+void drop_byte_order_mark(std::string& text, const std::string& name) {
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    throw Failure(Exit::bad_input, name + " is UTF-16; save it as UTF-8");
+  }
+  if (text.starts_with(kUtf8Mark)) text.erase(0, kUtf8Mark.size());
+}
+
+std::optional<char> read_typed_byte(void (*on_wake)()) noexcept {
+  // A signal ends the wait. The timeout is for one that lands just before the wait begins.
+  constexpr int kTimeoutMilliseconds = 500;
+  pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+  while (!interrupted()) {
+    if (on_wake != nullptr) on_wake();
+    if (poll(&input, 1, kTimeoutMilliseconds) <= 0) continue;
+    char byte = 0;
+    const ssize_t bytes = read(STDIN_FILENO, &byte, 1);
+    if (bytes > 0) return byte;
+    if (bytes == 0 || (errno != EINTR && errno != EAGAIN)) break;
+  }
+  return std::nullopt;
 }
 
 }  // namespace thimble::cli

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
@@ -23,6 +24,8 @@ class Input {
   size_t read(std::span<char> out) noexcept;
   void check() const;
 
+  std::string read_all();
+
   // Ends the text here.
   void stop() { ended_ = true; }
 
@@ -39,5 +42,12 @@ class Input {
   bool ended_ = false;
   int error_number_ = 0;
 };
+
+// What Mode::text does to the start of a text. Throws a Failure with this name for UTF-16.
+void drop_byte_order_mark(std::string& text, const std::string& name);
+
+// Waits for a byte of standard input. Nothing at the end, or once interrupted(). Any other signal
+// that is caught meanwhile leads to a call of on_wake.
+std::optional<char> read_typed_byte(void (*on_wake)() = nullptr) noexcept;
 
 }  // namespace thimble::cli

@@ -1,19 +1,29 @@
 #pragma once
 
-#include "thimble/thimble.h"
+#include <csignal>
 
 namespace thimble::cli {
 
-// While it lives, Ctrl-C cancels the session instead of ending the process. A second Ctrl-C ends
-// it.
-class CancelOnInterrupt {
+// While it lives, Ctrl-C only makes interrupted() true, and a read that is waiting returns.
+class CatchInterrupts {
  public:
-  explicit CancelOnInterrupt(thimble_session* session);
-  CancelOnInterrupt(const CancelOnInterrupt&) = delete;
-  CancelOnInterrupt& operator=(const CancelOnInterrupt&) = delete;
-  ~CancelOnInterrupt();
+  enum class Times {
+    once,  // A second Ctrl-C ends the process.
+    always,
+  };
+
+  explicit CatchInterrupts(Times times);
+  CatchInterrupts(const CatchInterrupts&) = delete;
+  CatchInterrupts& operator=(const CatchInterrupts&) = delete;
+  ~CatchInterrupts();
+
+ private:
+  struct sigaction previous_ {};
 };
 
 bool interrupted();
+
+// Unless this is called, the process ends by the signal once the command has returned.
+void forget_interrupt();
 
 }  // namespace thimble::cli

@@ -19,9 +19,10 @@ struct Command {
   const char* summary;
 };
 
-constexpr std::array<Command, 8> kCommands = {{
+constexpr std::array<Command, 9> kCommands = {{
     {"convert", convert, "Make a model file from a Hugging Face checkpoint"},
     {"run", run, "Answer one prompt"},
+    {"chat", chat, "Hold a conversation"},
     {"plan", plan, "Show the memory that a model needs, without loading it"},
     {"info", info, "Describe a model file, and this CPU's kernels"},
     {"tokenize", tokenize, "Print the token ids of a text"},
@@ -41,6 +42,7 @@ std::string overview() {
          "\nExamples:\n"
          "  thimble convert hf:HuggingFaceTB/SmolLM2-135M-Instruct -o smol.thm\n"
          "  thimble run smol.thm --budget 88MiB -p 'Why is the sky blue?'\n"
+         "  thimble chat smol.thm --session talk.ths\n"
          "  thimble run --help\n"
          "  thimble --version\n";
 }

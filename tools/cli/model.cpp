@@ -10,6 +10,11 @@
 #include "tools/cli/values.h"
 
 namespace thimble::cli {
+namespace {
+
+constexpr const char* kSessionId = "main";
+
+}  // namespace
 
 thimble_model_info open_model(api::File& file, const std::string& path) {
   // The library's statuses have no room for the system's reason.
@@ -56,12 +61,36 @@ Model::Model(const ModelOptions& options)
   check(runtime_.create(file_, options.config(), arena_->span()), options.path);
   // What was read through the mapping would stay resident beside its copy.
   if (!options.settings.in_place) file_.close();
-  check(session_.open(runtime_));
+  check(options.settings.store ? session_.open(runtime_, kSessionId) : session_.open(runtime_));
 }
 
 void Model::restart() {
   session_.reset();
   apply_pins();
+}
+
+void Model::finish_work() {
+  thimble_event event;
+  do {
+    check(session_.step(event));
+  } while (event.state != THIMBLE_STATE_IDLE);
+}
+
+void Model::abandon_work() {
+  session_.cancel();
+  finish_work();
+}
+
+void Model::park(thimble_park_level level) {
+  session_.close();
+  check(runtime_.park(kSessionId, level));
+  for (bool worked = true; worked;) check(runtime_.parking_step(worked));
+  thimble_stored_session stored;
+  check(runtime_.describe(kSessionId, stored));
+  if (stored.parked != level) {
+    throw Failure(Exit::over_budget, "there is no room to park; raise --budget or --cache");
+  }
+  check(session_.open(runtime_, kSessionId));
 }
 
 void Model::check_pinned(const thimble_status& status, std::string_view subject) const {
@@ -111,6 +140,12 @@ thimble_cache_stats Model::cache_stats(uint32_t layer) const {
 thimble_session_stats Model::session_stats() const {
   thimble_session_stats stats;
   check(session_.statistics(stats));
+  return stats;
+}
+
+thimble_store_stats Model::store_stats() {
+  thimble_store_stats stats;
+  check(runtime_.statistics(stats));
   return stats;
 }
 

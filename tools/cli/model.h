@@ -15,7 +15,7 @@ namespace thimble::cli {
 thimble_model_info open_model(api::File& file, const std::string& path);
 thimble_plan plan_model(const api::File& file, const ModelOptions& options);
 
-// A model loaded into its arena, with one session.
+// A model loaded into its arena, with one session: from the store, if the options ask for one.
 class Model {
  public:
   explicit Model(const ModelOptions& options);
@@ -24,6 +24,13 @@ class Model {
   void restart();
   void apply_pins();
 
+  // Each steps until the session is idle. Ctrl-C stops neither.
+  void finish_work();
+  void abandon_work();
+
+  // Needs a store. The session's next steps unpark it.
+  void park(thimble_park_level level);
+
   // As check, for a call that pins: the library counts only the cache, so this adds the budget.
   void check_pinned(const thimble_status& status, std::string_view subject = {}) const;
 
@@ -31,6 +38,7 @@ class Model {
   std::string_view token_text(uint32_t token) const;
   thimble_cache_stats cache_stats(uint32_t layer = THIMBLE_ALL_LAYERS) const;
   thimble_session_stats session_stats() const;
+  thimble_store_stats store_stats();
 
   api::Runtime& runtime() { return runtime_; }
   api::Session& session() { return session_; }

@@ -14,13 +14,6 @@ namespace {
 constexpr uint32_t kMostThreads = 64;
 constexpr uint32_t kMostBatchTokens = 4096;
 
-int32_t parse_choice(const std::string& typed, const std::vector<std::string>& choices) {
-  const auto found = std::ranges::find(choices, typed);
-  if (found != choices.end()) return static_cast<int32_t>(found - choices.begin());
-  throw Failure(Exit::usage, fmt::format("'{}' is not available; choose from {}", typed,
-                                         fmt::join(choices, ", ")));
-}
-
 std::vector<float> parse_shares(const std::string& typed) {
   std::vector<float> shares;
   std::istringstream list(typed);

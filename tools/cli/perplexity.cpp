@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "tools/cli/detour.h"
 #include "tools/cli/eval.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/output.h"
@@ -107,8 +108,12 @@ Json measure_perplexity(Model& model, const EvalOptions& options) {
   const uint64_t stretch = options.stretch_tokens > 0 ? options.stretch_tokens : total;
 
   Scorer scorer(model);
-  if (!options.against_path.empty())
+  if (!options.against_path.empty()) {
     scorer.compare_with(options.model, options.against_path, piece);
+  } else if (options.has_detour()) {
+    scorer.compare_with_twin(options.model);
+  }
+  Detour detour(model, options);
   std::optional<OutputFile> dump;
   if (!options.dump_path.empty()) dump.emplace(options.dump_path);
   Stretches stretches(model, scorer, options.json);
@@ -117,6 +122,7 @@ Json measure_perplexity(Model& model, const EvalOptions& options) {
   for (uint64_t position = 0; position < total;) {
     const uint64_t in_piece = position % piece;
     if (in_piece == 0) scorer.restart();
+    if (in_piece == options.first_scored) detour.take(spool, position - in_piece);
     const bool scored = in_piece >= options.first_scored;
     const uint64_t count = std::min({kRunTokens, total - position, stretch - position % stretch,
                                      (scored ? piece : options.first_scored) - in_piece});
@@ -146,6 +152,7 @@ Json measure_perplexity(Model& model, const EvalOptions& options) {
   if (dump) dump->commit();
 
   Json report = summarize(scores, scorer, total, options.json);
+  detour.report(report);
   if (options.stretch_tokens > 0) report.set("stretches", stretches.rows());
   return report;
 }

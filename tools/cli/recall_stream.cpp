@@ -22,11 +22,7 @@ size_t sentence_end(const Model& model, std::span<const uint32_t> text, size_t f
 }
 
 nlohmann::json read_json(const std::string& path) {
-  Input input(path, Input::Mode::text);
-  std::string text;
-  std::array<char, 4096> buffer{};
-  while (const size_t bytes = input.read(buffer)) text.append(buffer.data(), bytes);
-  input.check();
+  const std::string text = Input(path, Input::Mode::text).read_all();
   return nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
 }
 

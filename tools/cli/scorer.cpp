@@ -76,6 +76,11 @@ void Scorer::compare_with(const ModelOptions& like, const std::string& path,
   reference_logits_.resize(logits_.size());
 }
 
+void Scorer::compare_with_twin(const ModelOptions& options) {
+  reference_.emplace(options);
+  reference_logits_.resize(logits_.size());
+}
+
 void Scorer::restart() {
   past_upkeep_seconds_ = upkeep_seconds();
   past_evicted_slots_ = evicted_slots();

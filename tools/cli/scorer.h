@@ -52,6 +52,8 @@ class Scorer {
 
   // Loads a reference whose FP16 cache holds the whole stream, up to its trained context.
   void compare_with(const ModelOptions& like, const std::string& path, uint64_t stream_tokens);
+  // Loads the same model once more, with the same flags.
+  void compare_with_twin(const ModelOptions& options);
 
   void restart();
   void skip(std::span<const uint32_t> tokens);  // Computes no logits.

@@ -41,7 +41,7 @@ void print_ids(api::Session& session, const thimble_text& text, Input* input, ch
 
 void tokenize(CommandLine& line) {
   ModelOptions options;
-  std::string text;
+  std::optional<std::string> text;
   std::string path = "-";
   bool json = false;
   line.model(options.path);
@@ -58,10 +58,10 @@ void tokenize(CommandLine& line) {
   options.settings.cache_tokens = options.settings.batch_tokens = options.settings.threads = 1;
   Model model(options);
   std::optional<Input> input;
-  if (!line.given("--prompt")) input.emplace(path, Input::Mode::bytes);
+  if (!text) input.emplace(path, Input::Mode::bytes);
 
   if (json) print("{\"tokens\":[");
-  print_ids(model.session(), input ? api::streamed_text(*input) : api::text(text),
+  print_ids(model.session(), input ? api::streamed_text(*input) : api::text(*text),
             input ? &*input : nullptr, json ? ',' : ' ');
   print(json ? "]}\n" : "\n");
 }

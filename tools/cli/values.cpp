@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <charconv>
@@ -22,12 +23,6 @@ std::optional<Number> number_from(std::string_view text) {
   return value;
 }
 
-std::string_view trimmed(std::string_view text) {
-  while (text.starts_with(' ')) text.remove_prefix(1);
-  while (text.ends_with(' ')) text.remove_suffix(1);
-  return text;
-}
-
 std::optional<uint64_t> unit_bytes(std::string_view spelling) {
   std::string unit(spelling);
   for (char& letter : unit) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
@@ -44,6 +39,12 @@ std::optional<uint64_t> unit_bytes(std::string_view spelling) {
 
 }  // namespace
 
+std::string_view trimmed(std::string_view text) {
+  while (text.starts_with(' ') || text.starts_with('\t')) text.remove_prefix(1);
+  while (text.ends_with(' ') || text.ends_with('\t')) text.remove_suffix(1);
+  return text;
+}
+
 uint64_t parse_count(std::string_view text, uint64_t least, uint64_t most) {
   const auto value = number_from<uint64_t>(trimmed(text));
   if (value && *value >= least && *value <= most) return *value;
@@ -55,6 +56,13 @@ float parse_real(std::string_view text, float least, float most) {
   const auto value = number_from<float>(trimmed(text));
   if (value && *value >= least && *value <= most) return *value;
   throw Failure(Exit::usage, fmt::format("'{}' is not a number from {} to {}", text, least, most));
+}
+
+int32_t parse_choice(const std::string& typed, const std::vector<std::string>& choices) {
+  const auto found = std::ranges::find(choices, typed);
+  if (found != choices.end()) return static_cast<int32_t>(found - choices.begin());
+  throw Failure(Exit::usage, fmt::format("'{}' is not available; choose from {}", typed,
+                                         fmt::join(choices, ", ")));
 }
 
 uint64_t parse_size(std::string_view text) {

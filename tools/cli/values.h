@@ -4,12 +4,18 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace thimble::cli {
+
+std::string_view trimmed(std::string_view text);
 
 // Both ends of a range are allowed.
 uint64_t parse_count(std::string_view text, uint64_t least, uint64_t most);
 float parse_real(std::string_view text, float least, float most);
+
+// Returns its index.
+int32_t parse_choice(const std::string& typed, const std::vector<std::string>& choices);
 
 // At least one byte. K, M, G and KiB, MiB, GiB are powers of 1,024; kB, MB, GB of 1,000.
 uint64_t parse_size(std::string_view text);

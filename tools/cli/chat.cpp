@@ -1,0 +1,263 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "tools/cli/cache_report.h"
+#include "tools/cli/chat_input.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/failure.h"
+#include "tools/cli/interrupt.h"
+#include "tools/cli/output.h"
+#include "tools/cli/reply.h"
+#include "tools/cli/reply_options.h"
+#include "tools/cli/session_file.h"
+
+namespace thimble::cli {
+namespace {
+
+struct Options {
+  ModelOptions model;
+  ReplyOptions reply;
+  std::optional<std::string> system;
+  std::string session_path;
+  bool stats = false;
+  bool json = false;
+};
+
+Options parse(CommandLine& line) {
+  Options options;
+  line.text("--system", "TEXT", options.system, "A system prompt, which is never evicted");
+  line.path("--session", options.session_path, "Go on from this file, and save each turn to it");
+  line.flag("--stats", options.stats, "Show speed and memory after each reply");
+  line.flag("--json", options.json, "Print a line of JSON for each reply instead of streaming");
+  options.reply.declare(line);
+  options.model.declare(line);
+  line.parse(
+      "  thimble chat smol.thm --system 'Answer in one sentence.' --session talk.ths\n"
+      "  printf 'Name a colour.\\nAnd another?\\n' | thimble chat smol.thm --temp 0");
+  return options;
+}
+
+// No shell has seen the name, so `~/` is ours to expand.
+std::string expand_home(const std::string& path) {
+  const char* home = std::getenv("HOME");
+  return home != nullptr && path.starts_with("~/") ? home + path.substr(1) : path;
+}
+
+class Chat {
+ public:
+  explicit Chat(Options& options);
+  void converse();
+
+ private:
+  struct Command {
+    std::string_view name;
+    bool takes_file;
+    void (*execute)(Chat& chat, const std::string& path);
+    const char* help;
+  };
+  static const std::array<Command, 7> kCommands;
+
+  void prompt(std::string_view text);
+  void answer(const std::string& text);
+  void take_back(uint64_t start);
+  void obey(std::string_view line);
+  bool save_changes();
+
+  static void help();
+  void reset();
+  void undo();
+  void save(const std::string& path);
+  void load(const std::string& path);
+  void show_memory();
+  void note_loaded(const std::string& path) const;
+
+  uint64_t position() const { return model_.session_stats().position; }
+
+  Options& options_;
+  Model model_;
+  std::vector<thimble_message> turn_;  // The session borrows it.
+  bool changed_ = false;               // Since --session was last saved.
+  bool quitting_ = false;
+};
+
+const std::array<Chat::Command, 7> Chat::kCommands = {{
+    {"/undo", false, [](Chat& chat, auto&) { chat.undo(); }, "Take back the last turn"},
+    {"/reset", false, [](Chat& chat, auto&) { chat.reset(); }, "Start a new conversation"},
+    {"/save", true, [](Chat& chat, auto& path) { chat.save(path); }, "Save the conversation"},
+    {"/load", true, [](Chat& chat, auto& path) { chat.load(path); }, "Go on from a saved one"},
+    {"/memory", false, [](Chat& chat, auto&) { chat.show_memory(); }, "Show what is held"},
+    {"/help", false, [](Chat&, auto&) { help(); }, "Show this list"},
+    {"/quit", false, [](Chat& chat, auto&) { chat.quitting_ = true; }, "End, as Ctrl-D does"},
+}};
+
+Chat::Chat(Options& options) : options_(options), model_(options.model) {
+  if (!model_.has_chat_format()) {
+    throw Failure(Exit::bad_input,
+                  options.model.path + " has no chat format; use `thimble run --raw` instead");
+  }
+  // A rehearsal computes nothing, and finds a wrong flag before anyone has typed.
+  prompt("");
+  check(model_.session().generate(options.reply.sampling()));
+  model_.restart();
+
+  if (options.session_path.empty()) return;
+  resume_session(model_, options.session_path);
+  if (position() > 0) note_loaded(options.session_path);
+}
+
+void Chat::converse() {
+  const CatchInterrupts catch_interrupts(CatchInterrupts::Times::always);
+  ChatInput input;
+  if (input.interactive()) note(model_.name() + ". /help lists the commands, and Ctrl-D ends.");
+  bool failed = false;
+  while (!quitting_) {
+    const std::optional<ChatInput::Entry> entry = input.next();
+    if (!entry) break;
+    if (!entry->is_command) answer(entry->text);
+    try {
+      if (entry->is_command) obey(entry->text);
+    } catch (const Failure& failure) {
+      note(fmt::format("thimble: {}", failure.what()));
+      failed = true;
+    }
+    if (!quitting_) save_changes();
+  }
+  const bool saved = save_changes();
+  forget_interrupt();
+  if (!saved) throw Failure(Exit::bad_input, options_.session_path + " lacks the latest turns");
+  // Nobody was watching a script's commands fail.
+  if (failed && !input.interactive()) throw Failure(Exit::bad_input, "a command above failed");
+}
+
+// The system prompt opens every stream, so it outlives /reset, and /undo of the first turn.
+void Chat::prompt(std::string_view text) {
+  turn_.clear();
+  if (options_.system && position() == 0) {
+    turn_.push_back({THIMBLE_ROLE_SYSTEM, api::text(*options_.system)});
+  }
+  turn_.push_back({THIMBLE_ROLE_USER, api::text(text)});
+  model_.check_pinned(model_.session().prompt(turn_));
+}
+
+void Chat::answer(const std::string& text) {
+  const uint64_t start = position();
+  const bool evicting = model_.cache_stats().evicted_slots > 0;
+  prompt(text);
+  changed_ = true;
+  try {
+    Reply reply = take_reply(model_, options_.reply.sampling(), options_.json);
+    reply.reused_tokens = start;
+    if (options_.json) print_json(model_, reply);
+    if (options_.stats) note_summary(model_, reply);
+    if (reply.finish == THIMBLE_FINISH_LENGTH) note("(Cut at -n.)");
+    if (reply.finish == THIMBLE_FINISH_CANCELLED) {
+      reply.token_count > 0 ? note("(Stopped.)") : take_back(start);
+    }
+  } catch (const Finished&) {
+    model_.abandon_work();  // The reader has left, but the turn is still worth saving.
+    quitting_ = true;
+  }
+  if (!evicting && model_.cache_stats().evicted_slots > 0) {
+    note("(The cache has begun to evict; see /memory.)");
+  }
+}
+
+// Half a message, or half a system prompt, would mislead every later reply.
+void Chat::take_back(uint64_t start) {
+  if (start == 0) model_.restart();
+  const bool forgotten = position() == start || api::ok(model_.session().undo());
+  note(forgotten ? "(Stopped; that message is forgotten.)"
+                 : "(Stopped; part of that message was read.)");
+}
+
+void Chat::obey(std::string_view line) {
+  const std::string_view name = line.substr(0, line.find_first_of(" \t"));
+  const std::string argument(trimmed(line.substr(name.size())));
+  const auto* command = std::ranges::find(kCommands, name, &Command::name);
+  if (command == kCommands.end()) {
+    throw Failure(Exit::usage,
+                  fmt::format("{} is not a command; see /help, or begin with // to send it", name));
+  }
+  if (command->takes_file == argument.empty() || argument.find('\0') != argument.npos) {
+    throw Failure(Exit::usage, fmt::format("{} takes {}", name,
+                                           command->takes_file ? "a file's name" : "nothing more"));
+  }
+  command->execute(*this, expand_home(argument));
+}
+
+// A failure ends nothing: the conversation is still in memory, and /save can put it elsewhere.
+bool Chat::save_changes() {
+  if (options_.session_path.empty() || !changed_) return true;
+  try {
+    save_session(model_, options_.session_path);
+    changed_ = false;
+  } catch (const Failure& failure) {
+    note(fmt::format("thimble: {}", failure.what()));
+  }
+  return !changed_;
+}
+
+void Chat::help() {
+  const auto row = [](std::string_view keys, const char* effect) {
+    note(fmt::format("{:<12}{}", keys, effect));
+  };
+  for (const Command& command : kCommands) {
+    row(fmt::format("{}{}", command.name, command.takes_file ? " FILE" : ""), command.help);
+  }
+  row("//TEXT", "Send /TEXT");
+  row(R"(""")", "Begin a message of several lines, and end it");
+  row("Ctrl-C", "Stop the reply, or clear the line");
+}
+
+void Chat::reset() {
+  model_.restart();
+  changed_ = true;
+  note("This is a new conversation.");
+}
+
+void Chat::undo() {
+  if (position() == 0) return note("There is no turn to take back.");
+  check(model_.session().undo(), "cannot undo");
+  changed_ = true;
+  note(fmt::format("Took back the last turn; {} tokens remain.", position()));
+}
+
+void Chat::save(const std::string& path) {
+  save_session(model_, path);
+  note(fmt::format("Saved {} tokens to {}.", position(), path));
+}
+
+void Chat::load(const std::string& path) {
+  load_session(model_, path);
+  changed_ = true;
+  note_loaded(path);
+}
+
+void Chat::note_loaded(const std::string& path) const {
+  note(fmt::format("Loaded {} tokens from {}{}.", position(), path,
+                   options_.system && position() > 0 ? ", with its own system prompt" : ""));
+}
+
+void Chat::show_memory() {
+  thimble_plan plan;
+  check(model_.runtime().memory_used(plan));
+  const thimble_cache_stats cache = model_.cache_stats();
+  note(fmt::format("tokens   {} in the conversation; the mean head holds {:.0f}, of room for {}",
+                   position(), cache.mean_slots, plan.cache_tokens));
+  note(fmt::format("cache    {} of {} in use, {} slots evicted", format_size(cache.bytes),
+                   format_size(plan.cache_bytes), cache.evicted_slots));
+  note(fmt::format("arena    {}, peak resident {}", format_size(model_.arena_bytes()),
+                   format_size(peak_resident_bytes())));
+  if (options_.stats) note_cache_table(model_);
+}
+
+}  // namespace
+
+void chat(CommandLine& line) {
+  Options options = parse(line);
+  Chat(options).converse();
+}
+
+}  // namespace thimble::cli

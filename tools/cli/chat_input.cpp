@@ -1,0 +1,85 @@
+#include "tools/cli/chat_input.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <utility>
+
+#include "tools/cli/input.h"
+#include "tools/cli/interrupt.h"
+#include "tools/cli/output.h"
+
+namespace thimble::cli {
+namespace {
+
+constexpr std::string_view kBlockMark = R"(""")";
+
+bool blank(std::string_view text) { return text.find_first_not_of(" \t\n") == text.npos; }
+
+}  // namespace
+
+ChatInput::ChatInput()
+    : interactive_(isatty(STDIN_FILENO) != 0),
+      editor_(interactive_ && isatty(STDERR_FILENO) != 0 ? LineEditor::open() : nullptr) {}
+
+std::optional<ChatInput::Entry> ChatInput::next() {
+  while (!ended_) {
+    std::optional<std::string> text = read_line("> ");
+    if (!text) continue;
+    if (text->starts_with(kBlockMark)) {
+      text = read_block(text->substr(kBlockMark.size()));
+    } else if (text->starts_with("//")) {
+      text->erase(0, 1);
+    } else if (text->starts_with('/')) {
+      return Entry{*text, true};
+    }
+    if (text && !blank(*text)) return Entry{*text, false};
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> ChatInput::read_block(std::string text) {
+  while (!text.ends_with(kBlockMark) && !ended_) {
+    const std::optional<std::string> line = read_line(". ");
+    if (!line && !ended_) return std::nullopt;
+    if (line) text += '\n' + *line;
+  }
+  if (text.ends_with(kBlockMark)) text.resize(text.size() - kBlockMark.size());
+  // A mark on a line of its own adds no line.
+  if (text.starts_with('\n')) text.erase(0, 1);
+  if (text.ends_with('\n')) text.pop_back();
+  return text;
+}
+
+std::optional<std::string> ChatInput::read_line(const char* prompt) {
+  forget_interrupt();
+  std::optional<std::string> line = editor_ ? editor_->read(prompt) : read_plain_line(prompt);
+  if (!line) {
+    ended_ = !interrupted();
+    if (interactive_) note("");
+    return std::nullopt;
+  }
+  if (std::exchange(at_start_, false)) drop_byte_order_mark(*line, "standard input");
+  if (line->ends_with('\n')) line->pop_back();
+  if (line->ends_with('\r')) line->pop_back();
+  return line;
+}
+
+std::optional<std::string> ChatInput::read_plain_line(const char* prompt) {
+  if (interactive_) std::fputs(prompt, stderr);
+  std::string line;
+  while (!line.ends_with('\n')) {
+    if (const std::optional<char> byte = read_typed_byte()) {
+      line += *byte;
+    } else if (!interrupted()) {
+      break;
+    } else if (interactive_) {
+      return std::nullopt;
+    } else {
+      forget_interrupt();  // Nobody would type a script's line again.
+    }
+  }
+  return line.empty() ? std::nullopt : std::optional(line);
+}
+
+}  // namespace thimble::cli

@@ -1,0 +1,175 @@
+#include "tools/cli/session_bench.h"
+
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <random>
+
+#include "tools/cli/failure.h"
+#include "tools/cli/interrupt.h"
+#include "tools/cli/model.h"
+#include "tools/cli/session_file.h"
+#include "tools/cli/stopwatch.h"
+
+namespace thimble::cli {
+namespace {
+
+class TemporaryFolder {
+ public:
+  TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "thimble-XXXXXX") {
+    if (mkdtemp(path_.data()) == nullptr) throw system_failure("create", path_, errno);
+  }
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  std::string file_for(uint32_t tokens) const { return path_ + '/' + std::to_string(tokens); }
+
+ private:
+  std::string path_;
+};
+
+// Ctrl-C is caught, so that the temporary folder goes.
+void heed_interrupt() {
+  if (interrupted()) throw Finished();
+}
+
+std::vector<uint32_t> random_tokens(const Model& model, size_t count) {
+  std::minstd_rand random;
+  std::vector<uint32_t> tokens(count);
+  for (uint32_t& token : tokens) token = static_cast<uint32_t>(random() % model.shape().vocabulary);
+  return tokens;
+}
+
+// Steps until the session is idle. Returns the last token.
+uint32_t generate(Model& model, uint32_t tokens) {
+  auto sampling = api::defaults<thimble_sampling>();
+  sampling.max_tokens = tokens;
+  sampling.ignore_stop_tokens = true;
+  if (tokens > 0) check(model.session().generate(sampling));
+  thimble_event event;
+  do {
+    heed_interrupt();
+    check(model.session().step(event));
+  } while (event.state != THIMBLE_STATE_IDLE);
+  return event.token;
+}
+
+// Each turn is timed up to the first token of its reply, which then opens the next turn.
+void time_chat(Model& model, thimble_reuse reuse, SessionBench::Chat& chat) {
+  std::vector<uint32_t> tokens =
+      random_tokens(model, SessionBench::kTurns * SessionBench::kTurnTokens + 1);
+  model.restart();
+  chat.computed_tokens = 0;
+  double whole_seconds = 0;
+  double turn_seconds = 0;
+  for (size_t turn = 1; turn <= SessionBench::kTurns; ++turn) {
+    const thimble_prompt whole = {.struct_size = sizeof(thimble_prompt),
+                                  .tokens = tokens.data(),
+                                  .token_count = turn * SessionBench::kTurnTokens,
+                                  .reuse = reuse};
+    const Stopwatch stopwatch;
+    check(model.session().prompt_whole(whole));
+    const uint64_t computed_before = model.session_stats().computed_tokens;
+    tokens[whole.token_count] = generate(model, 1);
+    turn_seconds = stopwatch.seconds();
+    whole_seconds += turn_seconds;
+    chat.computed_tokens += model.session_stats().computed_tokens - computed_before;
+  }
+  chat.whole.push_back(whole_seconds);
+  chat.last_turn.push_back(turn_seconds);
+}
+
+void compute_and_save(Model& model, uint32_t count, const std::string& path) {
+  const std::vector<uint32_t> tokens = random_tokens(model, count);
+  model.restart();
+  check(model.session().prompt(tokens));
+  generate(model, 1);
+  save_session(model, path);
+}
+
+void time_snapshot(Model& model, const std::string& path, SessionBench::Snapshot& snapshot) {
+  const Stopwatch loading;
+  load_session(model, path);
+  snapshot.load.push_back(loading.seconds());
+  const Stopwatch saving;
+  save_session(model, path);
+  snapshot.save.push_back(saving.seconds());
+  snapshot.bytes = std::filesystem::file_size(path);
+}
+
+// The worker must be running. Either way the saved session lies idle in the store.
+double time_decode(Model& model, uint32_t tokens, const std::string& idle_path, bool parking_due) {
+  constexpr const char* kIdleId = "idle";
+  api::Session idle;
+  check(idle.open(model.runtime(), kIdleId));
+  check(idle.load(idle_path.c_str()), idle_path);
+  idle.close();
+  const std::vector<uint32_t> prompt = random_tokens(model, 1);
+  model.restart();
+  check(model.session().prompt(prompt));
+
+  const Stopwatch stopwatch;
+  if (parking_due) check(model.runtime().park(kIdleId, THIMBLE_PARK_HYBRID));
+  generate(model, tokens);
+  const double seconds = stopwatch.seconds();
+  check(model.runtime().remove(kIdleId));
+  return seconds;
+}
+
+void measure_in_one_runtime(SessionBench& bench, const TemporaryFolder& folder) {
+  Model model(bench.model);
+  bench.kernels = model.runtime().kernels();
+  bench.threads = model.runtime().threads();
+  const std::string deep_path = folder.file_for(bench.depth_tokens);
+  const thimble_model_info& shape = model.shape();
+  const uint64_t fp16_token_bytes =
+      uint64_t{shape.layers} * shape.kv_heads * shape.head_size * 2 * sizeof(uint16_t);
+  for (const uint32_t tokens : {bench.depth_tokens, SessionBench::kShortTokens}) {
+    compute_and_save(model, tokens, folder.file_for(tokens));  // This also warms up.
+    for (const auto level : {THIMBLE_PARK_LOSSLESS, THIMBLE_PARK_PRECISION, THIMBLE_PARK_HYBRID}) {
+      bench.parkings.push_back({tokens, level, tokens * fp16_token_bytes});
+    }
+  }
+
+  for (uint32_t repeat = 0; repeat < bench.repeats; ++repeat) {
+    time_chat(model, THIMBLE_REUSE_CHEAP, bench.with_reuse);
+    time_chat(model, THIMBLE_REUSE_OFF, bench.without_reuse);
+    time_snapshot(model, deep_path, bench.snapshot);
+  }
+  check(model.runtime().start_parking());
+  for (uint32_t repeat = 0; repeat < bench.repeats; ++repeat) {
+    bench.decode_alone.push_back(time_decode(model, bench.decode_tokens, deep_path, false));
+    bench.decode_with_parking_due.push_back(
+        time_decode(model, bench.decode_tokens, deep_path, true));
+  }
+}
+
+// A store keeps only totals and maxima, so each run has a runtime of its own.
+thimble_store_stats park_and_unpark(const ModelOptions& options, const std::string& path,
+                                    thimble_park_level level) {
+  Model model(options);
+  load_session(model, path);
+  model.park(level);
+  generate(model, 1);
+  return model.store_stats();
+}
+
+}  // namespace
+
+void measure(SessionBench& bench) {
+  const CatchInterrupts catch_interrupts(CatchInterrupts::Times::once);
+  const TemporaryFolder folder;
+  measure_in_one_runtime(bench, folder);
+  for (uint32_t repeat = 0; repeat < bench.repeats; ++repeat) {
+    for (SessionBench::Parking& parking : bench.parkings) {
+      parking.runs.push_back(
+          park_and_unpark(bench.model, folder.file_for(parking.tokens), parking.level));
+    }
+  }
+}
+
+}  // namespace thimble::cli
