@@ -24,6 +24,7 @@ class Storage {
   virtual Status read(uint32_t bank, uint64_t offset, std::span<uint8_t> out) = 0;
 
  protected:
+  // Not virtual, which would make the library refer to operator delete.
   ~Storage() = default;
 };
 

@@ -71,8 +71,7 @@ def plot(points: list[Point], path: Path) -> None:
         own = [one for one in points if one.runtime == runtime]
         panel.scatter([one.mib for one in own], [one.kl for one in own], c=colour, label=runtime)
         for one in own:
-            place = {"xytext": (6, -3), "textcoords": "offset points"}
-            panel.annotate(one.label, (one.mib, one.kl), color=colour, parse_math=False, **place)
+            panel.text(one.mib, one.kl, f"  {one.label}", c=colour, va="center", parse_math=False)
     panel.set(xlabel="File size, MiB", ylabel="KL from the unquantized model", yscale="log")
     panel.margins(x=0.12)
     panel.spines[["top", "right"]].set_visible(False)

@@ -78,7 +78,7 @@ install_python() {
 (($# > 0)) || usage "$synopsis"
 for name in "$@"; do
   case $name in
-    release | sanitize | static) install_packages "${build_packages[@]}" ;;
+    release | sanitize | threads | static) install_packages "${build_packages[@]}" ;;
     aarch64 | aarch64-static) install_cross "$name" arm64 aarch64-linux-gnu ;;
     armhf | armhf-static) install_cross "$name" armhf arm-linux-gnueabihf ;;
     emulation) install_packages bochs bochs-term bochsbios vgabios llvm-19 qemu-user python3-pytest-xdist ;;

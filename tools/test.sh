@@ -2,6 +2,7 @@
 # From a fresh clone to passing tests. Further arguments go to CTest or to pytest.
 #   release    the suites that need no download (default)
 #   sanitize   the same under AddressSanitizer and UndefinedBehaviorSanitizer
+#   threads    many threads on one store, under ThreadSanitizer
 #   reference  comparisons with transformers; downloads PyTorch and a real model
 #   emulation  every kernel set, under QEMU and Bochs; needs an x86-64 machine
 # shellcheck source=tools/common.sh
@@ -13,6 +14,17 @@ case $suite in
     tools/setup.sh "$suite"
     build "$suite"
     ctest --preset "$suite" --parallel "$(nproc)" "${@:2}"
+    ;;
+  threads)
+    tools/setup.sh threads
+    build release thimble-convert make_tiny_checkpoint
+    build threads store_stress
+    build/release/tests/make_tiny_checkpoint build/threads/tiny
+    build/release/bin/thimble-convert build/threads/tiny -o build/threads/tiny.thm --calibration none
+    # g++ 12's sanitizer cannot start under the wider address randomization of recent kernels.
+    unrandomized=(setarch --addr-no-randomize)
+    "${unrandomized[@]}" true 2>/dev/null || unrandomized=()
+    "${unrandomized[@]}" build/threads/bin/store_stress build/threads/tiny.thm
     ;;
   reference)
     tools/setup.sh release reference
@@ -26,5 +38,5 @@ case $suite in
     build armhf-static thimble_cli probe
     PYTHONDONTWRITEBYTECODE=1 pytest-3 -ra -p no:cacheprovider -n "$(nproc)" tests/emulation "${@:2}"
     ;;
-  *) usage 'tools/test.sh [release|sanitize|reference|emulation] [ARGUMENT...]' ;;
+  *) usage 'tools/test.sh [release|sanitize|threads|reference|emulation] [ARGUMENT...]' ;;
 esac

@@ -8,11 +8,11 @@
 
 namespace thimble {
 
-Spelling::Spelling(const schema::Tokenizer& tokenizer, Consumed consumed) {
-  if (!is_control(tokenizer, consumed.token())) {
-    bytes_ = spelling_of(tokenizer, consumed.token());
-  } else if (!consumed.is(Consumed::reply)) {
-    control_ = kFirstMarkupToken + consumed.token();
+Spelling::Spelling(const schema::Tokenizer& tokenizer, uint32_t token) {
+  if (is_control(tokenizer, token)) {
+    control_ = kFirstMarkupToken + token;
+  } else {
+    bytes_ = spelling_of(tokenizer, token);
   }
 }
 
@@ -47,7 +47,7 @@ void History::push(Consumed consumed) {
 void History::digest_oldest_page() {
   for (uint32_t i = 0; i < kernels::kPageSlots; ++i) {
     const Consumed oldest = (*this)[first()];
-    for (Spelling text(tokenizer_, oldest); !text.empty();) base_.add_symbol(text.take());
+    spell(tokenizer_, oldest, base_.mender, [this](uint32_t symbol) { base_.add_symbol(symbol); });
     base_.add_token(oldest.token());
   }
   if (marks().size() > kMostMarks) {
@@ -74,7 +74,8 @@ void History::transfer(Transfer& transfer, uint64_t end, uint32_t vocabulary) {
   transfer(base, shift, tokens);
   if (!transfer.check(shift >= kLeastMarkShift && shift < 64 &&
                       base.tokens >> shift <= kMostMarks &&
-                      base.tokens % kernels::kPageSlots == 0 && base.tokens <= INT64_MAX))
+                      base.tokens % kernels::kPageSlots == 0 && base.tokens <= INT64_MAX &&
+                      base.mender.open_bytes < utf8::kMaxCharacterBytes))
     return;
   if (transfer.reading()) {
     base_ = base;
@@ -83,7 +84,8 @@ void History::transfer(Transfer& transfer, uint64_t end, uint32_t vocabulary) {
   }
   transfer.array(marks_, marks().size());
   for (size_t i = 0; i < marks().size(); ++i)
-    transfer.check(marks_[i].tokens == uint64_t{i + 1} << shift);
+    transfer.check(marks_[i].tokens == uint64_t{i + 1} << shift &&
+                   marks_[i].mender.open_bytes < utf8::kMaxCharacterBytes);
 
   for (uint64_t position = base.tokens; transfer.ok() && position < base.tokens + tokens;
        ++position) {

@@ -7,6 +7,7 @@
 #include "arena/arena.h"
 #include "format/text_tables.h"
 #include "format/transfer.h"
+#include "runtime/text/utf8.h"
 
 namespace thimble {
 
@@ -25,12 +26,11 @@ class Consumed {
   uint32_t bits_ = 0;
 };
 
-// What is left of a token's text, as symbols: its bytes, or one symbol for a control token. In a
-// reply a control token is silent, so nobody can send it back, and it has none.
+// What is left of a prompt token's text, as symbols: its bytes, or one symbol for a control token.
 class Spelling {
  public:
   Spelling() = default;
-  Spelling(const schema::Tokenizer& tokenizer, Consumed consumed);
+  Spelling(const schema::Tokenizer& tokenizer, uint32_t token);
 
   bool empty() const { return bytes_.empty() && control_ == 0; }
   uint32_t take();
@@ -40,12 +40,34 @@ class Spelling {
   uint32_t control_ = 0;
 };
 
+template <class Emit>
+auto as_symbols(const Emit& emit) {
+  return [&emit](std::string_view character) {
+    for (const char byte : character) emit(static_cast<uint8_t>(byte));
+  };
+}
+
+// Calls emit(symbol) for a token's text as the caller knows it. A reply was reported without its
+// control tokens and as valid UTF-8, and that is how it will come back.
+template <class Emit>
+void spell(const schema::Tokenizer& tokenizer, Consumed consumed, utf8::Mender& mender,
+           const Emit& emit) {
+  if (!consumed.is(Consumed::reply)) {
+    mender.finish(as_symbols(emit));
+    for (Spelling text(tokenizer, consumed.token()); !text.empty();) emit(text.take());
+  } else if (!is_control(tokenizer, consumed.token())) {
+    for (const char byte : spelling_of(tokenizer, consumed.token()))
+      mender.add(byte, as_symbols(emit));
+  }
+}
+
 // The start of a stream, both as ids and as text.
 struct Digest {
   uint64_t tokens = 0;
   uint64_t token_hash = 0;
   uint64_t symbols = 0;
   uint64_t symbol_hash = 0;
+  utf8::Mender mender;  // What is not yet among the symbols.
 
   void add_token(uint32_t token);
   void add_symbol(uint32_t symbol);

@@ -10,7 +10,8 @@ class Matcher {
         queue_(queue),
         as_text_(replies_as_text),
         next_(queue.skip()),
-        position_(history.first()) {}
+        position_(history.first()),
+        mender_(history.base().mender) {}
 
   Match run() {
     if (pass_marks()) pass_ring();
@@ -21,7 +22,7 @@ class Matcher {
   Match here(uint64_t position) const { return {position, read_.tokens, next_ == kNoToken}; }
 
   void take_token() {
-    if (as_text_) prompt_text_ = Spelling(history_.tokenizer(), {next_, Consumed::prompt});
+    if (as_text_) prompt_text_ = Spelling(history_.tokenizer(), next_);
     read_.add_token(next_);
     next_ = queue_.skip();
   }
@@ -47,19 +48,22 @@ class Matcher {
     Match latest;
     for (const Digest& mark : history_.marks()) {
       if (!reaches(mark)) return false;
-      if (!prompt_text_.empty()) continue;
+      if (!prompt_text_.empty() || mark.mender.open_bytes > 0) continue;
       best_ = latest;
       latest = here(mark.tokens);
     }
     return reaches(history_.base());
   }
 
+  bool in_step() const { return prompt_text_.empty() && (!as_text_ || mender_.open_bytes == 0); }
+
   void pass_ring() {
-    if (!prompt_text_.empty() && !pass_as_text(true)) return;
+    if (!in_step() && !pass_as_text(true)) return;
     for (;;) {
       if (position_ > history_.first()) best_ = here(position_);
       if (position_ == history_.end() || next_ == kNoToken) return;
-      if (history_[position_].token() == next_) {
+      const Consumed consumed = history_[position_];
+      if (consumed.token() == next_ && !(as_text_ && consumed.is(Consumed::reply))) {
         take_token();
         prompt_text_ = {};
         ++position_;
@@ -72,15 +76,18 @@ class Matcher {
   // Compares symbols until both sides end a token together. A cold run would cut any other text as
   // the prompt does, so that counts only if some of it was a reply.
   bool pass_as_text(bool has_reply) {
-    do {
-      if (position_ == history_.end()) return false;
+    bool same = true;
+    const auto compare = [&](uint32_t symbol) {
+      same = same && has_symbol() && prompt_text_.take() == symbol;
+    };
+    while (same && position_ < history_.end()) {
       const Consumed consumed = history_[position_++];
       has_reply = has_reply || consumed.is(Consumed::reply);
-      for (Spelling text(history_.tokenizer(), consumed); !text.empty();) {
-        if (!has_symbol() || prompt_text_.take() != text.take()) return false;
-      }
-    } while (!prompt_text_.empty());
-    return has_reply;
+      spell(history_.tokenizer(), consumed, mender_, compare);
+      if (position_ == history_.end()) mender_.finish(as_symbols(compare));
+      if (in_step()) return same && has_reply;
+    }
+    return false;
   }
 
   const History& history_;
@@ -90,6 +97,7 @@ class Matcher {
   Spelling prompt_text_;  // ...and what is left of the one before.
   Digest read_;
   uint64_t position_;
+  utf8::Mender mender_;
   Match best_;
 };
 

@@ -37,7 +37,8 @@ Status ReplyStream::start(std::span<const char* const> stop_strings) {
   }
   for (const char* stop : stop_strings) THIMBLE_TRY(check_stop_string(stop));
   stop_strings_ = stop_strings;
-  released_bytes_ = text_bytes_ = character_bytes_ = 0;
+  released_bytes_ = text_bytes_ = 0;
+  mender_ = {};
   return {};
 }
 
@@ -45,13 +46,11 @@ ReplyStream::Piece ReplyStream::push(uint32_t token, bool last) {
   text_bytes_ -= released_bytes_;
   std::memmove(text_, text_ + released_bytes_, text_bytes_);
 
+  const auto keep = [this](std::string_view character) { append(character); };
   if (!is_control(*tokenizer_, token)) {
-    for (const char byte : spelling_of(*tokenizer_, token)) append_byte(byte);
+    for (const char byte : spelling_of(*tokenizer_, token)) mender_.add(byte, keep);
   }
-  if (last && character_bytes_ != 0) {
-    append(utf8::kReplacement);
-    character_bytes_ = 0;
-  }
+  if (last) mender_.finish(keep);
   const Piece piece = release(last);
   if (last || piece.stopped) stop_strings_ = {};  // The loan is over.
   return piece;
@@ -64,19 +63,6 @@ void ReplyStream::append(std::string_view text) {
   text_bytes_ += static_cast<uint32_t>(text.size());
 }
 
-void ReplyStream::append_byte(char byte) {
-  character_[character_bytes_++] = byte;
-  while (character_bytes_ != 0) {
-    const std::string_view open(character_.data(), character_bytes_);
-    const utf8::Character character = utf8::decode(open);
-    if (character.form == utf8::Form::cut) return;
-    append(character.form == utf8::Form::valid ? open : utf8::kReplacement);
-    // If this byte broke a character off, it is left over and may start another.
-    character_bytes_ -= character.bytes;
-    character_[0] = byte;
-  }
-}
-
 ReplyStream::Piece ReplyStream::release(bool last) {
   uint32_t certain_bytes = text_bytes_;
   for (uint32_t at = 0; at < text_bytes_; ++at) {
@@ -84,7 +70,7 @@ ReplyStream::Piece ReplyStream::release(bool last) {
     for (const std::string_view stop : stop_strings_) {
       if (rest.starts_with(stop)) {
         released_bytes_ = text_bytes_;
-        character_bytes_ = 0;
+        mender_ = {};
         return {{text_, at}, true};
       }
       if (!last && stop.starts_with(rest)) certain_bytes = std::min(certain_bytes, at);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -38,7 +37,7 @@ class ReplyStream {
 
  private:
   void append(std::string_view text);
-  void append_byte(char byte);
+
   Piece release(bool last);
 
   const schema::Tokenizer* tokenizer_ = nullptr;
@@ -48,8 +47,7 @@ class ReplyStream {
   uint32_t released_bytes_ = 0;
   uint32_t text_bytes_ = 0;
 
-  std::array<char, utf8::kMaxCharacterBytes> character_{};  // Not yet whole.
-  uint32_t character_bytes_ = 0;
+  utf8::Mender mender_;
 };
 
 }  // namespace thimble

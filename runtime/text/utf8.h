@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 
@@ -26,5 +27,31 @@ struct Character {
 Character decode(std::string_view text);
 
 bool is_valid(std::string_view text);
+
+// Makes valid text of any bytes, one at a time. It hands each character to emit(std::string_view).
+struct Mender {
+  template <class Emit>
+  void add(char byte, const Emit& emit) {
+    open[open_bytes++] = byte;
+    while (open_bytes != 0) {
+      const std::string_view text(open.data(), open_bytes);
+      const Character character = decode(text);
+      if (character.form == Form::cut) return;
+      emit(character.form == Form::valid ? text : kReplacement);
+      // If this byte broke a character off, it is left over and may start another.
+      open_bytes -= character.bytes;
+      open = {byte};
+    }
+  }
+
+  template <class Emit>
+  void finish(const Emit& emit) {
+    if (open_bytes != 0) emit(kReplacement);
+    open_bytes = 0;
+  }
+
+  std::array<char, kMaxCharacterBytes> open{};  // A character that is not yet whole.
+  uint32_t open_bytes = 0;
+};
 
 }  // namespace thimble::utf8

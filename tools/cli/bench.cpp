@@ -150,7 +150,8 @@ Results measure(const Options& options) {
       Phase{"prefill", options.prefill_tokens, {options.depth_tokens, options.prefill_tokens, 1}},
       Phase{"decode", options.decode_tokens, {options.depth_tokens, 1, options.decode_tokens}}};
 
-  time_work(model, {.depth_tokens = 0, .prompt_tokens = 128, .reply_tokens = 8});  // Warms up.
+  // Warms up, and makes the first of the cache resident.
+  time_work(model, {0, std::clamp(options.prefill_tokens, 128U, 512U), 8});
   Timing total;
   Roofs roofs;
   for (Phase& phase : phases) {

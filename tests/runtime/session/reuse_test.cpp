@@ -138,6 +138,26 @@ TEST_CASE("a reply that comes back as text keeps its ids, so a resent chat is co
   }
 }
 
+TEST_CASE("so does one whose broken characters were mended, or whose control tokens were silent") {
+  const Runner runner(usual_model(), {.history_tokens = 1});
+  const Client client(runner);
+  Transcript chat;
+  std::string said;
+  for (uint32_t turn = 0; turn < 40; ++turn) {
+    const uint64_t before = client.statistics().position;
+    CHECK(client.send(chat.user("Go on.")) + 1 >= before);
+    chat.assistant(client
+                       .reply(sized_sampling({.max_tokens = 1 + turn,
+                                              .temperature = 50,
+                                              .seed = turn,
+                                              .ignore_stop_tokens = true}))
+                       .text);
+    said += chat.turns.back().second;
+  }
+  CHECK(said.find("\uFFFD") != std::string::npos);
+  CHECK(client.statistics().position > 1500);
+}
+
 TEST_CASE("a resent chat gives the bits of one that was only appended to") {
   const Runner resent(usual_model(), kEvicting);
   const Runner appended(usual_model(), kEvicting);
