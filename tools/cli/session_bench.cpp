@@ -45,49 +45,61 @@ std::vector<uint32_t> random_tokens(const Model& model, size_t count) {
 }
 
 // Steps until the session is idle. Returns the last token.
-uint32_t generate(Model& model, uint32_t tokens) {
+uint32_t generate(api::Session& session, uint32_t tokens) {
   auto sampling = api::defaults<thimble_sampling>();
   sampling.max_tokens = tokens;
   sampling.ignore_stop_tokens = true;
-  if (tokens > 0) check(model.session().generate(sampling));
+  if (tokens > 0) check(session.generate(sampling));
   thimble_event event;
   do {
     heed_interrupt();
-    check(model.session().step(event));
+    check(session.step(event));
   } while (event.state != THIMBLE_STATE_IDLE);
   return event.token;
 }
 
-// Each turn is timed up to the first token of its reply, which then opens the next turn.
-void time_chat(Model& model, thimble_reuse reuse, SessionBench::Chat& chat) {
+// A turn is timed up to the first token of its reply, which is returned.
+uint32_t time_turn(api::Session& session, std::span<const uint32_t> tokens, thimble_reuse reuse,
+                   SessionBench::Chat& chat) {
+  const thimble_prompt whole = {.struct_size = sizeof(thimble_prompt),
+                                .tokens = tokens.data(),
+                                .token_count = tokens.size(),
+                                .reuse = reuse};
+  const Stopwatch stopwatch;
+  check(session.prompt_whole(whole));
+  const uint32_t token = generate(session, 1);
+  chat.last_turn.back() = stopwatch.seconds();
+  chat.whole.back() += chat.last_turn.back();
+  thimble_session_stats stats;
+  check(session.statistics(stats));
+  chat.computed_tokens = stats.computed_tokens;
+  return token;
+}
+
+// The machine's speed drifts, so the two chats take turns.
+void time_chats(Model& model, SessionBench& bench) {
   std::vector<uint32_t> tokens =
       random_tokens(model, SessionBench::kTurns * SessionBench::kTurnTokens + 1);
   model.restart();
-  chat.computed_tokens = 0;
-  double whole_seconds = 0;
-  double turn_seconds = 0;
-  for (size_t turn = 1; turn <= SessionBench::kTurns; ++turn) {
-    const thimble_prompt whole = {.struct_size = sizeof(thimble_prompt),
-                                  .tokens = tokens.data(),
-                                  .token_count = turn * SessionBench::kTurnTokens,
-                                  .reuse = reuse};
-    const Stopwatch stopwatch;
-    check(model.session().prompt_whole(whole));
-    const uint64_t computed_before = model.session_stats().computed_tokens;
-    tokens[whole.token_count] = generate(model, 1);
-    turn_seconds = stopwatch.seconds();
-    whole_seconds += turn_seconds;
-    chat.computed_tokens += model.session_stats().computed_tokens - computed_before;
+  api::Session forgetful;
+  check(forgetful.open(model.runtime()));
+  for (SessionBench::Chat* chat : {&bench.with_reuse, &bench.without_reuse}) {
+    chat->whole.push_back(0);
+    chat->last_turn.push_back(0);
   }
-  chat.whole.push_back(whole_seconds);
-  chat.last_turn.push_back(turn_seconds);
+  for (size_t turn = 1; turn <= SessionBench::kTurns; ++turn) {
+    const std::span prompt = std::span(tokens).first(turn * SessionBench::kTurnTokens);
+    time_turn(forgetful, prompt, THIMBLE_REUSE_OFF, bench.without_reuse);
+    tokens[prompt.size()] =
+        time_turn(model.session(), prompt, THIMBLE_REUSE_CHEAP, bench.with_reuse);
+  }
 }
 
 void compute_and_save(Model& model, uint32_t count, const std::string& path) {
   const std::vector<uint32_t> tokens = random_tokens(model, count);
   model.restart();
   check(model.session().prompt(tokens));
-  generate(model, 1);
+  generate(model.session(), 1);
   save_session(model, path);
 }
 
@@ -114,7 +126,7 @@ double time_decode(Model& model, uint32_t tokens, const std::string& idle_path, 
 
   const Stopwatch stopwatch;
   if (parking_due) check(model.runtime().park(kIdleId, THIMBLE_PARK_HYBRID));
-  generate(model, tokens);
+  generate(model.session(), tokens);
   const double seconds = stopwatch.seconds();
   check(model.runtime().remove(kIdleId));
   return seconds;
@@ -136,8 +148,7 @@ void measure_in_one_runtime(SessionBench& bench, const TemporaryFolder& folder) 
   }
 
   for (uint32_t repeat = 0; repeat < bench.repeats; ++repeat) {
-    time_chat(model, THIMBLE_REUSE_CHEAP, bench.with_reuse);
-    time_chat(model, THIMBLE_REUSE_OFF, bench.without_reuse);
+    time_chats(model, bench);
     time_snapshot(model, deep_path, bench.snapshot);
   }
   check(model.runtime().start_parking());
@@ -154,7 +165,7 @@ thimble_store_stats park_and_unpark(const ModelOptions& options, const std::stri
   Model model(options);
   load_session(model, path);
   model.park(level);
-  generate(model, 1);
+  generate(model.session(), 1);
   return model.store_stats();
 }
 

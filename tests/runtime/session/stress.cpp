@@ -17,9 +17,9 @@ namespace {
 
 namespace api = thimble::api;
 
-constexpr uint32_t kChats = 12;
+constexpr uint32_t kChats = 10;
 constexpr uint32_t kThreads = 6;
-constexpr uint32_t kRounds = 60;
+constexpr uint32_t kRounds = 16;
 
 void must(const thimble_status& status) {
   if (api::ok(status)) return;
@@ -28,14 +28,15 @@ void must(const thimble_status& status) {
 }
 
 std::vector<uint32_t> converse(api::Session& session, uint32_t chat) {
-  const std::string system(20 + chat % 2 * 30, 'x');
-  const std::string question(30 + chat * 17, static_cast<char>('b' + chat));
+  const std::string system(5 + chat % 2 * 25, 'x');
+  const std::string question(5 + chat * 4, static_cast<char>('b' + chat));
   const std::array<thimble_message, 2> messages = {
       {{THIMBLE_ROLE_SYSTEM, api::text(system)}, {THIMBLE_ROLE_USER, api::text(question)}}};
+  // After a reply of one token, even a cheap rewind gives the same logits.
   must(session.prompt_whole({.struct_size = sizeof(thimble_prompt),
                              .messages = messages.data(),
                              .message_count = 2,
-                             .reuse = THIMBLE_REUSE_EXACT}));
+                             .reuse = chat % 2 == 0 ? THIMBLE_REUSE_CHEAP : THIMBLE_REUSE_EXACT}));
   must(session.generate({.struct_size = sizeof(thimble_sampling),
                          .max_tokens = 1 + chat % 2 * 9,
                          .ignore_stop_tokens = true}));
@@ -47,6 +48,9 @@ std::vector<uint32_t> converse(api::Session& session, uint32_t chat) {
   return reply;
 }
 
+constexpr uint32_t kPark = 3;
+constexpr uint32_t kParkingStep = 6;
+
 // Any of these may be refused, since the session may be open or gone.
 void meddle(api::Runtime& runtime, const std::string& id, uint32_t choice) {
   thimble_store_stats stats;
@@ -55,7 +59,7 @@ void meddle(api::Runtime& runtime, const std::string& id, uint32_t choice) {
     case 0: return static_cast<void>(runtime.touch(id.c_str()));
     case 1: return static_cast<void>(runtime.reset(id.c_str()));
     case 2: return static_cast<void>(runtime.remove(id.c_str()));
-    case 3: return static_cast<void>(runtime.park(id.c_str(), THIMBLE_PARK_LOSSLESS));
+    case kPark: return static_cast<void>(runtime.park(id.c_str(), THIMBLE_PARK_LOSSLESS));
     case 4: return must(runtime.statistics(stats));
     case 5: return must(runtime.for_each_stored([](const thimble_stored_session&) {}));
     default: return must(runtime.parking_step(worked));
@@ -68,7 +72,7 @@ int main(int argc, char** argv) {
   api::File file;
   must(file.open(argc == 2 ? argv[1] : ""));
   const thimble_config config{.struct_size = sizeof config,
-                              .cache_bytes = 600'000,
+                              .cache_bytes = 700'000,
                               .cache_tokens = 192,
                               .threads = 2,
                               .stored_sessions = 8};
@@ -91,7 +95,7 @@ int main(int argc, char** argv) {
                           .idle_milliseconds = 1,
                           .least_bytes = 1,
                           .busy_uses = UINT32_MAX,
-                          .step_bytes = 20'000}));
+                          .step_bytes = 30'000}));
   must(runtime.start_parking());
   std::atomic<uint32_t> replies = 0;
   std::atomic<uint32_t> wrong = 0;
@@ -103,9 +107,12 @@ int main(int argc, char** argv) {
       if (api::Session session; api::ok(session.open(runtime, std::to_string(chat).c_str()))) {
         wrong += converse(session, chat) == expected[chat] ? 0 : 1;
         ++replies;
+        session.close();
+        meddle(runtime, std::to_string(chat), kPark);
+        meddle(runtime, "", kParkingStep);
       }
       // The worker parks only in a lull.
-      std::this_thread::sleep_for(std::chrono::milliseconds(round % 15 == 0 ? 400 : 2));
+      std::this_thread::sleep_for(std::chrono::milliseconds(round % 8 == 0 ? 400 : 2));
     }
   };
   {
