@@ -22,6 +22,10 @@ class Terminal:
         self.keyboard, self.device = os.openpty()
         termios.tcsetwinsize(self.device, (24, 80))
         self.modes = termios.tcgetattr(self.device)
+        # A terminal sends its signal first. Then it would drop, and echo into, what that brings.
+        # Plain lines rely on the dropping.
+        self.modes[3] |= 0 if stderr else termios.NOFLSH
+        termios.tcsetattr(self.device, termios.TCSANOW, self.modes)
         self.unread = b""
         self.process = subprocess.Popen(
             argv,
@@ -39,7 +43,7 @@ class Terminal:
     def read_until(self, pattern):
         while not (found := re.search(pattern, self.unread)):
             assert select.select([self.keyboard], [], [], PATIENCE_SECONDS)[0], self.unread[-500:]
-            self.unread += os.read(self.keyboard, 65536)
+            self.unread = (self.unread + os.read(self.keyboard, 65536)).replace(b"^C", b"")
         shown, self.unread = self.unread[: found.end()], self.unread[found.end() :]
         return shown
 
