@@ -186,7 +186,7 @@ TEST_CASE("nor does reuse, the store, parking or a snapshot") {
       thimble_session* session = nullptr;
       must(thimble_store_open(runner.runtime(), id, &session));
       for (const size_t bytes : {400, 200}) {
-        const thimble_message message = user_says(std::string_view(question).substr(0, bytes));
+        const thimble_message message = user_says({question.data(), bytes});
         const thimble_prompt prompt{sizeof prompt, &message, 1};
         must(thimble_prompt_whole(session, &prompt, nullptr));
         auto event = api::defaults<thimble_event>();
