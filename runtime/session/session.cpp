@@ -44,6 +44,7 @@ void Session::forget_stream() {
   history_.truncate(0);
   resume_stream();
   approximate_ = false;
+  undo_floor_ = 0;
   parked_ = {};
   claim_ = {};
   reply_tokens_left_ = 0;

@@ -110,6 +110,7 @@ class Session {
   thimble_event event_{};
   thimble_session_stats stats_{};
   uint64_t reported_evictions_ = 0;
+  uint64_t undo_floor_ = 0;  // Before it, turns came together in one prompt and have no marks.
   ParkedPages parked_;
   PrefixClaim claim_;
   cache::Range system_pin_;         // What the system prompt added to the pinned prefix.

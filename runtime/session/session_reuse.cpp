@@ -73,6 +73,8 @@ Result<uint64_t> Session::prompt_whole(const thimble_prompt& prompt) {
   THIMBLE_TRY(pin_system_prompt(system));
   queue_.wake(turn_start >= match.prompt_tokens ? turn_start - match.prompt_tokens
                                                 : TokenQueue::kNoTurn);
+  undo_floor_ = turn_start > match.prompt_tokens ? history_.end() + turn_start - match.prompt_tokens
+                                                 : std::min(undo_floor_, history_.end());
   in_turn_ = prompt.message_count > 0;
   stats_.prompt_tokens += match.history_tokens;
   stats_.reused_tokens += cache_.position();
@@ -81,13 +83,16 @@ Result<uint64_t> Session::prompt_whole(const thimble_prompt& prompt) {
 
 Status Session::undo() {
   THIMBLE_TRY(check_ready_for_prompt());
-  for (uint64_t start = history_.end(); start-- > history_.first();) {
+  for (uint64_t start = history_.end(); start-- > std::max(history_.first(), undo_floor_);) {
     // Something must be left in the ring to be the stream's last token.
     if (start > 0 && (!history_[start].is(Consumed::prompt_start) || start == history_.first()))
       continue;
     cut_stream(start, start == 0 ? 0 : std::min(cache_.position(), start - 1));
     return {};
   }
+  if (undo_floor_ > history_.first())
+    return {Code::not_found,
+            "the earlier turns came in one prompt, and cannot be undone one by one"};
   return {Code::not_found, history_.first() == 0
                                ? "there is no turn to undo"
                                : "the last turn started too long ago to be undone"};

@@ -20,7 +20,7 @@ void Session::transfer(Transfer& transfer) {
   transfer_stream(transfer, history_.end());
   uint64_t in_turn = in_turn_ ? 1 : 0;
   uint64_t approximate = approximate_ ? 1 : 0;
-  transfer(in_turn, approximate, stats_.prompt_tokens, stats_.reused_tokens,
+  transfer(in_turn, approximate, undo_floor_, stats_.prompt_tokens, stats_.reused_tokens,
            stats_.generated_tokens, stats_.computed_tokens, stats_.turns);
   in_turn_ = in_turn != 0;
   approximate_ = approximate != 0;

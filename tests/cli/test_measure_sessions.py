@@ -57,4 +57,4 @@ def test_the_cost_of_a_rewind(evaluate):
     report = evaluate(*flags, "--rewind", 150)
     assert report["cache"]["mean_slots"] == 400
     assert report["scored_tokens"] == evaluate(*flags)["scored_tokens"]
-    assert report["recomputed_tokens"] < 200 and report["kl"] < 0.005
+    assert 0 < report["recomputed_tokens"] < 200 and 0 < report["kl"] < 0.005

@@ -21,7 +21,7 @@ def test_precision_parking_costs_little(divergence, tokens, cache_type):
 
 
 def test_a_cheap_rewind_costs_little(divergence):
-    assert divergence(384, "--rewind", 200) < 0.005
+    assert 0 < divergence(384, "--rewind", 200) < 0.005
 
 
 def test_save_restart_continue_equals_an_unbroken_chat(thimble, int4_model, prose, tmp_path):

@@ -1,4 +1,6 @@
 #include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -43,6 +45,11 @@ Options parse(CommandLine& line) {
 std::string expand_home(const std::string& path) {
   const char* home = std::getenv("HOME");
   return home != nullptr && path.starts_with("~/") ? home + path.substr(1) : path;
+}
+
+bool reads_a_file() {
+  struct stat facts {};
+  return fstat(STDIN_FILENO, &facts) == 0 && S_ISREG(facts.st_mode);
 }
 
 class Chat {
@@ -122,10 +129,12 @@ void Chat::converse() {
       note(fmt::format("thimble: {}", failure.what()));
       failed = true;
     }
+    // At a terminal Ctrl-C stops one reply, but nobody could stop a long script that way.
+    if (interrupted() && reads_a_file()) quitting_ = true;
     if (!quitting_) save_changes();
   }
   const bool saved = save_changes();
-  forget_interrupt();
+  if (!reads_a_file()) forget_interrupt();
   if (!saved) throw Failure(Exit::bad_input, options_.session_path + " lacks the latest turns");
   // Nobody was watching a script's commands fail.
   if (failed && !input.interactive()) throw Failure(Exit::bad_input, "a command above failed");
@@ -222,6 +231,8 @@ void Chat::undo() {
   check(model_.session().undo(), "cannot undo");
   changed_ = true;
   note(fmt::format("Took back the last turn; {} tokens remain.", position()));
+  if (position() == 0 && !options_.system)
+    note("A system prompt that was loaded has gone with it.");
 }
 
 void Chat::save(const std::string& path) {

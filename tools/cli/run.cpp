@@ -143,13 +143,26 @@ void run(CommandLine& line) {
   Prompt prompt(options);
 
   const CatchInterrupts catch_interrupts(CatchInterrupts::Times::once);
-  const uint64_t reused_tokens = prompt.give_to(model);
+  uint64_t reused_tokens = 0;
+  try {
+    reused_tokens = prompt.give_to(model);
+  } catch (const Failure&) {
+    // What is to be pinned may have left the saved cache. The file must only ever spare work.
+    if (!options.whole_prompt()) throw;
+    model.restart();
+    reused_tokens = prompt.give_to(model);
+  }
   try {
     Reply reply = take_reply(model, options.reply.sampling(), options.json, prompt.input());
     reply.reused_tokens = reused_tokens;
     if (options.json) print_json(model, reply);
     if (options.stats) note_cache_table(model);
     note_summary(model, reply);
+    // Half a message, or half a system prompt, would mislead every later turn.
+    if (options.further_turn && reply.finish == THIMBLE_FINISH_CANCELLED &&
+        reply.token_count == 0) {
+      return note("(Stopped; that message is not saved.)");
+    }
   } catch (const Finished&) {
     model.abandon_work();  // The reader has left, but the turn is still worth saving.
   }

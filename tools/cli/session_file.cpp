@@ -15,7 +15,7 @@ void check_loaded(const thimble_status& status, const std::string& path) {
   if (api::ok(status)) return;
   std::string message = fmt::format("cannot load {}: {}", path, status.reason);
   if (status.code == THIMBLE_ERROR_MISMATCH && status.needed > 0) {
-    message += fmt::format("; --cache {} would open it", status.needed);
+    message += fmt::format("; --cache {} would open it, with no --budget", status.needed);
   }
   throw Failure(Exit::bad_input, message);
 }

@@ -317,7 +317,8 @@ thimble_status thimble_prompt_whole(thimble_session* session, const thimble_prom
                                     uint64_t* reused_tokens);
 
 /* Takes back the latest prompt and all that followed it, by a cheap rewind. Of a whole chat that is
- * what follows its last reply. THIMBLE_ERROR_NOT_FOUND if none starts within history_tokens. */
+ * what follows its last reply. THIMBLE_ERROR_NOT_FOUND if none starts within history_tokens, or if
+ * several turns would go. */
 thimble_status thimble_undo(thimble_session* session);
 
 typedef struct thimble_sampling {

@@ -205,6 +205,7 @@ TEST_CASE("a think block that the client drops is recomputed from near the diffe
   // The edited reply is no part of the last turn.
   must(thimble_undo(client.get()));
   CHECK(client.statistics().position == reply_start + runner.tokenize("Yes.").size());
+  CHECK(thimble_undo(client.get()).code == THIMBLE_ERROR_NOT_FOUND);
 }
 
 TEST_CASE("an edited system prompt is pinned anew, and one that is refused changes nothing") {
