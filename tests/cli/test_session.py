@@ -237,7 +237,9 @@ def test_a_full_disk_leaves_the_old_file_and_still_gives_the_reply(thimble, mode
     assert done.stdout == thimble(*command).stdout != b""
 
 
-def test_ctrl_c_during_a_prompt_still_saves(thimble, model, run, session):
+def test_ctrl_c_saves_no_half_of_a_further_turn(thimble, model, run, session):
+    run("the thimble", "--session", session)
+    before = session.read_bytes()
     argv = thimble.argv("run", model, "--session", session, "--continue")
     with subprocess.Popen(argv, stdin=subprocess.PIPE, pipesize=4096) as process:
         # This is more than the pipe holds, so the steps have begun once it is written.
@@ -245,8 +247,33 @@ def test_ctrl_c_during_a_prompt_still_saves(thimble, model, run, session):
         process.stdin.flush()
         process.send_signal(signal.SIGINT)
         assert process.wait(timeout=60) == -signal.SIGINT
-    reply = run("and then", "--session", session, "--continue")
-    assert reply["reused_tokens"] > 1000 and len(reply["tokens"]) == 12
+    assert session.read_bytes() == before
+
+
+def test_ctrl_c_ends_a_chat_from_a_file_and_saves_it(thimble, model, run, session, tmp_path):
+    script = tmp_path / "script.txt"
+    script.write_text("the thimble\n" * 3)
+    argv = thimble.argv("chat", model, "--temp", 0, "-n", 10**9, "--session", session)
+    with (
+        script.open() as lines,
+        subprocess.Popen(argv, stdin=lines, stdout=subprocess.PIPE) as chat,
+    ):
+        chat.stdout.read(20)
+        chat.send_signal(signal.SIGINT)
+        try:
+            chat.communicate(timeout=60)
+        finally:
+            chat.kill()
+    assert chat.returncode == -signal.SIGINT
+    assert run("more", "--session", session, "--continue")["reused_tokens"] > 20
+
+
+def test_a_pin_on_what_the_file_has_evicted_starts_afresh(run, session):
+    prompt, flags = "the thimble 12 " * 150, ["--cache", "100KiB"]
+    assert run(prompt, *flags, "--session", session)["evicted_slots"] > 0
+    flags += ["--pin", "100:32"]
+    reply = run(prompt, *flags, "--session", session)
+    assert reply["reused_tokens"] == 0 and reply["tokens"] == run(prompt, *flags)["tokens"]
 
 
 @pytest.mark.parametrize("command", ["run", "chat"])
