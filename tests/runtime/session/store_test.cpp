@@ -181,6 +181,11 @@ TEST_CASE("a pin that extends the prefix never writes to a shared page") {
   }
 }
 
+// The library has no type information for the sanitizer to check a virtual call against.
+__attribute__((no_sanitize("vptr"), noinline)) void evict_all(Runtime& runtime) {
+  runtime.keeper().make_room(runtime.pool().capacity());
+}
+
 // One user's life in the store, which a second runtime repeats with no neighbours.
 class Life {
  public:
@@ -247,8 +252,7 @@ TEST_CASE("in a crowded store each session gets what it would get alone, and no 
 
     for (const auto& [id, life] : lives)
       static_cast<void>(thimble_store_remove(runner.runtime(), id.c_str()));
-    Runtime& runtime = unwrap(runner.runtime());
-    runtime.keeper().make_room(runtime.pool().capacity());  // Only the prefixes are left to evict.
+    evict_all(unwrap(runner.runtime()));  // Only the prefixes are left to evict.
     CHECK(store_statistics(runner).used_bytes == 0);
   }
 }
