@@ -1,42 +1,19 @@
 #include "format/model_tables.h"
 
-#include <algorithm>
-#include <limits>
-
 #include "format/header.h"
 #include "format/model_file.h"
+#include "format/table_checks.h"
 #include "format/text_tables.h"
+#include "format/vision_tables.h"
 
 namespace thimble {
 namespace {
 
-using Floats = flatbuffers::Vector<float>;
-
-constexpr float kLargestFloat = std::numeric_limits<float>::max();
+using namespace tables;  // NOLINT(google-build-using-namespace)
 
 // The cache sums reaches and divides by them.
 constexpr float kLeastReach = 1e-6F;
 constexpr float kMostReach = 1e6F;
-
-Status require(bool holds, const char* reason, Code code = Code::corrupt) {
-  return holds ? Status{} : Status{code, reason};
-}
-
-// False for NaN.
-template <class T>
-bool within(T value, std::type_identity_t<T> least, std::type_identity_t<T> most) {
-  return value >= least && value <= most;
-}
-
-bool all_within(const Floats& values, uint32_t count, float least, float most) {
-  return values.size() == count && std::all_of(values.begin(), values.end(), [&](float value) {
-           return within(value, least, most);
-         });
-}
-
-bool is_gain(const Floats& gain, uint32_t columns) {
-  return all_within(gain, columns, -kLargestFloat, kLargestFloat);
-}
 
 // The FlatBuffers verifier checks only the alignment of a vector's length.
 bool has_words(const flatbuffers::Vector<uint64_t>& words, uint64_t count) {
@@ -77,14 +54,6 @@ Status verify_sizes(const schema::Decoder& decoder) {
                  "the model's norm epsilon is negative or not finite");
 }
 
-// Null unless the index names a matrix of that shape.
-const schema::Matrix* find_matrix(const schema::Model& model, uint32_t index, uint32_t rows,
-                                  uint32_t columns) {
-  if (index >= model.matrices()->size()) return nullptr;
-  const schema::Matrix* matrix = model.matrices()->Get(index);
-  return matrix->rows() == rows && matrix->columns() == columns ? matrix : nullptr;
-}
-
 Status verify_layer(const schema::Model& model, const schema::Layer& layer) {
   const schema::Decoder& decoder = *model.decoder();
   const uint32_t width = decoder.width();
@@ -92,8 +61,7 @@ Status verify_layer(const schema::Model& model, const schema::Layer& layer) {
   const uint32_t queries = decoder.query_heads() * decoder.head_size();
   const uint32_t keys = decoder.kv_heads() * decoder.head_size();
   const auto is_matrix = [&](uint32_t index, uint32_t rows, uint32_t columns) {
-    const schema::Matrix* matrix = find_matrix(model, index, rows, columns);
-    return matrix != nullptr && matrix->remainder() == kNoRemainder;
+    return is_plain_matrix(model, index, rows, columns);
   };
   THIMBLE_TRY(require(
       is_matrix(layer.query(), queries, width) && is_matrix(layer.key(), keys, width) &&
@@ -101,21 +69,22 @@ Status verify_layer(const schema::Model& model, const schema::Layer& layer) {
           is_matrix(layer.gate(), hidden, width) && is_matrix(layer.up(), hidden, width) &&
           is_matrix(layer.down(), width, hidden),
       "a layer of the model names a matrix that is missing or does not fit"));
-  THIMBLE_TRY(
-      require(is_gain(*layer.attention_gain(), width) && is_gain(*layer.output_gain(), queries) &&
-                  is_gain(*layer.feed_forward_gain(), width) && is_gain(*layer.down_gain(), hidden),
-              "a layer of the model has a gain that is not finite or does not fit"));
+  THIMBLE_TRY(require(
+      all_finite(*layer.attention_gain(), width) && all_finite(*layer.output_gain(), queries) &&
+          all_finite(*layer.feed_forward_gain(), width) && all_finite(*layer.down_gain(), hidden),
+      "a layer of the model has a gain that is not finite or does not fit"));
   return require(all_within(*layer.reach(), decoder.kv_heads(), kLeastReach, kMostReach) &&
                      within(layer.key_error(), 0, kLargestFloat),
                  "a layer of the model has a reach or key error that is out of range");
 }
 
 // The embedding or the head.
-Status verify_token_matrix(const schema::Model& model, uint32_t index, const Floats& gain) {
+Status verify_token_matrix(const schema::Model& model, uint32_t index,
+                           const flatbuffers::Vector<float>& gain) {
   const uint32_t rows = model.decoder()->vocabulary();
   const uint32_t columns = model.decoder()->width();
   const schema::Matrix* matrix = find_matrix(model, index, rows, columns);
-  THIMBLE_TRY(require(matrix != nullptr && is_gain(gain, columns),
+  THIMBLE_TRY(require(matrix != nullptr && all_finite(gain, columns),
                       "the model's embedding or head is missing or does not fit"));
   if (matrix->remainder() == kNoRemainder) return {};
 
@@ -148,7 +117,8 @@ Status verify_model_tables(const schema::Model& model, uint64_t weight_bytes) {
   for (const uint32_t token : *model.stop_tokens()) {
     THIMBLE_TRY(require(token < decoder.vocabulary(), "a stop token is not in the vocabulary"));
   }
-  return verify_text_tables(model);
+  THIMBLE_TRY(verify_text_tables(model));
+  return verify_vision_tables(model);
 }
 
 }  // namespace thimble

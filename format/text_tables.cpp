@@ -3,22 +3,18 @@
 #include <algorithm>
 #include <functional>
 
+#include "format/table_checks.h"
+
 namespace thimble {
 namespace {
 
+using tables::all_below;
+using tables::require;
 using Words = std::span<const uint32_t>;
-
-constexpr Status require(bool holds, const char* reason) {
-  return holds ? Status{} : Status{Code::corrupt, reason};
-}
 
 template <class T>
 bool rises(std::span<const T> values) {
   return std::adjacent_find(values.begin(), values.end(), std::greater_equal<>()) == values.end();
-}
-
-bool all_below(Words values, uint32_t limit) {
-  return std::all_of(values.begin(), values.end(), [&](uint32_t value) { return value < limit; });
 }
 
 // Whether `starts` cuts `total` items into consecutive runs.
@@ -104,7 +100,9 @@ Status verify_chat(const schema::ChatFormat& chat, uint32_t tokens) {
   for (const auto* markup :
        {chat.stream_opening(), chat.default_system_turn(), chat.reply_opening(),
         chat.system()->opening(), chat.system()->closing(), chat.user()->opening(),
-        chat.user()->closing(), chat.assistant()->opening(), chat.assistant()->closing()}) {
+        chat.user()->closing(), chat.assistant()->opening(), chat.assistant()->closing(),
+        chat.user()->picture_opening()}) {
+    if (markup == nullptr) continue;
     THIMBLE_TRY(require(all_below(values_of(markup), kFirstMarkupToken + tokens),
                         "the chat format names a token that the tokenizer lacks"));
   }

@@ -93,6 +93,13 @@ typedef struct thimble_model_info {
   uint32_t head_size;
   uint32_t vocabulary;
   uint32_t context_tokens; /* What it was trained on. A stream may be longer. */
+
+  /* All zero for a model that takes only text. A tile is the square that the encoder takes. */
+  uint32_t tile_pixels;  /* Along a side. */
+  uint32_t tile_patches; /* In all: what the encoder computes... */
+  uint32_t tile_tokens;  /* ...and what it makes of them, in reading order. */
+  uint32_t encoder_layers;
+  uint32_t encoder_width;
 } thimble_model_info;
 
 thimble_status thimble_describe(const thimble_file* file, thimble_model_info* info);
@@ -155,6 +162,15 @@ typedef struct thimble_config {
   /* The latest tokens whose ids a session keeps, to match a prompt against. Of earlier ones it
    * keeps hashes, which find an edit less exactly. Default: 4,096. */
   uint32_t history_tokens;
+
+  /* For thimble_watch. A window keeps the anchor and this many of the latest frames. With none, any
+   * frame may survive. */
+  uint32_t window_frames;
+  /* The most special tokens that are protected. Default: a sixth of what the cache holds. */
+  uint32_t special_tokens;
+  /* Keep the encoder's keys and values for each session, if the budget has room, so that a frame
+   * computes only the patches that changed. */
+  bool remember_patches;
 } thimble_config;
 
 #define THIMBLE_MAX_PARTS 32
@@ -174,6 +190,7 @@ typedef struct thimble_plan {
   uint32_t stored_sessions;
   uint32_t part_count;
   thimble_part parts[THIMBLE_MAX_PARTS]; /* They sum to arena_bytes. */
+  bool remembers_patches;
 } thimble_plan;
 
 /* Reads no weights. The plan is the same on every target. */
@@ -233,6 +250,36 @@ typedef struct thimble_selfcheck_report {
 thimble_status thimble_selfcheck(const char* kernels, void* scratch, size_t scratch_bytes,
                                  thimble_selfcheck_report* report);
 
+/* ---- Pictures -------------------------------------------------------------------------------- */
+
+/* A byte for each sample. YUV is BT.601, with luma from 16 to 235. */
+typedef enum thimble_pixel_format {
+  THIMBLE_PIXELS_RGB = 0,
+  THIMBLE_PIXELS_BGR = 1,
+  THIMBLE_PIXELS_RGBA = 2, /* Not premultiplied. It is laid on white. */
+  THIMBLE_PIXELS_GREY = 3,
+  THIMBLE_PIXELS_YUYV = 4, /* A row of odd width ends in a whole pair. */
+  THIMBLE_PIXELS_NV12 = 5
+} thimble_pixel_format;
+
+#define THIMBLE_MAX_IMAGE_SIDE 16384
+
+typedef struct thimble_image {
+  const void* pixels; /* The top row first. */
+  uint32_t width;
+  uint32_t height;
+  int32_t format;     /* A thimble_pixel_format. */
+  size_t row_bytes;   /* From one row to the next, in either plane. Default: no padding. */
+  const void* chroma; /* NV12's second plane. Default: straight after the first. */
+
+  /* In a message: */
+  size_t text_offset; /* It follows this many bytes of the text's data. */
+  bool no_tiles;      /* The model sees only the whole picture, and not its parts enlarged too. */
+} thimble_image;
+
+/* Call this once before a message has images. A program that never does links no encoder. */
+thimble_status thimble_enable_images(thimble_runtime* runtime);
+
 /* ---- Text ------------------------------------------------------------------------------------ */
 
 /* Text is always plain: the spelling of a control token stays text. It need not be valid UTF-8. */
@@ -254,6 +301,8 @@ typedef enum thimble_role {
 typedef struct thimble_message {
   int32_t role; /* A thimble_role. */
   thimble_text text;
+  const thimble_image* images; /* A user's only, in order of text_offset. Borrowed like the text. */
+  size_t image_count;
 } thimble_message;
 
 /* The bytes that a token stands for, which may be part of a character. */
@@ -367,8 +416,8 @@ typedef struct thimble_event {
   uint64_t evicted_slots; /* By this step. A slot is one token in one KV head of one layer. */
 } thimble_event;
 
-/* Computes at most batch_tokens of the prompt, or one token of the reply. After
- * THIMBLE_ERROR_NOT_FINITE the reply has ended; reset the session. */
+/* Computes at most batch_tokens of the prompt, with at most one tile of a picture, or one token of
+ * the reply. After THIMBLE_ERROR_NOT_FINITE the reply has ended; reset the session. */
 thimble_status thimble_step(thimble_session* session, thimble_event* event);
 
 /* One step of several sessions of one runtime, with one pass over the weights. Each gets exactly
@@ -383,6 +432,60 @@ void thimble_cancel(thimble_session* session);
  * row of vocabulary floats for each token, which predicts the one after. */
 thimble_status thimble_evaluate(thimble_session* session, const uint32_t* tokens, size_t count,
                                 float* logits);
+
+/* Computes all of the prompt now, and writes the vocabulary logits of the token that would follow.
+ */
+thimble_status thimble_predict(thimble_session* session, float* logits);
+
+/* ---- Frames ---------------------------------------------------------------------------------- */
+
+typedef struct thimble_frame {
+  uint32_t struct_size;
+  thimble_image image;   /* Frames may differ in size. */
+  uint64_t milliseconds; /* Into the stream. The model is told the minutes and seconds. */
+  bool every_patch;      /* Neither skip it nor reuse any of the frame before. */
+} thimble_frame;
+
+typedef enum thimble_frame_work {
+  THIMBLE_FRAME_WHOLE = 0,
+  THIMBLE_FRAME_PARTIAL = 1,  /* The patches that changed, and some that had waited longest. */
+  THIMBLE_FRAME_SKIPPED = 2,  /* It barely differed, and is not in the stream. */
+  THIMBLE_FRAME_CANCELLED = 3 /* By thimble_cancel, during the call. It is not in the stream. */
+} thimble_frame_work;
+
+#define THIMBLE_NO_FRAME UINT64_MAX
+
+typedef struct thimble_frame_report {
+  uint32_t struct_size;
+  int32_t work;   /* A thimble_frame_work. */
+  uint64_t frame; /* Its number among those in the stream, from 0, or THIMBLE_NO_FRAME. */
+  uint32_t changed_patches;
+  uint32_t encoded_patches;
+  uint64_t evicted_slots;
+  uint64_t encoding_nanoseconds; /* Resizing too, but not the decoder. */
+} thimble_frame_report;
+
+/* Adds a frame to an idle session, and computes it now. The stream must be empty or hold frames,
+ * and from then on it takes only frames and questions. The first frame is the anchor, and is
+ * pinned. The report may be null. */
+thimble_status thimble_watch(thimble_session* session, const thimble_frame* frame,
+                             thimble_frame_report* report);
+
+/* A prompt about the frames so far, for thimble_generate or thimble_predict. It and its reply read
+ * the cache without changing it, and are forgotten when the reply ends or another question, frame
+ * or save comes. The text is borrowed like any prompt's. */
+thimble_status thimble_prompt_question(thimble_session* session, const thimble_text* question);
+
+typedef struct thimble_frame_stats {
+  uint32_t struct_size;
+  uint64_t frames; /* In the stream. */
+  uint64_t skipped_frames;
+  uint64_t latest_milliseconds; /* Of the last frame, skipped or not. */
+  uint64_t protected_specials;  /* Special tokens beside the anchor's, that cannot be evicted... */
+  uint64_t retired_specials;    /* ...and those that the cap has left to compete. */
+} thimble_frame_stats;
+
+thimble_status thimble_frame_statistics(const thimble_session* session, thimble_frame_stats* stats);
 
 /* ---- Snapshots ------------------------------------------------------------------------------- */
 
@@ -528,6 +631,13 @@ typedef enum thimble_tier {
 } thimble_tier;
 #define THIMBLE_TIER_COUNT 4
 
+typedef enum thimble_kind {
+  THIMBLE_KIND_TEXT = 0,
+  THIMBLE_KIND_PATCH = 1,  /* One of a picture's tokens. */
+  THIMBLE_KIND_SPECIAL = 2 /* A control token in a stream of frames. */
+} thimble_kind;
+#define THIMBLE_KIND_COUNT 3
+
 typedef struct thimble_cache_stats {
   uint32_t struct_size;
   uint64_t tier_slots[THIMBLE_TIER_COUNT];
@@ -539,6 +649,7 @@ typedef struct thimble_cache_stats {
   uint64_t evicted_slots;
   uint64_t folds;
   uint64_t saved_bytes; /* Against FP16 pages that hold the whole stream. */
+  uint64_t kind_slots[THIMBLE_KIND_COUNT];
 } thimble_cache_stats;
 
 #define THIMBLE_ALL_LAYERS UINT32_MAX
@@ -546,10 +657,17 @@ typedef struct thimble_cache_stats {
 thimble_status thimble_cache_statistics(const thimble_session* session, uint32_t layer,
                                         thimble_cache_stats* stats);
 
+/* The slots that are left of one frame, by kind. */
+thimble_status thimble_count_frame_slots(const thimble_session* session, uint32_t layer,
+                                         uint64_t frame, uint64_t kind_slots[THIMBLE_KIND_COUNT]);
+
 typedef struct thimble_slot {
   uint64_t position;
   int32_t tier; /* A thimble_tier. */
   bool pinned;
+  int32_t kind;        /* A thimble_kind. */
+  uint64_t frame;      /* THIMBLE_NO_FRAME outside a stream of frames. */
+  uint32_t tile_token; /* Of a frame's patch: which of the tile's tokens it is. */
 } thimble_slot;
 
 /* Visits what one KV head holds, oldest first. */

@@ -120,6 +120,8 @@ class Runtime {
     return status;
   }
 
+  Status enable_images() { return thimble_enable_images(get()); }
+
   void profile(bool enabled) { thimble_profile(get(), enabled); }
   template <class Visitor>
   void for_each_operation(Visitor visitor) const {
@@ -218,6 +220,18 @@ class Session {
   void cancel() { thimble_cancel(get()); }
   Status evaluate(std::span<const uint32_t> tokens, float* logits = nullptr) {
     return thimble_evaluate(get(), tokens.data(), tokens.size(), logits);
+  }
+
+  Status predict(float* logits) { return thimble_predict(get(), logits); }
+
+  Status watch(const thimble_frame& frame, thimble_frame_report& report) {
+    report = defaults<thimble_frame_report>();
+    return thimble_watch(get(), &frame, &report);
+  }
+  Status ask(const thimble_text& question) { return thimble_prompt_question(get(), &question); }
+  Status statistics(thimble_frame_stats& stats) const {
+    stats = defaults<thimble_frame_stats>();
+    return thimble_frame_statistics(get(), &stats);
   }
 
   Status pin(uint64_t first_position, uint32_t tokens) {

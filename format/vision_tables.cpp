@@ -1,0 +1,95 @@
+#include "format/vision_tables.h"
+
+#include "format/model_file.h"
+#include "format/model_tables.h"
+#include "format/table_checks.h"
+#include "format/text_tables.h"
+
+namespace thimble {
+namespace {
+
+using namespace tables;  // NOLINT(google-build-using-namespace)
+
+bool fits(const schema::Intake& intake, uint32_t columns) {
+  return all_finite(*intake.gain(), columns) && all_finite(*intake.offset(), columns);
+}
+
+bool fits(const schema::Model& model, const schema::Linear& linear, uint32_t rows,
+          uint32_t columns) {
+  return is_plain_matrix(model, linear.matrix(), rows, columns) && all_finite(*linear.bias(), rows);
+}
+
+Status verify_sizes(const schema::Encoder& encoder) {
+  THIMBLE_TRY(require(within(encoder.width(), 1, kMaxColumns) &&
+                          within(encoder.hidden_width(), 1, kMaxColumns) &&
+                          within(encoder.layers()->size(), 1, kMaxLayers) &&
+                          within(encoder.norm_epsilon(), 0, kLargestFloat),
+                      "the encoder's width, depth or norm epsilon is out of range"));
+  THIMBLE_TRY(require(within(encoder.heads(), 1, kMaxHeads) &&
+                          encoder.width() % encoder.heads() == 0 &&
+                          encoder.width() / encoder.heads() <= kMaxHeadSize,
+                      "the encoder's width does not divide among its heads"));
+  const TileShape tile(encoder);
+  return require(within(tile.patch_side, 1, kMaxPatchPixels) &&
+                     within(tile.side_patches, 1, kMaxTilePatches) && tile.token_side != 0 &&
+                     tile.side_patches % tile.token_side == 0 &&
+                     tile.side_pixels() <= kMaxPicturePixels &&
+                     uint64_t{tile.token_patches()} * encoder.width() <= kMaxColumns,
+                 "the encoder's patches do not make up its tile and tokens");
+}
+
+Status verify_weights(const schema::Model& model, const schema::Encoder& encoder) {
+  const uint32_t width = encoder.width();
+  const uint32_t hidden = encoder.hidden_width();
+  for (const schema::EncoderLayer* layer : *encoder.layers()) {
+    bool whole = fits(*layer->attention(), width) && fits(*layer->attended(), width) &&
+                 fits(*layer->feed_forward(), width) && fits(*layer->hidden(), hidden) &&
+                 fits(model, *layer->up(), hidden, width) &&
+                 fits(model, *layer->down(), width, hidden);
+    for (const auto* square : {layer->query(), layer->key(), layer->value(), layer->output()})
+      whole = whole && fits(model, *square, width, width);
+    THIMBLE_TRY(
+        require(whole, "a layer of the encoder has a part that is missing or does not fit"));
+  }
+  const TileShape tile(encoder);
+  const uint32_t merged = tile.token_patches() * width;
+  return require(fits(*encoder.pixels(), tile.patch_bytes()) &&
+                     fits(model, *encoder.patch(), width, tile.patch_bytes()) &&
+                     is_plain_matrix(model, encoder.positions(), tile.patches(), width) &&
+                     !is_integer(shape_of(*model.matrices()->Get(encoder.positions())).type) &&
+                     fits(*encoder.merged(), merged) &&
+                     fits(model, *encoder.connector(), model.decoder()->width(), merged),
+                 "the encoder's embeddings or connector are missing or do not fit");
+}
+
+Status verify_format(const schema::Model& model, const schema::Vision& vision) {
+  const schema::ImageFormat& format = *vision.format();
+  const uint32_t grid = most_grid_tiles(vision);
+  THIMBLE_TRY(require(within(format.picture_pixels(), 1, kMaxPicturePixels) &&
+                          within(format.frame_pixels(), 1, kMaxPicturePixels) &&
+                          grid <= kMaxGridTiles && format.tile_markers()->size() == grid * grid,
+                      "the model's picture sizes or tile markers are out of range"));
+  const uint32_t symbols = kFirstMarkupToken + model.tokenizer()->token_starts()->size() - 1;
+  for (const auto* markup :
+       {format.opening(), format.closing(), format.tile_opening(), format.tile_markers(),
+        format.row_closing(), format.grid_closing(), format.video_opening(), format.time_opening(),
+        format.time_closing(), format.video_closing()}) {
+    THIMBLE_TRY(require(markup->size() <= kMaxImageMarkup && all_below(values_of(markup), symbols),
+                        "the picture format is too long, or names a token that is missing"));
+  }
+  const auto closing = values_of(format.closing());
+  return require(
+      model.chat() != nullptr && !closing.empty() && std::ranges::min(closing) >= kFirstMarkupToken,
+      "a model with an encoder needs a chat format, and a token to close a picture");
+}
+
+}  // namespace
+
+Status verify_vision_tables(const schema::Model& model) {
+  if (model.vision() == nullptr) return {};
+  THIMBLE_TRY(verify_sizes(*model.vision()->encoder()));
+  THIMBLE_TRY(verify_weights(model, *model.vision()->encoder()));
+  return verify_format(model, *model.vision());
+}
+
+}  // namespace thimble

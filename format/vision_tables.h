@@ -1,0 +1,55 @@
+// The sizes and the limits of format/vision.fbs.
+#pragma once
+
+#include <cstdint>
+
+#include "arena/checked.h"
+#include "format/model_generated.h"
+#include "platform/status.h"
+
+namespace thimble {
+
+constexpr uint32_t kPixelBytes = 3;  // Red, green and blue.
+
+constexpr uint32_t kMaxPatchPixels = 64;
+constexpr uint32_t kMaxTilePatches = 128;
+constexpr uint32_t kMaxPicturePixels = 4096;
+constexpr uint32_t kMaxGridTiles = 15;  // All four are along a side.
+constexpr uint32_t kMaxImageMarkup = 256;
+
+// What an encoder's squares come to.
+struct TileShape {
+  TileShape() = default;
+  explicit TileShape(const schema::Encoder& encoder)
+      : patch_side(encoder.patch_pixels()),
+        side_patches(encoder.tile_patches()),
+        token_side(encoder.token_patches()) {}
+
+  uint32_t side_pixels() const { return side_patches * patch_side; }
+  uint32_t patches() const { return side_patches * side_patches; }
+  uint32_t token_patches() const { return token_side * token_side; }
+  uint32_t tokens() const { return patches() / token_patches(); }
+  uint32_t patch_bytes() const { return patch_side * patch_side * kPixelBytes; }
+  uint32_t bytes() const { return patches() * patch_bytes(); }
+
+  // A token's patches, numbered within the tile.
+  uint32_t patch_of(uint32_t token, uint32_t member) const {
+    const uint32_t side_tokens = side_patches / token_side;
+    return (token / side_tokens * token_side + member / token_side) * side_patches +
+           token % side_tokens * token_side + member % token_side;
+  }
+
+  uint32_t patch_side = 0;  // In pixels.
+  uint32_t side_patches = 0;
+  uint32_t token_side = 0;  // In patches.
+};
+
+// Tiles along a side of the largest grid.
+inline uint32_t most_grid_tiles(const schema::Vision& vision) {
+  return divide_up(vision.format()->picture_pixels(), TileShape(*vision.encoder()).side_pixels());
+}
+
+// Checks all that runtime/vision relies on, in a model whose other tables have been verified.
+Status verify_vision_tables(const schema::Model& model);
+
+}  // namespace thimble
