@@ -9,7 +9,7 @@ find_package(doctest REQUIRED)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(thimble_test_support STATIC ${support_sources})
 target_link_libraries(thimble_test_support PUBLIC thimble thimble_internal thimble_convert
-                                                  doctest::doctest)
+                                                  thimble_pictures doctest::doctest)
 
 set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0) # Only the runner.
 
@@ -20,7 +20,7 @@ set_target_properties(make_tiny_checkpoint PROPERTIES RUNTIME_OUTPUT_DIRECTORY
 
 # One program, and one CTest test, for each folder of suites.
 foreach(folder platform arena format kernels runtime runtime/cache runtime/session runtime/text
-               tools/convert)
+               tools/convert tools/pictures)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   if(sources)
     string(REPLACE "/" "_" name ${folder})

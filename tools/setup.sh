@@ -3,19 +3,21 @@
 # shellcheck source=tools/common.sh
 source "$(dirname "$(readlink -f "$0")")/common.sh"
 
-readonly synopsis='tools/setup.sh {PRESET|lint|reference|emulation}...'
+readonly synopsis='tools/setup.sh {PRESET|video|lint|reference|emulation}...'
 readonly build_packages=(
   git
   ca-certificates cmake g++ ninja-build pkg-config
   flatbuffers-compiler libflatbuffers-dev liblz4-dev libxxhash-dev
   libcli11-dev libcurl4-openssl-dev libedit-dev libeigen3-dev libfmt-dev libmimalloc-dev
   libssl-dev libutf8proc-dev nlohmann-json3-dev
-  doctest-dev python3-pytest
+  libexif-dev libjpeg62-turbo-dev libpng-dev zlib1g-dev
+  doctest-dev python3-pil python3-pytest
 )
-# What a cross build needs again for its own architecture. A static one needs only the first two.
+# What a cross build needs again for its own architecture: always, and unless it is static.
 readonly target_libraries=(
-  libfmt-dev liblz4-dev libcurl4-openssl-dev libmimalloc-dev libssl-dev libutf8proc-dev
+  libfmt-dev liblz4-dev libexif-dev libjpeg62-turbo-dev libpng-dev zlib1g-dev
 )
+readonly shared_target_libraries=(libcurl4-openssl-dev libmimalloc-dev libssl-dev libutf8proc-dev)
 
 fail() {
   printf 'setup: %s\n' "$*" >&2
@@ -53,7 +55,7 @@ install_packages() {
 # install_cross PRESET DEBIAN_ARCHITECTURE TRIPLE
 install_cross() {
   local libraries=("${target_libraries[@]}") compiler=g++-$3
-  [[ $1 != *-static ]] || libraries=("${target_libraries[@]:0:2}")
+  [[ $1 == *-static ]] || libraries+=("${shared_target_libraries[@]}")
   install_packages "${build_packages[@]}"
   if [[ $(dpkg --print-architecture) == "$2" ]]; then
     compiler=g++
@@ -81,12 +83,16 @@ for name in "$@"; do
     release | sanitize | threads | static) install_packages "${build_packages[@]}" ;;
     aarch64 | aarch64-static) install_cross "$name" arm64 aarch64-linux-gnu ;;
     armhf | armhf-static) install_cross "$name" armhf arm-linux-gnueabihf ;;
+    video) install_packages ffmpeg ;;
     emulation) install_packages bochs bochs-term bochsbios vgabios llvm-19 qemu-user python3-pytest-xdist ;;
     lint)
       install_packages "${build_packages[@]}" clang-format-14 clang-tidy-14 shellcheck time
       install_python lint
       ;;
-    reference) install_python reference ;;
+    reference)
+      install_packages ffmpeg opencv-doc # For its photographs and its street video.
+      install_python reference
+      ;;
     *) usage "$synopsis" ;;
   esac
 done

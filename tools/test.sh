@@ -11,7 +11,7 @@ source "$(dirname "$(readlink -f "$0")")/common.sh"
 readonly suite=${1:-release}
 case $suite in
   release | sanitize)
-    tools/setup.sh "$suite"
+    tools/setup.sh "$suite" video
     build "$suite"
     ctest --preset "$suite" --parallel "$(nproc)" "${@:2}"
     ;;

@@ -1,0 +1,41 @@
+// JPEG and PNG, as a viewer would show them: upright, with transparency laid on white.
+// What fails throws a std::runtime_error of one line, which names the picture.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace thimble::pictures {
+
+struct Picture {
+  uint32_t width = 0;
+  uint32_t height = 0;
+  std::vector<uint8_t> rgb;  // The top row first, with no padding.
+
+  bool operator==(const Picture&) const = default;
+};
+
+inline constexpr uint64_t kMostPixels = 8192 * 8192;
+
+// Throws unless each side is from 1 to THIMBLE_MAX_IMAGE_SIDE, with at most kMostPixels in all.
+void check_size(uint64_t width, uint64_t height);
+
+// The content decides the format, never the name. The size is checked before any pixel is decoded.
+Picture read_picture(const std::filesystem::path& path);
+Picture decode_picture(std::span<const uint8_t> bytes, const std::string& name);
+
+// Favours speed over size.
+std::vector<uint8_t> encode_png(const Picture& picture);
+
+// The files that are named like a picture or begin like one, in natural order. Hidden files and
+// subfolders are left out.
+std::vector<std::filesystem::path> list_pictures(const std::filesystem::path& folder);
+
+// Runs of digits compare as numbers, and case only breaks ties: a2 < A10 < a10 < b1.
+bool natural_less(std::string_view left, std::string_view right);
+
+}  // namespace thimble::pictures
