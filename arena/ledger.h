@@ -19,13 +19,15 @@ enum class Purpose : uint8_t {
   cache_data,
   cache_slots,
   cache_index,
+  asides,
+  frames,
 };
-constexpr size_t kPurposeCount = 10;
+constexpr size_t kPurposeCount = 12;
 
 // These names appear in plans and in users' limit files.
 constexpr std::array<const char*, kPurposeCount> kPurposeNames = {
-    "runtime", "metadata", "weights",    "activations", "workspace",
-    "logits",  "sessions", "cache_data", "cache_slots", "cache_index"};
+    "runtime",  "metadata",   "weights",     "activations", "workspace", "logits",
+    "sessions", "cache_data", "cache_slots", "cache_index", "asides",    "frames"};
 
 // Who owns each byte of an arena. Padding is charged to the buffer that it follows.
 class Ledger {

@@ -41,6 +41,8 @@ class ModelFile {
 
   const schema::Model& model() const { return *model_; }
   const schema::Decoder& decoder() const { return *model_->decoder(); }
+  bool has_encoder() const { return model_->vision() != nullptr; }
+  const schema::Encoder& encoder() const { return *model_->vision()->encoder(); }
   Matrix matrix(uint32_t index) const;
 
   const uint8_t* data() const { return data_; }

@@ -82,7 +82,8 @@ Result<SnapshotHead> read_head(platform::Storage& storage, uint32_t bank) {
   const Snapshot& table = *schema::GetSnapshot(head.metadata.data());
   return SnapshotHead{table.sequence(),     table.model_identity(), table.cache_type(),
                       table.policy(),       table.evict_ratio(),    table.shares_hash(),
-                      table.cache_chunks(), table.body_bytes(),     table.body_checksum()};
+                      table.cache_chunks(), table.body_bytes(),     table.body_checksum(),
+                      table.window_frames()};
 }
 
 }  // namespace
@@ -116,6 +117,7 @@ Status write_snapshot_head(platform::Storage& storage, const StoredSnapshot& sna
 
   table.add(Snapshot::VT_BODY_BYTES, fields.body_bytes);
   table.add(Snapshot::VT_BODY_CHECKSUM, fields.body_checksum);
+  table.add(Snapshot::VT_WINDOW_FRAMES, fields.window_frames);
   head.head_checksum = head.expected_checksum();
   return storage.write(snapshot.bank, 0, head.bytes());
 }

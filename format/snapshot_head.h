@@ -24,6 +24,8 @@ struct SnapshotHead {
 
   uint64_t body_bytes = 0;
   uint64_t body_checksum = 0;
+
+  uint32_t window_frames = 0;
 };
 
 struct StoredSnapshot {

@@ -33,7 +33,7 @@ Status verify_sizes(const schema::Encoder& encoder) {
   return require(within(tile.patch_side, 1, kMaxPatchPixels) &&
                      within(tile.side_patches, 1, kMaxTilePatches) && tile.token_side != 0 &&
                      tile.side_patches % tile.token_side == 0 &&
-                     tile.side_pixels() <= kMaxPicturePixels &&
+                     tile.side_pixels() <= kMaxPicturePixels && tile.tokens() <= kMaxTileTokens &&
                      uint64_t{tile.token_patches()} * encoder.width() <= kMaxColumns,
                  "the encoder's patches do not make up its tile and tokens");
 }
@@ -67,7 +67,8 @@ Status verify_format(const schema::Model& model, const schema::Vision& vision) {
   const uint32_t grid = most_grid_tiles(vision);
   THIMBLE_TRY(require(within(format.picture_pixels(), 1, kMaxPicturePixels) &&
                           within(format.frame_pixels(), 1, kMaxPicturePixels) &&
-                          grid <= kMaxGridTiles && format.tile_markers()->size() == grid * grid,
+                          format.picture_pixels() % 2 == 0 && grid <= kMaxGridTiles &&
+                          format.tile_markers()->size() == grid * grid,
                       "the model's picture sizes or tile markers are out of range"));
   const uint32_t symbols = kFirstMarkupToken + model.tokenizer()->token_starts()->size() - 1;
   for (const auto* markup :
@@ -84,6 +85,27 @@ Status verify_format(const schema::Model& model, const schema::Vision& vision) {
 }
 
 }  // namespace
+
+uint32_t frame_specials(const schema::Vision& vision) {
+  const schema::ImageFormat& format = *vision.format();
+  uint32_t count = 0;
+  for (const auto* markup :
+       {format.time_opening(), format.time_closing(), format.opening(), format.closing()}) {
+    for (const uint32_t symbol : *markup) count += symbol >= kFirstMarkupToken ? 1 : 0;
+  }
+  return count;
+}
+
+uint32_t most_anchor_tokens(const schema::Model& model) {
+  const schema::ChatFormat& chat = *model.chat();
+  const schema::ImageFormat& format = *model.vision()->format();
+  uint32_t count = kMaxTimeBytes + TileShape(*model.vision()->encoder()).tokens();
+  for (const auto* markup : {chat.stream_opening(), chat.default_system_turn(),
+                             chat.user()->opening(), format.video_opening(), format.time_opening(),
+                             format.time_closing(), format.opening(), format.closing()})
+    count += markup->size();
+  return count;
+}
 
 Status verify_vision_tables(const schema::Model& model) {
   if (model.vision() == nullptr) return {};

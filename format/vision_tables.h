@@ -15,6 +15,7 @@ constexpr uint32_t kMaxPatchPixels = 64;
 constexpr uint32_t kMaxTilePatches = 128;
 constexpr uint32_t kMaxPicturePixels = 4096;
 constexpr uint32_t kMaxGridTiles = 15;  // All four are along a side.
+constexpr uint32_t kMaxTileTokens = 1024;
 constexpr uint32_t kMaxImageMarkup = 256;
 
 // What an encoder's squares come to.
@@ -48,6 +49,13 @@ struct TileShape {
 inline uint32_t most_grid_tiles(const schema::Vision& vision) {
   return divide_up(vision.format()->picture_pixels(), TileShape(*vision.encoder()).side_pixels());
 }
+
+// The control tokens in a frame's markup; and the most tokens that a stream's first frame can take.
+uint32_t frame_specials(const schema::Vision& vision);
+uint32_t most_anchor_tokens(const schema::Model& model);
+
+// Of MM:SS, when the minutes have as many digits as 64 bits of milliseconds can give them.
+constexpr uint32_t kMaxTimeBytes = 18;
 
 // Checks all that runtime/vision relies on, in a model whose other tables have been verified.
 Status verify_vision_tables(const schema::Model& model);

@@ -26,12 +26,21 @@ struct InputUnit {
   std::array<int16_t, 2> half_sums;  // Of the first 32 codes and the last, for the zero points.
 };
 
+// For each half of each run of a bounded unit: -128 times the sum of its codes, in 16 bits. That
+// undoes the 128 which makes a weight unsigned.  kernels/steps.h has the bounds.
+constexpr uint32_t kRunColumns = 16;
+using RunStarts = std::array<std::array<int16_t, 2>, kUnitColumns / kRunColumns>;
+
 // The input of a product, in the form or forms that its matrices take.
 struct Input {
   uint32_t tokens = 0;
   InputUnit* units = nullptr;  // [unit][token]
   float* scales = nullptr;     // [token]
   float* floats = nullptr;     // [token][column]
+
+  // [unit][token]. With it the codes are bounded: they are about 1.6 times as coarse, and a CPU
+  // without dot products multiplies them by int8 weights nearly as fast as by int4.
+  RunStarts* run_starts = nullptr;
 };
 
 // What happens to a row of activations on its way into a product.
@@ -40,18 +49,21 @@ struct InputRecipe {
   const float* gain = nullptr;
   bool normalize = false;  // Divide by the root of the mean square plus epsilon.
   float epsilon = 0;
+  const float* offset = nullptr;  // Added last.
 };
 
 enum class Combine : uint8_t {
   store,   // out = product
   add,     // out = out + product
   swiglu,  // out = silu(out) * product
+  gelu,    // out = gelu(product), in its tanh form
 };
 
 struct Output {
   float* values = nullptr;  // [token][row of the matrix]
   size_t stride = 0;
   Combine combine = Combine::store;
+  const float* bias = nullptr;  // [row of the matrix]. It is part of the product.
 };
 
 struct StripRange {
@@ -102,8 +114,9 @@ struct KernelSet {
 
   // ---- Products ----
 
-  // Writes one token of `input`, in each form whose pointer is set: the norm, the gain, and for
-  // integers the Hadamard transform and quantization. `workspace` holds the padded columns.
+  // Writes one token of `input`, in each form whose pointer is set: the norm, the gain, the
+  // offset, and for integers the Hadamard transform and quantization. `workspace` holds the padded
+  // columns.
   void (*prepare_input)(const float* row, const InputRecipe& recipe, const Input& input,
                         uint32_t token, float* workspace);
 

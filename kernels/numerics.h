@@ -20,6 +20,10 @@ constexpr int32_t round_to_int(float value) {
 
 constexpr float kLog2E = 1.44269504F;
 
+// gelu(x) = x / (1 + 2^(x * (kGeluLinear + kGeluCubic * x^2))), since (1 + tanh) / 2 is a sigmoid.
+constexpr float kGeluLinear = -2 * 0.797884561F * kLog2E;
+constexpr float kGeluCubic = 0.044715F * kGeluLinear;
+
 // Powers of two below this count as zero, which keeps later products clear of denormals.
 constexpr float kSmallestExponent = -60.0F;
 constexpr float kLargestExponent = 60.0F;

@@ -20,11 +20,21 @@ constexpr float kQueryHalfNorm = 129.0F;
 constexpr float kQueryLargestCode = 64.0F;  // Two products with a byte of 255 must not saturate.
 constexpr float kWeightHalfSum = 250.0F;    // Rounding adds up to 8, and 258 * 127 < 2^15.
 
+// A bounded input lets int8 weights do the same over a run of 16 columns. A half of it has eight
+// codes, and rounding adds up to 4 to their magnitudes: 258 * 127 < 2^15. A pair's stay within 128,
+// so that their products with a byte of 255 do not saturate.
+constexpr float kRunHalfSum = 254.0F;
+
 // A NaN in `a` wins, so that it reaches the logits and is reported.
 constexpr float larger(float a, float b) { return a < b ? b : a; }
 
 constexpr float input_step(float largest) {
   return larger(largest * (1 / kLargestCode), kSmallestStep);
+}
+
+// `run_sum` is the largest sum of magnitudes in a half of a run, or twice that in a pair.
+constexpr float bounded_input_step(float largest, float run_sum) {
+  return larger(input_step(largest), run_sum * (1 / kRunHalfSum));
 }
 
 // Rounded up, so that no code passes its cap.

@@ -32,11 +32,11 @@ uint64_t tile_bytes(const cache::Shape& shape, uint32_t tokens, uint32_t pages) 
 }  // namespace
 
 uint64_t Attention::workspace_bytes(const cache::Shape& shape, uint32_t batch_tokens) {
-  const uint64_t one_token =
-      shape.kv_heads * AttentionTile::rest_bytes(shape, 1, shape.head_pages) +
-      kPlannedLanes * AttentionTile::query_bytes(shape, 1);
-  const uint64_t tile = tile_bytes(shape, std::min(kTileTokens, batch_tokens), shape.head_pages);
-  const uint64_t ranks = round_up(cache::Cache::rank_bytes(shape.head_pages), kArenaAlignment);
+  const uint32_t pages = shape.table_pages();
+  const uint64_t one_token = shape.kv_heads * AttentionTile::rest_bytes(shape, 1, pages) +
+                             kPlannedLanes * AttentionTile::query_bytes(shape, 1);
+  const uint64_t tile = tile_bytes(shape, std::min(kTileTokens, batch_tokens), pages);
+  const uint64_t ranks = round_up(cache::Cache::rank_bytes(pages), kArenaAlignment);
   return std::max(one_token, kPlannedTiles * std::max(tile, ranks));
 }
 
@@ -98,7 +98,7 @@ void Attention::append(const Block& block, uint32_t kv_head) const {
   }
   for (uint32_t token = 0; token < block.tokens; ++token) {
     head.append(block.cache.pins(), block.position + token, block.rows.rotations[token],
-                keys[token], values[token]);
+                keys[token], values[token], block.rows.kinds[token]);
   }
 }
 

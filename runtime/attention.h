@@ -14,10 +14,11 @@ struct AttentionRows {
   Rows values;
   Rows rotations;
   Rows out;
+  const cache::Kind* kinds = nullptr;
 
   AttentionRows from_row(uint32_t token) const {
-    return {queries.from_row(token), keys.from_row(token), values.from_row(token),
-            rotations.from_row(token), out.from_row(token)};
+    return {queries.from_row(token),   keys.from_row(token), values.from_row(token),
+            rotations.from_row(token), out.from_row(token),  kinds + token};
   }
 };
 

@@ -55,6 +55,7 @@ AttentionTile::AttentionTile(const kernels::KernelSet& kernels, const cache::Sha
       pages_(head.pages()),
       pinned_pages_(head.pages(cache::pinned).count),
       pinned_shift_(head.state().pinned_shift),
+      credits_(is_scored(shape.options.policy) && !head.in_aside()),
       first_slot_(static_cast<uint32_t>(first_position % kPageSlots)),
       group_(shape.group),
       rows_(tokens * group_),
@@ -175,7 +176,7 @@ void AttentionTile::credit(uint32_t segment) const {
   // Pinned pages have no scores, and are never written to.
   const uint32_t first = std::max(segment * kSegmentPages, pinned_pages_);
   const uint32_t end = std::min((segment + 1) * kSegmentPages, pages_.count);
-  if (first >= end || !is_scored(shape_.options.policy)) return;
+  if (first >= end || !credits_) return;
   kernels_.credit_slots(pages_.part(first, end - first), weights_from(first),
                         buffers_.credits + size_t{segment} * rows_, group_,
                         tally_of(shape_.options.policy));

@@ -68,6 +68,7 @@ class AttentionTile {
   kernels::PageRun pages_;
   uint32_t pinned_pages_;
   uint64_t pinned_shift_;
+  bool credits_;
   uint32_t first_slot_;
   uint32_t group_;
   uint32_t rows_;

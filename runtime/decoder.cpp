@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
+#include "format/text_tables.h"
 #include "kernels/rotation.h"
 #include "runtime/embedding.h"
+#include "runtime/patch_token.h"
 
 namespace thimble {
 namespace {
@@ -17,19 +20,22 @@ constexpr uint32_t kRefinedLogits = 64;
 // The search for them passes over this many at once.
 constexpr uint32_t kScannedLogits = 128;
 
-// Rows start on a cache line, and are an odd number of lines apart so that a column of them spreads
-// over all the sets of a cache.
-Rows take_rows(Arena& arena, uint32_t tokens, uint32_t columns) {
-  constexpr uint32_t kLineFloats = 16;
-  const uint32_t stride = (divide_up(columns, kLineFloats) | 1U) * kLineFloats;
-  return {arena.take<float>(Purpose::activations, uint64_t{tokens} * stride), stride};
-}
-
 kernels::InputRecipe scaled(const flatbuffers::Vector<float>* gain) {
   return {gain->size(), gain->data()};
 }
 
 }  // namespace
+
+ProjectorLoad Decoder::load(const ModelFile& model, uint32_t batch_tokens) {
+  ProjectorLoad load;
+  for (const schema::Layer* layer : *model.decoder().layers()) {
+    for (const uint32_t matrix : {layer->query(), layer->key(), layer->value(), layer->output(),
+                                  layer->gate(), layer->up(), layer->down()})
+      load.add(model, matrix, batch_tokens);
+  }
+  load.add(model, model.decoder().head(), batch_tokens);
+  return load;
+}
 
 Decoder::Decoder(Arena& arena, Engine& engine, const ModelFile& model,
                  const cache::Shape& cache_shape, uint32_t batch_tokens)
@@ -38,18 +44,20 @@ Decoder::Decoder(Arena& arena, Engine& engine, const ModelFile& model,
       shape_(model.decoder()),
       query_columns_(shape_.query_heads() * shape_.head_size()),
       key_columns_(shape_.kv_heads() * shape_.head_size()),
-      projector_(arena, engine, model, batch_tokens),
+      projector_(arena, engine, model, load(model, batch_tokens)),
       attention_(engine, cache_shape),
       residual_(take_rows(arena, batch_tokens, round_up(shape_.width(), kUnitColumns))),
       hidden_(take_rows(arena, batch_tokens,
-                        std::max(shape_.hidden_width(), 2 * (query_columns_ + key_columns_)))) {
+                        std::max(shape_.hidden_width(), 2 * (query_columns_ + key_columns_)))),
+      kinds_(arena.take<cache::Kind>(Purpose::activations, batch_tokens)) {
   const Rows rotations = take_rows(arena, batch_tokens, shape_.head_size());
   if (!arena.placing()) return;
   attention_rows_ = {.queries = hidden_,
                      .keys = hidden_.from_column(query_columns_),
                      .values = hidden_.from_column(query_columns_ + key_columns_),
                      .rotations = rotations,
-                     .out = hidden_.from_column(query_columns_ + 2 * key_columns_)};
+                     .out = hidden_.from_column(query_columns_ + 2 * key_columns_),
+                     .kinds = kinds_};
 }
 
 void Decoder::forward(std::span<Sequence> sequences, float* logits) {
@@ -80,8 +88,17 @@ uint32_t Decoder::embed_tokens(std::span<const Sequence> sequences) {
   uint32_t row = 0;
   for (const Sequence& sequence : sequences) {
     uint64_t position = sequence.cache->position();
+    const float* patch_row = sequence.patch_rows;
     for (const uint32_t token : sequence.tokens) {
-      embed(model_, engine_.kernels, token, residual_[row]);
+      if (is_patch(token)) {
+        std::copy_n(std::exchange(patch_row, patch_row + shape_.width()), shape_.width(),
+                    residual_[row]);
+        kinds_[row] = cache::Kind::patch;
+      } else {
+        embed(model_, engine_.kernels, token, residual_[row]);
+        const bool special = sequence.of_frames && is_control(*model_.model().tokenizer(), token);
+        kinds_[row] = special ? cache::Kind::special : cache::Kind::text;
+      }
       kernels::make_rotation(turns, position++, attention_rows_.rotations[row++]);
     }
   }

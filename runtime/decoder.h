@@ -18,8 +18,10 @@ namespace thimble {
 struct Sequence {
   cache::Cache* cache = nullptr;
   std::span<const uint32_t> tokens;
-  uint32_t logit_rows = 0;          // Logits are wanted for this many of the last tokens.
-  uint64_t upkeep_nanoseconds = 0;  // The decoder adds to it.
+  uint32_t logit_rows = 0;            // Logits are wanted for this many of the last tokens.
+  uint64_t upkeep_nanoseconds = 0;    // The decoder adds to it.
+  const float* patch_rows = nullptr;  // The vector of each patch token in turn, a width apart.
+  bool of_frames = false;             // Its control tokens are special.
 };
 
 // The Llama forward pass.
@@ -27,6 +29,8 @@ class Decoder {
  public:
   Decoder(Arena& arena, Engine& engine, const ModelFile& model, const cache::Shape& cache_shape,
           uint32_t batch_tokens);
+
+  static ProjectorLoad load(const ModelFile& model, uint32_t batch_tokens);
 
   // Readies a cache for a step, after which Cache::step_limit_tokens holds.
   void ready(Sequence& sequence) {
@@ -58,6 +62,7 @@ class Decoder {
   Attention attention_;
   Rows residual_;
   Rows hidden_;  // Shares its memory with attention's rows.
+  cache::Kind* kinds_;
   AttentionRows attention_rows_;
   Tap tap_;
 };

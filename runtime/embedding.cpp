@@ -34,12 +34,12 @@ void add_integer_row(const Matrix& matrix, const uint8_t* strip, uint32_t lane, 
   }
 }
 
+}  // namespace
+
 void add_row(const Matrix& matrix, uint32_t row, float* out) {
   const auto add = is_integer(matrix.type) ? add_integer_row : add_float_row;
   add(matrix, matrix.strip(row / kStripRows), row % kStripRows, out);
 }
-
-}  // namespace
 
 Status check_tokens(const ModelFile& model, std::span<const uint32_t> tokens) {
   const uint32_t vocabulary = model.decoder().vocabulary();

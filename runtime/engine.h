@@ -66,4 +66,12 @@ struct Rows {
   Rows from_column(uint32_t column) const { return {values + column, stride}; }
 };
 
+// Rows start on a cache line, and are an odd number of lines apart so that a column of them spreads
+// over all the sets of a cache.
+inline Rows take_rows(Arena& arena, uint32_t tokens, uint32_t columns) {
+  constexpr uint32_t kLineFloats = 16;
+  const uint32_t stride = (divide_up(columns, kLineFloats) | 1U) * kLineFloats;
+  return {arena.take<float>(Purpose::activations, uint64_t{tokens} * stride), stride};
+}
+
 }  // namespace thimble

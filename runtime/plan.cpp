@@ -76,9 +76,9 @@ Room Plan::pool_room(const Shape& shape) const {
   const Room quotas = shape.quota * settings.sessions;
   if (settings.stored_sessions == 0) return quotas;
   // However full the quotas are, one session can be closed. Parked pages have about three chunks.
-  const Room closing =
-      store::Shelf::room_for(Session::most_transfer_bytes(shape, settings.history_tokens),
-                             shape.quota.pages, shape.channels);
+  const Room closing = store::Shelf::room_for(
+      Session::most_transfer_bytes(shape, settings.history_tokens) + settings.sight_transfer_bytes,
+      shape.quota.pages, shape.channels);
   return quotas + closing + Room{store_chunks, store_chunks / 3};
 }
 
@@ -108,6 +108,14 @@ Result<Plan> make_plan(const ModelFile& model, const thimble_config& config, uin
     return Status{Code::budget, "the cache is too small", least.cache_bytes(), config.cache_bytes};
   }
   grow(plan.settings.sessions, plan.settings.sessions, settings->sessions);
+  if (config.remember_patches && model.has_encoder()) {
+    // It buys only speed, so it must leave the cache something to remember with.
+    Plan trial = plan;
+    trial.remembers_patches = true;
+    trial.cache_chunks =
+        std::min(quotas.least() + quotas.least() / 2, wanted_quota(config, store, quotas));
+    plan.remembers_patches = Runtime::measure(model, trial).total_bytes() <= limits.arena_bytes;
+  }
   grow(plan.cache_chunks, quotas.least(), wanted_quota(config, store, quotas));
   // Beyond this, every stored session and prefix would have a whole quota and its index.
   const uint64_t useful_chunks =
@@ -124,7 +132,8 @@ Result<Plan> make_plan(const ModelFile& model, const thimble_config& config, uin
 
 uint64_t cache_bytes_of(const Shape& shape, uint32_t sessions) {
   Arena arena;
-  cache::PagePool pool(arena, shape, shape.quota * sessions, kernels::scalar_set());
+  cache::PagePool pool(arena, shape, shape.quota * sessions, kernels::scalar_set(),
+                       shape.aside_room() * sessions);
   for (uint32_t i = 0; i < sessions; ++i) const cache::Cache cache(arena, shape, pool);
   return arena.ledger().cache_bytes();
 }

@@ -19,9 +19,13 @@ enum class Operation : uint8_t {
   down,
   head,
   sample,
+  resize,
+  encoder,
+  patch_attention,
 };
-constexpr std::array kOperationNames = {"embed",  "prepare", "qkv",  "upkeep", "attention",
-                                        "output", "gate_up", "down", "head",   "sample"};
+constexpr std::array kOperationNames = {
+    "embed", "prepare", "qkv",    "upkeep", "attention", "output",         "gate_up",
+    "down",  "head",    "sample", "resize", "encoder",   "patch_attention"};
 
 struct Cost {
   uint64_t nanoseconds = 0;

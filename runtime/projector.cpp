@@ -17,30 +17,26 @@ constexpr uint32_t kLeastGroupTokens = 24;
 // The steps in which a thread that is done early can take over another's strips.
 constexpr uint32_t kMostPieces = 64;
 
-uint32_t widest_columns(const ModelFile& model, bool integer) {
-  uint32_t columns = 0;
-  for (uint32_t index = 0; index < model.model().matrices()->size(); ++index) {
-    const Matrix matrix = model.matrix(index);
-    if (is_integer(matrix.type) == integer) columns = std::max(columns, matrix.padded_columns());
-  }
-  return columns;
-}
-
 uint64_t preparing_bytes(uint32_t columns) {
   return uint64_t{round_up(columns, kUnitColumns)} * sizeof(float);
 }
 
 // A lane's workspace for a few tokens: the kernel's own, then an input.
 struct FewLayout {
-  FewLayout(uint32_t columns, uint32_t tokens, bool floats)
+  FewLayout(uint32_t columns, uint32_t tokens, bool floats, bool bounded)
       : scales_offset(
             std::max<uint64_t>(kernels::product_workspace_bytes(tokens), preparing_bytes(columns))),
         floats_offset(scales_offset + kArenaAlignment),
         units_offset(floats_offset + (floats ? tokens * preparing_bytes(columns) : 0)),
-        bytes(units_offset +
-              uint64_t{tokens} * divide_up(columns, kUnitColumns) * sizeof(kernels::InputUnit)) {}
+        starts_offset(units_offset + units(columns, tokens) * sizeof(kernels::InputUnit)),
+        bytes(starts_offset + (bounded ? units(columns, tokens) * sizeof(kernels::RunStarts) : 0)) {
+  }
 
-  uint64_t scales_offset, floats_offset, units_offset, bytes;
+  static uint64_t units(uint32_t columns, uint32_t tokens) {
+    return uint64_t{tokens} * divide_up(columns, kUnitColumns);
+  }
+
+  uint64_t scales_offset, floats_offset, units_offset, starts_offset, bytes;
 };
 
 // Where part `index` of `parts` equal parts starts.
@@ -52,13 +48,15 @@ struct Part {
   Matrix matrix;
   Rows out;
   kernels::Combine combine = kernels::Combine::store;
+  const float* bias = nullptr;
 
   // Takes in a part that follows it in both weights and outputs, so that they stream as one.
   bool absorb(const Part& next) {
     const bool follows =
         next.matrix.data == matrix.strip(matrix.strips()) && matrix.rows % kStripRows == 0 &&
-        next.out.values == out.values + matrix.rows && next.combine == combine &&
-        next.matrix.type == matrix.type && next.matrix.group_columns == matrix.group_columns;
+        next.out.values == out.values + matrix.rows && next.combine == combine && bias == nullptr &&
+        next.bias == nullptr && next.matrix.type == matrix.type &&
+        next.matrix.group_columns == matrix.group_columns;
     if (follows) matrix.rows += next.matrix.rows;
     return follows;
   }
@@ -87,6 +85,7 @@ struct Projector::Job {
   uint32_t most_strips = 0;
   bool takes_integers = false;
   bool takes_floats = false;
+  bool bounded = false;
   Matrix next{};  // Probably the next job's first.
 
   void prepare(const kernels::Input& input, uint32_t first_token, uint32_t token,
@@ -111,30 +110,39 @@ struct Projector::Job {
       if (range.first == range.end) continue;
       kernels.multiply[static_cast<size_t>(product.matrix.type)](
           product.matrix, range, input,
-          {product.out[first_token], product.out.stride, product.combine}, workspace);
+          {product.out[first_token], product.out.stride, product.combine, product.bias}, workspace);
     }
   }
 };
 
-Projector::Projector(Arena& arena, Engine& engine, const ModelFile& model, uint32_t batch_tokens)
+void ProjectorLoad::add(const ModelFile& model, uint32_t matrix_index, uint32_t most_tokens) {
+  const Matrix matrix = model.matrix(matrix_index);
+  tokens = std::max(tokens, most_tokens);
+  columns = std::max(columns, matrix.padded_columns());
+  if (is_integer(matrix.type)) {
+    units = std::max(units, uint64_t{most_tokens} * matrix.units());
+  } else {
+    floats = std::max(floats, uint64_t{most_tokens} * matrix.columns);
+  }
+}
+
+Projector::Projector(Arena& arena, Engine& engine, const ModelFile& model,
+                     const ProjectorLoad& load)
     : engine_(engine),
       model_(model),
-      buffers_{batch_tokens,
-               arena.take<kernels::InputUnit>(
-                   Purpose::activations,
-                   uint64_t{batch_tokens} * (widest_columns(model, true) / kUnitColumns)),
-               arena.take<float>(Purpose::activations, batch_tokens),
-               arena.take<float>(Purpose::activations,
-                                 uint64_t{batch_tokens} * widest_columns(model, false))} {}
+      buffers_{load.tokens, arena.take<kernels::InputUnit>(Purpose::activations, load.units),
+               arena.take<float>(Purpose::activations, load.tokens),
+               arena.take<float>(Purpose::activations, load.floats),
+               load.bounded ? arena.take<kernels::RunStarts>(Purpose::activations, load.units)
+                            : nullptr} {}
 
-uint64_t Projector::workspace_bytes(const ModelFile& model, uint32_t batch_tokens) {
+uint64_t Projector::workspace_bytes(const ModelFile& model, const ProjectorLoad& load) {
   // More lanes than one to every two strips of the residual stream would not be worth their bytes.
   const uint32_t lanes =
       std::clamp(model.decoder().width() / (2 * kStripRows), 1U, platform::kMaxThreads);
-  const uint32_t columns = std::max(widest_columns(model, true), widest_columns(model, false));
-  const FewLayout few(columns, std::min(kFewTokens, batch_tokens),
-                      widest_columns(model, false) > 0);
-  return std::max(lanes * uint64_t{kernels::product_workspace_bytes(batch_tokens)},
+  const FewLayout few(load.columns, std::min(kFewTokens, load.tokens), load.floats > 0,
+                      load.bounded);
+  return std::max(lanes * uint64_t{kernels::product_workspace_bytes(load.tokens)},
                   round_up(few.bytes, kArenaAlignment));
 }
 
@@ -143,12 +151,13 @@ void Projector::project(Operation operation, Rows rows, uint32_t tokens,
                         std::initializer_list<Product> products) {
   Job job{engine_.kernels, operation, rows, tokens, recipe};
   for (const Product& product : products) {
-    const Part part{model_.matrix(product.matrix), product.out, product.combine};
+    const Part part{model_.matrix(product.matrix), product.out, product.combine, product.bias};
     if (job.product_count == 0 || !job.products[job.product_count - 1].absorb(part))
       job.products[job.product_count++] = part;
 
     job.most_strips = std::max(job.most_strips, part.matrix.strips());
     (is_integer(part.matrix.type) ? job.takes_integers : job.takes_floats) = true;
+    if (part.matrix.type == WeightType::int8 && buffers_.run_starts != nullptr) job.bounded = true;
     if (!engine_.profile.enabled) continue;
     engine_.profile[operation].bytes += part.matrix.bytes();
     engine_.profile[operation].multiply_adds +=
@@ -171,7 +180,7 @@ void Projector::project(Operation operation, Rows rows, uint32_t tokens,
 
 void Projector::project_few(const Job& job) {
   const Timed timed(engine_.profile, job.operation);
-  const FewLayout layout(job.recipe.columns, job.tokens, job.takes_floats);
+  const FewLayout layout(job.recipe.columns, job.tokens, job.takes_floats, job.bounded);
   const uint32_t lanes = std::min(job.most_strips, engine_.lanes_for(layout.bytes));
   engine_.workers->split(lanes, [job, layout, engine = &engine_](uint32_t lane,
                                                                  platform::Portion portion) {
@@ -186,7 +195,9 @@ void Projector::project_few(const Job& job) {
         job.takes_integers ? reinterpret_cast<kernels::InputUnit*>(workspace + layout.units_offset)
                            : nullptr,
         reinterpret_cast<float*>(workspace + layout.scales_offset),
-        job.takes_floats ? reinterpret_cast<float*>(workspace + layout.floats_offset) : nullptr};
+        job.takes_floats ? reinterpret_cast<float*>(workspace + layout.floats_offset) : nullptr,
+        job.bounded ? reinterpret_cast<kernels::RunStarts*>(workspace + layout.starts_offset)
+                    : nullptr};
     for (uint32_t token = 0; token < job.tokens; ++token) job.prepare(input, 0, token, workspace);
     job.multiply(input, 0, portion, workspace);
     return streams_of(job.next, portion);
@@ -200,10 +211,11 @@ void Projector::project_many(const Job& job) {
   const auto input_of = [&](uint32_t group) {
     const size_t first = first_token(group);
     const size_t units = divide_up(job.recipe.columns, kUnitColumns);
-    return kernels::Input{
-        first_token(group + 1) - first_token(group),
-        job.takes_integers ? buffers_.units + first * units : nullptr, buffers_.scales + first,
-        job.takes_floats ? buffers_.floats + first * job.recipe.columns : nullptr};
+    return kernels::Input{first_token(group + 1) - first_token(group),
+                          job.takes_integers ? buffers_.units + first * units : nullptr,
+                          buffers_.scales + first,
+                          job.takes_floats ? buffers_.floats + first * job.recipe.columns : nullptr,
+                          job.bounded ? buffers_.run_starts + first * units : nullptr};
   };
   {
     const Timed timed(engine_.profile, Operation::prepare);

@@ -14,14 +14,27 @@ struct Product {
   uint32_t matrix;
   Rows out;
   kernels::Combine combine = kernels::Combine::store;
+  const float* bias = nullptr;
+};
+
+// The most that a projector will be asked to take in at once.
+struct ProjectorLoad {
+  // This many tokens may be multiplied by that matrix.
+  void add(const ModelFile& model, uint32_t matrix_index, uint32_t most_tokens);
+
+  uint32_t tokens = 0;
+  uint32_t columns = 0;
+  uint64_t units = 0;    // For integer matrices...
+  uint64_t floats = 0;   // ...and for the others.
+  bool bounded = false;  // Inputs of int8 matrices give up a little precision for speed.
 };
 
 // Multiplies rows of activations by matrices, on every thread.
 class Projector {
  public:
-  Projector(Arena& arena, Engine& engine, const ModelFile& model, uint32_t batch_tokens);
+  Projector(Arena& arena, Engine& engine, const ModelFile& model, const ProjectorLoad& load);
 
-  static uint64_t workspace_bytes(const ModelFile& model, uint32_t batch_tokens);
+  static uint64_t workspace_bytes(const ModelFile& model, const ProjectorLoad& load);
 
   // At most three matrices share the input, which is prepared once. Matrices with equal rows may
   // share an output too: each part of it is then combined in the order given.

@@ -13,19 +13,21 @@ namespace thimble {
 namespace {
 
 // What objects that hold pointers are charged on every target.
-constexpr uint64_t kRuntimeBytes = 1664;
+constexpr uint64_t kRuntimeBytes = 1856;
 constexpr uint64_t kWorkersBytes = 4160;
-constexpr uint64_t kSessionBytes = 1536;
+constexpr uint64_t kSessionBytes = 1920;
 constexpr uint64_t kSequenceBytes = 64;
 
 Engine make_engine(Arena& arena, const ModelFile& model, const Settings& settings,
                    const cache::Shape& cache_shape) {
   auto* workers = arena.reserve<platform::Workers, kWorkersBytes>(Purpose::runtime);
   if (arena.placing()) new (workers) platform::Workers;
-  const uint64_t bytes = std::max({Projector::workspace_bytes(model, settings.batch_tokens),
-                                   Attention::workspace_bytes(cache_shape, settings.batch_tokens),
-                                   SnapshotScratch::workspace_bytes(cache_shape.channels),
-                                   store::Parker::scratch_bytes(cache_shape.channels)});
+  const uint64_t bytes = std::max(
+      {Projector::workspace_bytes(model, Decoder::load(model, settings.batch_tokens)),
+       model.has_encoder() ? vision::Encoder::workspace_bytes(model, settings.batch_tokens) : 0,
+       Attention::workspace_bytes(cache_shape, settings.batch_tokens),
+       SnapshotScratch::workspace_bytes(cache_shape.channels),
+       store::Parker::scratch_bytes(cache_shape.channels)});
   return {*settings.kernels, workers, arena.take<uint8_t>(Purpose::workspace, bytes), bytes};
 }
 
@@ -48,17 +50,35 @@ Runtime::Runtime(Arena& arena, const ModelFile& model, const Plan& plan)
       cache_shape_(
           cache::Shape(model.decoder(), plan.settings.cache).with_chunks(plan.cache_chunks)),
       engine_(make_engine(arena, model_, plan.settings, cache_shape_)),
+      scratch_(arena.take<uint8_t>(Purpose::activations, 0)),
       decoder_(arena, engine_, model_, cache_shape_, plan.settings.batch_tokens),
+      optics_(make_optics(arena)),
       logits_(arena.take<float>(Purpose::logits,
                                 uint64_t{plan.settings.sessions} * model.decoder().vocabulary())),
       sequences_(
           arena.reserve<Sequence, kSequenceBytes>(Purpose::sessions, plan.settings.sessions)),
       sessions_(arena.reserve<Session, kSessionBytes>(Purpose::sessions, plan.settings.sessions)),
       store_memory_(arena, plan.settings.stored_sessions),
-      pool_(arena, cache_shape_, plan.pool_room(cache_shape_), engine_.kernels) {
+      pool_(arena, cache_shape_, plan.pool_room(cache_shape_), engine_.kernels,
+            cache_shape_.aside_room() * plan.settings.sessions) {
   for (uint32_t i = 0; i < plan.settings.sessions; ++i) {
     arena.construct(arena.placing() ? &sessions_[i] : nullptr, *this, cache_shape_, pool_);
   }
+}
+
+// The encoder never runs during a step of the decoder, so it takes the same memory and some more.
+vision::Optics Runtime::make_optics(Arena& arena) {
+  vision::Optics optics{engine_, model_, plan_.settings.batch_tokens, plan_.remembers_patches};
+  const uint64_t shared_bytes = arena.ledger().bytes(Purpose::activations);
+  const uint64_t bytes = std::max(optics.scratch_bytes(), shared_bytes);
+  arena.take<uint8_t>(Purpose::activations, bytes - shared_bytes);
+  if (arena.placing()) optics.scratch = {scratch_, static_cast<size_t>(bytes)};
+  return optics;
+}
+
+Status Runtime::require_encoder() const {
+  if (model_.has_encoder()) return {};
+  return {Code::unsupported, "the model takes only text: it has no vision encoder"};
 }
 
 Runtime::~Runtime() {

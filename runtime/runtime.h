@@ -39,6 +39,14 @@ class Runtime {
   // The sessions are distinct, open and ours. Each is left with its event.
   Status step(std::span<thimble_session* const> sessions);
 
+  Status require_encoder() const;
+  const vision::Optics& optics() const { return optics_; }
+
+  // Null until a program asks for images, so that one which does not links no encoder.
+  using TileSeer = decltype(&vision::Sight::see_tile);
+  TileSeer tile_seer() const { return tile_seer_; }
+  void set_tile_seer(TileSeer seer) { tile_seer_ = seer; }
+
   const ModelFile& model() const { return model_; }
   const Plan& plan() const { return plan_; }
   const cache::Shape& cache_shape() const { return cache_shape_; }
@@ -58,11 +66,16 @@ class Runtime {
   };
   static Places take_places(Arena& arena, const ModelFile& model, const Plan& plan);
 
+  vision::Optics make_optics(Arena& arena);
+
   ModelFile model_;
   Plan plan_;
   cache::Shape cache_shape_;
   Engine engine_;
+  uint8_t* scratch_;  // Where the decoder's activations start.
   Decoder decoder_;
+  vision::Optics optics_;
+  TileSeer tile_seer_ = nullptr;
   float* logits_;
   Sequence* sequences_;
   Session* sessions_;

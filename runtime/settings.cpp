@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <string_view>
 
+#include "format/vision_tables.h"
 #include "platform/workers.h"
+#include "runtime/vision/sight.h"
 
 namespace thimble {
 namespace {
@@ -74,6 +76,20 @@ Status check(const thimble_config& config, const ModelFile& model) {
   return check_layer_shares(config, model.decoder().layers()->size());
 }
 
+cache::Options cache_options(const thimble_config& config, const ModelFile& model) {
+  cache::Options options{config.cache_type == THIMBLE_CACHE_TIERED,
+                         static_cast<cache::Policy>(config.policy),
+                         config.evict_ratio,
+                         {config.layer_shares, config.layer_share_count}};
+  if (!model.has_encoder()) return options;
+  options.anchor_tokens = most_anchor_tokens(model.model());
+  const uint64_t frame_tokens =
+      TileShape(model.encoder()).tokens() + frame_specials(*model.model().vision());
+  options.window_tokens =
+      static_cast<uint32_t>(std::min<uint64_t>(config.window_frames * frame_tokens, UINT32_MAX));
+  return options;
+}
+
 }  // namespace
 
 Result<const kernels::KernelSet*> find_kernels(const char* name) {
@@ -95,15 +111,15 @@ Result<Settings> Settings::from(const thimble_config& config, const ModelFile& m
   // Each session gets a token a step.
   const uint32_t batch_tokens =
       std::max(or_else(config.batch_tokens, kDefaultBatchTokens), sessions);
-  return Settings{.cache = {config.cache_type == THIMBLE_CACHE_TIERED,
-                            static_cast<cache::Policy>(config.policy),
-                            config.evict_ratio,
-                            {config.layer_shares, config.layer_share_count}},
+  return Settings{.cache = cache_options(config, model),
                   .sessions = sessions,
                   .stored_sessions = stored,
                   .batch_tokens = batch_tokens,
                   .history_tokens = std::max(or_else(config.history_tokens, kDefaultHistoryTokens),
                                              kLeastHistoryTokens + batch_tokens),
+                  .window_frames = model.has_encoder() ? config.window_frames : 0,
+                  .special_tokens = config.special_tokens,
+                  .sight_transfer_bytes = vision::Sight::most_transfer_bytes(model),
                   .threads = config.threads,
                   .kernels = *kernels,
                   .in_place = config.in_place};

@@ -24,6 +24,9 @@ struct Settings {
   uint32_t stored_sessions = 0;  // Zero without a store.
   uint32_t batch_tokens = 0;
   uint32_t history_tokens = 0;
+  uint32_t window_frames = 0;
+  uint32_t special_tokens = 0;  // Zero leaves it to the cache's size.
+  uint64_t sight_transfer_bytes = 0;
   uint32_t threads = 0;  // Zero leaves it to the platform.
   const kernels::KernelSet* kernels = nullptr;
   bool in_place = false;

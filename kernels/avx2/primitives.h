@@ -6,6 +6,7 @@
 #include <immintrin.h>
 
 #define THIMBLE_SET avx2
+#define THIMBLE_SHORT_SUMS
 #define THIMBLE_PART_LANES 8
 #include "kernels/vector/lanes.h"
 
@@ -65,6 +66,12 @@ THIMBLE_INLINE Quad load_quad(const void* address) {
   int32_t bytes = 0;
   std::memcpy(&bytes, address, sizeof bytes);
   return _mm256_set1_epi32(bytes);
+}
+
+// The same two 16-bit sums in every lane.
+THIMBLE_INLINE Partial load_partial(const void* address) {
+  const Quad sums = load_quad(address);
+  return {sums, sums};
 }
 
 // The empty asm pins the order. Left alone, g++ issues a whole group's multiplies first, and

@@ -2,6 +2,7 @@
 #pragma once
 
 #define THIMBLE_SET avx512
+#define THIMBLE_SHORT_SUMS
 #define THIMBLE_OWN_INT8_LOOP
 #include "kernels/avx512/common.h"
 
@@ -14,6 +15,8 @@ using Quad = __m512i;
 using Partial = __m512i;
 
 THIMBLE_INLINE Quad load_quad(const void* address) { return broadcast(address); }
+
+THIMBLE_INLINE Partial load_partial(const void* address) { return broadcast(address); }
 
 // Makes the compiler forget what it knows of a value, at no cost. After a sum it pins the order:
 // left alone, g++ issues a whole group's multiplies first, and spills.

@@ -17,7 +17,7 @@ constexpr std::array<Format, 6> kFormats = {{{"multiply_fp32", WeightType::fp32,
                                              {"multiply_int4", WeightType::int4, 64},
                                              {"multiply_int4", WeightType::int4, 128}}};
 
-constexpr std::array kCombines = {Combine::store, Combine::add, Combine::swiglu};
+constexpr std::array kCombines = {Combine::store, Combine::add, Combine::swiglu, Combine::gelu};
 
 // Enough for every set to take its path for many tokens, and to be left with a part of a tile.
 constexpr uint32_t kManyTokens = 19;
@@ -35,6 +35,8 @@ struct Case {
   Fill weights = Fill::random;
   Fill zero_points = Fill::random;
   Fill activations = Fill::random;
+  bool biased = false;
+  bool bounded = false;  // Then the activations come from the floats.
 };
 
 void fill_bytes(Trial& trial, void* out, uint32_t count, Fill fill, int32_t least, int32_t most) {
@@ -73,6 +75,19 @@ void fill_strip(Trial& trial, const MatrixShape& shape, const Case& test, uint8_
   }
 }
 
+// Undoing the transform first puts the pattern itself into the codes.
+void bound_input(Trial& trial, const MatrixShape& shape, const Case& test, Input& input) {
+  const uint32_t columns = shape.padded_columns();
+  input.run_starts = trial.take<RunStarts>(test.tokens * shape.units());
+  float* row = trial.take<float>(columns);
+  float* workspace = trial.take<float>(columns, kTileBytes);
+  const InputRecipe recipe{columns, trial.floats(columns, Pattern::ones)};
+  for (uint32_t token = 0; token < test.tokens; ++token) {
+    scalar_set().hadamard(trial.fill(row, columns, test.floats), columns);
+    scalar_set().prepare_input(row, recipe, input, token, workspace);
+  }
+}
+
 Input make_input(Trial& trial, const MatrixShape& shape, const Case& test) {
   Input input{test.tokens};
   if (!is_integer(shape.type)) {
@@ -88,6 +103,7 @@ Input make_input(Trial& trial, const MatrixShape& shape, const Case& test) {
       unit.half_sums[i / 32] = static_cast<int16_t>(unit.half_sums[i / 32] + unit.codes[i]);
     }
   }
+  if (test.bounded) bound_input(trial, shape, test, input);
   return input;
 }
 
@@ -100,7 +116,8 @@ void check_product(Trial& trial, const Format& format, const Case& test) {
   }
   const Input input = make_input(trial, shape, test);
   const size_t stride = test.rows + 3;
-  const Output output{trial.floats(test.tokens * stride, test.floats), stride, test.combine};
+  Output output{trial.floats(test.tokens * stride, test.floats), stride, test.combine};
+  if (test.biased) output.bias = trial.floats(test.rows, test.floats);
   const uint32_t workspace_bytes = product_workspace_bytes(test.tokens);
   auto* workspace = trial.take<uint8_t>(workspace_bytes, kTileBytes);
   trial.compare(format.kernel, [&](const KernelSet& set) {
@@ -112,7 +129,13 @@ void check_product(Trial& trial, const Format& format, const Case& test) {
 
 void check_sizes(Trial& trial, const Format& format) {
   for (uint32_t tokens = 1; tokens <= 25; ++tokens) {
-    check_product(trial, format, {17, 100, tokens, cycle(kCombines, tokens)});
+    check_product(trial, format,
+                  {.rows = 17,
+                   .columns = 100,
+                   .tokens = tokens,
+                   .combine = cycle(kCombines, tokens),
+                   .biased = tokens % 3 == 0,
+                   .bounded = tokens % 2 == 0});
   }
   for (const uint32_t rows : {1, 3, 8, 15, 16, 17, 32, 47, 95}) {
     for (const Combine combine : kCombines) {
@@ -136,6 +159,18 @@ void check_extremes(Trial& trial, const Format& format) {
     }
   }
   if (!is_integer(format.type)) return;
+
+  for (const Pattern floats : kPatterns) {
+    for (const Fill weights : {Fill::least, Fill::most}) {
+      if (format.type != WeightType::int8) break;
+      check_product(trial, format,
+                    {.columns = kUnitColumns,
+                     .tokens = kManyTokens,
+                     .floats = floats,
+                     .weights = weights,
+                     .bounded = true});
+    }
+  }
 
   // Every corner, over a whole span and into the next.
   for (uint32_t corner = 0; corner < 8; ++corner) {

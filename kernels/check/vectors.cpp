@@ -49,14 +49,16 @@ void check_prepare_input(Trial& trial, uint32_t columns, Pattern pattern, uint32
   trial.clear();
   const uint32_t padded = round_up(columns, kUnitColumns);
   const float* row = trial.floats(columns, pattern);
-  const InputRecipe recipe{columns,
-                           trial.floats(columns, variant < 3 ? Pattern::noise : Pattern::ones),
-                           variant % 2 == 0, 1e-5F};
+  InputRecipe recipe{columns, trial.floats(columns, variant < 3 ? Pattern::noise : Pattern::ones),
+                     variant % 2 == 0, 1e-5F};
+  if (variant >= 2 && pattern != Pattern::denormals)
+    recipe.offset = trial.floats(columns, Pattern::noise);
   Input input{kTokens};
   if (variant % 3 != 0) input.floats = trial.take<float>(kTokens * columns);
   if (variant % 3 != 1) {
     input.units = trial.take<InputUnit>(kTokens * padded / kUnitColumns);
     input.scales = trial.take<float>(kTokens);
+    if (variant % 5 == 0) input.run_starts = trial.take<RunStarts>(kTokens * padded / kUnitColumns);
   }
   auto* workspace = trial.take<float>(padded, kTileBytes);
   trial.compare("prepare_input", [&](const KernelSet& set) {

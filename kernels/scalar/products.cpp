@@ -8,10 +8,15 @@ using StripSums = std::array<float, kStripRows>;
 // Unsigned, because a partial sum may wrap on its way to a total that fits.
 using SpanSums = std::array<uint32_t, kStripRows>;
 
+float over_one_plus_power(float value, float exponent) {
+  return value / (1 + power_of_two(std::min(exponent, kLargestExponent)));
+}
+
 float combine(float before, float product, Combine how) {
   if (how == Combine::store) return product;
   if (how == Combine::add) return before + product;
-  return before * product / (1 + power_of_two(std::min(before * -kLog2E, kLargestExponent)));
+  if (how == Combine::swiglu) return over_one_plus_power(before * product, before * -kLog2E);
+  return over_one_plus_power(product, product * (product * product * kGeluCubic + kGeluLinear));
 }
 
 // Calls product(strip, token) for each strip and token, and combines it into the output.
@@ -21,9 +26,10 @@ void multiply(const Matrix& matrix, StripRange strips, const Input& input, const
   for (uint32_t strip = strips.first; strip < strips.end; ++strip) {
     const uint32_t rows = std::min(kStripRows, matrix.rows - strip * kStripRows);
     for (uint32_t token = 0; token < input.tokens; ++token) {
-      const StripSums sums = product(matrix.strip(strip), token);
+      StripSums sums = product(matrix.strip(strip), token);
       float* out = output.values + token * output.stride + size_t{strip} * kStripRows;
       for (uint32_t row = 0; row < rows; ++row) {
+        if (output.bias != nullptr) sums[row] += output.bias[strip * kStripRows + row];
         out[row] = combine(out[row], sums[row], output.combine);
       }
     }

@@ -1,6 +1,31 @@
 #include "kernels/scalar/scalar.h"
 
 namespace thimble::kernels::scalar {
+namespace {
+
+float largest_run_sum(const float* values, uint32_t count) {
+  float largest = 0;
+  for (const float* run = values; run < values + count; run += kRunColumns) {
+    LaneSum sum;
+    for (uint32_t i = 0; i < kRunColumns; ++i) {
+      sum.add(i, __builtin_fabsf(run[i]));
+      largest = larger(largest, (__builtin_fabsf(run[i]) + __builtin_fabsf(run[i ^ 1U])) * 2);
+    }
+    largest = larger(largest, sum.larger_half());
+  }
+  return largest;
+}
+
+RunStarts run_starts_of(const InputUnit& unit) {
+  RunStarts starts{};
+  for (uint32_t i = 0; i < kUnitColumns; ++i) {
+    int16_t& start = starts[i / kRunColumns][i % 4 / 2];
+    start = static_cast<int16_t>(start - 128 * unit.codes[i]);
+  }
+  return starts;
+}
+
+}  // namespace
 
 float dot(const float* a, const float* b, uint32_t count) {
   LaneSum sum;
@@ -65,15 +90,21 @@ void prepare_input(const float* row, const InputRecipe& recipe, const Input& inp
   if (input.floats != nullptr) {
     float* out = input.floats + size_t{token} * columns;
     for (uint32_t i = 0; i < columns; ++i) out[i] = row[i] * recipe.gain[i] * norm;
+    for (uint32_t i = 0; recipe.offset != nullptr && i < columns; ++i) out[i] += recipe.offset[i];
   }
   if (input.units == nullptr) return;
 
   const uint32_t padded = round_up(columns, kUnitColumns);
   for (uint32_t i = 0; i < padded; ++i) workspace[i] = i < columns ? row[i] * recipe.gain[i] : 0.0F;
+  for (uint32_t i = 0; recipe.offset != nullptr && i < columns; ++i)
+    workspace[i] += recipe.offset[i] * (1 / norm);
   butterflies(workspace, padded, kUnitColumns);
 
   // The norm and the transform's factor scale every code alike, so they join the step.
-  const float step = input_step(largest_magnitude(workspace, padded));
+  const float largest = largest_magnitude(workspace, padded);
+  const float step = input.run_starts != nullptr
+                         ? bounded_input_step(largest, largest_run_sum(workspace, padded))
+                         : input_step(largest);
   input.scales[token] = step * norm * hadamard_factor(kUnitColumns);
   const float to_code = 1 / step;
   for (uint32_t unit = 0; unit < padded / kUnitColumns; ++unit) {
@@ -84,6 +115,8 @@ void prepare_input(const float* row, const InputRecipe& recipe, const Input& inp
           static_cast<int8_t>(round_to_int(workspace[unit * kUnitColumns + i] * to_code));
       out.half_sums[i / 32] = static_cast<int16_t>(out.half_sums[i / 32] + out.codes[i]);
     }
+    if (input.run_starts != nullptr)
+      input.run_starts[size_t{unit} * input.tokens + token] = run_starts_of(out);
   }
 }
 

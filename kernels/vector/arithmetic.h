@@ -90,16 +90,24 @@ THIMBLE_INLINE void for_streams(StripRange strips, const Body& body) {
 #endif
 }
 
+THIMBLE_INLINE Floats over_one_plus_power(Floats value, Floats exponent) {
+  return value / (powers_of_two(min(exponent, splat(kLargestExponent))) + 1.0F);
+}
+
 // Combines a strip's products for one token into the output.
 THIMBLE_INLINE void emit(const Matrix& matrix, uint32_t strip, uint32_t token, Floats product,
                          const Output& output) {
   float* out = output.values + token * output.stride + size_t{strip} * kStripRows;
   const uint32_t rows = matrix.rows - strip * kStripRows;
+  if (output.bias != nullptr)
+    product = product + load_some(output.bias + size_t{strip} * kStripRows, rows);
   if (output.combine == Combine::add) {
     product = load_some(out, rows) + product;
-  } else if (output.combine == Combine::swiglu) {
-    const Floats gate = load_some(out, rows);
-    product = gate * product / (powers_of_two(min(gate * -kLog2E, splat(kLargestExponent))) + 1.0F);
+  } else if (output.combine != Combine::store) {
+    const bool gated = output.combine == Combine::swiglu;
+    const Floats x = gated ? load_some(out, rows) : product;
+    product = over_one_plus_power(gated ? x * product : x,
+                                  gated ? x * -kLog2E : x * (x * x * kGeluCubic + kGeluLinear));
   }
   store_some(out, rows, product);
 }

@@ -5,8 +5,9 @@ namespace {
 
 constexpr uint32_t kUnitVectors = kUnitColumns / kLanes;
 
-// Applies the gain and the transform, and returns the largest magnitude.
-float transform(const float* row, const InputRecipe& recipe, float* out) {
+// Applies the gain, the offset and the transform, and returns the largest magnitude. The row has
+// not been normalized, so the offset is weighted instead.
+float transform(const float* row, const InputRecipe& recipe, float offset_weight, float* out) {
   Ints largest{};
   for (uint32_t first = 0; first < recipe.columns; first += kUnitColumns) {
     Floats unit[kUnitVectors];
@@ -17,6 +18,8 @@ float transform(const float* row, const InputRecipe& recipe, float* out) {
       unit[i] = column < recipe.columns
                     ? load_some(row + column, left) * load_some(recipe.gain + column, left)
                     : Floats{};
+      if (recipe.offset != nullptr && column < recipe.columns)
+        unit[i] = unit[i] + load_some(recipe.offset + column, left) * offset_weight;
     }
     butterflies(unit);
     THIMBLE_UNROLL
@@ -26,6 +29,30 @@ float transform(const float* row, const InputRecipe& recipe, float* out) {
     }
   }
   return largest_of(largest);
+}
+
+float largest_run_sum(const float* values, uint32_t count) {
+  static_assert(kRunColumns == kLanes);
+  FloatPart largest{};
+  for (uint32_t first = 0; first < count; first += kLanes) {
+    const auto magnitudes = as<Floats>(magnitude_bits(load<Floats>(values + first)));
+    largest = greater(largest, half_sums(magnitudes));
+    THIMBLE_UNROLL
+    for (const FloatPart part : magnitudes.parts) {
+      const FloatPart pairs = plus(part, swap_lanes<1>(part));
+      largest = greater(largest, plus(pairs, pairs));
+    }
+  }
+  return fold(each([largest](FloatPart /*zero*/) { return largest; }, Floats{}), kLarger);
+}
+
+void write_run_starts(const float* values, float to_code, RunStarts& out) {
+  THIMBLE_UNROLL
+  for (size_t run = 0; run < kUnitVectors; ++run) {
+    const WordPart starts =
+        half_sums(as<Words>(round_to_ints(load<Floats>(values + run * kLanes) * -to_code))) << 7U;
+    out[run] = {static_cast<int16_t>(starts[0]), static_cast<int16_t>(starts[2])};
+  }
 }
 
 void quantize(const float* values, float to_code, InputUnit& out) {
@@ -51,15 +78,24 @@ void prepare_input(const float* row, const InputRecipe& recipe, const Input& inp
     float* out = input.floats + size_t{token} * columns;
     for (uint32_t i = 0; i < columns; i += kLanes) {
       const uint32_t left = columns - i;
-      store_some(out + i, left, load_some(row + i, left) * load_some(recipe.gain + i, left) * norm);
+      const Floats x = load_some(row + i, left) * load_some(recipe.gain + i, left) * norm;
+      store_some(out + i, left,
+                 recipe.offset != nullptr ? x + load_some(recipe.offset + i, left) : x);
     }
   }
   if (input.units == nullptr) return;
 
-  const float step = input_step(transform(row, recipe, workspace));
+  const float largest = transform(row, recipe, 1 / norm, workspace);
+  const uint32_t padded = (columns + kUnitColumns - 1) / kUnitColumns * kUnitColumns;
+  const float step = input.run_starts != nullptr
+                         ? bounded_input_step(largest, largest_run_sum(workspace, padded))
+                         : input_step(largest);
   input.scales[token] = step * norm * hadamard_factor(kUnitColumns);
   for (size_t unit = 0; unit * kUnitColumns < columns; ++unit) {
-    quantize(workspace + unit * kUnitColumns, 1 / step, input.units[unit * input.tokens + token]);
+    const float* values = workspace + unit * kUnitColumns;
+    const size_t index = unit * input.tokens + token;
+    quantize(values, 1 / step, input.units[index]);
+    if (input.run_starts != nullptr) write_run_starts(values, 1 / step, input.run_starts[index]);
   }
 }
 

@@ -99,6 +99,10 @@ void multiply_int8(const Matrix& matrix, StripRange strips, const Input& input,
   if (input.tokens > kMostPackedTokens)
     return multiply_unpacked(matrix, strips, input, output, workspace);
 #endif
+#ifdef THIMBLE_SHORT_SUMS
+  if (input.tokens > kMostPackedTokens && input.run_starts != nullptr)
+    return multiply_unpacked(matrix, strips, input, output, workspace);
+#endif
   multiply_packed<Int8Unit>(matrix, strips, input, output);
 }
 

@@ -111,7 +111,8 @@ THIMBLE_INLINE void add_unit(const Int8Unit& unit, const InputUnit* x, Words (&t
   }
 }
 
-// The product for many tokens, in unpacked_products.cpp: of int4, or of int8 if tokens are paired.
+// The product for many tokens, in unpacked_products.cpp: of int4; and of int8, if the set pairs
+// tokens, or has short sums and the input is bounded.
 void multiply_unpacked(const Matrix& matrix, StripRange strips, const Input& input,
                        const Output& output, uint8_t* workspace);
 

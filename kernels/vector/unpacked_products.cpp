@@ -44,10 +44,57 @@ THIMBLE_INLINE void add_units(const UnpackedUnit* unit, const UnpackedUnit* end,
 }
 #endif
 
+#ifdef THIMBLE_SHORT_SUMS
+// int8 weights plus 128, for an input that is bounded.
+struct UnsignedUnit {
+  THIMBLE_INLINE void fill(const Int8Unit& from, uint32_t /*index*/) {
+    THIMBLE_UNROLL
+    for (uint32_t quad = 0; quad < kUnitQuads; ++quad)
+      store(&tiles[quad], from.tile(quad) ^ 0x80808080U);
+  }
+
+  Words tiles[kUnitQuads];
+};
+
+struct BoundedInput {
+  const InputUnit* units;
+  const RunStarts* starts;
+
+  THIMBLE_INLINE BoundedInput operator+(size_t count) const {
+    return {units + count, starts + count};
+  }
+};
+
+template <uint32_t kTokens>
+THIMBLE_INLINE void add_units(const UnsignedUnit* unit, const UnsignedUnit* end, BoundedInput x,
+                              size_t stride, Words (&totals)[kTokens]) {
+  constexpr size_t kRunQuads = kRunColumns / 4;
+  for (; unit < end; ++unit, x = x + stride) {
+    THIMBLE_UNROLL
+    for (size_t run = 0; run < kUnitQuads / kRunQuads; ++run) {
+      Partial sums[kTokens];
+      THIMBLE_UNROLL
+      for (size_t quad = run * kRunQuads; quad < (run + 1) * kRunQuads; ++quad) {
+        const auto tile = load<Words>(&unit->tiles[quad]);
+        THIMBLE_UNROLL
+        for (uint32_t token = 0; token < kTokens; ++token) {
+          if (quad % kRunQuads == 0) sums[token] = load_partial(&x.starts[token][run]);
+          sums[token] =
+              add_key_products(sums[token], tile, load_quad(&x.units[token].codes[quad * 4]));
+        }
+      }
+      THIMBLE_UNROLL
+      for (uint32_t token = 0; token < kTokens; ++token)
+        totals[token] = totals[token] + as<Words>(widen(sums[token]));
+    }
+  }
+}
+#endif
+
 // Adds a span's products with kTokens tokens to their float sums. `x` steps by `stride` a unit.
-template <uint32_t kTokens, class Unit>
-[[gnu::noinline]] void multiply_tile(const Unit* unit, const Unit* end, const InputUnit* x,
-                                     size_t stride, bool first_span, float* sums) {
+template <uint32_t kTokens, class Unit, class Cursor>
+[[gnu::noinline]] void multiply_tile(const Unit* unit, const Unit* end, Cursor x, size_t stride,
+                                     bool first_span, float* sums) {
   Words totals[kTokens] = {};
   add_units(unit, end, x, stride, totals);
   THIMBLE_UNROLL
@@ -57,8 +104,8 @@ template <uint32_t kTokens, class Unit>
   }
 }
 
-template <class Stored, class Unit>
-THIMBLE_INLINE void multiply(const Matrix& matrix, StripRange strips, const Input& input,
+template <class Stored, class Unit, class Cursor>
+THIMBLE_INLINE void multiply(const Matrix& matrix, StripRange strips, const Input& input, Cursor x,
                              const Output& output, uint8_t* workspace) {
   static_assert(kSpanUnits * sizeof(Unit) <= kUnpackedSpanBytes);
   auto* span = reinterpret_cast<Unit*>(workspace);
@@ -81,8 +128,8 @@ THIMBLE_INLINE void multiply(const Matrix& matrix, StripRange strips, const Inpu
              ++line, fetched += kTileBytes) {
           prefetch<kReadLater>(strip, fetched, 1);
         }
-        multiply_tile<kTokens>(span, span + units, input.units + first * tokens + token, tokens,
-                               first == 0, sums + size_t{token} * kStripRows);
+        multiply_tile<kTokens>(span, span + units, x + (first * tokens + token), tokens, first == 0,
+                               sums + size_t{token} * kStripRows);
       });
     }
     const Floats row_scales = load<Floats>(strip) * Stored::kCodeValue;
@@ -99,10 +146,16 @@ void multiply_unpacked(const Matrix& matrix, StripRange strips, const Input& inp
                        const Output& output, uint8_t* workspace) {
 #ifdef THIMBLE_PAIRS_TOKENS
   if (matrix.type == WeightType::int8) {
-    return multiply<Int8Unit, PairedBytes>(matrix, strips, input, output, workspace);
+    return multiply<Int8Unit, PairedBytes>(matrix, strips, input, input.units, output, workspace);
   }
 #endif
-  multiply<Int4Unit, UnpackedUnit>(matrix, strips, input, output, workspace);
+#ifdef THIMBLE_SHORT_SUMS
+  if (matrix.type == WeightType::int8) {
+    return multiply<Int8Unit, UnsignedUnit>(
+        matrix, strips, input, BoundedInput{input.units, input.run_starts}, output, workspace);
+  }
+#endif
+  multiply<Int4Unit, UnpackedUnit>(matrix, strips, input, input.units, output, workspace);
 }
 
 }  // namespace thimble::kernels::THIMBLE_SET

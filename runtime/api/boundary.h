@@ -45,6 +45,11 @@ inline Status require_array(const void* items, size_t count) {
   return count == 0 ? Status{} : require(items);
 }
 
+inline Status require_text(const thimble_text* text) {
+  THIMBLE_TRY(require(text));
+  return require_array(text->data, text->bytes);
+}
+
 // The caller's struct may be from an earlier release, and shorter than ours, or from a later one.
 template <class Struct>
 Status require_sized(const Struct* theirs) {

@@ -1,4 +1,5 @@
 // The part of the C API that looks at a model without running it.
+#include "format/vision_tables.h"
 #include "runtime/api/boundary.h"
 #include "runtime/loader.h"
 
@@ -37,21 +38,29 @@ thimble_status thimble_describe(const thimble_file* file, thimble_model_info* in
     THIMBLE_TRY(opened.status());
     const schema::Model& model = opened->model();
     const schema::Decoder& decoder = opened->decoder();
-    return write_struct<thimble_model_info>(
-        {.name = model.name()->c_str(),
-         .architecture = model.architecture()->c_str(),
-         .chat_format = model.chat() != nullptr ? model.chat()->name()->c_str() : nullptr,
-         .identity = opened->identity(),
-         .parameters = count_parameters(*opened),
-         .layers = decoder.layers()->size(),
-         .width = decoder.width(),
-         .hidden_width = decoder.hidden_width(),
-         .query_heads = decoder.query_heads(),
-         .kv_heads = decoder.kv_heads(),
-         .head_size = decoder.head_size(),
-         .vocabulary = decoder.vocabulary(),
-         .context_tokens = decoder.context_tokens()},
-        info);
+    thimble_model_info facts{
+        .name = model.name()->c_str(),
+        .architecture = model.architecture()->c_str(),
+        .chat_format = model.chat() != nullptr ? model.chat()->name()->c_str() : nullptr,
+        .identity = opened->identity(),
+        .parameters = count_parameters(*opened),
+        .layers = decoder.layers()->size(),
+        .width = decoder.width(),
+        .hidden_width = decoder.hidden_width(),
+        .query_heads = decoder.query_heads(),
+        .kv_heads = decoder.kv_heads(),
+        .head_size = decoder.head_size(),
+        .vocabulary = decoder.vocabulary(),
+        .context_tokens = decoder.context_tokens()};
+    if (opened->has_encoder()) {
+      const TileShape tile(opened->encoder());
+      facts.tile_pixels = tile.side_pixels();
+      facts.tile_patches = tile.patches();
+      facts.tile_tokens = tile.tokens();
+      facts.encoder_layers = opened->encoder().layers()->size();
+      facts.encoder_width = opened->encoder().width();
+    }
+    return write_struct(facts, info);
   });
 }
 

@@ -30,7 +30,8 @@ Status report(const Plan& plan, thimble_plan* out) {
                        .cache_tokens = plan.cache_tokens,
                        .sessions = plan.settings.sessions,
                        .stored_sessions = plan.settings.stored_sessions,
-                       .part_count = kPurposeCount};
+                       .part_count = kPurposeCount,
+                       .remembers_patches = plan.remembers_patches};
   for (size_t i = 0; i < kPurposeCount; ++i) {
     figures.parts[i] = {kPurposeNames[i], plan.ledger.bytes(static_cast<Purpose>(i))};
   }

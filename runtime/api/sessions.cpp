@@ -10,13 +10,20 @@ static_assert(int{cache::pinned} == THIMBLE_TIER_PINNED &&
               int{cache::archive} == THIMBLE_TIER_ARCHIVE &&
               int{cache::warm} == THIMBLE_TIER_WARM && int{cache::hot} == THIMBLE_TIER_HOT);
 
-Status require_text(const thimble_text* text) {
-  THIMBLE_TRY(require(text));
-  return require_array(text->data, text->bytes);
+static_assert(static_cast<int>(cache::Kind::patch) == THIMBLE_KIND_PATCH &&
+              static_cast<int>(cache::Kind::special) == THIMBLE_KIND_SPECIAL);
+
+Status require_messages(const thimble_message* messages, size_t count) {
+  THIMBLE_TRY(require_array(messages, count));
+  for (const thimble_message& message : std::span(messages, count)) {
+    THIMBLE_TRY(require_text(&message.text));
+    THIMBLE_TRY(require_array(message.images, message.image_count));
+  }
+  return {};
 }
 
 Status require_whole(const thimble_prompt& prompt) {
-  THIMBLE_TRY(require_array(prompt.messages, prompt.message_count));
+  THIMBLE_TRY(require_messages(prompt.messages, prompt.message_count));
   THIMBLE_TRY(require_array(prompt.tokens, prompt.token_count));
   const std::array given = {prompt.message_count > 0, prompt.text != nullptr,
                             prompt.token_count > 0};
@@ -52,6 +59,14 @@ Status require_head(const cache::Shape& shape, uint32_t layer, uint32_t kv_head)
   return {Code::invalid_argument, "the model has no such layer or head"};
 }
 
+// Calls body(first_head, heads) for one layer, or for all.
+template <class Body>
+Status for_layer(const cache::Shape& shape, uint32_t layer, const Body& body) {
+  if (layer == THIMBLE_ALL_LAYERS) return body(0, shape.heads);
+  THIMBLE_TRY(require_head(shape, layer, 0));
+  return body(layer * shape.kv_heads, shape.kv_heads);
+}
+
 }  // namespace
 
 thimble_status thimble_session_open(thimble_runtime* runtime, thimble_session** session) {
@@ -84,8 +99,7 @@ thimble_status thimble_tokenize(thimble_session* session, const thimble_text* te
 thimble_status thimble_prompt_chat(thimble_session* session, const thimble_message* messages,
                                    size_t count) {
   return call_on(session, [&](Session& own) -> Status {
-    THIMBLE_TRY(require_array(messages, count));
-    for (size_t i = 0; i < count; ++i) THIMBLE_TRY(require_text(&messages[i].text));
+    THIMBLE_TRY(require_messages(messages, count));
     return own.prompt_chat({messages, count});
   });
 }
@@ -164,6 +178,13 @@ thimble_status thimble_evaluate(thimble_session* session, const uint32_t* tokens
   });
 }
 
+thimble_status thimble_predict(thimble_session* session, float* logits) {
+  return call_on(session, [&](Session& own) -> Status {
+    THIMBLE_TRY(require(logits));
+    return own.predict(logits);
+  });
+}
+
 thimble_status thimble_pin(thimble_session* session, uint64_t first_position, uint32_t tokens) {
   return call_on(session, [&](Session& own) { return own.pin(first_position, tokens); });
 }
@@ -171,11 +192,23 @@ thimble_status thimble_pin(thimble_session* session, uint64_t first_position, ui
 thimble_status thimble_cache_statistics(const thimble_session* session, uint32_t layer,
                                         thimble_cache_stats* stats) {
   return call_on(session, [&](const Session& own) -> Status {
-    const cache::Shape& shape = own.cache().shape();
-    if (layer == THIMBLE_ALL_LAYERS)
-      return write_struct(count_heads(own.cache(), 0, shape.heads), stats);
-    THIMBLE_TRY(require_head(shape, layer, 0));
-    return write_struct(count_heads(own.cache(), layer * shape.kv_heads, shape.kv_heads), stats);
+    return for_layer(own.cache().shape(), layer, [&](uint32_t first_head, uint32_t heads) {
+      return write_struct(count_heads(own.cache(), first_head, heads), stats);
+    });
+  });
+}
+
+thimble_status thimble_count_frame_slots(const thimble_session* session, uint32_t layer,
+                                         uint64_t frame, uint64_t kind_slots[THIMBLE_KIND_COUNT]) {
+  return call_on(session, [&](const Session& own) -> Status {
+    THIMBLE_TRY(require(kind_slots));
+    const Result<cache::Range> positions = own.positions_of(frame);
+    THIMBLE_TRY(positions.status());
+    return for_layer(own.cache().shape(), layer, [&](uint32_t first_head, uint32_t heads) {
+      std::fill_n(kind_slots, THIMBLE_KIND_COUNT, 0);
+      count_kinds(own.cache(), first_head, heads, *positions, kind_slots);
+      return Status{};
+    });
   });
 }
 
@@ -187,7 +220,16 @@ thimble_status thimble_list_slots(thimble_session* session, uint32_t layer, uint
     THIMBLE_TRY(require(visit));
     THIMBLE_TRY(require_head(shape, layer, kv_head));
     auto* ranks = reinterpret_cast<cache::RankedSlot*>(own.runtime().engine().workspace);
-    list_slots(own.cache(), layer * shape.kv_heads + kv_head, ranks, visit, context);
+    auto report = [&](thimble_slot& slot) {
+      own.place_in_frame(slot);
+      visit(context, &slot);
+    };
+    list_slots(
+        own.cache(), layer * shape.kv_heads + kv_head, ranks,
+        [](void* reporter, thimble_slot& slot) {
+          (*static_cast<decltype(report)*>(reporter))(slot);
+        },
+        &report);
     return {};
   });
 }

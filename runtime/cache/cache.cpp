@@ -11,7 +11,8 @@ Cache::Cache(Arena& arena, const Shape& shape, PagePool& pool)
     : shape_(shape),
       pool_(pool),
       states_(arena.take<HeadState>(Purpose::cache_index, shape.heads)),
-      tables_(arena.take<uint32_t>(Purpose::cache_index, uint64_t{shape.heads} * shape.head_pages)),
+      tables_(
+          arena.take<uint32_t>(Purpose::cache_index, uint64_t{shape.heads} * shape.table_pages())),
       shares_(arena.take<uint32_t>(Purpose::cache_index, shape.heads)),
       weighs_novelty_(arena.take<bool>(Purpose::cache_index, shape.heads)),
       usual_keys_(arena.take<float>(Purpose::cache_index, uint64_t{shape.heads} * shape.channels)) {
@@ -28,8 +29,9 @@ Head Cache::head(uint32_t index) const {
           pool_,
           index / shape_.kv_heads,
           states_[index],
-          tables_ + size_t{index} * shape_.head_pages,
-          weighs_novelty_[index] ? usual_keys_ + size_t{index} * shape_.channels : nullptr};
+          tables_ + size_t{index} * shape_.table_pages(),
+          weighs_novelty_[index] ? usual_keys_ + size_t{index} * shape_.channels : nullptr,
+          in_aside()};
 }
 
 void Cache::reset(uint64_t first_position) {
@@ -37,11 +39,12 @@ void Cache::reset(uint64_t first_position) {
   pins_ = Pins(first_position);
   division_ = Division();
   ripe_position_ = 0;
+  aside_start_ = kNoAside;
   position_ = first_position;
 }
 
 bool Cache::divide() {
-  if (position_ < division_.end()) return false;
+  if (in_aside() || position_ < division_.end()) return false;
   division_ = division_from(position_);
   return true;
 }
@@ -49,12 +52,16 @@ bool Cache::divide() {
 Allowance Cache::allowance(uint32_t head_index, uint64_t now, bool folded) const {
   uint32_t pages = division_.archive_pages(head_index);
   if (folded) pages = std::min(pages, folded_archive_pages(shape_, pins_));
-  return {pages, division_.wide_pages(), ratio_evictions(shape_, pins_, now)};
+  return {pages, division_.wide_pages(), ratio_evictions(shape_, pins_, now), pins_.frames()};
 }
 
 void Cache::trim(uint32_t head_index, RankedSlot* ranks) const {
   // The ratio waits for keep_up, when the page that is about to be archived can compete too.
-  const Allowance room{division_.archive_pages(head_index), division_.wide_pages()};
+  // But it comes before the window's cut.
+  const uint64_t owed =
+      pins_.frames().window_start > 0 ? ratio_evictions(shape_, pins_, position_) : 0;
+  const Allowance room{division_.archive_pages(head_index), division_.wide_pages(), owed,
+                       pins_.frames()};
   head(head_index).trim(position_, room, ranks);
 }
 
@@ -73,6 +80,7 @@ bool Cache::fold_is_due(uint32_t head_index, uint64_t now) const {
 
 void Cache::keep_up(uint32_t head_index, uint64_t now, RankedSlot* ranks) const {
   const Head own = head(head_index);
+  if (in_aside()) return own.extend_aside(stream_hot_pages_);
   const bool folding = fold_is_due(head_index, now);
   own.age(pins_, now, allowance(head_index, now, folding || own.state().folds > 0), ranks);
   if (folding) own.fold(pins_, now, ranks);
@@ -89,6 +97,10 @@ Room Cache::room_to_grow(uint32_t tokens) const {
   const uint64_t new_pages =
       divide_up(position_ + tokens, kPageSlots) - divide_up(position_, kPageSlots);
   if (new_pages == 0) return {};
+  if (in_aside()) {
+    const uint32_t held = states_->tier_pages[hot] - stream_hot_pages_;
+    return held == 0 ? shape_.aside_room() : shape_.wide_row * (kAsidePages - held);
+  }
   const uint32_t unopened = shape_.hot_pages - states_->tier_pages[hot];
   Room growth = shape_.wide_row * new_pages + kHotFormat.room() * unopened * shape_.heads;
   // The end of the prefix splits a page in two, and its start does too.
@@ -110,7 +122,11 @@ bool Cache::pins_fit(const Shape& shape, const Pins& pins) {
 
 Result<Pins> Cache::checked(Pins pins, Range range, uint64_t hot_start) const {
   THIMBLE_TRY(pins.add(range, hot_start));
+  THIMBLE_TRY(check_context(pins));
+  return pins;
+}
 
+Status Cache::check_context(const Pins& pins) const {
   const uint64_t slots = pins.prefix().end - pins.prefix().first + pins.marked_pages() * kPageSlots;
   // Against the largest rings, or a pin could be sent to a larger cache only to be refused there.
   const uint64_t most_slots = shape_.folded_slots() - shape_.largest().ring_slots();
@@ -118,7 +134,7 @@ Result<Pins> Cache::checked(Pins pins, Range range, uint64_t hot_start) const {
     return Status{Code::limit, "the model's context is too short to keep so many tokens pinned",
                   slots, most_slots};
   }
-  return pins;
+  return {};
 }
 
 bool Cache::holds_all_of(Range range, Precision least) const {
@@ -156,6 +172,20 @@ void Cache::set_pins(const Pins& pins) {
   };
   if (extent(pins) != extent(pins_)) division_.end_by(round_up(position_, kPageSlots));
   pins_ = pins;
+}
+
+bool Cache::can_keep(const FrameBounds& frames) const {
+  Pins pins = pins_;
+  pins.set_frames(frames);
+  return pins_fit(shape_, pins) && check_context(pins).ok();
+}
+
+void Cache::set_frames(const FrameBounds& frames) {
+  const FrameBounds& before = pins_.frames();
+  if (frames.window_start != before.window_start ||
+      frames.protected_slots != before.protected_slots)
+    division_.end_by(round_up(position_, kPageSlots));
+  pins_.set_frames(frames);
 }
 
 Status Cache::pin(Range range) {

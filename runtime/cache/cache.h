@@ -37,12 +37,24 @@ class Cache {
   Result<Pins> pins_with(Range range) const { return checked(pins_, range, hot_start()); }
   Result<Pins> checked(Pins pins, Range range, uint64_t hot_start) const;
 
+  // Whether the cache could keep the special slots too; and the change, from the next page on.
+  bool can_keep(const FrameBounds& frames) const;
+  void set_frames(const FrameBounds& frames);
+
+  // An aside appends tokens that attend to the stream, and leave no trace on it. They take room
+  // beside the quota; when that is full, their first pages and their latest are kept.
+  void begin_aside();
+  void end_aside();
+  bool in_aside() const { return aside_start_ != kNoAside; }
+
   // Starts a new division of the quota if one is due, and says whether it did.
   bool divide();
   void trim(uint32_t head_index, RankedSlot* ranks) const;
 
   // The most tokens that the next step may hold, once divide() has been called.
-  uint64_t step_limit_tokens() const { return division_.end() - position_; }
+  uint64_t step_limit_tokens() const {
+    return in_aside() ? UINT64_MAX : division_.end() - position_;
+  }
 
   // Readies a head for the page that starts at `now`.
   void keep_up(uint32_t head_index, uint64_t now, RankedSlot* ranks) const;
@@ -94,6 +106,9 @@ class Cache {
   }
 
  private:
+  static constexpr uint64_t kNoAside = UINT64_MAX;
+
+  Status check_context(const Pins& pins) const;
   Allowance allowance(uint32_t head_index, uint64_t now, bool folded) const;
   void set_pins(const Pins& pins);
   bool fold_is_due(uint32_t head_index, uint64_t now) const;
@@ -113,6 +128,8 @@ class Cache {
   Division division_;
   uint64_t position_ = 0;
   uint64_t ripe_position_ = 0;
+  uint64_t aside_start_ = kNoAside;
+  uint32_t stream_hot_pages_ = 0;  // During an aside.
 };
 
 }  // namespace thimble::cache

@@ -7,7 +7,8 @@
 namespace thimble::cache {
 
 void Pins::transfer(Transfer& transfer) {
-  transfer(prefix_, range_count_);
+  transfer(prefix_, frames_, range_count_);
+  transfer.check(frames_.protected_slots <= kLongestSpan);
   if (!transfer.check(range_count_ <= kMostRanges)) range_count_ = 0;
   transfer.array(ranges_.data(), range_count_);
   transfer.check(prefix_.first == 0 && prefix_.end >= kSinkSlots && prefix_.end <= kLongestSpan);
@@ -18,9 +19,9 @@ void Pins::transfer(Transfer& transfer) {
 }
 
 void Head::transfer(Transfer& transfer, const Pins& pins, uint64_t now) const {
-  std::array<uint32_t, kTierCount> tier_pages = state_.tier_pages;
+  std::array<uint16_t, kTierCount> tier_pages = state_.tier_pages;
   transfer(tier_pages, state_.pinned_shift, state_.requantized_slots, state_.evicted_slots,
-           state_.folds);
+           state_.expired_slots, state_.folds);
   if (weighs_novelty() && now > 0) transfer.array(usual_key_, shape_.head_size);
   if (!transfer.reading()) return;
 
@@ -31,7 +32,8 @@ void Head::transfer(Transfer& transfer, const Pins& pins, uint64_t now) const {
                  tier_pages[hot] <= shape_.hot_pages &&
                  (tier_pages[archive] == 0 || most_pages <= shape_.head_pages) &&
                  most_pinned + shape_.warm_pages + shape_.hot_pages <= shape_.head_pages);
-  transfer.check((tier_pages[hot] > 0 || now % kPageSlots == 0) && state_.evicted_slots <= now);
+  transfer.check((tier_pages[hot] > 0 || now % kPageSlots == 0) && state_.evicted_slots <= now &&
+                 state_.expired_slots <= state_.evicted_slots);
   if (!transfer.check(state_.pinned_shift <= now && span(pins, now) <= shape_.context_tokens))
     return;
   state_.tier_pages = tier_pages;

@@ -25,6 +25,7 @@ thimble_cache_stats count_heads(const Cache& cache, uint32_t first_head, uint32_
     stats.slots += stats.tier_slots[tier];
     stats.bytes += stats.tier_bytes[tier];
   }
+  count_kinds(cache, first_head, heads, {0, UINT64_MAX}, stats.kind_slots);
   stats.mean_slots = static_cast<double>(stats.slots) / heads;
   const uint64_t stream_pages =
       divide_up(cache.position() - cache.pins().prefix().first, kPageSlots);
@@ -33,15 +34,34 @@ thimble_cache_stats count_heads(const Cache& cache, uint32_t first_head, uint32_
   return stats;
 }
 
+void count_kinds(const Cache& cache, uint32_t first_head, uint32_t heads, Range positions,
+                 uint64_t* kind_slots) {
+  const uint64_t now = cache.position();
+  const auto count = [&](Slot slot, uint64_t position) {
+    if (positions.first <= position && position < positions.end)
+      ++kind_slots[static_cast<size_t>(slot.tag().kind())];
+  };
+  for (uint32_t index = first_head; index < first_head + heads; ++index) {
+    const Head head = cache.head(index);
+    const kernels::PageRun prefix = head.pages(pinned);
+    uint64_t position = cache.pins().prefix().first;
+    for (uint32_t page = 0; page < prefix.count; ++page) {
+      for (uint32_t slot = 0; slot < prefix[page].slots; ++slot)
+        count({prefix[page], slot}, position++);
+    }
+    head.for_each_unsettled([&](Slot slot) { count(slot, now - slot.age(now)); });
+  }
+}
+
 void list_slots(const Cache& cache, uint32_t head_index, RankedSlot* ranks,
-                void (*visit)(void* context, const thimble_slot* slot), void* context) {
+                void (*visit)(void* context, thimble_slot& slot), void* context) {
   const Head head = cache.head(head_index);
   const uint64_t now = cache.position();
   uint64_t prefix_position = cache.pins().prefix().first;
   const auto report = [&](Slot slot, Tier tier) {
-    const thimble_slot facts{tier == pinned ? prefix_position++ : now - slot.age(now), tier,
-                             slot.tag().pinned()};
-    visit(context, &facts);
+    thimble_slot facts{tier == pinned ? prefix_position++ : now - slot.age(now), tier,
+                       slot.tag().pinned(), static_cast<int32_t>(slot.tag().kind())};
+    visit(context, facts);
   };
   const auto report_in_place = [&](Tier tier) {
     const kernels::PageRun run = head.pages(tier);

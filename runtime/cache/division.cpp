@@ -16,8 +16,14 @@ constexpr uint64_t less(uint64_t value, uint64_t by) { return value - std::min(v
 
 // The archive that a head would have, with unlimited room, while it writes the page at `position`.
 uint32_t unlimited_archive_pages(const Shape& shape, const Pins& pins, uint64_t position) {
-  const uint64_t aged = less(position + kPageSlots, shape.ring_slots() + pins.prefix().end);
-  const uint64_t pages = divide_up(less(aged, ratio_evictions(shape, pins, position)), kPageSlots);
+  const uint64_t window_start = pins.frames().window_start;
+  const uint64_t end = less(position + kPageSlots, shape.ring_slots());
+  // Of what the ratio has taken, there is no telling how much lay within the window.
+  const uint64_t slots =
+      window_start > pins.prefix().end
+          ? less(end, window_start) + pins.marked_below(window_start)
+          : less(end, pins.prefix().end + ratio_evictions(shape, pins, position));
+  const uint64_t pages = divide_up(slots, kPageSlots);
   const uint64_t others = 1 + pins.prefix_pages() + shape.hot_pages + shape.warm_pages;
   return static_cast<uint32_t>(std::min(pages, less(shape.head_pages, others)));
 }
@@ -27,7 +33,8 @@ uint32_t unlimited_archive_pages(const Shape& shape, const Pins& pins, uint64_t 
 uint64_t ratio_evictions(const Shape& shape, const Pins& pins, uint64_t position) {
   constexpr uint32_t kBits = 24;
   const auto ratio = static_cast<uint32_t>(shape.options.evict_ratio * (1U << kBits));
-  const uint64_t written = less(position, pins.prefix().end) - pins.marked_below(position);
+  const uint64_t written = less(
+      position, pins.prefix().end + pins.marked_below(position) + pins.frames().protected_slots);
   return (written >> kBits) * ratio + ((written & ((1U << kBits) - 1)) * ratio >> kBits);
 }
 

@@ -24,15 +24,15 @@ void to_stored_basis(const kernels::KernelSet& kernels, const Shape& shape, cons
 }
 
 void Head::append(const Pins& pins, uint64_t position, const float* rotation, const float* key,
-                  const float* value) const {
+                  const float* value, Kind kind) const {
   const kernels::KernelSet& kernels = pool_.kernels();
   Page& page = last_page(hot);
   const uint32_t slot = page.slots++;
   const float novelty =
-      weighs_novelty() ? measure_novelty(key, position - pins.prefix().first) : 1.0F;
+      weighs_novelty() && !in_aside_ ? measure_novelty(key, position - pins.prefix().first) : 1.0F;
   page.scores[slot] = 0;
   page.positions[slot] = static_cast<uint32_t>(position);
-  page.tags[slot] = Tag(position, novelty, Kind::text, pins.contains(position)).bits();
+  page.tags[slot] = Tag(position, novelty, kind, pins.contains(position)).bits();
 
   std::array<float, kernels::kMaxChannels> stored;  // NOLINT(*-member-init): written before read.
   to_stored_basis(kernels, shape_, key, {rotation}, stored.data());
@@ -115,7 +115,7 @@ void Head::release() const {
 }
 
 void Head::push_page(Tier tier, PageFormat format) const {
-  THIMBLE_ASSERT(pages().count < shape_.head_pages);
+  THIMBLE_ASSERT(pages().count < shape_.table_pages());
   uint32_t* place = table_ + start_of(tier) + count(tier);
   uint32_t* end = table_ + pages().count;
   std::copy_backward(place, end, end + 1);

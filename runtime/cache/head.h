@@ -20,11 +20,12 @@ constexpr uint32_t kTierCount = 4;
 
 // A cache line each, since different threads write to neighbours.
 struct alignas(64) HeadState {
-  std::array<uint32_t, kTierCount> tier_pages{};
+  std::array<uint16_t, kTierCount> tier_pages{};  // No span is long enough to need more.
   uint64_t pinned_shift =
       0;  // How much later than their keys say folds have moved the pinned pages.
   uint64_t requantized_slots = 0;
   uint64_t evicted_slots = 0;
+  uint64_t expired_slots = 0;  // Those of the evicted that left with the window.
   uint64_t folds = 0;
   std::atomic<uint32_t> scores_lock{0};
   PagePool::Cursors cursors;
@@ -52,7 +53,8 @@ inline void sort_ranks(RankedSlot* ranks, uint32_t count) {
 struct Allowance {
   uint32_t pages = 0;
   uint32_t wide_pages = 0;
-  uint64_t least_evicted_slots = 0;
+  uint64_t least_evicted_slots = 0;  // By score.
+  FrameBounds frames;
 };
 
 // One KV head of one layer: a view of its state and its table of pages.
@@ -62,26 +64,33 @@ struct Allowance {
 class Head {
  public:
   Head(const Shape& shape, PagePool& pool, uint32_t layer, HeadState& state, uint32_t* table,
-       float* usual_key)
+       float* usual_key, bool in_aside = false)
       : shape_(shape),
         pool_(pool),
         layer_(layer),
         state_(state),
         table_(table),
-        usual_key_(usual_key) {}
+        usual_key_(usual_key),
+        in_aside_(in_aside) {}
 
   kernels::PageRun pages() const { return {pool_.memory(), table_, start_of(hot) + count(hot)}; }
   kernels::PageRun pages(Tier tier) const { return pages().part(start_of(tier), count(tier)); }
   HeadState& state() const { return state_; }
   bool weighs_novelty() const { return usual_key_ != nullptr; }
 
+  bool in_aside() const { return in_aside_; }  // Then nothing that it held before may change.
+
   // Writes the token at `position`. The key comes before RoPE.
   void append(const Pins& pins, uint64_t position, const float* rotation, const float* key,
-              const float* value) const;
+              const float* value, Kind kind = Kind::text) const;
 
   // At each multiple of 32: moves the oldest page of each ring down a tier, and opens a hot page.
   // `ranks` has room for every slot, here and below.
   void age(const Pins& pins, uint64_t now, const Allowance& allowance, RankedSlot* ranks) const;
+
+  // In an aside, in place of age(). Its pages count as hot, after the stream's own `hot_pages`.
+  void extend_aside(uint32_t hot_pages) const;
+  void end_aside(uint32_t hot_pages, uint64_t position) const;
 
   // Evicts and narrows until the archive is within its allowance.
   void trim(uint64_t now, const Allowance& allowance, RankedSlot* ranks) const;
@@ -155,7 +164,8 @@ class Head {
   float measure_novelty(const float* key, uint64_t keys_before) const;
   void archive_oldest_warm_page() const;
   void cool_oldest_hot_page(const Pins& pins, uint64_t now) const;
-  void evict(uint64_t now, uint32_t slots, RankedSlot* ranks) const;
+  void evict(uint64_t now, uint64_t slots, const FrameBounds& frames, RankedSlot* ranks) const;
+  void expire(uint64_t now, uint64_t window_start) const;
   void cut_pinned_pages(uint64_t slots) const;
   void unfold_past(const Pins& pins, uint64_t now, uint64_t target) const;
 
@@ -165,6 +175,7 @@ class Head {
   HeadState& state_;
   uint32_t* table_;
   float* usual_key_;  // The running mean of unit-length keys before RoPE, if novelty is weighed.
+  bool in_aside_;
 };
 
 // Pads a head's vector to the stored channels, turns it by each rotation, and applies the Hadamard

@@ -8,14 +8,19 @@
 namespace thimble::cache {
 
 void Head::trim(uint64_t now, const Allowance& allowance, RankedSlot* ranks) const {
-  const uint32_t held = archive_slots();
-  const uint32_t over_room = held - std::min(held, allowance.pages * kPageSlots);
-  const uint64_t owed =
-      allowance.least_evicted_slots - std::min(allowance.least_evicted_slots, state_.evicted_slots);
-  const auto over_ratio = static_cast<uint32_t>(std::min<uint64_t>(owed, held));
-  if (const uint32_t leaving = std::max(over_room, over_ratio); leaving > 0) {
-    evict(now, leaving, ranks);
+  const auto excess = [](uint64_t slots, uint64_t most) { return slots - std::min(slots, most); };
+  const auto over_room = [&] {
+    return excess(archive_slots(), uint64_t{allowance.pages} * kPageSlots);
+  };
+  const auto over_ratio = [&] {
+    return excess(allowance.least_evicted_slots, state_.evicted_slots - state_.expired_slots);
+  };
+  // The ratio chooses before the window is cut. Room is short only if it still is afterwards.
+  if (allowance.frames.window_start > 0) {
+    evict(now, over_ratio(), allowance.frames, ranks);
+    expire(now, allowance.frames.window_start);
   }
+  evict(now, std::max(over_room(), over_ratio()), allowance.frames, ranks);
 
   // Narrow pages come first, so a slot that fills a hole never needs more precision than it has.
   const kernels::PageRun run = pages(archive);
@@ -26,7 +31,23 @@ void Head::trim(uint64_t now, const Allowance& allowance, RankedSlot* ranks) con
   }
 }
 
-void Head::evict(uint64_t now, uint32_t slots, RankedSlot* ranks) const {
+void Head::expire(uint64_t now, uint64_t window_start) const {
+  for (uint32_t index = archive_slots(); index-- > 0;) {
+    const Slot slot = archive_slot(index);
+    if (now - slot.age(now) >= window_start || slot.tag().pinned()) continue;
+    remove_archive_slot(index);
+    ++state_.evicted_slots;
+    ++state_.expired_slots;
+  }
+}
+
+void Head::evict(uint64_t now, uint64_t slots, const FrameBounds& frames, RankedSlot* ranks) const {
+  if (slots == 0) return;
+  const auto stays = [&](Slot slot) {
+    return slot.tag().pinned() ||
+           (slot.tag().kind() == Kind::special && now - slot.age(now) >= frames.protected_start);
+  };
+
   // A heap of those worth least so far. Most slots are turned away at its top.
   const Policy policy = shape_.options.policy;
   const kernels::PageRun run = pages(archive);
@@ -43,7 +64,7 @@ void Head::evict(uint64_t now, uint32_t slots, RankedSlot* ranks) const {
       const Tag tag = Slot{page, i}.tag();
       const RankedSlot ranked{std::bit_cast<uint32_t>(worths[i]), ~tag.distance(now),
                               index * kPageSlots + i};
-      if ((chosen == slots && !(ranked < ranks[0])) || tag.pinned()) continue;
+      if ((chosen == slots && !(ranked < ranks[0])) || stays({page, i})) continue;
       if (chosen == slots) std::pop_heap(ranks, ranks + chosen--);
       ranks[chosen++] = ranked;
       std::push_heap(ranks, ranks + chosen);

@@ -8,15 +8,29 @@ namespace thimble::cache {
 
 using kernels::Page;
 
+namespace {
+
+// One array under two purposes. Its items are whole lines, so the parts lie end to end.
+uint8_t* take_items(Arena& arena, Purpose purpose, uint64_t count, uint64_t aside_count,
+                    uint64_t item_bytes) {
+  auto* items = arena.take<uint8_t>(purpose, count * item_bytes);
+  arena.take<uint8_t>(Purpose::asides, aside_count * item_bytes);
+  return items;
+}
+
+}  // namespace
+
 PagePool::PagePool(Arena& arena, const Shape& shape, Room capacity,
-                   const kernels::KernelSet& kernels)
+                   const kernels::KernelSet& kernels, Room asides)
     : kernels_(kernels),
-      memory_{arena.take<Page>(Purpose::cache_slots, capacity.pages),
-              arena.take<uint8_t>(Purpose::cache_data, capacity.chunks * shape.channels *
-                                                           kernels::kChunkBytesPerChannel),
+      memory_{reinterpret_cast<Page*>(take_items(arena, Purpose::cache_slots, capacity.pages,
+                                                 asides.pages, sizeof(Page))),
+              take_items(arena, Purpose::cache_data, capacity.chunks, asides.chunks,
+                         uint64_t{shape.channels} * kernels::kChunkBytesPerChannel),
               shape.channels},
-      records_(arena, Purpose::cache_index, static_cast<uint32_t>(capacity.pages)),
-      chunks_(arena, Purpose::cache_index, static_cast<uint32_t>(capacity.chunks)) {}
+      records_(arena, Purpose::cache_index, static_cast<uint32_t>(capacity.pages + asides.pages)),
+      chunks_(arena, Purpose::cache_index, static_cast<uint32_t>(capacity.chunks + asides.chunks)) {
+}
 
 void assign_chunks(Page& page, const ChunkList& list) {
   const uint32_t keys = format_of(page).key_chunks();

@@ -55,6 +55,8 @@ uint64_t Pins::prefix_pages() const {
   return divide_up(prefix_.end - prefix_.first - kSinkSlots, kPageSlots);
 }
 
-uint64_t Pins::marked_pages() const { return divide_up(marked_below(UINT64_MAX), kPageSlots); }
+uint64_t Pins::marked_pages() const {
+  return divide_up(marked_below(UINT64_MAX) + frames_.protected_slots, kPageSlots);
+}
 
 }  // namespace thimble::cache

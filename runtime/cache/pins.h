@@ -15,6 +15,13 @@ struct Range {
   uint64_t end = 0;
 };
 
+// What a stream of frames keeps, and lets go, by where it is.
+struct FrameBounds {
+  uint64_t window_start = 0;     // Slots before it leave, unless they are pinned.
+  uint64_t protected_start = 0;  // Special slots from here on stay...
+  uint64_t protected_slots = 0;  // ...and are this many.
+};
+
 // The positions that never leave. Those that run on from the start of the stream are the prefix,
 // which has pages of its own that never change. Later ranges stay in the archive, marked.
 class Pins {
@@ -37,6 +44,9 @@ class Pins {
   // Whether the prefix ends here, and nothing else is pinned.
   bool only_prefix(uint64_t end) const { return prefix_.end == end && range_count_ == 0; }
 
+  const FrameBounds& frames() const { return frames_; }
+  void set_frames(const FrameBounds& frames) { frames_ = frames; }
+
   bool contains(uint64_t position) const;
   const Range& prefix() const { return prefix_; }
 
@@ -52,6 +62,7 @@ class Pins {
 
  private:
   Range prefix_;
+  FrameBounds frames_;
   std::array<Range, kMostRanges> ranges_{};  // Apart from each other, in no order.
   uint32_t range_count_ = 0;
 };

@@ -20,6 +20,13 @@ struct Rings {
 };
 constexpr std::array<Rings, 4> kRings = {{{0, 1, 1}, {24, 1, 2}, {40, 1, 3}, {128, 2, 3}}};
 
+uint32_t usable_context(const schema::Decoder& model, uint32_t aside_pages) {
+  const uint32_t trained = std::min(model.context_tokens(), kLongestSpan);
+  // Nothing folds during an aside, so it needs positions to spare.
+  const uint32_t spare = std::min(aside_pages * kPageSlots, trained / 8);
+  return std::max(trained - spare, kShortestContextTokens) / kPageSlots * kPageSlots;
+}
+
 }  // namespace
 
 Shape::Shape(const schema::Decoder& model, const Options& chosen)
@@ -30,15 +37,14 @@ Shape::Shape(const schema::Decoder& model, const Options& chosen)
       heads(model.layers()->size() * kv_heads),
       head_size(model.head_size()),
       channels(round_up(head_size, 16U)),
-      context_tokens(std::clamp(model.context_tokens(), kShortestContextTokens, kLongestSpan) /
-                     kPageSlots * kPageSlots) {
+      context_tokens(usable_context(model, aside_pages())) {
   for (uint32_t head = 0; head < heads; ++head) {
     wide_row = wide_row + wide_format(head / kv_heads).room();
     narrow_row = narrow_row + narrow_format(head / kv_heads).room();
     top_raw_share_ = std::max(top_raw_share_, raw_share(head));
   }
   for (uint32_t head = 0; head < heads; ++head) total_shares_ += share(head);
-  least_chunks = static_cast<uint32_t>((fixed_room() + wide_row * kLeastSparePages).chunks);
+  least_chunks = static_cast<uint32_t>(least_room().chunks);
   *this = with_chunks(least_chunks);
 }
 
@@ -62,7 +68,8 @@ Shape Shape::with_chunks(uint32_t chunks) const {
     larger.hot_pages = rings.hot_pages;
     larger.warm_pages = rings.warm_pages;
     if (chunks / heads >= rings.from_chunks_per_head && larger.ring_slots() <= context_tokens / 4 &&
-        (larger.fixed_room() + wide_row * kLeastSparePages).fits_in(shape.quota)) {
+        (options.window_tokens == 0 || larger.ring_slots() <= options.window_tokens) &&
+        larger.least_room().fits_in(shape.quota)) {
       shape = larger;
     }
   }
@@ -92,6 +99,16 @@ PageFormat Shape::narrow_format(uint32_t layer) const {
 Room Shape::fixed_room() const {
   const Room head = kSinkFormat.room() + kHotFormat.room() * hot_pages;
   return head * heads + wide_row * warm_pages;
+}
+
+// Beside the anchor, a page for special tokens.
+Room Shape::least_room() const {
+  return fixed_room() +
+         wide_row * std::max(kLeastSparePages, divide_up(options.anchor_tokens, kPageSlots) + 1);
+}
+
+Room Shape::aside_room() const {
+  return aside_pages() == 0 ? Room{} : kHotFormat.room() * heads + wide_row * (aside_pages() - 1);
 }
 
 uint32_t Shape::tokens_held(Room row) const {

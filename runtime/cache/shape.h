@@ -17,6 +17,9 @@ using kernels::Precision;
 // Models park their spare attention on the first tokens, and fall apart without them.
 constexpr uint32_t kSinkSlots = 4;
 
+// An aside keeps its tokens in this many pages of each head.
+constexpr uint32_t kAsidePages = 5;
+
 // Chunks and page records: what a cache may hold, or what something costs it.
 struct Room {
   uint64_t chunks = 0;
@@ -63,6 +66,10 @@ struct Options {
   Policy policy = Policy::novel_mean;
   float evict_ratio = 0;
   std::span<const float> layer_shares;  // Read during set-up only.
+
+  // For a model that takes frames, and else zero.
+  uint32_t anchor_tokens = 0;  // At most.
+  uint32_t window_tokens = 0;  // At least, if there is a window.
 };
 
 struct Shape {
@@ -88,6 +95,11 @@ struct Shape {
   // The sinks and the full rings of every head.
   Room fixed_room() const;
   uint32_t ring_slots() const { return (hot_pages + warm_pages) * kPageSlots; }
+
+  // What an aside takes beside the quota.
+  uint32_t aside_pages() const { return options.anchor_tokens > 0 ? kAsidePages : 0; }
+  Room aside_room() const;
+  uint32_t table_pages() const { return head_pages + aside_pages(); }
 
   // Tokens that fit when each further page of every head costs `row`.
   uint32_t tokens_held(Room row) const;
@@ -120,6 +132,7 @@ struct Shape {
   uint32_t head_pages = 0;  // The most that one head ever holds.
 
  private:
+  Room least_room() const;
   float raw_share(uint32_t head) const;
 
   float top_raw_share_ = 0;

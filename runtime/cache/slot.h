@@ -15,6 +15,7 @@ constexpr uint32_t kLongestSpan = 1U << 20U;
 // A page keeps only the low 32 bits of a position. Slots that outlive this age stop ageing.
 constexpr uint32_t kOldestAge = 1U << 31U;
 
+// The public header repeats these values as thimble_kind.
 enum class Kind : uint8_t { text, patch, special };
 
 // One word of Page::tags.
@@ -33,6 +34,7 @@ class Tag {
   constexpr float novelty() const {
     return static_cast<float>(bits_ >> kNoveltyShift & kNoveltyMask) * (1 / kNoveltySteps);
   }
+  constexpr Kind kind() const { return static_cast<Kind>(std::min(bits_ >> kKindShift & 3U, 2U)); }
   constexpr bool pinned() const { return (bits_ & kPinnedBit) != 0; }
 
   constexpr Tag moved_later(uint32_t positions) const {

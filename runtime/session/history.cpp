@@ -5,11 +5,12 @@
 
 #include "format/checksum.h"
 #include "kernels/page.h"
+#include "runtime/patch_token.h"
 
 namespace thimble {
 
 Spelling::Spelling(const schema::Tokenizer& tokenizer, uint32_t token) {
-  if (is_control(tokenizer, token)) {
+  if (is_patch(token) || is_control(tokenizer, token)) {
     control_ = kFirstMarkupToken + token;
   } else {
     bytes_ = spelling_of(tokenizer, token);
@@ -57,6 +58,13 @@ void History::digest_oldest_page() {
   if (first() == uint64_t{marks().size()} << mark_shift_) marks_[marks().size() - 1] = base_;
 }
 
+bool History::has_patch(uint64_t from, uint64_t end) const {
+  for (uint64_t position = std::max(from, first()); position < end; ++position) {
+    if (is_patch((*this)[position].token())) return true;
+  }
+  return false;
+}
+
 void History::truncate(uint64_t end) {
   if (end == 0) {
     base_ = {};
@@ -91,7 +99,9 @@ void History::transfer(Transfer& transfer, uint64_t end, uint32_t vocabulary) {
        ++position) {
     Consumed consumed = transfer.reading() ? Consumed() : (*this)[position];
     transfer(consumed);
-    if (transfer.check(consumed.token() < vocabulary) && transfer.reading()) push(consumed);
+    if (transfer.check(consumed.token() < vocabulary || is_patch(consumed.token())) &&
+        transfer.reading())
+      push(consumed);
   }
 }
 

@@ -92,6 +92,9 @@ class History {
   const Digest& base() const { return base_; }  // Of all that precedes the ring.
   const schema::Tokenizer& tokenizer() const { return tokenizer_; }
 
+  // Whether the ring has a picture's token at these positions. Those cannot be replayed from it.
+  bool has_patch(uint64_t from, uint64_t end) const;
+
   void push(Consumed consumed);
 
   // The new end is in the ring, at a mark, or zero.

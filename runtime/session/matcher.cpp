@@ -5,10 +5,11 @@ namespace {
 
 class Matcher {
  public:
-  Matcher(const History& history, TokenQueue& queue, bool replies_as_text)
+  Matcher(const History& history, TokenQueue& queue, bool replies_as_text, uint64_t most_tokens)
       : history_(history),
         queue_(queue),
         as_text_(replies_as_text),
+        most_tokens_(most_tokens),
         next_(queue.skip()),
         position_(history.first()),
         mender_(history.base().mender) {}
@@ -60,6 +61,7 @@ class Matcher {
   void pass_ring() {
     if (!in_step() && !pass_as_text(true)) return;
     for (;;) {
+      if (position_ > most_tokens_) return;
       if (position_ > history_.first()) best_ = here(position_);
       if (position_ == history_.end() || next_ == kNoToken) return;
       const Consumed consumed = history_[position_];
@@ -93,6 +95,7 @@ class Matcher {
   const History& history_;
   TokenQueue& queue_;
   bool as_text_;
+  uint64_t most_tokens_;
   uint32_t next_;         // The prompt's next token...
   Spelling prompt_text_;  // ...and what is left of the one before.
   Digest read_;
@@ -103,8 +106,9 @@ class Matcher {
 
 }  // namespace
 
-Match match_prompt(const History& history, TokenQueue& queue, bool replies_as_text) {
-  return Matcher(history, queue, replies_as_text).run();
+Match match_prompt(const History& history, TokenQueue& queue, bool replies_as_text,
+                   uint64_t most_tokens) {
+  return Matcher(history, queue, replies_as_text, most_tokens).run();
 }
 
 }  // namespace thimble

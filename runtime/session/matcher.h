@@ -15,7 +15,9 @@ struct Match {
 };
 
 // Reads the queue's prompt as far as it agrees with the history. With `replies_as_text`, a reply
-// may come back cut into other tokens than it was written in.
-Match match_prompt(const History& history, TokenQueue& queue, bool replies_as_text);
+// may come back cut into other tokens than it was written in. The match takes at most
+// `most_tokens` of the history.
+Match match_prompt(const History& history, TokenQueue& queue, bool replies_as_text,
+                   uint64_t most_tokens);
 
 }  // namespace thimble

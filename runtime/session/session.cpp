@@ -14,6 +14,12 @@ constexpr uint32_t kDefaultReplyTokens = 512;
 constexpr Status kBusy{Code::wrong_state,
                        "the session has work left: step until it is done, or cancel"};
 
+// Some formats leave it to the model to write the space between the assistant's name and its text.
+bool reply_starts_with_space(const schema::ChatFormat& chat) {
+  const auto opening = values_of(chat.assistant()->opening());
+  return opening.size() == chat.reply_opening()->size() + 1 && opening.back() == ' ';
+}
+
 }  // namespace
 
 Session::Session(Arena& arena, Runtime& runtime, const cache::Shape& shape, cache::PagePool& pool)
@@ -22,12 +28,14 @@ Session::Session(Arena& arena, Runtime& runtime, const cache::Shape& shape, cach
       history_(arena, *runtime.model().model().tokenizer(), runtime.plan().settings.history_tokens),
       queue_(arena, runtime.model().model(), runtime.plan().settings.batch_tokens + 1, history_),
       sampler_(arena),
-      reply_(arena, *runtime.model().model().tokenizer()) {}
+      reply_(arena, *runtime.model().model().tokenizer()),
+      sight_(arena, runtime.model(), runtime.plan().remembers_patches) {}
 
 bool Session::open() { return !std::exchange(open_, true); }
 
 void Session::close() {
   if (state() != THIMBLE_STATE_IDLE) drop_work();
+  end_aside();
   runtime_.keeper().before_close(*this);
   reset();
   open_ = false;
@@ -42,6 +50,7 @@ void Session::reset() {
 void Session::forget_stream() {
   cache_.reset();
   history_.truncate(0);
+  sight_.forget();
   resume_stream();
   approximate_ = false;
   undo_floor_ = 0;
@@ -49,6 +58,13 @@ void Session::forget_stream() {
   claim_ = {};
   reply_tokens_left_ = 0;
   in_turn_ = false;
+  at_reply_opening_ = false;
+}
+
+void Session::end_aside() {
+  if (!cache_.in_aside()) return;
+  cache_.end_aside();
+  resume_stream();
 }
 
 // Brings the rest in line with a cache and a history that have been cut or replaced.
@@ -73,14 +89,30 @@ thimble_state Session::state() const {
   return reply_tokens_left_ > 0 ? THIMBLE_STATE_REPLYING : THIMBLE_STATE_IDLE;
 }
 
-Status Session::check_ready_for_prompt() {
+Status Session::check_idle() {
   if (state() != THIMBLE_STATE_IDLE) return kBusy;
   cancelled_ = 0;  // It came too late for the work that it was meant for.
   return {};
 }
 
+Status Session::check_ready_for_prompt() {
+  THIMBLE_TRY(check_idle());
+  if (sight_.frames() == 0) return {};
+  return {Code::wrong_state, "the session holds frames, and takes only frames and questions"};
+}
+
+Status Session::check_images(std::span<const thimble_message> messages) const {
+  for (const thimble_message& message : messages) {
+    if (message.image_count == 0 || runtime_.tile_seer() != nullptr) continue;
+    THIMBLE_TRY(runtime_.require_encoder());
+    return {Code::wrong_state, "a message has images, but thimble_enable_images was not called"};
+  }
+  return {};
+}
+
 Status Session::prompt_chat(std::span<const thimble_message> messages) {
   THIMBLE_TRY(check_ready_for_prompt());
+  THIMBLE_TRY(check_images(messages));
   const bool starts = history_.end() == 0;
   if (starts && !messages.empty() && std::ranges::all_of(messages, [](const thimble_message& one) {
         return one.text.read == nullptr;
@@ -92,7 +124,7 @@ Status Session::prompt_chat(std::span<const thimble_message> messages) {
   THIMBLE_TRY(queue_.reader().start_chat(messages, starts ? PromptPlace::stream_start : later));
   THIMBLE_TRY(pin_system_prompt(system_prompt()));
   queue_.wake(0);
-  in_turn_ = true;
+  in_turn_ = at_reply_opening_ = true;
   return {};
 }
 
@@ -116,6 +148,7 @@ Status Session::prompt_text(const thimble_text& text) {
   THIMBLE_TRY(check_ready_for_prompt());
   queue_.reader().start_text(text, history_.end() == 0);
   queue_.wake(0);
+  at_reply_opening_ = false;
   return {};
 }
 
@@ -124,6 +157,7 @@ Status Session::prompt_tokens(std::span<const uint32_t> tokens) {
   THIMBLE_TRY(check_tokens(runtime_.model(), tokens));
   queue_.start_ids(tokens);
   queue_.wake(0);
+  at_reply_opening_ = false;
   return {};
 }
 
@@ -137,7 +171,10 @@ Status Session::generate(const thimble_sampling& sampling) {
     return {Code::invalid_argument, "the stop strings are null"};
   }
   THIMBLE_TRY(sampler_.start(sampling));
-  THIMBLE_TRY(reply_.start({sampling.stop_strings, sampling.stop_string_count}));
+  THIMBLE_TRY(
+      reply_.start({sampling.stop_strings, sampling.stop_string_count},
+                   at_reply_opening_ && reply_starts_with_space(*runtime_.model().model().chat())));
+  at_reply_opening_ = false;
   if (state() == THIMBLE_STATE_IDLE) queue_.wake(TokenQueue::kNoTurn);
   reply_tokens_left_ = sampling.max_tokens > 0 ? sampling.max_tokens : kDefaultReplyTokens;
   ignore_stop_tokens_ = sampling.ignore_stop_tokens;
@@ -150,6 +187,7 @@ Status Session::pin(uint64_t first_position, uint64_t tokens) {
     return {Code::invalid_argument, "no stream reaches that position"};
   }
   if (tokens == 0) return {};
+  if (cache_.in_aside()) return {Code::wrong_state, "nothing can be pinned during a question"};
   const cache::Range range{first_position, first_position + tokens};
   THIMBLE_TRY(check_fit(cache_.pins_with(range)));
   return cache_.pin(range);
@@ -167,7 +205,7 @@ Status Session::check_fit(const Result<cache::Pins>& pins) const {
 Status Session::tokenize(const thimble_text& text,
                          void (*visit)(void* context, const uint32_t* tokens, size_t count),
                          void* context) {
-  if (!queue_.prompt_read()) return kBusy;
+  if (!queue_.prompt_read() || queue_.patches() > 0) return kBusy;
   std::array<uint32_t, 64> tokens{};
   PromptReader& reader = queue_.reader();
   for (reader.start_text(text, false); !reader.done();) {

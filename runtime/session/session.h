@@ -15,6 +15,7 @@
 #include "runtime/session/token_queue.h"
 #include "runtime/text/reply_stream.h"
 #include "runtime/text/sampler.h"
+#include "runtime/vision/sight.h"
 #include "thimble/thimble.h"
 
 namespace thimble {
@@ -41,7 +42,7 @@ class Session {
   bool is_open() const { return open_; }
   void reset();
   void forget_stream();  // Its statistics stay.
-  Status check_ready_for_prompt();
+  Status check_idle();
 
   Status prompt_chat(std::span<const thimble_message> messages);
   Status prompt_text(const thimble_text& text);
@@ -52,12 +53,20 @@ class Session {
   Status pin(uint64_t first_position, uint64_t tokens);
   void cancel() { cancelled_.store(1, std::memory_order_relaxed); }
 
+  Result<thimble_frame_report> watch(const thimble_frame& frame);
+  Status prompt_question(const thimble_text& question);
+  void end_aside();
+  thimble_frame_stats frame_statistics() const;
+  Result<cache::Range> positions_of(uint64_t frame) const;
+  void place_in_frame(thimble_slot& slot) const;  // From its position and kind.
+
   // A step, on either side of the forward pass.
   Sequence begin_step(uint32_t most_tokens);
   Status end_step(const Sequence& sequence, std::span<float> logits);
   const thimble_event& event() const { return event_; }
 
   Status evaluate(std::span<const uint32_t> tokens, float* logits);
+  Status predict(float* logits);
   Status tokenize(const thimble_text& text,
                   void (*visit)(void* context, const uint32_t* tokens, size_t count),
                   void* context);
@@ -67,7 +76,8 @@ class Session {
   void transfer(Transfer& transfer);
   void transfer_stream(Transfer& transfer, uint64_t tokens);
   void transfer_history(Transfer& transfer, uint64_t tokens);
-  static uint64_t most_transfer_bytes(const cache::Shape& shape, uint32_t history_tokens);
+  static uint64_t most_transfer_bytes(const cache::Shape& shape,
+                                      uint32_t history_tokens);  // Beside its Sight's.
 
   void unpark();  // All at once. A step does only some of it.
   ParkedPages& parked_pages() { return parked_; }
@@ -80,6 +90,8 @@ class Session {
 
  private:
   thimble_state state() const;
+  Status check_ready_for_prompt();
+  Status check_images(std::span<const thimble_message> messages) const;
   Status check_fit(const Result<cache::Pins>& pins) const;
   PrefixClaim system_prompt();
   Status pin_system_prompt(const PrefixClaim& system);
@@ -90,12 +102,19 @@ class Session {
   uint64_t count_tokens(std::span<const thimble_message> messages, PromptPlace place);
   uint64_t last_turn_start(const thimble_prompt& prompt, const Match& match);
   Match find_match(const thimble_prompt& prompt, uint64_t system_tokens);
+  uint64_t replay_start(uint64_t tokens, uint64_t most_cached) const;
   uint64_t most_cached(const Match& match) const;
   void cut_stream(uint64_t tokens, uint64_t most_cached);
+
+  uint64_t count_anchor_tokens(const thimble_frame& frame);
+  void make_way_for_frame();
 
   Status check_finite(std::span<const float> logits) const;
 
   Sequence ready_sequence(std::span<const uint32_t> tokens);
+  Sequence queued_sequence(uint32_t most_tokens);
+  const float* patch_rows();
+  Status compute_queue(float* logits, bool of_frames);
   void account_for(const Sequence& sequence);
   void extend_reply(std::span<float> logits);
   void end_reply(thimble_finish finish);
@@ -107,6 +126,7 @@ class Session {
   TokenQueue queue_;
   Sampler sampler_;
   ReplyStream reply_;
+  vision::Sight sight_;
   thimble_event event_{};
   thimble_session_stats stats_{};
   uint64_t reported_evictions_ = 0;
@@ -118,6 +138,7 @@ class Session {
   std::atomic<uint32_t> cancelled_{0};
   bool ignore_stop_tokens_ = false;
   bool in_turn_ = false;
+  bool at_reply_opening_ = false;
   bool approximate_ = false;  // Its cache is not what an unbroken run would hold.
   bool open_ = false;
 };

@@ -23,9 +23,30 @@ uint64_t Session::most_cached(const Match& match) const {
   return std::min(cache_.position(), match.history_tokens - (match.prompt_ended ? 1 : 0));
 }
 
+// Where the cache will end, if the stream is cut to `tokens` and the cache to at most
+// `most_cached`.
+uint64_t Session::replay_start(uint64_t tokens, uint64_t most_cached) const {
+  if (most_cached >= cache_.position()) return cache_.position();
+  const uint64_t start =
+      std::max(cache_.rewind_target(most_cached), std::min(history_.first(), tokens));
+  // A run-up is not worth encoding a picture again.
+  const uint64_t page_start = most_cached - most_cached % cache::kPageSlots;
+  return history_.has_patch(start, page_start) ? page_start : start;
+}
+
 Match Session::find_match(const thimble_prompt& prompt, uint64_t system_tokens) {
-  if (prompt.reuse == THIMBLE_REUSE_OFF || !start_reading(prompt).ok()) return {};
-  const Match match = match_prompt(history_, queue_, prompt.message_count > 0);
+  if (prompt.reuse == THIMBLE_REUSE_OFF) return {};
+
+  // Only the prompt has a picture's pixels, so the match must end before any that is computed
+  // again.
+  Match match;
+  uint64_t limit = UINT64_MAX;
+  do {
+    if (!start_reading(prompt).ok()) return {};
+    match = match_prompt(history_, queue_, prompt.message_count > 0, limit);
+    limit = replay_start(match.history_tokens, most_cached(match));
+  } while (history_.has_patch(limit, match.history_tokens));
+
   const bool inexact = approximate_ || most_cached(match) < cache_.position();
   // The pinned prefix cannot grow over slots that have aged.
   const uint64_t pinned = cache_.pins().prefix().end;
@@ -54,6 +75,7 @@ uint64_t Session::last_turn_start(const thimble_prompt& prompt, const Match& mat
 Result<uint64_t> Session::prompt_whole(const thimble_prompt& prompt) {
   THIMBLE_TRY(check_ready_for_prompt());
   THIMBLE_TRY(check_tokens(runtime_.model(), {prompt.tokens, prompt.token_count}));
+  THIMBLE_TRY(check_images({prompt.messages, prompt.message_count}));
   THIMBLE_TRY(start_reading(prompt));
   const PrefixClaim system = prompt.message_count > 0 ? system_prompt() : PrefixClaim{};
   queue_.drop_prompt();
@@ -75,7 +97,7 @@ Result<uint64_t> Session::prompt_whole(const thimble_prompt& prompt) {
                                                 : TokenQueue::kNoTurn);
   undo_floor_ = turn_start > match.prompt_tokens ? history_.end() + turn_start - match.prompt_tokens
                                                  : std::min(undo_floor_, history_.end());
-  in_turn_ = prompt.message_count > 0;
+  in_turn_ = at_reply_opening_ = prompt.message_count > 0;
   stats_.prompt_tokens += match.history_tokens;
   stats_.reused_tokens += cache_.position();
   return cache_.position();
@@ -87,7 +109,11 @@ Status Session::undo() {
     // Something must be left in the ring to be the stream's last token.
     if (start > 0 && (!history_[start].is(Consumed::prompt_start) || start == history_.first()))
       continue;
-    cut_stream(start, start == 0 ? 0 : std::min(cache_.position(), start - 1));
+    const uint64_t cached = start == 0 ? 0 : std::min(cache_.position(), start - 1);
+    if (history_.has_patch(replay_start(start, cached), start))
+      return {Code::not_found, "the last turn follows a picture too closely to be undone"};
+    cut_stream(start, cached);
+    at_reply_opening_ = false;
     return {};
   }
   if (undo_floor_ > history_.first())
@@ -105,7 +131,7 @@ void Session::cut_stream(uint64_t tokens, uint64_t most_cached) {
   history_.truncate(tokens);
   if (most_cached < cache_.position()) {
     unpark();
-    const uint64_t target = std::max(cache_.rewind_target(most_cached), history_.first());
+    const uint64_t target = replay_start(tokens, most_cached);
     if (target <= cache_.pins().prefix().end) runtime_.keeper().make_room(cache_.shape().wide_row);
     cache_.rewind(target);
     approximate_ = target > 0;

@@ -1,6 +1,7 @@
 // Computing what a session was asked for.
 #include <algorithm>
 
+#include "runtime/patch_token.h"
 #include "runtime/runtime.h"
 #include "runtime/session/session.h"
 
@@ -8,6 +9,8 @@ namespace thimble {
 
 // Gives up the rest of the prompt, and the reply.
 void Session::drop_work() {
+  end_reply(THIMBLE_FINISH_CANCELLED);
+  if (cache_.in_aside()) return end_aside();
   const uint64_t before = history_.end();
   queue_.abandon(cache_.position());
   stats_.prompt_tokens -= std::min(stats_.prompt_tokens, before - history_.end());
@@ -18,7 +21,6 @@ void Session::drop_work() {
   if (history_.end() == claim_.tokens && claim_.tokens > 0)
     in_turn_ = false;  // Just the system turn.
   if (cache_.position() < claim_.tokens) claim_ = {};
-  end_reply(THIMBLE_FINISH_CANCELLED);
 }
 
 Sequence Session::begin_step(uint32_t most_tokens) {
@@ -29,16 +31,37 @@ Sequence Session::begin_step(uint32_t most_tokens) {
   if (parked_.any) parked_.any = !runtime_.keeper().unpark(*this);
   if (parked_.any) return {&cache_};
 
+  const bool answering = reply_tokens_left_ > 0 && queue_.prompt_read();
+  const uint32_t due = queue_.count() - (answering || queue_.count() == 0 ? 0 : 1);
+  Sequence sequence = queued_sequence(std::min(due, most_tokens));
+  if (answering && due > 0 && sequence.tokens.size() == due) sequence.logit_rows = 1;
+  return sequence;
+}
+
+// Empty if a picture had to be encoded and that was cancelled, which the next step will see.
+Sequence Session::queued_sequence(uint32_t most_tokens) {
   // The store keeps the state at the very end of a system prompt.
   if (cache_.position() < claim_.tokens)
     most_tokens =
         static_cast<uint32_t>(std::min<uint64_t>(most_tokens, claim_.tokens - cache_.position()));
 
-  const bool answering = reply_tokens_left_ > 0 && queue_.prompt_read();
-  const uint32_t due = queue_.count() - (answering || queue_.count() == 0 ? 0 : 1);
-  Sequence sequence = ready_sequence(queue_.first(std::min(due, most_tokens)));
-  if (answering && due > 0 && sequence.tokens.size() == due) sequence.logit_rows = 1;
+  const std::span tokens = queue_.first(most_tokens);
+  if (std::ranges::none_of(tokens, is_patch)) return ready_sequence(tokens);
+  const float* rows = patch_rows();
+  Sequence sequence = ready_sequence(rows != nullptr ? tokens : tokens.first(0));
+  sequence.patch_rows = rows;
   return sequence;
+}
+
+// Those of the queue's patch tokens.
+const float* Session::patch_rows() {
+  const PromptReader::Tile& tile = queue_.reader().tile();
+  if (sight_.rows_of(tile.key()) == nullptr)
+    (sight_.*runtime_.tile_seer())(runtime_.optics(), *tile.image, tile.index, tile.key(),
+                                   cancelled_);
+  const float* rows = sight_.rows_of(tile.key());
+  const size_t first = tile.tokens_read - queue_.patches();
+  return rows != nullptr ? rows + first * runtime_.model().decoder().width() : nullptr;
 }
 
 // Cuts the tokens to what the cache can take in one step.
@@ -81,6 +104,7 @@ Status Session::end_step(const Sequence& sequence, std::span<float> logits) {
     status = {Code::invalid_argument, "the prompt is empty"};
   }
   if (!status.ok()) end_reply(THIMBLE_FINISH_NONE);
+  if (!status.ok() || event_.finish != THIMBLE_FINISH_NONE) end_aside();
   event_.state = state();
   return status;
 }
@@ -114,30 +138,57 @@ void Session::report_text(std::span<const char> text) {
   event_.text_bytes = text.size();
 }
 
+// Computes the rest of the prompt, with logits for its last token unless they are null.
+Status Session::compute_queue(float* logits, bool of_frames) {
+  unpark();
+  for (bool last = false; !last;) {
+    stats_.prompt_tokens += queue_.fill();
+    Sequence sequence =
+        queued_sequence(std::min(queue_.count(), runtime_.plan().settings.batch_tokens));
+    if (sequence.tokens.empty() && queue_.count() > 0) {
+      drop_work();
+      return {Code::wrong_state, "the prompt was cancelled"};
+    }
+    last = queue_.prompt_read() && sequence.tokens.size() == queue_.count();
+    if (last && queue_.count() == 0) return {Code::invalid_argument, "the prompt is empty"};
+    sequence.logit_rows = last && logits != nullptr ? 1 : 0;
+    sequence.of_frames = of_frames;
+    runtime_.forward({&sequence, 1}, logits);
+    account_for(sequence);
+    queue_.pop(static_cast<uint32_t>(sequence.tokens.size()));
+  }
+  return {};
+}
+
+Status Session::predict(float* logits) {
+  if (reply_tokens_left_ > 0) return {Code::wrong_state, "a reply has been asked for already"};
+  if (state() == THIMBLE_STATE_IDLE) {
+    if (!queue_.has_tokens()) return {Code::wrong_state, "there is no prompt to compute"};
+    cancelled_ = 0;
+    queue_.wake(TokenQueue::kNoTurn);
+  }
+  THIMBLE_TRY(compute_queue(logits, false));
+  return check_finite({logits, runtime_.model().decoder().vocabulary()});
+}
+
 Status Session::evaluate(std::span<const uint32_t> tokens, float* logits) {
-  THIMBLE_TRY(check_ready_for_prompt());
+  THIMBLE_TRY(cache_.in_aside() ? check_idle() : check_ready_for_prompt());
   THIMBLE_TRY(check_tokens(runtime_.model(), tokens));
   unpark();
-  const auto compute = [this](std::span<const uint32_t> some, float* out) {
-    Sequence sequence = ready_sequence(some);
-    const auto count = static_cast<uint32_t>(sequence.tokens.size());
-    sequence.logit_rows = out != nullptr ? count : 0;
-    runtime_.forward({&sequence, 1}, out);
-    account_for(sequence);
-    return count;
-  };
-  const uint32_t batch_tokens = runtime_.plan().settings.batch_tokens;
-  if (!tokens.empty()) queue_.wake(TokenQueue::kNoTurn);
-  while (!tokens.empty() && queue_.has_tokens()) {
-    queue_.fill();
-    queue_.pop(compute(queue_.first(std::min(queue_.count(), batch_tokens)), nullptr));
-  }
+  if (tokens.empty()) return {};
+  queue_.wake(TokenQueue::kNoTurn);
+  at_reply_opening_ = false;
+  if (queue_.has_tokens()) THIMBLE_TRY(compute_queue(nullptr, false));
 
+  const uint32_t batch_tokens = runtime_.plan().settings.batch_tokens;
   const size_t vocabulary = runtime_.model().decoder().vocabulary();
   while (!tokens.empty()) {
-    const uint32_t count =
-        compute(tokens.first(std::min<size_t>(tokens.size(), batch_tokens)), logits);
-    for (const uint32_t token : tokens.first(count)) history_.push({token, Consumed::prompt});
+    Sequence sequence = ready_sequence(tokens.first(std::min<size_t>(tokens.size(), batch_tokens)));
+    const auto count = static_cast<uint32_t>(sequence.tokens.size());
+    sequence.logit_rows = logits != nullptr ? count : 0;
+    runtime_.forward({&sequence, 1}, logits);
+    account_for(sequence);
+    for (const uint32_t token : sequence.tokens) queue_.record({token, Consumed::prompt});
     tokens = tokens.subspan(count);
     stats_.prompt_tokens += count;
     for (uint32_t row = 0; logits != nullptr && row < count; ++row, logits += vocabulary) {

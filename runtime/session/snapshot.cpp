@@ -18,7 +18,8 @@ SnapshotHead describe(const Session& session) {
           .evict_ratio = shape.options.evict_ratio,
           .shares_hash =
               checksum(session.cache().shares().data(), session.cache().shares().size_bytes()),
-          .cache_chunks = shape.quota.chunks};
+          .cache_chunks = shape.quota.chunks,
+          .window_frames = session.runtime().plan().settings.window_frames};
 }
 
 Status check_match(const SnapshotHead& saved, const Session& session) {
@@ -37,6 +38,11 @@ Status check_match(const SnapshotHead& saved, const Session& session) {
     return differs("the session was saved with another eviction ratio");
   if (saved.shares_hash != ours.shares_hash)
     return differs("the session was saved with other layer shares");
+  if (saved.window_frames != ours.window_frames) {
+    return differs(saved.window_frames == 0
+                       ? "the session was saved with no window of frames"
+                       : "the session was saved with another window of frames");
+  }
   if (saved.cache_chunks == ours.cache_chunks) return {};
   Status status = differs("the session was saved with a cache of another size");
   const cache::Shape& shape = session.cache().shape();
@@ -128,7 +134,8 @@ SnapshotScratch& SnapshotScratch::of(const Session& session) {
 }
 
 Status save_session(Session& session, platform::Storage& storage) {
-  THIMBLE_TRY(session.check_ready_for_prompt());
+  THIMBLE_TRY(session.check_idle());
+  session.end_aside();
   session.unpark();
   StoredSnapshot snapshot{.head = describe(session)};
   const Result<StoredSnapshot> latest = find_snapshot(storage);
@@ -149,7 +156,7 @@ Status save_session(Session& session, platform::Storage& storage) {
 }
 
 Status load_session(Session& session, platform::Storage& storage) {
-  THIMBLE_TRY(session.check_ready_for_prompt());
+  THIMBLE_TRY(session.check_idle());
   const Result<StoredSnapshot> snapshot = find_snapshot(storage);
   THIMBLE_TRY(snapshot.status());
   THIMBLE_TRY(check_match(snapshot->head, session));

@@ -31,6 +31,9 @@ class TokenQueue {
   static constexpr uint64_t kNoTurn = UINT64_MAX;
   void wake(uint64_t turn_index);
 
+  // The same for an aside, whose tokens stay out of the history.
+  void wake_aside();
+
   // Takes a token off the prompt without queueing it. kNoToken at the end.
   uint32_t skip();
 
@@ -39,6 +42,11 @@ class TokenQueue {
 
   // Takes in what fits, and returns how many tokens of the prompt that was.
   uint32_t fill();
+
+  // Of a token that is not queued.
+  void record(Consumed consumed) {
+    if (!aside_) history_.push(consumed);
+  }
 
   void push_reply(uint32_t token);
   void pop(uint32_t count);
@@ -49,11 +57,12 @@ class TokenQueue {
   void abandon(uint64_t cached_tokens);
 
   bool has_tokens() const { return count_ + replay_tokens_ > 0; }
+  uint32_t patches() const;  // They are all of the reader's tile.
   uint32_t count() const { return count_; }
   std::span<const uint32_t> first(uint32_t count) const { return {tokens_, count}; }
 
  private:
-  uint32_t read_prompt(std::span<uint32_t> room);
+  uint32_t read_prompt(std::span<uint32_t> room, bool new_tile);
 
   History& history_;
   PromptReader reader_;
@@ -65,6 +74,7 @@ class TokenQueue {
   uint64_t woken_position_ = 0;  // Where the history ended then.
   uint64_t turn_position_ = kNoTurn;
   bool resting_ = true;
+  bool aside_ = false;
 };
 
 }  // namespace thimble

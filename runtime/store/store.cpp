@@ -143,7 +143,9 @@ bool Store::start_from_prefix(Session& session, uint64_t key) {
 
 void Store::after_step(Session& session) {
   busy_nanoseconds_ = platform::now_nanoseconds();
-  const cache::Room committed = runtime_.cache_shape().quota * runtime_.open_sessions();
+  const cache::Room committed =
+      (runtime_.cache_shape().quota + runtime_.cache_shape().aside_room()) *
+      runtime_.open_sessions();
   advance_claim(catalog_, session, catalog_.pool().capacity().less(committed));
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "arena/arena.h"
+#include "format/checksum.h"
 #include "format/model_generated.h"
 #include "platform/status.h"
 #include "runtime/text/prompt_script.h"
@@ -25,14 +26,29 @@ class PromptReader {
   void start_text(const thimble_text& text, bool with_bos);
   Status start_chat(std::span<const thimble_message> messages, PromptPlace place);
 
+  void start_frame(uint64_t milliseconds, bool first, uint64_t key);
+  void start_question(const thimble_text& text);
+
   // After start_chat at the start of a stream: how many tokens run to the end of the system turn.
   // Zero after any other start.
   uint64_t system_tokens() const { return system_tokens_; }
   uint64_t system_hash() const { return system_hash_; }  // Of those tokens.
 
   // Fills `tokens` unless the prompt or kBytesPerRead ends first, and returns how many it wrote.
-  // That may be none, since some bytes have no token.
-  uint32_t read(std::span<uint32_t> tokens);
+  // That may be none, since some bytes have no token. Its patch tokens are all of one tile, and it
+  // goes on to the next only if `new_tile` allows it.
+  uint32_t read(std::span<uint32_t> tokens, bool new_tile = true);
+
+  // The tile that the latest patch tokens came from.
+  struct Tile {
+    const thimble_image* image = nullptr;  // Null for a frame.
+    uint64_t image_key = 0;
+    uint32_t index = 0;
+    uint32_t tokens_read = 0;
+
+    uint64_t key() const { return image != nullptr ? hash_more(image_key, index) : image_key; }
+  };
+  const Tile& tile() const { return tile_; }
 
   // True as soon as the last token has been read, and before any prompt.
   bool done() const { return done_; }
@@ -42,10 +58,14 @@ class PromptReader {
   void start(const PromptScript& script);
   uint64_t count_system_tokens(std::span<const thimble_message> messages);
   uint32_t feed_tokenizer();
+  void start_tile();
+  uint32_t next_patch();
 
-  const schema::ChatFormat* chat_ = nullptr;
+  const schema::Model* model_ = nullptr;
   Tokenizer tokenizer_;
   PromptScript script_;
+  Tile tile_;
+  bool in_tile_ = false;
   uint64_t system_tokens_ = 0;
   uint64_t system_hash_ = 0;
   // A token waits here until it is known whether it is the last, whose logits the caller needs.

@@ -1,13 +1,23 @@
 #include "runtime/text/prompt_script.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace thimble {
+namespace {
 
-PromptScript::PromptScript(const schema::ChatFormat& chat,
-                           std::span<const thimble_message> messages, PromptPlace place,
-                           Ending ending)
-    : chat_(&chat), messages_(messages), stage_(Stage::turn), ending_(ending) {
+constexpr uint32_t kFrameOpeningSteps = 3;  // Only the first frame has these.
+
+}  // namespace
+
+PromptScript::PromptScript(const schema::Model& model, std::span<const thimble_message> messages,
+                           PromptPlace place, Ending ending)
+    : chat_(model.chat()),
+      vision_(model.vision()),
+      messages_(messages),
+      stage_(Stage::turn),
+      ending_(ending) {
+  const schema::ChatFormat& chat = *chat_;
   if (place == PromptPlace::inside_turn) markup_ = values_of(chat.assistant()->closing());
   if (place == PromptPlace::stream_start) {
     markup_ = values_of(chat.stream_opening());
@@ -16,10 +26,33 @@ PromptScript::PromptScript(const schema::ChatFormat& chat,
   }
 }
 
+PromptScript PromptScript::frame(const schema::Model& model, uint64_t milliseconds, bool first) {
+  PromptScript script(model, {}, first ? PromptPlace::stream_start : PromptPlace::after_closed_turn,
+                      Ending::last_turn);
+  script.stage_ = Stage::frame;
+  script.step_ = first ? 0 : kFrameOpeningSteps;
+
+  // MM:SS, from the right. The minutes go on past 99.
+  uint64_t rest = milliseconds / 1000;
+  for (uint32_t place = 0; place < 5 || rest > 0; ++place) {
+    char& next = script.time_[kMaxTimeBytes - ++script.time_bytes_];
+    const uint32_t base = place == 1 ? 6 : 10;
+    next = place == 2 ? ':' : static_cast<char>('0' + std::exchange(rest, rest / base) % base);
+  }
+  return script;
+}
+
+PromptScript PromptScript::question(const schema::Model& model, const thimble_text& text) {
+  PromptScript script(model, {}, PromptPlace::after_closed_turn, Ending::reply_opening);
+  script.stage_ = Stage::question;
+  script.question_ = text;
+  return script;
+}
+
 PromptScript::Item PromptScript::next(std::span<char> room) {
   if (!markup_.empty()) return read_markup(room);
   const uint32_t bytes = read_text(room);
-  if (bytes == 0) advance();
+  if (bytes == 0 && advance()) return {.token = kTile};
   return {.bytes = bytes};
 }
 
@@ -46,7 +79,7 @@ uint32_t PromptScript::read_text(std::span<char> room) {
   return static_cast<uint32_t>(bytes);
 }
 
-void PromptScript::advance() {
+bool PromptScript::advance() {
   switch (stage_) {
     case Stage::default_system_turn:
       markup_ = values_of(chat_->default_system_turn());
@@ -57,11 +90,23 @@ void PromptScript::advance() {
         if (ending_ == Ending::reply_opening) markup_ = values_of(chat_->reply_opening());
         stage_ = Stage::end;
       } else {
-        markup_ = values_of(current_turn().opening());
-        text_ = messages_.front().text;
-        stage_ = Stage::turn_closing;
+        const thimble_message& message = messages_.front();
+        const auto* other = current_turn().picture_opening();
+        const bool picture_first = message.image_count > 0 && message.images->text_offset == 0;
+        markup_ = values_of(picture_first && other != nullptr ? other : current_turn().opening());
+        step_ = 0;
+        stage_ = Stage::content;
       }
       break;
+    case Stage::content: advance_content(); break;
+    case Stage::picture: {
+      const PictureScript::Piece piece = picture_.next();
+      markup_ = piece.markup;
+      if (picture_.done()) stage_ = messages_.empty() ? Stage::end : Stage::content;
+      return piece.tile;
+    }
+    case Stage::frame: advance_frame(); break;
+    case Stage::question: advance_question(); break;
     case Stage::turn_closing:
       markup_ = values_of(current_turn().closing());
       messages_ = messages_.subspan(1);
@@ -69,6 +114,45 @@ void PromptScript::advance() {
       break;
     case Stage::end:
     case Stage::done: stage_ = Stage::done; break;
+  }
+  return false;
+}
+
+// The text up to the message's next picture, or to its end.
+void PromptScript::advance_content() {
+  const thimble_message& message = messages_.front();
+  const size_t start = step_ == 0 ? 0 : image_->text_offset;
+  text_ = message.text;
+  stage_ = Stage::turn_closing;
+  if (step_ < message.image_count) {
+    image_ = &message.images[step_++];
+    text_ = {message.text.data, image_->text_offset, nullptr, nullptr};
+    picture_ = PictureScript(*vision_, vision::grid_of(*vision_, *image_));
+    stage_ = Stage::picture;
+  }
+  text_.data += start;
+  text_.bytes -= start;
+}
+
+void PromptScript::advance_frame() {
+  const schema::ImageFormat& format = *vision_->format();
+  const std::array markups = {chat_->default_system_turn(), chat_->user()->opening(),
+                              format.video_opening(), format.time_opening(), format.time_closing()};
+  markup_ = values_of(markups[step_]);
+  if (step_ == kFrameOpeningSteps)
+    text_ = {&time_[kMaxTimeBytes - time_bytes_], time_bytes_, nullptr, nullptr};
+  if (++step_ < markups.size()) return;
+  picture_ = PictureScript(*vision_, {});
+  stage_ = Stage::picture;
+}
+
+void PromptScript::advance_question() {
+  if (step_++ == 0) {
+    markup_ = values_of(vision_->format()->video_closing());
+    text_ = question_;
+  } else {
+    markup_ = values_of(chat_->user()->closing());
+    stage_ = Stage::turn;
   }
 }
 

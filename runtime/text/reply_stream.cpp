@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "format/text_tables.h"
 
@@ -31,7 +32,7 @@ ReplyStream::ReplyStream(Arena& arena, const schema::Tokenizer& tokenizer)
     : tokenizer_(&tokenizer),
       text_(arena.take<char>(Purpose::sessions, text_capacity(tokenizer))) {}
 
-Status ReplyStream::start(std::span<const char* const> stop_strings) {
+Status ReplyStream::start(std::span<const char* const> stop_strings, bool skips_space) {
   if (stop_strings.size() > kMaxStopStrings) {
     return {Code::limit, "there are too many stop strings", stop_strings.size(), kMaxStopStrings};
   }
@@ -39,6 +40,7 @@ Status ReplyStream::start(std::span<const char* const> stop_strings) {
   stop_strings_ = stop_strings;
   released_bytes_ = text_bytes_ = 0;
   mender_ = {};
+  skips_space_ = skips_space;
   return {};
 }
 
@@ -59,6 +61,7 @@ ReplyStream::Piece ReplyStream::push(uint32_t token, bool last) {
 std::span<const char> ReplyStream::finish() { return push(kNoToken, true).text; }
 
 void ReplyStream::append(std::string_view text) {
+  if (std::exchange(skips_space_, false) && text == " ") return;
   std::copy(text.begin(), text.end(), text_ + text_bytes_);
   text_bytes_ += static_cast<uint32_t>(text.size());
 }

@@ -26,8 +26,9 @@ class ReplyStream {
   ReplyStream() = default;
   ReplyStream(Arena& arena, const schema::Tokenizer& tokenizer);
 
-  // The strings are borrowed until the reply ends.
-  Status start(std::span<const char* const> stop_strings);
+  // The strings are borrowed until the reply ends. With `skips_space`, a space that starts the
+  // reply belongs to the chat format.
+  Status start(std::span<const char* const> stop_strings, bool skips_space = false);
 
   // With `last`, nothing is held back.
   Piece push(uint32_t token, bool last);
@@ -48,6 +49,7 @@ class ReplyStream {
   uint32_t text_bytes_ = 0;
 
   utf8::Mender mender_;
+  bool skips_space_ = false;
 };
 
 }  // namespace thimble

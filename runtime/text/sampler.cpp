@@ -91,7 +91,9 @@ void Sampler::penalize(std::span<float> logits) const {
     const uint32_t token = recent(age);
     uint32_t latest_age = 0;
     while (recent(latest_age) != token) ++latest_age;
-    if (latest_age == age) logits[token] = penalized(logits[token], penalty_);
+    // A picture's tokens have no logits.
+    if (latest_age == age && token < logits.size())
+      logits[token] = penalized(logits[token], penalty_);
   }
 }
 

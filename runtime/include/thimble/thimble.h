@@ -448,7 +448,7 @@ typedef struct thimble_frame {
 
 typedef enum thimble_frame_work {
   THIMBLE_FRAME_WHOLE = 0,
-  THIMBLE_FRAME_PARTIAL = 1,  /* The patches that changed, and some that had waited longest. */
+  THIMBLE_FRAME_PARTIAL = 1,  /* The patches that changed, and a sixteenth to be refreshed. */
   THIMBLE_FRAME_SKIPPED = 2,  /* It barely differed, and is not in the stream. */
   THIMBLE_FRAME_CANCELLED = 3 /* By thimble_cancel, during the call. It is not in the stream. */
 } thimble_frame_work;

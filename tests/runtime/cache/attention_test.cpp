@@ -38,12 +38,14 @@ class AttendedStream : public CheckedStream {
       std::ranges::copy(rotation(now() + token), std::back_inserter(rotations));
     }
     Vector out(queries.size());
+    const std::vector<cache::Kind> kinds(tokens);
     attention_.attend(cache_, layer, tokens,
                       {{Vector(queries).data(), key_columns * group_},
                        {Vector(keys).data(), key_columns},
                        {values.data(), key_columns},
                        {rotations.data(), size},
-                       {out.data(), key_columns * group_}});
+                       {out.data(), key_columns * group_},
+                       kinds.data()});
 
     const auto part = [&](const Vector& all, size_t index) {
       return Vector(&all[index * size], &all[index * size] + size);

@@ -1,0 +1,38 @@
+// The part of the C API that sees. A program that calls none of it links no encoder.
+#include "runtime/api/calls.h"
+
+using namespace thimble;  // NOLINT(google-build-using-namespace)
+
+thimble_status thimble_enable_images(thimble_runtime* runtime) {
+  return call_on(runtime, [](Runtime& own) -> Status {
+    THIMBLE_TRY(own.require_encoder());
+    own.set_tile_seer(&vision::Sight::see_tile);
+    return {};
+  });
+}
+
+thimble_status thimble_watch(thimble_session* session, const thimble_frame* frame,
+                             thimble_frame_report* report) {
+  return call_on(session, [&](Session& own) -> Status {
+    THIMBLE_TRY(require(frame));
+    if (report != nullptr) THIMBLE_TRY(require_sized(report));
+    const Result<thimble_frame> whole = read_struct(frame);
+    THIMBLE_TRY(whole.status());
+    const Result<thimble_frame_report> watched = own.watch(*whole);
+    THIMBLE_TRY(watched.status());
+    return report != nullptr ? write_struct(*watched, report) : Status{};
+  });
+}
+
+thimble_status thimble_prompt_question(thimble_session* session, const thimble_text* question) {
+  return call_on(session, [&](Session& own) -> Status {
+    THIMBLE_TRY(require_text(question));
+    return own.prompt_question(*question);
+  });
+}
+
+thimble_status thimble_frame_statistics(const thimble_session* session,
+                                        thimble_frame_stats* stats) {
+  return call_on(session,
+                 [&](const Session& own) { return write_struct(own.frame_statistics(), stats); });
+}

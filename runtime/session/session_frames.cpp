@@ -1,0 +1,123 @@
+// A stream of frames, and questions about it.
+#include <algorithm>
+
+#include "runtime/bisect.h"
+#include "runtime/runtime.h"
+#include "runtime/session/session.h"
+#include "runtime/vision/pixels.h"
+
+namespace thimble {
+namespace {
+
+// By default, special tokens are protected up to this share of the cache.
+constexpr uint32_t kSlotsPerSpecial = 6;
+
+}  // namespace
+
+Result<thimble_frame_report> Session::watch(const thimble_frame& frame) {
+  THIMBLE_TRY(runtime_.require_encoder());
+  THIMBLE_TRY(vision::check_image(frame.image));
+  THIMBLE_TRY(check_idle());
+  if (sight_.frames() == 0 && history_.end() > 0)
+    return Status{Code::wrong_state, "the session holds a chat or a text, and cannot take frames"};
+  const uint64_t anchor_tokens = sight_.frames() == 0 ? count_anchor_tokens(frame) : 0;
+  THIMBLE_TRY(check_fit(cache_.pins_with({0, anchor_tokens})));
+  end_aside();
+
+  const uint64_t start = platform::now_nanoseconds();
+  thimble_frame_report report = sight_.see_frame(runtime_.optics(), frame, cancelled_);
+  report.encoding_nanoseconds = platform::now_nanoseconds() - start;
+  if (report.work == THIMBLE_FRAME_CANCELLED) return report;
+  vision::FrameLog& log = sight_.log();
+  log.stats.latest_milliseconds = frame.milliseconds;
+  if (report.work == THIMBLE_FRAME_SKIPPED) {
+    ++log.stats.skipped_frames;
+    return report;
+  }
+
+  report.frame == 0 ? static_cast<void>(pin(0, anchor_tokens)) : make_way_for_frame();
+  queue_.reader().start_frame(frame.milliseconds, report.frame == 0, vision::Sight::kFrameKey);
+  queue_.wake(TokenQueue::kNoTurn);
+  const uint64_t evicted_before = cache_.evicted_slots();
+  THIMBLE_TRY(compute_queue(nullptr, true));
+  log.add(cache_.position());
+  reported_evictions_ = cache_.evicted_slots();
+  report.evicted_slots = reported_evictions_ - evicted_before;
+  return report;
+}
+
+uint64_t Session::count_anchor_tokens(const thimble_frame& frame) {
+  uint64_t count = 0;
+  queue_.reader().start_frame(frame.milliseconds, true, vision::Sight::kFrameKey);
+  while (queue_.skip() != kNoToken) ++count;
+  return count;
+}
+
+// Moves the window on, and protects the special tokens of as many of the latest frames as may be.
+void Session::make_way_for_frame() {
+  const Settings& settings = runtime_.plan().settings;
+  vision::FrameLog& log = sight_.log();
+  const uint64_t end_frame = log.frames() + 1;
+  uint64_t frames = end_frame - 1;  // After the anchor.
+  cache::FrameBounds bounds;
+  if (settings.window_frames > 0 && frames > settings.window_frames) {
+    frames = settings.window_frames;
+    bounds.window_start = log.start_of(end_frame - frames);
+  }
+
+  const uint32_t specials = frame_specials(*runtime_.model().model().vision());
+  const uint32_t cap = settings.special_tokens > 0
+                           ? settings.special_tokens
+                           : runtime_.plan().cache_tokens / kSlotsPerSpecial;
+  const auto protecting = [&](uint64_t latest) {
+    return cache::FrameBounds{bounds.window_start, log.start_of(end_frame - latest),
+                              latest * specials};
+  };
+  const uint64_t kept =
+      last_passing<uint64_t>(0, std::min<uint64_t>(frames, cap / specials),
+                             [&](uint64_t latest) { return cache_.can_keep(protecting(latest)); });
+  bounds = protecting(kept);
+  if (kept == 0) bounds.protected_start = UINT64_MAX;
+  cache_.set_frames(bounds);
+  log.stats.retired_specials = (frames - kept) * specials;
+}
+
+Status Session::prompt_question(const thimble_text& question) {
+  THIMBLE_TRY(check_idle());
+  if (sight_.frames() == 0) return {Code::wrong_state, "there is no frame to ask about yet"};
+  end_aside();
+  unpark();
+  cache_.begin_aside();
+  queue_.reader().start_question(question);
+  queue_.wake_aside();
+  at_reply_opening_ = true;
+  return {};
+}
+
+thimble_frame_stats Session::frame_statistics() const {
+  if (sight_.frames() == 0) return {};
+  const auto& stats = sight_.log().stats;
+  return {.frames = stats.frames,
+          .skipped_frames = stats.skipped_frames,
+          .latest_milliseconds = stats.latest_milliseconds,
+          .protected_specials = cache_.pins().frames().protected_slots,
+          .retired_specials = stats.retired_specials};
+}
+
+Result<cache::Range> Session::positions_of(uint64_t frame) const {
+  if (frame >= sight_.frames()) return Status{Code::not_found, "the stream has no such frame"};
+  return cache::Range{sight_.log().start_of(frame), sight_.log().start_of(frame + 1)};
+}
+
+void Session::place_in_frame(thimble_slot& slot) const {
+  slot.frame = THIMBLE_NO_FRAME;
+  if (sight_.frames() == 0) return;
+  const vision::FrameLog::Place place = sight_.log().locate(slot.position);
+  slot.frame = place.frame;
+  if (slot.kind != THIMBLE_KIND_PATCH || place.frame == THIMBLE_NO_FRAME) return;
+  const schema::Vision& vision = *runtime_.model().model().vision();
+  slot.tile_token = TileShape(*vision.encoder()).tokens() + vision.format()->closing()->size() -
+                    static_cast<uint32_t>(place.tokens_to_end);
+}
+
+}  // namespace thimble
