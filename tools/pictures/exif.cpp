@@ -1,8 +1,6 @@
-#include <libexif/exif-data.h>
-
+// Only one number is wanted of EXIF. Linking libexif for it would keep its tables resident in every
+// run, and bring the LGPL into the command.
 #include <algorithm>
-#include <memory>
-#include <new>
 
 #include "tools/pictures/formats.h"
 
@@ -11,22 +9,30 @@ namespace {
 
 constexpr uint32_t kUpright = 1;
 constexpr uint32_t kLastOrientation = 8;
+constexpr uint32_t kOrientationTag = 0x0112;
+constexpr uint32_t kLongType = 4;  // The standard asks for a short, but some writers use this.
+constexpr uint64_t kEntryBytes = 12;
 
+// The block is a TIFF file: a byte order, 42, and where its first directory lies. That is a count
+// of entries, each a tag, a type, a count and a value. Zero if it has no orientation.
 uint32_t read_orientation(std::span<const uint8_t> exif) {
-  if (exif.empty()) return kUpright;
-  const std::unique_ptr<ExifData, void (*)(ExifData*)> data(exif_data_new(), exif_data_unref);
-  if (!data) throw std::bad_alloc();
-  exif_data_unset_option(data.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);  // It adds tags.
-  const std::string block = std::string(kExifSignature).append(as_text(exif));
-  exif_data_load_data(data.get(), reinterpret_cast<const uint8_t*>(block.data()),
-                      static_cast<uint32_t>(block.size()));
-
-  // The second directory describes the thumbnail.
-  const ExifEntry* entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
-  if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < sizeof(ExifShort)) {
-    return kUpright;
+  const bool big_endian = as_text(exif).starts_with("MM");
+  const auto number = [&](uint64_t offset, size_t bytes) {
+    uint32_t value = 0;
+    for (size_t index = 0; index < bytes && offset + bytes <= exif.size(); ++index) {
+      const size_t place = big_endian ? index : bytes - 1 - index;
+      value = value << 8 | exif[static_cast<size_t>(offset) + place];
+    }
+    return value;
+  };
+  if (number(2, 2) != 42) return 0;
+  const uint64_t directory = number(4, 4);
+  for (uint32_t index = 0; index < number(directory, 2); ++index) {
+    const uint64_t entry = directory + 2 + index * kEntryBytes;
+    if (number(entry, 2) != kOrientationTag) continue;
+    return number(entry + 8, number(entry + 2, 2) == kLongType ? 4 : 2);
   }
-  return exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
+  return 0;
 }
 
 }  // namespace

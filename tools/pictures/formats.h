@@ -7,12 +7,11 @@ namespace thimble::pictures {
 
 inline constexpr std::string_view kJpegSignature = "\xFF\xD8\xFF";
 inline constexpr std::string_view kPngSignature = "\x89PNG";
-inline constexpr std::string_view kExifSignature{"Exif\0\0", 6};
 
 Picture decode_jpeg(std::span<const uint8_t> bytes);
 Picture decode_png(std::span<const uint8_t> bytes);
 
-// The EXIF block comes without its signature. One that is empty or damaged changes nothing.
+// An EXIF block that is empty or damaged changes nothing.
 Picture turn_upright(Picture stored, std::span<const uint8_t> exif);
 
 inline std::string_view as_text(std::span<const uint8_t> bytes) {

@@ -11,6 +11,7 @@
 #include <random>
 
 #include "tests/support/temporary_folder.h"
+#include "tools/pictures/formats.h"
 
 // It needs FILE and size_t first.
 #include <jpeglib.h>
@@ -135,6 +136,19 @@ TEST_CASE("a JPEG may have padding between its segments, but not endless scans")
     endless.insert(endless.end() - 2, scan.begin(), scan.end());
   }
   CHECK_THROWS_WITH(decode_picture(endless, "endless"), Contains("too many scans"));
+}
+
+TEST_CASE("an orientation counts in either byte order, and only if all of it is there") {
+  const Bytes big = {'M', 'M', 0, 42, 0, 0, 0, 8, 0, 1, 1, 0x12, 0, 3, 0, 0, 0, 1, 0, 6};
+  const Bytes little_and_long = {'I', 'I', 42, 0, 8, 0, 0, 0, 1, 0, 0x12,
+                                 1,   4,   0,  1, 0, 0, 0, 6, 0, 0, 0};
+  const Picture stored{2, 1, {1, 2, 3, 4, 5, 6}};
+  for (const Bytes& exif : {big, little_and_long}) {
+    CHECK((turn_upright(stored, exif) == Picture{1, 2, stored.rgb}));
+    for (auto end = exif.begin(); end != exif.end(); ++end) {
+      CHECK((turn_upright(stored, Bytes(exif.begin(), end)) == stored));
+    }
+  }
 }
 
 TEST_CASE("sizes are limited by side and by area") {
