@@ -8,7 +8,18 @@ from pathlib import Path
 
 import pytest
 
-COMMANDS = ["convert", "info", "plan", "run", "chat", "tokenize", "eval", "bench", "selfcheck"]
+COMMANDS = [
+    "convert",
+    "info",
+    "plan",
+    "run",
+    "chat",
+    "watch",
+    "tokenize",
+    "eval",
+    "bench",
+    "selfcheck",
+]
 MANUAL = Path(__file__).resolve().parents[2] / "docs/commands.md"
 
 
@@ -52,7 +63,19 @@ def test_a_command_and_a_model_must_be_named(thimble):
         ("run", "--session a --continue --reuse exact"),
         ("run", "--messages a -p b"),
         ("run", "--messages a --raw"),
+        ("run", "--image a --raw"),
+        ("run", "--image a --messages b"),
         ("chat", "--raw"),
+        ("watch", ""),
+        ("watch", "a --fps 0"),
+        ("watch", "a --frames 0"),
+        ("watch", "a --every 2"),
+        ("watch", "a --mode sideways"),
+        ("watch", "a --mode causal --window 3"),
+        ("watch", "a --window 0"),
+        ("watch", "a --save-every 5"),
+        ("watch", ". --show-evicted ./"),
+        ("watch", ". --live"),
         ("plan", "--threads 0"),
         ("plan", "--batch 0"),
         ("plan", "--kernels abacus"),
@@ -68,6 +91,10 @@ def test_a_command_and_a_model_must_be_named(thimble):
         ("eval", "-f a --park precision"),
         ("eval", "-f a --from 8 --park none"),
         ("eval", "-f a --from 8 --rewind 0"),
+        ("eval", "--image a"),
+        ("eval", "-f a -p b"),
+        ("eval", "--image a -p b -f c"),
+        ("eval", "--image a -p b --ids c -n 4"),
         ("bench", "-p 0 -n 0"),
         ("bench", "--sessions --depth 0"),
         ("bench", "--sessions --profile"),

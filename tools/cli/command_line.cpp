@@ -42,6 +42,10 @@ void CommandLine::optional_model(std::string& path) {
              [&path](const std::string& typed) { path = typed; });
 }
 
+void CommandLine::operand(const char* name, std::string& value, const char* help) {
+  add_option(*app_, name, help, [&value](const std::string& typed) { value = typed; })->required();
+}
+
 void CommandLine::flag(const char* names, bool& value, const char* help) {
   app_->add_flag(names, value, std::string(help))->group(heading_)->option_text(" ");
 }

@@ -30,6 +30,7 @@ class CommandLine {
 
   void model(std::string& path);
   void optional_model(std::string& path);
+  void operand(const char* name, std::string& value, const char* help);  // It follows the model.
   void flag(const char* names, bool& value, const char* help);
   void option(const char* names, const char* placeholder, const char* help, const Parser& parser);
   void repeatable(const char* names, const char* placeholder, const char* help,

@@ -14,5 +14,6 @@ void plan(CommandLine& line);
 void run(CommandLine& line);
 void selfcheck(CommandLine& line);
 void tokenize(CommandLine& line);
+void watch(CommandLine& line);
 
 }  // namespace thimble::cli

@@ -51,6 +51,21 @@ void declare_detours(CommandLine& line, EvalOptions& options) {
   line.count("--rewind", options.rewind_tokens, 1, "Append N tokens, then rewind them cheaply");
 }
 
+void declare_caption(CommandLine& line, EvalOptions& options) {
+  line.section("Pictures: score the answer in --ids, or else the greedy one");
+  options.images.declare(line);
+  line.text("-p,--prompt", "TEXT", options.question, "The question");
+  line.count("-n,--max-tokens", options.most_answer_tokens, 1,
+             "The longest greedy answer, which is that of --against if given. Default: 64");
+  line.needs("--image", "--prompt");
+  line.exclusive("--max-tokens", "--ids");
+  for (const char* flag : {"--prompt", "--max-tokens", "--no-tiles"}) line.needs(flag, "--image");
+  for (const char* flag : {"--file", "--tokens", "--piece", "--from", "--report-every", "--recall",
+                           "--park", "--rewind"}) {
+    line.exclusive("--image", flag);
+  }
+}
+
 }  // namespace
 
 void eval(CommandLine& line) {
@@ -64,6 +79,7 @@ void eval(CommandLine& line) {
   declare_stream(line, options);
   declare_measures(line, options, recall);
   declare_detours(line, options);
+  declare_caption(line, options);
   options.model.declare(line);
   options.model.declare_pins(line);
   line.parse(
@@ -71,9 +87,10 @@ void eval(CommandLine& line) {
       "fp32.thm\n"
       "  thimble eval smol.thm -f book.txt --budget 88MiB --report-every 10000 --svg cache.svg\n"
       "  thimble eval fp32.thm -f book.txt --tokens 1280 --from 1024 --park precision\n"
+      "  thimble eval vlm.thm --image cat.jpg -p 'Describe it.' --against vlm-fp32.thm\n"
       "  thimble eval smol.thm -f book.txt --recall --cache 6MiB");
-  if (options.text_path.empty() && options.ids_path.empty()) {
-    throw Failure(Exit::usage, "give a text with -f, or token ids with --ids");
+  if (options.text_path.empty() && options.ids_path.empty() && !options.question) {
+    throw Failure(Exit::usage, "give a text with -f, token ids with --ids, or an --image");
   }
   if (options.piece_tokens > 0 && options.first_scored >= options.piece_tokens) {
     throw Failure(Exit::usage, "--from counts within a piece, so it must be less than --piece");
@@ -87,7 +104,8 @@ void eval(CommandLine& line) {
   std::optional<OutputFile> svg;  // Opened first, so that a bad name wastes no work.
   if (!svg_path.empty()) svg.emplace(svg_path);
 
-  Json report = recall ? measure_recall(model, options) : measure_perplexity(model, options);
+  const auto measure = recall ? measure_recall : measure_perplexity;
+  Json report = options.question ? measure_caption(model, options) : measure(model, options);
 
   if (svg) {
     svg->write(draw_cache_map(model));

@@ -1,8 +1,9 @@
-// The two measurements of `thimble eval`.
+// The measurements of `thimble eval`.
 #pragma once
 
 #include <string>
 
+#include "tools/cli/images.h"
 #include "tools/cli/json.h"
 #include "tools/cli/model.h"
 
@@ -12,6 +13,9 @@ struct EvalOptions {
   ModelOptions model;
   std::string text_path;
   std::string ids_path;
+  ImageOptions images;
+  std::optional<std::string> question;
+  uint32_t most_answer_tokens = 64;
   std::string against_path;
   std::string dump_path;
   uint64_t most_tokens = 0;  // Zero turns off each of these three.
@@ -29,6 +33,7 @@ struct EvalOptions {
 };
 
 // Each returns its figures, and prints them as text unless JSON is wanted.
+Json measure_caption(Model& model, const EvalOptions& options);
 Json measure_perplexity(Model& model, const EvalOptions& options);
 Json measure_recall(Model& model, const EvalOptions& options);
 

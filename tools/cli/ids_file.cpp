@@ -4,6 +4,7 @@
 
 #include <cctype>
 #include <charconv>
+#include <utility>
 
 #include "tools/cli/failure.h"
 #include "tools/cli/output.h"
@@ -24,19 +25,17 @@ std::optional<char> IdsFile::next_byte() {
   if (unread_.empty()) return std::nullopt;
   const char byte = unread_.front();
   unread_ = unread_.subspan(1);
+  if (std::exchange(line_ended_, byte == '\n')) ++line_;
   return byte;
 }
 
 std::optional<uint32_t> IdsFile::next() {
   std::string word;
-  uint64_t word_line = 0;
   while (word.size() < kLongestWordBytes) {
     const std::optional<char> byte = next_byte();
     if (!byte) break;
-    if (*byte == '\n') ++line_;
     if (std::isspace(static_cast<uint8_t>(*byte)) == 0) {
       word += *byte;
-      word_line = line_;
     } else if (!word.empty()) {
       break;
     }
@@ -52,7 +51,7 @@ std::optional<uint32_t> IdsFile::next() {
   throw Failure(Exit::bad_input,
                 fmt::format("{}, line {}: '{}' is not a token id; write numbers from 0 to {}, "
                             "separated by spaces",
-                            input_.name(), word_line, printable(word), vocabulary_ - 1));
+                            input_.name(), line_, printable(word), vocabulary_ - 1));
 }
 
 }  // namespace thimble::cli

@@ -17,12 +17,16 @@ class IdsFile {
   // Nothing at the end. Throws a Failure that names the line of a word that is no id.
   std::optional<uint32_t> next();
 
+  // The line of the latest id, from 1. At the end, how many lines there are.
+  uint64_t line() const { return line_; }
+
  private:
   std::optional<char> next_byte();
 
   Input input_;
   uint32_t vocabulary_;
-  uint64_t line_ = 1;
+  uint64_t line_ = 0;  // Of the latest byte.
+  bool line_ended_ = true;
   std::array<char, 4096> buffer_{};
   std::span<char> unread_;
 };

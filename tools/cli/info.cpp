@@ -27,6 +27,15 @@ Json& add_kernels(Json& report) {
   return report;
 }
 
+Json encoder_json(const thimble_model_info& model) {
+  if (model.tile_pixels == 0) return Json::null();
+  return {{"layers", model.encoder_layers},
+          {"width", model.encoder_width},
+          {"tile_pixels", model.tile_pixels},
+          {"tile_patches", model.tile_patches},
+          {"tile_tokens", model.tile_tokens}};
+}
+
 void print_json(const thimble_model_info& model, const Tensors& tensors, uint64_t file_bytes) {
   std::vector<Json> tensor_list;
   for (const thimble_tensor_info& tensor : tensors) {
@@ -53,6 +62,7 @@ void print_json(const thimble_model_info& model, const Tensors& tensors, uint64_
               {"head_size", model.head_size},
               {"vocabulary", model.vocabulary},
               {"context_tokens", model.context_tokens},
+              {"encoder", encoder_json(model)},
               {"tensors", tensor_list}};
   add_kernels(report).print();
 }
@@ -91,6 +101,11 @@ void print_summary(const thimble_model_info& model, uint64_t file_bytes) {
   row("vocabulary", fmt::format("{} tokens", model.vocabulary));
   row("context", fmt::format("trained on {} tokens", model.context_tokens));
   row("chat format", model.chat_format ? model.chat_format : "none");
+  if (model.tile_pixels > 0) {
+    row("encoder", fmt::format("{} layers of width {}", model.encoder_layers, model.encoder_width));
+    row("tile", fmt::format("{0} x {0} pixels, as {1} patches, give {2} tokens", model.tile_pixels,
+                            model.tile_patches, model.tile_tokens));
+  }
   print_kernels();
 }
 

@@ -5,21 +5,34 @@
 namespace thimble::cli {
 namespace {
 
-std::atomic<bool> was_interrupted;
+std::atomic<int> caught_signal;
 
 }  // namespace
 
-CatchInterrupts::CatchInterrupts(Times times) {
-  struct sigaction action {};
-  action.sa_handler = [](int /*signal*/) { was_interrupted = true; };
-  if (times == Times::once) action.sa_flags = SA_RESETHAND;
-  sigaction(SIGINT, &action, &previous_);
+CatchInterrupts::CatchInterrupts(Times times, std::initializer_list<int> signals) {
+  for (const int signal : signals) {
+    struct sigaction action {};
+    sigaction(signal, nullptr, &action);
+    if (signal == SIGHUP && action.sa_handler == SIG_IGN) continue;  // Under nohup.
+    previous_.emplace_back(signal, action);
+    action.sa_handler = [](int caught) { caught_signal = caught; };
+    action.sa_flags = times == Times::once ? SA_RESETHAND : 0;
+    sigaction(signal, &action, nullptr);
+  }
 }
 
-CatchInterrupts::~CatchInterrupts() { sigaction(SIGINT, &previous_, nullptr); }
+CatchInterrupts::~CatchInterrupts() {
+  for (const auto& [signal, action] : previous_) sigaction(signal, &action, nullptr);
+}
 
-bool interrupted() { return was_interrupted; }
+PostponeInterrupt::PostponeInterrupt() : signal_(caught_signal.exchange(0)) {}
 
-void forget_interrupt() { was_interrupted = false; }
+PostponeInterrupt::~PostponeInterrupt() {
+  if (signal_ != 0) caught_signal = signal_;
+}
+
+int interrupting_signal() { return caught_signal; }
+
+void forget_interrupt() { caught_signal = 0; }
 
 }  // namespace thimble::cli

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <csignal>
+#include <initializer_list>
+#include <utility>
+#include <vector>
 
 namespace thimble::cli {
 
@@ -12,16 +15,30 @@ class CatchInterrupts {
     always,
   };
 
-  explicit CatchInterrupts(Times times);
+  explicit CatchInterrupts(Times times, std::initializer_list<int> signals = {SIGINT});
   CatchInterrupts(const CatchInterrupts&) = delete;
   CatchInterrupts& operator=(const CatchInterrupts&) = delete;
   ~CatchInterrupts();
 
  private:
-  struct sigaction previous_ {};
+  std::vector<std::pair<int, struct sigaction>> previous_;
 };
 
-bool interrupted();
+// While it lives, an interrupt that came before it does not count.
+class PostponeInterrupt {
+ public:
+  PostponeInterrupt();
+  PostponeInterrupt(const PostponeInterrupt&) = delete;
+  PostponeInterrupt& operator=(const PostponeInterrupt&) = delete;
+  ~PostponeInterrupt();
+
+ private:
+  int signal_;
+};
+
+// Zero if there was none.
+int interrupting_signal();
+inline bool interrupted() { return interrupting_signal() != 0; }
 
 // Unless this is called, the process ends by the signal once the command has returned.
 void forget_interrupt();

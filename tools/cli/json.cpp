@@ -21,6 +21,12 @@ Json::Json(const char* text) : value_(std::make_shared<Value>(text ? Value(text)
 Json::Json(double number) : value_(std::make_shared<Value>(number)) {}
 Json::Json(uint64_t number) : value_(std::make_shared<Value>(number)) {}
 
+Json Json::boolean(bool truth) {
+  Json json = null();
+  *json.value_ = truth;
+  return json;
+}
+
 void Json::set(const std::string& key, const Json& value) { (*value_)[key] = *value.value_; }
 
 void Json::print() const {

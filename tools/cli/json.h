@@ -28,6 +28,8 @@ class Json {
   // NOLINTEND(google-explicit-constructor)
 
   static Json object() { return std::initializer_list<Field>{}; }
+  static Json null() { return static_cast<const char*>(nullptr); }
+  static Json boolean(bool truth);
   void set(const std::string& key, const Json& value);
 
   // One line of ASCII on standard output.

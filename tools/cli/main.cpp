@@ -19,10 +19,11 @@ struct Command {
   const char* summary;
 };
 
-constexpr std::array<Command, 9> kCommands = {{
+constexpr std::array<Command, 10> kCommands = {{
     {"convert", convert, "Make a model file from a Hugging Face checkpoint"},
     {"run", run, "Answer one prompt"},
     {"chat", chat, "Hold a conversation"},
+    {"watch", watch, "Watch a video or a camera, and answer questions about it"},
     {"plan", plan, "Show the memory that a model needs, without loading it"},
     {"info", info, "Describe a model file, and this CPU's kernels"},
     {"tokenize", tokenize, "Print the token ids of a text"},
@@ -33,7 +34,7 @@ constexpr std::array<Command, 9> kCommands = {{
 
 std::string overview() {
   std::string text =
-      "Runs small language models in one fixed block of memory.\n"
+      "Runs small language and vision models in one fixed block of memory.\n"
       "Usage: thimble COMMAND [OPTIONS]\n\nCommands:\n";
   for (const Command& command : kCommands) {
     text += fmt::format("  {:<11}{}\n", command.name, command.summary);
@@ -43,6 +44,7 @@ std::string overview() {
          "  thimble convert hf:HuggingFaceTB/SmolLM2-135M-Instruct -o smol.thm\n"
          "  thimble run smol.thm --budget 88MiB -p 'Why is the sky blue?'\n"
          "  thimble chat smol.thm --session talk.ths\n"
+         "  thimble watch vlm.thm street.avi --ask 'What happened?'\n"
          "  thimble run --help\n"
          "  thimble --version\n";
 }
@@ -90,6 +92,6 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);
   const auto exit = thimble::cli::dispatch_and_report({argv + 1, argv + argc});
   // Dying of the signal tells a shell to stop the script or loop around us too.
-  if (thimble::cli::interrupted()) std::raise(SIGINT);
+  if (const int signal = thimble::cli::interrupting_signal()) std::raise(signal);
   return static_cast<int>(exit);
 }

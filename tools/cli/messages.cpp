@@ -13,56 +13,98 @@ namespace {
 
 using nlohmann::json;
 
-Failure fault(size_t index, const char* rule) {
-  return {Exit::bad_input, fmt::format("messages[{}]: {}", index, rule)};
-}
-
 // Null if the value is no object, or lacks the key.
 const json& member(const json& value, const char* key) {
   static const json null;
   return value.contains(key) ? value[key] : null;
 }
 
-thimble_role parse_role(const json& role, size_t index) {
+thimble_role parse_role(const json& role) {
   if (role == "user") return THIMBLE_ROLE_USER;
   if (role == "assistant") return THIMBLE_ROLE_ASSISTANT;
   if (role == "system" || role == "developer") return THIMBLE_ROLE_SYSTEM;
-  throw fault(index, "the role must be system, user or assistant");
+  throw std::runtime_error("the role must be system, user or assistant");
 }
 
-std::string parse_content(const json& content, size_t index) {
-  if (content.is_string()) return content.get<std::string>();
-  if (!content.is_array()) throw fault(index, "the content must be a string or an array of parts");
-  std::string text;
-  for (const json& part : content) {
-    if (member(part, "type") != "text" || !member(part, "text").is_string()) {
-      throw fault(index, R"(each part must be {"type": "text", "text": "..."})");
-    }
-    text += part["text"].get_ref<const std::string&>();
+// Nothing is ever fetched, so a URL has to hold the picture itself.
+pictures::Picture decode_data_url(std::string_view url) {
+  constexpr std::string_view kMark = ";base64,";
+  constexpr std::string_view kDigits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  const size_t mark = url.find(kMark);
+  if (!url.starts_with("data:") || mark == url.npos) {
+    throw std::runtime_error("a picture's URL must be like data:image/png;base64,...");
   }
-  return text;
+  std::vector<uint8_t> bytes;
+  uint32_t bits = 0;
+  uint32_t bit_count = 0;
+  for (const char digit : url.substr(mark + kMark.size())) {
+    if (digit == '=' || digit == '\n' || digit == '\r') continue;
+    const size_t value = kDigits.find(digit);
+    if (value == kDigits.npos) throw std::runtime_error("the picture's data is not base64");
+    bits = bits << 6 | static_cast<uint32_t>(value);
+    if ((bit_count += 6) >= 8) bytes.push_back(static_cast<uint8_t>(bits >> (bit_count -= 8)));
+  }
+  return pictures::decode_picture(bytes, "the picture");
+}
+
+void add_part(Message& message, const json& part, const MessageRules& rules) {
+  const json& type = member(part, "type");
+  const json& text = member(part, "text");
+  const json& url = member(member(part, "image_url"), "url");
+  const json& path = member(part, "path");
+  const auto add = [&](pictures::Picture picture) {
+    if (message.role != THIMBLE_ROLE_USER) throw std::runtime_error("only a user shows pictures");
+    message.images.add(std::move(picture), message.text.size(), rules.no_tiles);
+  };
+  if (type == "text" && text.is_string()) {
+    message.text += text.get_ref<const std::string&>();
+  } else if (type == "image_url" && url.is_string()) {
+    add(decode_data_url(url.get_ref<const std::string&>()));
+  } else if (type == "image" && path.is_string() && rules.may_name_files) {
+    add(pictures::read_picture(path.get<std::string>()));
+  } else {
+    throw std::runtime_error(R"(each part must be {"type": "text", "text": "..."} or )"
+                             R"({"type": "image_url", "image_url": {"url": "data:..."}})");
+  }
+}
+
+Message parse_message(const json& object, const MessageRules& rules) {
+  Message message = {parse_role(member(object, "role"))};
+  const json& content = member(object, "content");
+  if (content.is_string()) {
+    message.text = content.get<std::string>();
+  } else if (content.is_array()) {
+    for (const json& part : content) add_part(message, part, rules);
+  } else {
+    throw std::runtime_error("the content must be a string or an array of parts");
+  }
+  return message;
 }
 
 }  // namespace
 
-std::vector<Message> parse_messages(const json& array) {
+std::vector<Message> parse_messages(const json& array, const MessageRules& rules) {
   if (!array.is_array() || array.empty()) {
     throw Failure(Exit::bad_input, "the messages must be an array of at least one {role, content}");
   }
   std::vector<Message> messages;
   for (const json& message : array) {
-    const size_t index = messages.size();
-    messages.push_back({parse_role(member(message, "role"), index),
-                        parse_content(member(message, "content"), index)});
+    try {
+      messages.push_back(parse_message(message, rules));
+    } catch (const std::runtime_error& error) {
+      throw Failure(Exit::bad_input,
+                    fmt::format("messages[{}]: {}", messages.size(), error.what()));
+    }
   }
   return messages;
 }
 
-std::vector<Message> read_messages(const std::string& path) {
+std::vector<Message> read_messages(const std::string& path, bool no_tiles) {
   Input input(path, Input::Mode::text);
   const std::string text = input.read_all();
   try {
-    return parse_messages(json::parse(text));
+    return parse_messages(json::parse(text), {.no_tiles = no_tiles, .may_name_files = true});
   } catch (const json::parse_error& error) {
     throw Failure(Exit::bad_input,
                   fmt::format("{} is not JSON: look at byte {}", input.name(), error.byte));
@@ -77,7 +119,7 @@ std::vector<thimble_message> borrow(std::span<const Message> messages) {
   std::vector<thimble_message> borrowed;
   borrowed.reserve(messages.size());
   for (const Message& message : messages) {
-    borrowed.push_back({message.role, api::text(message.text)});
+    borrowed.push_back(message.images.with(message.role, api::text(message.text)));
   }
   return borrowed;
 }

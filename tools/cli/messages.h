@@ -6,19 +6,25 @@
 #include <string>
 #include <vector>
 
-#include "thimble/thimble.h"
+#include "tools/cli/images.h"
 
 namespace thimble::cli {
 
 struct Message {
   thimble_role role;
   std::string text;
+  Images images;
 };
 
-// An array of {role, content}, where the content is a string or an array of text parts. Other keys
-// are ignored. Throws a Failure that names the message at fault.
-std::vector<Message> parse_messages(const nlohmann::json& array);
-std::vector<Message> read_messages(const std::string& path);
+struct MessageRules {
+  bool no_tiles = false;
+  bool may_name_files = false;  // Never for messages from the network.
+};
+
+// An array of {role, content}, where the content is a string or an array of texts and pictures.
+// Other keys are ignored. Throws a Failure that names the message at fault.
+std::vector<Message> parse_messages(const nlohmann::json& array, const MessageRules& rules);
+std::vector<Message> read_messages(const std::string& path, bool no_tiles);
 
 // The result points into the messages.
 std::vector<thimble_message> borrow(std::span<const Message> messages);

@@ -34,6 +34,13 @@ thimble_model_info open_model(api::File& file, const std::string& path) {
   return description;
 }
 
+void require_encoder(const thimble_model_info& shape, const std::string& path) {
+  if (shape.tile_pixels > 0) return;
+  throw Failure(Exit::bad_input, path +
+                                     " takes only text; for images, convert a vision model such as "
+                                     "hf:HuggingFaceTB/SmolVLM2-256M-Video-Instruct");
+}
+
 thimble_plan plan_model(const api::File& file, const ModelOptions& options) {
   thimble_plan plan;
   const api::Status status = file.plan(options.config(), plan);
@@ -57,7 +64,10 @@ Model::Model(const ModelOptions& options)
   name_ = shape_.name;
   shape_.name = shape_.architecture = shape_.chat_format = nullptr;
 
-  arena_.emplace(plan_model(file_, options).arena_bytes);
+  if (options.takes_frames) require_encoder(shape_, options.path);
+  const thimble_plan plan = plan_model(file_, options);
+  remembers_patches_ = plan.remembers_patches;
+  arena_.emplace(plan.arena_bytes);
   check(runtime_.create(file_, options.config(), arena_->span()), options.path);
   // What was read through the mapping would stay resident beside its copy.
   if (!options.settings.in_place) file_.close();
@@ -67,6 +77,11 @@ Model::Model(const ModelOptions& options)
 void Model::restart() {
   session_.reset();
   apply_pins();
+}
+
+void Model::enable_images() {
+  require_encoder(shape_, options_.path);
+  check(runtime_.enable_images(), options_.path);
 }
 
 void Model::finish_work() {
@@ -139,6 +154,12 @@ thimble_cache_stats Model::cache_stats(uint32_t layer) const {
 
 thimble_session_stats Model::session_stats() const {
   thimble_session_stats stats;
+  check(session_.statistics(stats));
+  return stats;
+}
+
+thimble_frame_stats Model::frame_stats() const {
+  thimble_frame_stats stats;
   check(session_.statistics(stats));
   return stats;
 }

@@ -13,6 +13,7 @@ namespace thimble::cli {
 
 // Everything here throws a Failure that says what to do.
 thimble_model_info open_model(api::File& file, const std::string& path);
+void require_encoder(const thimble_model_info& shape, const std::string& path);
 thimble_plan plan_model(const api::File& file, const ModelOptions& options);
 
 // A model loaded into its arena, with one session: from the store, if the options ask for one.
@@ -23,6 +24,9 @@ class Model {
   // Starts a new stream, with the options' pins.
   void restart();
   void apply_pins();
+
+  // Before any picture or frame. It refuses a model that takes only text.
+  void enable_images();
 
   // Each steps until the session is idle. Ctrl-C stops neither.
   void finish_work();
@@ -38,6 +42,7 @@ class Model {
   std::string_view token_text(uint32_t token) const;
   thimble_cache_stats cache_stats(uint32_t layer = THIMBLE_ALL_LAYERS) const;
   thimble_session_stats session_stats() const;
+  thimble_frame_stats frame_stats() const;
   thimble_store_stats store_stats();
 
   api::Runtime& runtime() { return runtime_; }
@@ -45,6 +50,7 @@ class Model {
   const std::string& name() const { return name_; }
   const thimble_model_info& shape() const { return shape_; }  // Its strings are null.
   bool has_chat_format() const { return has_chat_format_; }
+  bool remembers_patches() const { return remembers_patches_; }
   uint64_t file_bytes() const { return file_bytes_; }
   uint64_t arena_bytes() const { return arena_->span().size(); }
 
@@ -57,6 +63,7 @@ class Model {
   std::string name_;
   thimble_model_info shape_;
   bool has_chat_format_;
+  bool remembers_patches_;
   uint64_t file_bytes_;
 };
 

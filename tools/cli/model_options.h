@@ -24,6 +24,7 @@ struct ModelOptions {
   std::string kernels;
   std::vector<float> layer_shares;
   std::vector<Pin> pins;
+  bool takes_frames = false;
 
   // Declares MODEL, and the flags for memory, the cache and the processor.
   void declare(CommandLine& line);

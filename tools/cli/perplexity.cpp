@@ -1,8 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 
 #include "tools/cli/detour.h"
 #include "tools/cli/eval.h"
@@ -16,8 +14,6 @@ namespace thimble::cli {
 namespace {
 
 constexpr uint64_t kRunTokens = 512;
-
-static_assert(std::endian::native == std::endian::little, "--dump writes floats as they lie");
 
 // Loss, speed and memory for each stretch of the stream, to show whether they level off.
 class Stretches {
@@ -63,33 +59,10 @@ class Stretches {
   double upkeep_seconds_ = 0;
 };
 
-struct Scores {
-  Mean loss;
-  Mean divergence;
-  Mean agreement;
-};
-
 Json summarize(const Scores& scores, const Scorer& scorer, uint64_t tokens, bool json) {
-  const double perplexity = std::exp(scores.loss.value());
   const double speed = per_second(tokens, scorer.seconds());
-  Json report = {{"tokens", tokens},
-                 {"scored_tokens", scores.loss.count()},
-                 {"loss", scores.loss.value()},
-                 {"perplexity", perplexity},
-                 {"tokens_per_s", speed},
-                 {"evicted_slots", scorer.evicted_slots()}};
-  std::string text =
-      fmt::format("tokens      {}, of which {} scored\n", tokens, scores.loss.count());
-  if (scores.loss.count() > 0) {
-    text +=
-        fmt::format("perplexity  {:.4f}\nloss        {:.4f}\n", perplexity, scores.loss.value());
-  }
-  if (scores.divergence.count() > 0) {
-    report.set("kl", scores.divergence.value());
-    report.set("top1_agreement", scores.agreement.value());
-    text += fmt::format("KL          {:.6f}\ntop-1       {:.2f}%\n", scores.divergence.value(),
-                        100 * scores.agreement.value());
-  }
+  Json report = {{"tokens_per_s", speed}, {"evicted_slots", scorer.evicted_slots()}};
+  const std::string text = scores.add_to(report, tokens);
   if (!json) print(text);
   note(fmt::format("{:.0f} tokens/s | {} cache slots evicted", speed, scorer.evicted_slots()));
   return report;
@@ -135,12 +108,8 @@ Json measure_perplexity(Model& model, const EvalOptions& options) {
         scores.loss.add(prediction.loss(tokens[row + 1]));
         stretches.add_loss(prediction.loss(tokens[row + 1]));
       }
-      if (reference) {
-        scores.divergence.add(prediction.divergence_from(*reference));
-        scores.agreement.add(prediction.likeliest() == reference->likeliest() ? 1 : 0);
-      }
-      const std::span<const float> logits = prediction.logits();
-      if (dump) dump->write({reinterpret_cast<const char*>(logits.data()), logits.size_bytes()});
+      if (reference) scores.compare(prediction, *reference);
+      if (dump) dump->write(prediction.dump_row());
     };
     scored ? scorer.score(run, tally) : scorer.skip(run);
 

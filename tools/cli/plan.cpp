@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/frame_options.h"
 #include "tools/cli/json.h"
 #include "tools/cli/model.h"
 #include "tools/cli/output.h"
@@ -17,11 +18,12 @@ void print_json(const thimble_plan& plan) {
        {"minimum_bytes", plan.minimum_bytes},
        {"cache_bytes", plan.cache_bytes},
        {"cache_tokens", plan.cache_tokens},
+       {"remembers_patches", Json::boolean(plan.remembers_patches)},
        {"parts", parts}}
       .print();
 }
 
-void print_table(const thimble_plan& plan) {
+void print_table(const thimble_plan& plan, const thimble_config& config) {
   const auto row = [](const char* label, uint64_t bytes) {
     print(fmt::format("{:<14}{:>12} bytes {:>10}\n", label, bytes, format_size(bytes)));
   };
@@ -33,23 +35,33 @@ void print_table(const thimble_plan& plan) {
   row("least budget", plan.minimum_bytes);
   print(fmt::format("\nThe cache takes {} and has room for {} tokens, less any pins.\n",
                     format_size(plan.cache_bytes), plan.cache_tokens));
+  if (config.remember_patches && !plan.remembers_patches) {
+    print("There is no room to remember patches, so a frame that changed is encoded whole.\n");
+  }
 }
 
 }  // namespace
 
 void plan(CommandLine& line) {
   ModelOptions options;
+  FrameOptions frames;
+  bool watching = false;
   bool json = false;
   line.flag("--json", json, "Print one JSON object");
   options.declare(line);
+  frames.declare(line);
+  line.flag("--watch", watching, "Plan as `watch` does. The other flags for frames imply it");
   line.parse(
       "  thimble plan smol.thm --budget 88MiB\n"
+      "  thimble plan vlm.thm --watch --budget 224MiB\n"
       "  thimble plan smol.thm --in-place --cache 4MiB --batch 16 --json");
+  if (watching || frames.any_given()) frames.apply(options);
 
   api::File file;
-  open_model(file, options.path);
+  const thimble_model_info shape = open_model(file, options.path);
+  if (options.takes_frames) require_encoder(shape, options.path);
   const thimble_plan memory = plan_model(file, options);
-  json ? print_json(memory) : print_table(memory);
+  json ? print_json(memory) : print_table(memory, options.settings);
 }
 
 }  // namespace thimble::cli

@@ -66,10 +66,12 @@ Reply take_reply(Model& model, const thimble_sampling& sampling, bool json, cons
   return reply;
 }
 
+const char* finish_name(const Reply& reply) { return kFinishNames.at(reply.finish); }
+
 void print_json(const Model& model, const Reply& reply) {
   Json{{"text", reply.text},
-       {"tokens", reply.tokens},
-       {"finish", kFinishNames.at(reply.finish)},
+       {"tokens", std::vector<Json>(reply.tokens.begin(), reply.tokens.end())},
+       {"finish", finish_name(reply)},
        {"seed", reply.seed},
        {"prompt_tokens", reply.prompt_tokens},
        {"reused_tokens", reply.reused_tokens},

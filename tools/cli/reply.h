@@ -11,8 +11,8 @@
 namespace thimble::cli {
 
 struct Reply {
-  std::string text;  // These two are kept only for --json.
-  std::vector<Json> tokens;
+  std::string text;  // These two are kept only if the reply was not streamed.
+  std::vector<uint32_t> tokens;
   uint64_t token_count = 0;
   int32_t finish = THIMBLE_FINISH_NONE;
   uint64_t seed = 0;
@@ -28,6 +28,8 @@ struct Reply {
 // standard output unless it is wanted as JSON. The input, if any, is what the prompt is read from.
 Reply take_reply(Model& model, const thimble_sampling& sampling, bool json,
                  const Input* input = nullptr);
+
+const char* finish_name(const Reply& reply);
 
 void print_json(const Model& model, const Reply& reply);
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "tools/cli/cache_report.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/failure.h"
@@ -15,6 +17,7 @@ namespace {
 struct Options {
   ModelOptions model;
   ReplyOptions reply;
+  ImageOptions images;
   std::optional<std::string> prompt;
   std::optional<std::string> system;
   std::string path = "-";
@@ -37,9 +40,12 @@ void declare_prompt(CommandLine& line, Options& options) {
   line.path("--messages", options.messages_path, "A whole chat: a JSON array of {role, content}");
   line.text("--system", "TEXT", options.system, "A system prompt, which is never evicted");
   line.flag("--raw", options.raw, "Continue the text, with no chat format");
+  options.images.declare(line);
   line.exclusive("--prompt", "--file");
-  line.exclusive("--raw", "--system");
-  for (const char* flag : {"--prompt", "--file", "--raw"}) line.exclusive("--messages", flag);
+  for (const char* flag : {"--system", "--image"}) line.exclusive("--raw", flag);
+  for (const char* flag : {"--prompt", "--file", "--image", "--raw"}) {
+    line.exclusive("--messages", flag);
+  }
 }
 
 void declare_session(CommandLine& line, Options& options) {
@@ -66,6 +72,7 @@ Options parse(CommandLine& line) {
   line.parse(
       "  thimble run smol.thm -p 'Why is the sky blue?'\n"
       "  thimble run smol.thm --raw -p 'Once upon a time' --temp 0.8 --seed 7 -n 100\n"
+      "  thimble run vlm.thm --image cat.jpg -p 'What is this?'\n"
       "  thimble run smol.thm --session talk.ths --continue -p 'And at night?'\n"
       "  (cat log.txt; echo 'What went wrong?') | thimble run smol.thm --budget 88MiB --stats");
   return options;
@@ -74,9 +81,9 @@ Options parse(CommandLine& line) {
 // Owns what the session borrows while it reads.
 class Prompt {
  public:
-  explicit Prompt(const Options& options) : options_(options) {
+  explicit Prompt(const Options& options) : options_(options), images_(options.images) {
     if (!options.messages_path.empty()) {
-      transcript_ = read_messages(options.messages_path);
+      transcript_ = read_messages(options.messages_path, options.images.no_tiles);
       return;
     }
     if (options.prompt || options.whole_prompt()) {
@@ -97,6 +104,7 @@ class Prompt {
     api::Session& session = model.session();
     uint64_t reused_tokens = options_.further_turn ? model.session_stats().position : 0;
     if (!options_.raw) compose_chat(/*opens_stream=*/reused_tokens == 0);
+    if (std::ranges::any_of(chat_, &thimble_message::image_count)) model.enable_images();
 
     if (options_.whole_prompt()) {
       const thimble_prompt whole = {.struct_size = sizeof(thimble_prompt),
@@ -116,13 +124,14 @@ class Prompt {
  private:
   void compose_chat(bool opens_stream) {
     chat_ = borrow(transcript_);
-    if (chat_.empty()) chat_.push_back({THIMBLE_ROLE_USER, text_});
+    if (chat_.empty()) chat_.push_back(images_.with(THIMBLE_ROLE_USER, text_));
     if (!options_.system) return;
     if (!opens_stream) return note("The conversation has begun, so it keeps its system prompt.");
     chat_.insert(chat_.begin(), {THIMBLE_ROLE_SYSTEM, api::text(*options_.system)});
   }
 
   const Options& options_;
+  Images images_;
   std::vector<Message> transcript_;
   std::string typed_;
   std::optional<Input> input_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "tools/cli/failure.h"
@@ -45,6 +46,36 @@ double Prediction::divergence_from(const Prediction& reference) const {
   }
   // Rounding may take a divergence near zero below it.
   return std::max(0.0, weighted_gaps / total + (log_total_ - reference.log_total_));
+}
+
+std::string_view Prediction::dump_row() const {
+  static_assert(std::endian::native == std::endian::little, "--dump writes floats as they lie");
+  return {reinterpret_cast<const char*>(logits_.data()), logits_.size_bytes()};
+}
+
+void Scores::compare(const Prediction& model, const Prediction& reference) {
+  divergence.add(model.divergence_from(reference));
+  agreement.add(model.likeliest() == reference.likeliest() ? 1 : 0);
+}
+
+std::string Scores::add_to(Json& report, uint64_t stream_tokens) const {
+  const double perplexity = std::exp(loss.value());
+  report.set("tokens", stream_tokens);
+  report.set("scored_tokens", loss.count());
+  report.set("loss", loss.value());
+  report.set("perplexity", perplexity);
+  std::string text =
+      fmt::format("tokens      {}, of which {} scored\n", stream_tokens, loss.count());
+  if (loss.count() > 0) {
+    text += fmt::format("perplexity  {:.4f}\nloss        {:.4f}\n", perplexity, loss.value());
+  }
+  if (divergence.count() > 0) {
+    report.set("kl", divergence.value());
+    report.set("top1_agreement", agreement.value());
+    text += fmt::format("KL          {:.6f}\ntop-1       {:.2f}%\n", divergence.value(),
+                        100 * agreement.value());
+  }
+  return text;
 }
 
 Scorer::Scorer(Model& model)
@@ -104,18 +135,30 @@ void Scorer::skip(std::span<const uint32_t> tokens) {
 }
 
 void Scorer::score(std::span<const uint32_t> tokens, const Visitor& visit) {
-  const size_t vocabulary = model_.shape().vocabulary;
   for (size_t first = 0; first < tokens.size(); first += most_rows_) {
     const size_t rows = std::min(most_rows_, tokens.size() - first);
     evaluate(tokens.subspan(first, rows), logits_.data(), reference_logits_.data());
-    for (size_t row = 0; row < rows; ++row) {
-      const Prediction prediction({&logits_[row * vocabulary], vocabulary});
-      std::optional<Prediction> reference;
-      if (reference_)
-        reference.emplace(std::span(&reference_logits_[row * vocabulary], vocabulary));
-      visit(first + row, prediction, reference ? &*reference : nullptr);
-    }
+    for (size_t row = 0; row < rows; ++row) visit_row(row, first + row, visit);
   }
+}
+
+void Scorer::score_answer(std::span<const uint32_t> answer, const Visitor& visit) {
+  if (answer.empty()) return;
+  check(model_.session().predict(logits_.data()));
+  if (reference_) check(reference_->session().predict(reference_logits_.data()), "the reference");
+  visit_row(0, 0, visit);
+  score(answer.first(answer.size() - 1),
+        [&visit](size_t index, const Prediction& model, const Prediction* reference) {
+          visit(index + 1, model, reference);
+        });
+}
+
+void Scorer::visit_row(size_t row, size_t index, const Visitor& visit) const {
+  const size_t vocabulary = model_.shape().vocabulary;
+  const Prediction prediction({&logits_[row * vocabulary], vocabulary});
+  std::optional<Prediction> reference;
+  if (reference_) reference.emplace(std::span(&reference_logits_[row * vocabulary], vocabulary));
+  visit(index, prediction, reference ? &*reference : nullptr);
 }
 
 }  // namespace thimble::cli

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "tools/cli/json.h"
 #include "tools/cli/model.h"
 
 namespace thimble::cli {
@@ -14,7 +15,7 @@ class Prediction {
  public:
   explicit Prediction(std::span<const float> logits);
 
-  std::span<const float> logits() const { return logits_; }
+  std::string_view dump_row() const;  // As --dump writes it.
   uint32_t likeliest() const { return likeliest_; }
 
   // Both are in nats.
@@ -41,6 +42,16 @@ class Mean {
   uint64_t count_ = 0;
 };
 
+struct Scores {
+  Mean loss;
+  Mean divergence;
+  Mean agreement;
+
+  void compare(const Prediction& model, const Prediction& reference);
+  // Also returns the figures as text.
+  std::string add_to(Json& report, uint64_t stream_tokens) const;
+};
+
 // Feeds one stream to a model and, if there is one, to a reference.
 class Scorer {
  public:
@@ -55,9 +66,13 @@ class Scorer {
   // Loads the same model once more, with the same flags.
   void compare_with_twin(const ModelOptions& options);
 
+  Model* reference() { return reference_ ? &*reference_ : nullptr; }
+
   void restart();
   void skip(std::span<const uint32_t> tokens);  // Computes no logits.
   void score(std::span<const uint32_t> tokens, const Visitor& visit);
+  // After a prompt. Here a row predicts the token of its index, and not the one after.
+  void score_answer(std::span<const uint32_t> answer, const Visitor& visit);
 
   // Of the model alone, over all streams.
   double seconds() const { return seconds_; }
@@ -68,6 +83,7 @@ class Scorer {
 
  private:
   void evaluate(std::span<const uint32_t> tokens, float* logits, float* reference_logits);
+  void visit_row(size_t row, size_t index, const Visitor& visit) const;
 
   Model& model_;
   std::optional<Model> reference_;

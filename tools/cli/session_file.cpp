@@ -43,9 +43,15 @@ void save_session(Model& model, const std::string& path) {
   throw Failure(Exit::bad_input, fmt::format("cannot save {}: {}", path, status.reason));
 }
 
-void resume_session(Model& model, const std::string& path) {
+void resume_session(Model& model, const std::string& path, Stream stream) {
   const api::Status status = model.session().load(path.c_str());
   if (status.code != THIMBLE_ERROR_NOT_FOUND) check_loaded(status, path);
+  const bool holds_frames = model.frame_stats().frames > 0;
+  if (model.session_stats().position > 0 && holds_frames != (stream == Stream::frames)) {
+    throw Failure(Exit::bad_input,
+                  path + (holds_frames ? " holds frames; give it to `thimble watch`"
+                                       : " holds a conversation; name another file for frames"));
+  }
   require_writable(path);
 }
 

@@ -1,0 +1,29 @@
+#include "tools/cli/images.h"
+
+#include "tools/cli/failure.h"
+
+namespace thimble::cli {
+
+void ImageOptions::declare(CommandLine& line) {
+  line.repeatable("--image", "FILE", "A JPEG or PNG, shown before the prompt; may be repeated",
+                  [this](const std::string& typed) {
+                    if (typed.empty()) throw Failure(Exit::usage, "the file name is empty");
+                    paths.push_back(typed);
+                  });
+  line.flag("--no-tiles", no_tiles, "Show each picture only whole: faster, but with less detail");
+}
+
+Images::Images(const ImageOptions& options) {
+  for (const std::string& path : options.paths) {
+    add(pictures::read_picture(path), 0, options.no_tiles);
+  }
+}
+
+void Images::add(pictures::Picture picture, size_t text_offset, bool no_tiles) {
+  pictures_.push_back(std::move(picture));  // A move leaves the pixels where they are.
+  thimble_image& image = images_.emplace_back(borrow(pictures_.back()));
+  image.text_offset = text_offset;
+  image.no_tiles = no_tiles;
+}
+
+}  // namespace thimble::cli

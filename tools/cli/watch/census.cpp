@@ -1,0 +1,69 @@
+#include "tools/cli/watch/census.h"
+
+#include <fmt/format.h>
+
+#include <span>
+
+#include "tools/cli/failure.h"
+#include "tools/cli/output.h"
+
+namespace thimble::cli {
+namespace {
+
+// In the order of thimble_kind.
+constexpr std::array<const char*, THIMBLE_KIND_COUNT> kKindNames = {"text", "patch", "special"};
+
+Json with_kinds(Json row, std::span<const uint64_t> slots) {
+  for (size_t kind = 0; kind < slots.size(); ++kind) row.set(kKindNames[kind], slots[kind]);
+  return row;
+}
+
+void note_row(const auto& label, const auto& cells) {
+  note(fmt::format("{:<8}{:>9}", label, fmt::join(cells, "")));
+}
+
+}  // namespace
+
+Census take_census(Model& model) {
+  const thimble_model_info& shape = model.shape();
+  Census census;
+  const auto count = [&](const thimble_slot& slot) {
+    if (slot.frame == THIMBLE_NO_FRAME) return;
+    FrameSlots& frame = census[slot.frame];
+    ++frame.by_kind[slot.kind];
+    if (slot.kind != THIMBLE_KIND_PATCH) return;
+    frame.by_tile_token.resize(shape.tile_tokens);
+    ++frame.by_tile_token[slot.tile_token];
+  };
+  for (uint32_t layer = 0; layer < shape.layers; ++layer) {
+    for (uint32_t head = 0; head < shape.kv_heads; ++head) {
+      check(model.session().for_each_slot(layer, head, count));
+    }
+  }
+  return census;
+}
+
+void add_census(Model& model, Json& report) {
+  std::vector<Json> layers;
+  for (uint32_t layer = 0; layer < model.shape().layers; ++layer) {
+    layers.push_back(with_kinds({{"layer", layer}}, model.cache_stats(layer).kind_slots));
+  }
+  std::vector<Json> frames;
+  for (const auto& [frame, slots] : take_census(model)) {
+    frames.push_back(with_kinds({{"stream_frame", frame}}, slots.by_kind));
+  }
+  report.set("slots_by_kind", with_kinds(Json::object(), model.cache_stats().kind_slots));
+  report.set("slots_by_layer", layers);
+  report.set("slots_by_frame", frames);
+}
+
+void note_census(Model& model) {
+  note_row("layer", kKindNames);
+  for (uint32_t layer = 0; layer < model.shape().layers; ++layer) {
+    note_row(layer, model.cache_stats(layer).kind_slots);
+  }
+  note_row("frame", kKindNames);
+  for (const auto& [frame, slots] : take_census(model)) note_row(frame, slots.by_kind);
+}
+
+}  // namespace thimble::cli

@@ -1,0 +1,27 @@
+// What the cache still holds of each frame.
+#pragma once
+
+#include <array>
+#include <map>
+#include <vector>
+
+#include "tools/cli/json.h"
+#include "tools/cli/model.h"
+
+namespace thimble::cli {
+
+struct FrameSlots {
+  std::array<uint64_t, THIMBLE_KIND_COUNT> by_kind{};
+  std::vector<uint32_t> by_tile_token;  // The heads that hold each. Empty if no patch is left.
+};
+
+// By the frame's number in the stream. Those with no slot are absent, so the cache bounds its size.
+using Census = std::map<uint64_t, FrameSlots>;
+
+Census take_census(Model& model);
+
+// Slots by kind, by layer and by frame: as keys of a report, or as tables on standard error.
+void add_census(Model& model, Json& report);
+void note_census(Model& model);
+
+}  // namespace thimble::cli

@@ -1,0 +1,137 @@
+#include "tools/cli/watch/ffmpeg.h"
+
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include "tools/cli/failure.h"
+#include "tools/cli/output.h"
+#include "tools/cli/watch/url.h"
+
+namespace thimble::cli {
+namespace {
+
+constexpr size_t kLongestHeaderBytes = 32;
+constexpr size_t kLongestLineBytes = 16384;
+
+std::vector<std::string> command(const FfmpegInput& input, const std::string& filter) {
+  std::vector<std::string> words = {"ffmpeg", "-nostdin", "-loglevel", "repeat+error"};
+  words.insert(words.end(), input.flags.begin(), input.flags.end());
+  // More threads in the encoder would hold frames back.
+  words.insert(words.end(), {"-i", input.url, "-an", "-sn", "-vf", filter, "-vsync", "passthrough",
+                             "-pix_fmt", "rgb24", "-c:v", "ppm", "-threads", "1", "-flush_packets",
+                             "1", "-f", "image2pipe", "pipe:1"});
+  return words;
+}
+
+// Closes the pipe at its end.
+size_t read_some(Descriptor& pipe, void* out, size_t capacity) {
+  const ssize_t bytes = read(pipe.get(), out, capacity);
+  if (bytes == 0 || (bytes < 0 && errno != EINTR)) pipe = {};
+  return std::max<ssize_t>(bytes, 0);
+}
+
+}  // namespace
+
+Ffmpeg::Ffmpeg(const FfmpegInput& input, const std::string& filter) : input_(input) {
+  try {
+    child_.emplace(command(input, filter), input.file);
+  } catch (const std::system_error& error) {
+    if (error.code().value() != ENOENT) {
+      throw system_failure("start", "ffmpeg", error.code().value());
+    }
+    throw Failure(Exit::bad_input,
+                  "watching a video needs the ffmpeg program, which is not on the PATH; install "
+                  "it, or watch a folder of pictures");
+  }
+}
+
+Arrival Ffmpeg::read(pictures::Picture& picture) {
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  while (child_->output || child_->errors) {
+    if (std::chrono::steady_clock::now() >= deadline) return Arrival::not_yet;
+    std::array<pollfd, 2> pipes = {
+        {{child_->output.get(), POLLIN}, {child_->errors.get(), POLLIN}}};
+    if (poll(pipes.data(), pipes.size(), kPatience.count()) <= 0) return Arrival::not_yet;
+    if (pipes[1].revents != 0) read_errors();
+    if (pipes[0].revents != 0 && read_output()) {
+      if (!std::exchange(flowing_, true) && !complaint_.empty()) note("ffmpeg: " + complaint_);
+      std::swap(picture, partial_);
+      return Arrival::frame;
+    }
+  }
+  exit_status_ = child_->reap();
+  return Arrival::end;
+}
+
+bool Ffmpeg::read_output() {
+  if (missing_bytes_ > 0) {
+    uint8_t* out = &partial_.rgb[partial_.rgb.size() - missing_bytes_];
+    missing_bytes_ -= read_some(child_->output, out, missing_bytes_);
+    return missing_bytes_ == 0;
+  }
+  char byte = 0;
+  if (read_some(child_->output, &byte, 1) > 0) header_ += byte;
+  if (std::ranges::count(header_, '\n') == 3 || header_.size() > kLongestHeaderBytes) {
+    parse_header();
+  }
+  return false;
+}
+
+void Ffmpeg::parse_header() {
+  try {
+    if (std::sscanf(header_.c_str(), "P6 %9u %9u", &partial_.width, &partial_.height) != 2 ||
+        !header_.ends_with("\n255\n")) {
+      throw std::runtime_error("ffmpeg sent something other than a picture");
+    }
+    pictures::check_size(partial_.width, partial_.height);
+  } catch (const std::runtime_error& error) {
+    throw Failure(Exit::bad_input,
+                  fmt::format("cannot watch {}: {}", input_.shown_name, error.what()));
+  }
+  header_.clear();
+  missing_bytes_ = size_t{3} * partial_.width * partial_.height;
+  partial_.rgb.resize(missing_bytes_);
+}
+
+void Ffmpeg::read_errors() {
+  std::array<char, 1024> buffer{};
+  const size_t bytes = read_some(child_->errors, buffer.data(), buffer.size());
+  for (const char byte : std::span(buffer).first(bytes)) {
+    if (byte == '\n') {
+      hear(std::exchange(error_line_, {}));
+    } else if (error_line_.size() < kLongestLineBytes) {
+      error_line_ += byte;
+    }
+  }
+}
+
+void Ffmpeg::hear(std::string line) {
+  // It begins with the input's name, or with the address of one of ffmpeg's parts.
+  if (line.starts_with(input_.url + ": ")) line.erase(0, input_.url.size() + 2);
+  if (const size_t end = line.find("] "); line.starts_with('[') && end != line.npos) {
+    line.erase(0, end + 2);
+  }
+  if (is_url(input_.url)) line = hide_secrets(line, input_.url);
+  if (line.empty() || line == complaint_) return;
+  complaint_ = line;
+  if (flowing_) note("ffmpeg: " + line);
+}
+
+std::string Ffmpeg::last_words() const {
+  if (WIFSIGNALED(exit_status_)) {
+    return fmt::format("ffmpeg was ended by signal {}", WTERMSIG(exit_status_));
+  }
+  // A complaint about some frame long ago would explain nothing.
+  if (!complaint_.empty() && (failed() || !flowing_)) return "ffmpeg says: " + complaint_;
+  if (failed()) return fmt::format("ffmpeg ended with status {}", WEXITSTATUS(exit_status_));
+  return flowing_ ? "the stream ended" : "it holds no frames";
+}
+
+}  // namespace thimble::cli

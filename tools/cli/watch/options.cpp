@@ -1,0 +1,74 @@
+#include "tools/cli/watch/options.h"
+
+#include "tools/cli/failure.h"
+
+namespace thimble::cli {
+namespace {
+
+constexpr float kDaySeconds = 86400;
+
+void declare_source(CommandLine& line, WatchOptions& options) {
+  line.operand("SOURCE", options.source.name,
+               "A video, a folder of pictures, a camera, a stream's URL, or - for a pipe");
+  line.section("Source");
+  line.real("--fps", options.source.fps, 0.0001F, 1000, "Frames to take each second. Default: 1");
+  line.count("--frames", options.most_frames, 1, "Stop after this many");
+  line.flag("--live", options.source.live, "The pipe does not wait: drop frames to keep up");
+  line.real("--stall", options.source.stall_seconds, 0.1F, kDaySeconds,
+            "Reconnect when a frame is this many seconds late. Default: 15");
+}
+
+void declare_questions(CommandLine& line, WatchOptions& options) {
+  line.section("Questions, which may also be typed while it runs");
+  line.repeatable("--ask", "TEXT", "Answer this at the end; may be repeated",
+                  [&options](const std::string& typed) {
+                    if (trimmed(typed).empty()) throw Failure(Exit::usage, "the text is empty");
+                    options.asked.push_back(typed);
+                  });
+  line.count("--every", options.ask_every_frames, 1, "Answer after every N frames too");
+  line.needs("--every", "--ask");
+  line.path("--dump", options.questions.dump_path,
+            "Write the float32 logits that predict each token of each answer");
+  line.path("--answer-ids", options.questions.answer_ids_path,
+            "Score these ids instead of generating: a line for each answer");
+}
+
+void declare_session(CommandLine& line, WatchOptions& options) {
+  line.section("Session");
+  line.path("--session", options.session_path,
+            "Go on with the stream in this file, and save to it");
+  line.real("--save-every", options.save_every_seconds, 0, kDaySeconds,
+            "Seconds between saves. Default: 300");
+  line.needs("--save-every", "--session");
+}
+
+}  // namespace
+
+WatchOptions::WatchOptions(CommandLine& line) {
+  line.option("--show-evicted", "FOLDER", "Write the frames with their evicted patches dimmed",
+              [this](const std::string& typed) {
+                if (typed.empty()) throw Failure(Exit::usage, "the folder's name is empty");
+                gallery_folder = typed;
+              });
+  line.flag("--quiet", quiet, "Print no line of progress for each frame");
+  line.flag("--stats", stats, "At the end, show the slots by layer, kind and frame");
+  line.flag("--json", json, "Print a JSON object for each frame and each answer");
+  model.declare(line);
+  frames.declare(line);
+  declare_source(line, *this);
+  declare_questions(line, *this);
+  declare_session(line, *this);
+  questions.reply.declare(line);
+  line.parse(
+      "  thimble watch vlm.thm street.avi --ask 'What happened?'\n"
+      "  thimble watch vlm.thm /dev/video0 --budget 224MiB --session door.ths --quiet\n"
+      "  thimble watch vlm.thm photos --cache 8MiB --show-evicted seen --stats");
+  frames.apply(model);
+
+  std::error_code absent;
+  if (std::filesystem::equivalent(gallery_folder, source.name, absent)) {
+    throw Failure(Exit::usage, "--show-evicted needs a folder other than the one that is watched");
+  }
+}
+
+}  // namespace thimble::cli

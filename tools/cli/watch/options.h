@@ -1,0 +1,27 @@
+#pragma once
+
+#include "tools/cli/frame_options.h"
+#include "tools/cli/watch/questions.h"
+#include "tools/cli/watch/source.h"
+
+namespace thimble::cli {
+
+struct WatchOptions {
+  explicit WatchOptions(CommandLine& line);
+
+  ModelOptions model;
+  FrameOptions frames;
+  SourceOptions source;
+  QuestionOptions questions;
+  std::vector<std::string> asked;
+  uint64_t ask_every_frames = 0;  // Zero turns off each of these two.
+  uint64_t most_frames = 0;
+  std::string session_path;
+  float save_every_seconds = 300;
+  std::string gallery_folder;
+  bool quiet = false;
+  bool stats = false;
+  bool json = false;
+};
+
+}  // namespace thimble::cli

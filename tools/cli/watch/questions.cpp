@@ -1,0 +1,82 @@
+#include "tools/cli/watch/questions.h"
+
+#include <fmt/format.h>
+
+#include "tools/cli/failure.h"
+#include "tools/cli/ids_file.h"
+#include "tools/cli/scorer.h"
+#include "tools/cli/stopwatch.h"
+
+namespace thimble::cli {
+
+Questions::Questions(Model& model, const QuestionOptions& options, bool json)
+    : model_(model), options_(options), json_(json) {
+  if (!options.answer_ids_path.empty()) {
+    IdsFile ids(options.answer_ids_path, model.shape().vocabulary);
+    while (const std::optional<uint32_t> id = ids.next()) {
+      given_answers_.resize(static_cast<size_t>(ids.line()));
+      given_answers_.back().push_back(*id);
+    }
+    given_answers_.resize(static_cast<size_t>(ids.line()));  // Empty lines are empty answers.
+  }
+  if (!options.dump_path.empty()) dump_.emplace(options.dump_path);
+}
+
+void Questions::answer(const std::string& question) {
+  const thimble_text text = api::text(question);
+  const thimble_frame_stats stream = model_.frame_stats();
+  const Stopwatch stopwatch;
+  Json report = {{"question", question}, {"after_frames", stream.frames + stream.skipped_frames}};
+  if (!json_) note("> " + question);
+
+  const bool scored = dump_ || !options_.answer_ids_path.empty();
+  Reply reply;
+  if (options_.answer_ids_path.empty()) {
+    check(model_.session().ask(text));
+    reply = take_reply(model_, options_.reply.sampling(), json_ || scored);
+    report.set("finish", finish_name(reply));
+    report.set("seed", reply.seed);
+  } else {
+    reply.tokens = take_given_answer();
+    for (const uint32_t token : reply.tokens) reply.text += model_.token_text(token);
+  }
+  if (scored) {
+    const double loss = score(text, reply.tokens);
+    report.set("loss", loss);
+    if (!json_) print(fmt::format("{}\nloss {:.4f}\n", printable(reply.text, "\n\t"), loss));
+  }
+
+  report.set("answer", reply.text);
+  report.set("tokens", std::vector<Json>(reply.tokens.begin(), reply.tokens.end()));
+  report.set("answer_seconds", stopwatch.seconds());
+  if (json_) report.print();
+}
+
+void Questions::finish() {
+  if (dump_) dump_->commit();
+}
+
+std::vector<uint32_t> Questions::take_given_answer() {
+  if (given_answers_.empty()) {
+    throw Failure(Exit::bad_input,
+                  options_.answer_ids_path + " has too few lines; write one for each answer");
+  }
+  std::vector<uint32_t> tokens = std::move(given_answers_.front());
+  given_answers_.pop_front();
+  return tokens;
+}
+
+// Returns the mean loss.
+double Questions::score(const thimble_text& question, std::span<const uint32_t> answer) {
+  Mean loss;
+  if (answer.empty()) return loss.value();
+  check(model_.session().ask(question));
+  Scorer(model_).score_answer(
+      answer, [&](size_t index, const Prediction& prediction, const Prediction* /*reference*/) {
+        loss.add(prediction.loss(answer[index]));
+        if (dump_) dump_->write(prediction.dump_row());
+      });
+  return loss.value();
+}
+
+}  // namespace thimble::cli

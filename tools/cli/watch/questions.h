@@ -1,0 +1,39 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "tools/cli/model.h"
+#include "tools/cli/output.h"
+#include "tools/cli/reply.h"
+#include "tools/cli/reply_options.h"
+
+namespace thimble::cli {
+
+struct QuestionOptions {
+  ReplyOptions reply;
+  std::string dump_path;
+  std::string answer_ids_path;
+};
+
+// Answers questions about the frames so far, on standard output.
+class Questions {
+ public:
+  // Opens the options' files, so that a bad one wastes no work.
+  Questions(Model& model, const QuestionOptions& options, bool json);
+
+  void answer(const std::string& question);
+  void finish();
+
+ private:
+  std::vector<uint32_t> take_given_answer();
+  double score(const thimble_text& question, std::span<const uint32_t> answer);
+
+  Model& model_;
+  QuestionOptions options_;
+  bool json_;
+  std::optional<OutputFile> dump_;
+  std::deque<std::vector<uint32_t>> given_answers_;
+};
+
+}  // namespace thimble::cli

@@ -1,0 +1,189 @@
+#include "tools/cli/watch/source.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cmath>
+#include <cstdlib>
+#include <optional>
+
+#include "tools/cli/failure.h"
+#include "tools/cli/output.h"
+#include "tools/cli/watch/ffmpeg.h"
+#include "tools/cli/watch/live_source.h"
+#include "tools/cli/watch/url.h"
+
+namespace thimble::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Changes when the file is replaced or written to.
+std::string version_of(const fs::path& path) {
+  struct stat found {};
+  if (stat(path.c_str(), &found) != 0) return "gone";
+  return fmt::format("{} bytes at {}.{:09}", found.st_size, found.st_mtim.tv_sec,
+                     found.st_mtim.tv_nsec);
+}
+
+class FolderSource final : public Source {
+ public:
+  explicit FolderSource(const SourceOptions& options)
+      : options_(options),
+        folder_(fs::canonical(options.name)),
+        paths_(pictures::list_pictures(options.name)) {
+    if (paths_.empty()) throw Failure(Exit::bad_input, options.name + " holds no pictures");
+  }
+
+  Arrival next(Frame& frame) override {
+    if (next_ == paths_.size()) {
+      if (!bookmark_.empty()) return Arrival::end;
+      throw Failure(Exit::bad_input, options_.name + " holds no picture that can be read");
+    }
+    const fs::path& path = paths_[next_++];
+    frame.milliseconds = options_.milliseconds_of(frames_++);
+    try {
+      frame.picture = pictures::read_picture(path);
+    } catch (const std::runtime_error& error) {
+      note(fmt::format("Skipped a frame: {}", error.what()));
+      return Arrival::not_yet;
+    }
+    bookmark_ = bookmark_at(path.filename());
+    return Arrival::frame;
+  }
+
+  std::string bookmark() const override { return bookmark_; }
+
+  // By name, since old pictures may have been deleted and new ones added.
+  bool resume(const std::string& bookmark) override {
+    const fs::path watched = bookmark.substr(bookmark.find('\n') + 1);
+    const std::string name = watched.filename();
+    if (watched.parent_path() != folder_) return false;
+    if (fs::exists(watched) && bookmark != bookmark_at(name)) return false;
+    while (next_ < paths_.size() &&
+           !pictures::natural_less(name, paths_[next_].filename().native())) {
+      ++next_;
+    }
+    bookmark_ = bookmark;
+    return true;
+  }
+
+ private:
+  std::string bookmark_at(const std::string& name) const {
+    return version_of(folder_ / name) + '\n' + (folder_ / name).native();
+  }
+
+  SourceOptions options_;
+  fs::path folder_;
+  std::vector<fs::path> paths_;
+  size_t next_ = 0;
+  uint64_t frames_ = 0;
+  std::string bookmark_;
+};
+
+// A file or a pipe, which waits for us.
+class VideoSource final : public Source {
+ public:
+  VideoSource(const SourceOptions& options, FfmpegInput input, std::string identity)
+      : options_(options), input_(std::move(input)), identity_(std::move(identity)) {}
+
+  Arrival next(Frame& frame) override {
+    // Rounding up takes the frame that is showing at each tick. A seek would move the ticks.
+    if (!ffmpeg_) {
+      ffmpeg_.emplace(input_, fmt::format("fps={:f}:round=up,trim=start_frame={}", options_.fps,
+                                          watched_before_));
+    }
+    const Arrival arrival = ffmpeg_->read(frame.picture);
+    if (arrival == Arrival::frame) frame.milliseconds = options_.milliseconds_of(frames_++);
+    if (arrival == Arrival::end && (ffmpeg_->failed() || watched_before_ + frames_ == 0)) {
+      throw Failure(Exit::bad_input,
+                    fmt::format("cannot watch {}: {}", input_.shown_name, ffmpeg_->last_words()));
+    }
+    return arrival;
+  }
+
+  std::string bookmark() const override {
+    if (identity_.empty()) return {};
+    return fmt::format("{}\n{}", static_cast<double>(watched_before_ + frames_) / options_.fps,
+                       identity_);
+  }
+
+  // By seconds, since --fps may differ.
+  bool resume(const std::string& bookmark) override {
+    if (identity_.empty() || bookmark.substr(bookmark.find('\n') + 1) != identity_) return false;
+    const double frames = std::strtod(bookmark.c_str(), nullptr) * options_.fps;
+    if (!(frames >= 0 && frames < 1e15)) return false;
+    watched_before_ = static_cast<uint64_t>(std::ceil(frames - 1e-3));
+    return true;
+  }
+
+ private:
+  SourceOptions options_;
+  FfmpegInput input_;
+  std::string identity_;  // Empty for a pipe.
+  std::optional<Ffmpeg> ffmpeg_;
+  uint64_t watched_before_ = 0;
+  uint64_t frames_ = 0;
+};
+
+// ffmpeg reads options, protocols and patterns into a name, so it gets the open file instead.
+std::unique_ptr<Source> open_file_or_pipe(const SourceOptions& options) {
+  const bool standard = options.name == "-";
+  FfmpegInput input = {.shown_name = standard ? "standard input" : options.name};
+  input.file = Descriptor(standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                   : open(options.name.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat found {};
+  if (!input.file || fstat(input.file.get(), &found) != 0) {
+    throw system_failure("read", input.shown_name, errno);
+  }
+  if (isatty(input.file.get()) != 0) {
+    throw Failure(Exit::usage, input.shown_name + " is a terminal; pipe a video into it");
+  }
+
+  // A file is opened anew, so that ffmpeg can seek to an index at its end.
+  const bool regular = S_ISREG(found.st_mode);
+  input.flags = {"-protocol_whitelist", regular ? "file" : "pipe"};
+  input.url = regular ? "file:/dev/stdin" : "pipe:0";
+  if (options.live) {
+    if (regular) throw Failure(Exit::usage, "--live is for a pipe, and not for a file");
+    return open_live_source(options, std::move(input));
+  }
+  std::string identity;
+  if (regular && !standard) {
+    identity = version_of(options.name) + '\n' + fs::canonical(options.name).native();
+  }
+  return std::make_unique<VideoSource>(options, std::move(input), identity);
+}
+
+}  // namespace
+
+bool is_standard_input(const std::string& name) {
+  struct stat named {};
+  struct stat standard {};
+  return name == "-" || (stat(name.c_str(), &named) == 0 && fstat(STDIN_FILENO, &standard) == 0 &&
+                         named.st_dev == standard.st_dev && named.st_ino == standard.st_ino);
+}
+
+std::unique_ptr<Source> open_source(const SourceOptions& options) {
+  const std::string& name = options.name;
+  if (name == "-") return open_file_or_pipe(options);
+  struct stat found {};
+  if (stat(name.c_str(), &found) != 0) {
+    if (const int error = errno; !is_url(name)) throw system_failure("read", name, error);
+    check_stream_url(name);
+    return open_live_source(options, {.url = name, .shown_name = without_secrets(name)});
+  }
+  if (S_ISDIR(found.st_mode)) {
+    if (options.live) throw Failure(Exit::usage, "--live is for a pipe, and not for a folder");
+    return std::make_unique<FolderSource>(options);
+  }
+  if (!S_ISCHR(found.st_mode)) return open_file_or_pipe(options);
+  // Links stay as they are: one under /dev/v4l follows a camera that is plugged in again.
+  return open_live_source(options,
+                          {.flags = {"-f", "v4l2"}, .url = fs::absolute(name), .shown_name = name});
+}
+
+}  // namespace thimble::cli

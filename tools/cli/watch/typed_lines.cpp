@@ -1,0 +1,57 @@
+#include "tools/cli/watch/typed_lines.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include <array>
+#include <cerrno>
+
+#include "tools/cli/input.h"
+#include "tools/cli/values.h"
+
+namespace thimble::cli {
+namespace {
+
+constexpr size_t kLongestLineBytes = 65536;
+
+}  // namespace
+
+TypedLines::TypedLines(bool standard_input_is_taken)
+    : input_(standard_input_is_taken ? open("/dev/tty", O_RDONLY | O_CLOEXEC)
+                                     : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)) {}
+
+std::optional<std::string> TypedLines::next() {
+  for (;;) {
+    const size_t end = unread_.find('\n');
+    if (end == unread_.npos && input_ && unread_.size() < kLongestLineBytes) {
+      if (!read_more()) return std::nullopt;
+      continue;
+    }
+    if (unread_.empty()) return std::nullopt;
+    std::string line = unread_.substr(0, end);
+    unread_.erase(0, line.size() + 1);
+    if (std::exchange(at_start_, false)) drop_byte_order_mark(line, "standard input");
+    if (line.ends_with('\r')) line.pop_back();
+    if (!trimmed(line).empty()) return line;
+  }
+}
+
+bool TypedLines::read_more() {
+  // A job in the background is stopped if it reads its terminal.
+  const pid_t foreground = tcgetpgrp(input_.get());
+  if (foreground > 0 && foreground != getpgrp()) return false;
+  pollfd waiting = {.fd = input_.get(), .events = POLLIN};
+  if (poll(&waiting, 1, 0) <= 0) return false;
+
+  std::array<char, 4096> buffer{};
+  const ssize_t bytes = read(input_.get(), buffer.data(), buffer.size());
+  if (bytes < 0 && (errno == EINTR || errno == EAGAIN)) return false;
+  if (bytes > 0) {
+    unread_.append(buffer.data(), bytes);
+  } else {
+    input_ = {};
+  }
+  return true;
+}
+
+}  // namespace thimble::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "tools/cli/watch/descriptor.h"
+
+namespace thimble::cli {
+
+// What is typed, or piped in, while other work goes on.
+class TypedLines {
+ public:
+  // If standard input is taken, the lines come from the terminal, if there is one.
+  explicit TypedLines(bool standard_input_is_taken);
+
+  bool from_terminal() const { return isatty(input_.get()) != 0; }
+
+  // Never waits, and skips blank lines.
+  std::optional<std::string> next();
+
+ private:
+  bool read_more();
+
+  Descriptor input_;  // None after its end.
+  std::string unread_;
+  bool at_start_ = true;
+};
+
+}  // namespace thimble::cli

@@ -1,0 +1,72 @@
+#include "tools/cli/watch/url.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "tools/cli/failure.h"
+
+namespace thimble::cli {
+namespace {
+
+constexpr std::string_view kSeparator = "://";
+constexpr std::array<std::string_view, 10> kSchemes = {"rtsp",  "rtsps", "rtmp", "rtmps", "http",
+                                                       "https", "srt",   "rtp",  "tcp",   "udp"};
+
+struct Parts {
+  std::string_view scheme;
+  std::string_view credentials;
+  std::string_view host;  // With its port.
+  std::string_view rest;
+};
+
+// The last @ counts, since people type passwords unescaped.
+Parts split(std::string_view url) {
+  Parts parts = {.scheme = url.substr(0, url.find(kSeparator))};
+  url.remove_prefix(parts.scheme.size() + kSeparator.size());
+  if (const size_t at = url.rfind('@'); at != url.npos) {
+    parts.credentials = url.substr(0, at);
+    url.remove_prefix(at + 1);
+  }
+  parts.host = url.substr(0, url.find_first_of("/?#"));
+  parts.rest = url.substr(parts.host.size());
+  return parts;
+}
+
+void replace_all(std::string& text, std::string_view old_part, std::string_view new_part) {
+  for (size_t at = 0; (at = text.find(old_part, at)) != text.npos; at += new_part.size()) {
+    text.replace(at, old_part.size(), new_part);
+  }
+}
+
+}  // namespace
+
+bool is_url(std::string_view name) { return name.find(kSeparator) != name.npos; }
+
+void check_stream_url(std::string_view url) {
+  if (std::ranges::find(kSchemes, split(url).scheme) != kSchemes.end()) return;
+  throw Failure(Exit::bad_input, fmt::format("{} is no file, and a stream's URL begins with {}",
+                                             without_secrets(url), fmt::join(kSchemes, ", ")));
+}
+
+std::string without_secrets(std::string_view url) {
+  const Parts parts = split(url);
+  return fmt::format("{}://{}", parts.scheme, parts.host);
+}
+
+std::string hide_secrets(std::string message, std::string_view url) {
+  replace_all(message, url, without_secrets(url));
+  for (size_t at = 0; (at = message.find(kSeparator, at)) != message.npos; ++at) {
+    const std::string other = message.substr(at, message.find(' ', at) - at);
+    message.replace(at, other.size(), without_secrets(other));
+  }
+  const Parts parts = split(url);
+  const std::string_view password = parts.credentials.substr(parts.credentials.find(':') + 1);
+  for (const std::string_view secret : {parts.rest, password}) {
+    if (secret.size() > 1) replace_all(message, secret, "***");
+  }
+  return message;
+}
+
+}  // namespace thimble::cli

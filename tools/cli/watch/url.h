@@ -1,0 +1,20 @@
+// A camera's URL may hold a secret before the host, in the path or in the query.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace thimble::cli {
+
+bool is_url(std::string_view name);
+
+// Throws unless the scheme is a network stream's. ffmpeg's other protocols open further names.
+void check_stream_url(std::string_view url);
+
+// Only the scheme, the host and the port.
+std::string without_secrets(std::string_view url);
+
+// For a message that may quote the URL, a part of it, or one that it led to.
+std::string hide_secrets(std::string message, std::string_view url);
+
+}  // namespace thimble::cli
