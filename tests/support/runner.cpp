@@ -43,6 +43,11 @@ const TinyModel& usual_model() {
   return model;
 }
 
+const TinyModel& usual_vision_model() {
+  static const TinyModel model = make_tiny_model({.vision = TinyVision{}});
+  return model;
+}
+
 TinyModel edited(const TinyModel& model, const std::function<void(schema::ModelT&)>& edit) {
   const Result<ModelFile> file = ModelFile::open(model.bytes.data(), model.bytes.size());
   if (!file.ok()) throw std::runtime_error(file.status().reason);

@@ -25,6 +25,9 @@ std::string random_words(size_t bytes, uint32_t seed = 1);
 // The default tiny model, converted once.
 const TinyModel& usual_model();
 
+// The same with the default tiny encoder, in int8.
+const TinyModel& usual_vision_model();
+
 // The same weights under other metadata.
 TinyModel edited(const TinyModel& model, const std::function<void(schema::ModelT&)>& edit);
 

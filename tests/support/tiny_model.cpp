@@ -1,5 +1,6 @@
 #include "tests/support/tiny_model.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <fstream>
@@ -9,13 +10,16 @@
 #include "kernels/numerics.h"
 #include "tests/support/temporary_folder.h"
 #include "tests/support/tiny_tokenizer.h"
-#include "tools/convert/encode.h"
-#include "tools/convert/text/import_text.h"
+#include "tools/convert/convert.h"
+#include "tools/convert/packer.h"
+#include "tools/convert/vision/pack_encoder.h"
+#include "tools/convert/vision/painter.h"
 
 namespace thimble::testing {
 namespace {
 
 using convert::FloatMatrix;
+using nlohmann::json;
 
 // The standard fixes the generator's output but not its distributions', so this has its own.
 FloatMatrix random_matrix(std::mt19937& random, uint32_t rows, uint32_t columns, float mean,
@@ -35,42 +39,139 @@ void append(std::string& bytes, T value) {
   bytes.append(reinterpret_cast<const char*>(&value), sizeof(value));
 }
 
-}  // namespace
-
-TinyWeights tiny_weights(const TinyShape& shape) {
-  std::mt19937 random(shape.seed);
+struct WeightMaker {
+  std::mt19937 random;
   TinyWeights weights;
-  const auto add_norm = [&](const std::string& name) {
-    weights[name + ".weight"] = random_matrix(random, 1, shape.width, 1, 0.2F);
-  };
+
+  void add_norm(const std::string& name, uint32_t columns) {
+    weights[name + ".weight"] = random_matrix(random, 1, columns, 1, 0.2F);
+  }
+
   // For inputs of unit size, the outputs have the size `gain`.
-  const auto add = [&](const std::string& name, uint32_t rows, uint32_t columns, float gain) {
+  void add(const std::string& name, uint32_t rows, uint32_t columns, float gain) {
     weights[name + ".weight"] =
         random_matrix(random, rows, columns, 0, gain / std::sqrt(static_cast<float>(columns)));
+  }
+
+  // Its mean is not zero, so that a layer norm differs from an RMS norm.
+  void add_bias(const std::string& name, uint32_t size) {
+    weights[name + ".bias"] = random_matrix(random, 1, size, 0.1F, 0.2F);
+  }
+};
+
+void add_encoder(WeightMaker& maker, const TinyVision& vision, uint32_t decoder_width) {
+  const uint32_t width = vision.width;
+  const auto add_norm = [&](const std::string& name) {
+    maker.add_norm(name, width);
+    maker.add_bias(name, width);
   };
+  const auto add = [&](const std::string& name, uint32_t rows, uint32_t columns, float gain) {
+    maker.add(name, rows, columns, gain);
+    maker.add_bias(name, rows);
+  };
+  const std::string root = "model.vision_model.";
+  add(root + "embeddings.patch_embedding", width, 3 * vision.patch_pixels * vision.patch_pixels, 1);
+  maker.add(root + "embeddings.position_embedding", vision.tile_patches * vision.tile_patches,
+            width, 3);
+  for (uint32_t layer = 0; layer < vision.layers; ++layer) {
+    const std::string prefix = root + "encoder.layers." + std::to_string(layer) + ".";
+    add_norm(prefix + "layer_norm1");
+    add(prefix + "self_attn.q_proj", width, width, 1.4F);
+    add(prefix + "self_attn.k_proj", width, width, 1.4F);
+    add(prefix + "self_attn.v_proj", width, width, 1);
+    add(prefix + "self_attn.out_proj", width, width, 1.4F);
+    add_norm(prefix + "layer_norm2");
+    add(prefix + "mlp.fc1", vision.hidden_width, width, 1);
+    add(prefix + "mlp.fc2", width, vision.hidden_width, 1);
+  }
+  add_norm(root + "post_layernorm");
+  maker.add("model.connector.modality_projection.proj", decoder_width,
+            width * vision.token_patches * vision.token_patches, 1);
+}
+
+json describe_decoder(const TinyShape& shape) {
+  return {
+      {"model_type", "llama"},
+      {"hidden_act", "silu"},
+      {"num_hidden_layers", shape.layers},
+      {"hidden_size", shape.width},
+      {"intermediate_size", shape.hidden_width},
+      {"num_attention_heads", shape.query_heads},
+      {"num_key_value_heads", shape.kv_heads},
+      {"head_dim", shape.head_size},
+      {"vocab_size", shape.whole_vocabulary()},
+      {"max_position_embeddings", shape.context_tokens},
+      {"rms_norm_eps", kTinyNormEpsilon},
+      {"rope_theta", kTinyRopeBase},
+      {"tie_word_embeddings", shape.tied},
+  };
+}
+
+void write_vision_configs(const std::filesystem::path& folder, const TinyShape& shape) {
+  const TinyVision& vision = *shape.vision;
+  std::ofstream(folder / "config.json") << json{
+      {"model_type", "smolvlm"},
+      {"image_token_id", kTinyPlaceholder},
+      {"scale_factor", vision.token_patches},
+      {"tie_word_embeddings", shape.tied},
+      {"text_config", describe_decoder(shape)},
+      {"vision_config",
+       {{"num_hidden_layers", vision.layers},
+        {"hidden_size", vision.width},
+        {"intermediate_size", vision.hidden_width},
+        {"num_attention_heads", vision.heads},
+        {"image_size", vision.tile_pixels()},
+        {"patch_size", vision.patch_pixels},
+        {"layer_norm_eps", kTinyNormEpsilon}}},
+  };
+  const auto edge = [](uint32_t pixels) { return json{{"longest_edge", pixels}}; };
+  std::ofstream(folder / "preprocessor_config.json") << json{
+      {"image_processor_type", "SmolVLMImageProcessor"},
+      {"image_mean", kTinyPixelMean},
+      {"image_std", kTinyPixelDeviation},
+      {"size", edge(vision.picture_pixels)},
+      {"max_image_size", edge(vision.tile_pixels())},
+      {"video_sampling", {{"video_size", edge(vision.frame_pixels)}}},
+  };
+  const uint32_t side_tokens = vision.tile_patches / vision.token_patches;
+  std::ofstream(folder / "processor_config.json") << json{
+      {"processor_class", "SmolVLMProcessor"}, {"image_seq_len", side_tokens * side_tokens}};
+}
+
+}  // namespace
+
+uint32_t TinyShape::whole_vocabulary() const {
+  if (!vision) return vocabulary;
+  return std::max(vocabulary, kTinyFirstTileMarker + vision->grid_tiles() * vision->grid_tiles());
+}
+
+TinyWeights tiny_weights(const TinyShape& shape) {
+  WeightMaker maker = {std::mt19937(shape.seed), {}};
   const uint32_t queries = shape.query_heads * shape.head_size;
   const uint32_t keys = shape.kv_heads * shape.head_size;
-  add("model.embed_tokens", shape.vocabulary, shape.width, 2);
+  const std::string root = shape.vision ? "model.text_model." : "model.";
+  maker.add(root + "embed_tokens", shape.whole_vocabulary(), shape.width, 2);
   for (uint32_t layer = 0; layer < shape.layers; ++layer) {
-    const std::string prefix = "model.layers." + std::to_string(layer) + ".";
-    add_norm(prefix + "input_layernorm");
-    add(prefix + "self_attn.q_proj", queries, shape.width, 1.4F);
-    add(prefix + "self_attn.k_proj", keys, shape.width, 1.4F);
-    add(prefix + "self_attn.v_proj", keys, shape.width, 1);
-    add(prefix + "self_attn.o_proj", shape.width, queries, 1);
-    add_norm(prefix + "post_attention_layernorm");
-    add(prefix + "mlp.gate_proj", shape.hidden_width, shape.width, 1);
-    add(prefix + "mlp.up_proj", shape.hidden_width, shape.width, 1);
-    add(prefix + "mlp.down_proj", shape.width, shape.hidden_width, 1);
+    const std::string prefix = root + "layers." + std::to_string(layer) + ".";
+    maker.add_norm(prefix + "input_layernorm", shape.width);
+    maker.add(prefix + "self_attn.q_proj", queries, shape.width, 1.4F);
+    maker.add(prefix + "self_attn.k_proj", keys, shape.width, 1.4F);
+    maker.add(prefix + "self_attn.v_proj", keys, shape.width, 1);
+    maker.add(prefix + "self_attn.o_proj", shape.width, queries, 1);
+    maker.add_norm(prefix + "post_attention_layernorm", shape.width);
+    maker.add(prefix + "mlp.gate_proj", shape.hidden_width, shape.width, 1);
+    maker.add(prefix + "mlp.up_proj", shape.hidden_width, shape.width, 1);
+    maker.add(prefix + "mlp.down_proj", shape.width, shape.hidden_width, 1);
   }
-  add_norm("model.norm");
-  if (!shape.tied) add("lm_head", shape.vocabulary, shape.width, 2);
-  return weights;
+  maker.add_norm(root + "norm", shape.width);
+  if (!shape.tied) maker.add("lm_head", shape.whole_vocabulary(), shape.width, 2);
+  if (shape.vision) add_encoder(maker, *shape.vision, shape.width);
+  return std::move(maker.weights);
 }
 
 void write_safetensors(const std::filesystem::path& path, const TinyWeights& weights,
                        const std::string& type) {
-  nlohmann::json header = {{"__metadata__", {{"format", "pt"}}}};
+  json header = {{"__metadata__", {{"format", "pt"}}}};
   std::string data;
   for (const auto& [name, matrix] : weights) {
     const size_t begin = data.size();
@@ -85,6 +186,10 @@ void write_safetensors(const std::filesystem::path& path, const TinyWeights& wei
     }
     std::vector<uint32_t> shape = {matrix.rows, matrix.columns};
     if (matrix.rows == 1) shape.erase(shape.begin());
+    if (name.ends_with("patch_embedding.weight")) {
+      const auto side = static_cast<uint32_t>(std::sqrt(matrix.columns / 3));
+      shape = {matrix.rows, 3, side, side};
+    }
     header[name] = {{"dtype", type}, {"shape", shape}, {"data_offsets", {begin, data.size()}}};
   }
   const std::string text = header.dump();
@@ -95,38 +200,31 @@ void write_safetensors(const std::filesystem::path& path, const TinyWeights& wei
 
 void write_tiny_checkpoint(const std::filesystem::path& folder, const TinyShape& shape) {
   std::filesystem::create_directories(folder);
-  write_tiny_tokenizer(folder);
   write_safetensors(folder / "model.safetensors", tiny_weights(shape));
-  std::ofstream(folder / "config.json") << nlohmann::json{
-      {"architectures", {"LlamaForCausalLM"}},
-      {"model_type", "llama"},
-      {"hidden_act", "silu"},
-      {"num_hidden_layers", shape.layers},
-      {"hidden_size", shape.width},
-      {"intermediate_size", shape.hidden_width},
-      {"num_attention_heads", shape.query_heads},
-      {"num_key_value_heads", shape.kv_heads},
-      {"head_dim", shape.head_size},
-      {"vocab_size", shape.vocabulary},
-      {"max_position_embeddings", shape.context_tokens},
-      {"rms_norm_eps", kTinyNormEpsilon},
-      {"rope_theta", kTinyRopeBase},
-      {"tie_word_embeddings", shape.tied},
-  };
+  if (shape.vision) {
+    write_tiny_picture_tokenizer(folder, shape.vision->grid_tiles());
+    write_vision_configs(folder, shape);
+  } else {
+    write_tiny_tokenizer(folder);
+    std::ofstream(folder / "config.json") << describe_decoder(shape);
+  }
 }
 
 TinyModel make_tiny_model(const TinyShape& shape, const std::string& weights,
-                          uint32_t group_columns, const std::vector<std::string>& tensors) {
+                          uint32_t group_columns, const std::vector<std::string>& tensors,
+                          const std::string& encoder_weights) {
   const TemporaryFolder folder;
   write_tiny_checkpoint(folder.path(), shape);
   convert::Progress silent;
   const convert::Checkpoint checkpoint(folder.path(), silent);
+  const convert::Recipe recipe(weights, group_columns, tensors, encoder_weights);
   schema::ModelT base;
-  base.name = "tiny";
-  convert::import_text(folder.path(), shape.vocabulary, base);
-  const convert::Recipe recipe(weights, group_columns, tensors);
-  convert::Draft draft = convert::lay_out(base, checkpoint, recipe, shape.layers);
-  convert::Encoder(checkpoint, draft, 1).encode_all_uncalibrated();
+  convert::Draft draft = convert::start_draft(folder.path(), checkpoint, {"tiny", recipe}, base);
+  convert::Packer(checkpoint, draft, 1).pack_decoder_uncalibrated();
+  if (shape.vision) {
+    const std::array tiles = {convert::paint_tile(shape.vision->tile_pixels(), 0)};
+    convert::pack_encoder(checkpoint, draft, tiles, convert::Moments::Extent::diagonal, 1, silent);
+  }
   return {draft.whole_file()};
 }
 

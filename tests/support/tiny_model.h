@@ -1,9 +1,11 @@
-// Small Llama models with seeded weights, made by the real converter.
+// Small Llama and SmolVLM models with seeded weights, made by the real converter.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +16,27 @@ namespace thimble::testing {
 
 constexpr float kTinyNormEpsilon = 1e-5F;
 constexpr double kTinyRopeBase = 10000;
+
+// The encoder takes (byte / 255 - mean) / deviation. No two colours are treated alike.
+constexpr std::array<float, 3> kTinyPixelMean = {0.5F, 0.375F, 0.625F};
+constexpr std::array<float, 3> kTinyPixelDeviation = {0.25F, 0.5F, 0.375F};
+
+// By default a tile is 48 pixels a side, with 144 patches and 36 tokens, and a grid up to 2 by 2.
+// The first three are sides, as in format/vision.fbs.
+struct TinyVision {
+  uint32_t patch_pixels = 4;
+  uint32_t tile_patches = 12;
+  uint32_t token_patches = 2;
+  uint32_t width = 40;
+  uint32_t hidden_width = 72;
+  uint32_t heads = 2;
+  uint32_t layers = 2;
+  uint32_t picture_pixels = 96;
+  uint32_t frame_pixels = 48;
+
+  uint32_t tile_pixels() const { return tile_patches * patch_pixels; }
+  uint32_t grid_tiles() const { return (picture_pixels + tile_pixels() - 1) / tile_pixels(); }
+};
 
 // By default nothing divides evenly, so that padding is always exercised.
 struct TinyShape {
@@ -27,9 +50,14 @@ struct TinyShape {
   uint32_t vocabulary = 300;  // No fewer, or the tiny tokenizer does not fit.
   uint32_t context_tokens = 512;
   bool tied = true;
+  std::optional<TinyVision> vision;
+
+  // The model's: `vocabulary`, or more if the markers of pictures need it.
+  uint32_t whole_vocabulary() const;
 };
 
-// By their Hugging Face names. A norm's weight is one row. BF16 and FP16 hold every value exactly.
+// By their Hugging Face names. A norm's weight or a bias is one row, and the patch matrix has a
+// row for each output, by colour, then y, then x. BF16 and FP16 hold every value exactly.
 using TinyWeights = std::map<std::string, convert::FloatMatrix>;
 TinyWeights tiny_weights(const TinyShape& shape = {});
 
@@ -37,7 +65,7 @@ TinyWeights tiny_weights(const TinyShape& shape = {});
 void write_safetensors(const std::filesystem::path& path, const TinyWeights& weights,
                        const std::string& type = "F32");
 
-// config.json, model.safetensors and the tiny tokenizer. Creates the folder.
+// config.json, model.safetensors, the tiny tokenizer and any processor's files. Creates the folder.
 void write_tiny_checkpoint(const std::filesystem::path& folder, const TinyShape& shape = {});
 
 struct TinyModel {
@@ -46,10 +74,10 @@ struct TinyModel {
   thimble_file file() const { return {bytes.data(), bytes.size(), nullptr, nullptr}; }
 };
 
-// The arguments are those of --weights, --group and --tensor. The model is never run, so there is
-// no calibration, and every reach is 1.
+// The arguments are those of --weights, --group, --tensor and --encoder-weights. The decoder is
+// never run, so it has no calibration, and every reach is 1. An encoder sees one picture.
 TinyModel make_tiny_model(const TinyShape& shape = {}, const std::string& weights = "int4",
-                          uint32_t group_columns = 32,
-                          const std::vector<std::string>& tensors = {});
+                          uint32_t group_columns = 32, const std::vector<std::string>& tensors = {},
+                          const std::string& encoder_weights = "");
 
 }  // namespace thimble::testing

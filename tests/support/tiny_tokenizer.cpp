@@ -27,6 +27,15 @@ constexpr const char* kChatTemplate =
     "{% endfor %}"
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}";
 
+constexpr const char* kPictureTemplate =
+    "<|im_start|>{% for message in messages %}{{ message['role'] | capitalize }}"
+    "{% if message['content'][0]['type'] == 'image' %}:{% else %}: {% endif %}"
+    "{% for line in message['content'] %}"
+    "{% if line['type'] == 'text' %}{{ line['text'] }}"
+    "{% elif line['type'] == 'image' %}<image>{% endif %}"
+    "{% endfor %}{{ '<end_of_utterance>\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}Assistant:{% endif %}";
+
 json make_vocabulary(const json& control_tokens) {
   json vocab;
   uint32_t id = 0;
@@ -42,9 +51,12 @@ json make_vocabulary(const json& control_tokens) {
   return vocab;
 }
 
-}  // namespace
+json control_token(size_t id, const std::string& content) {
+  return {{"id", id},        {"content", content}, {"special", true},    {"single_word", false},
+          {"lstrip", false}, {"rstrip", false},    {"normalized", false}};
+}
 
-void write_tiny_tokenizer(const std::filesystem::path& folder) {
+json make_tokenizer(const char* turn_end) {
   json tokenizer = json::parse(R"({
     "version": "1.0", "added_tokens": [], "normalizer": null, "post_processor": null,
     "pre_tokenizer": {"type": "Sequence", "pretokenizers": [
@@ -53,22 +65,40 @@ void write_tiny_tokenizer(const std::filesystem::path& folder) {
     "decoder": {"type": "ByteLevel", "add_prefix_space": true, "trim_offsets": true},
     "model": {"type": "BPE"}})");
   json& control_tokens = tokenizer["added_tokens"];
-  for (const char* content : {"<|endoftext|>", "<|im_start|>", "<|im_end|>"}) {
-    control_tokens.push_back({{"id", control_tokens.size()},
-                              {"content", content},
-                              {"special", true},
-                              {"single_word", false},
-                              {"lstrip", false},
-                              {"rstrip", false},
-                              {"normalized", false}});
+  for (const char* content : {"<|endoftext|>", "<|im_start|>", turn_end}) {
+    control_tokens.push_back(control_token(control_tokens.size(), content));
   }
   tokenizer["model"]["vocab"] = make_vocabulary(control_tokens);
   tokenizer["model"]["merges"] = kMerges;
+  return tokenizer;
+}
 
+}  // namespace
+
+void write_tiny_tokenizer(const std::filesystem::path& folder) {
   std::filesystem::create_directories(folder);
-  std::ofstream(folder / "tokenizer.json") << tokenizer;
+  std::ofstream(folder / "tokenizer.json") << make_tokenizer("<|im_end|>");
   std::ofstream(folder / "tokenizer_config.json") << json{
       {"bos_token", "<|im_start|>"}, {"eos_token", "<|im_end|>"}, {"chat_template", kChatTemplate}};
+}
+
+void write_tiny_picture_tokenizer(const std::filesystem::path& folder, uint32_t grid_tiles) {
+  json tokenizer = make_tokenizer("<end_of_utterance>");
+  uint32_t id = kTinyTokenCount;
+  const auto add = [&](const std::string& content) {
+    tokenizer["added_tokens"].push_back(control_token(id++, content));
+  };
+  for (const char* content : {"<fake_token_around_image>", "<global-img>", "<image>"}) add(content);
+  for (uint32_t row = 1; row <= grid_tiles; ++row) {
+    for (uint32_t column = 1; column <= grid_tiles; ++column) {
+      add("<row_" + std::to_string(row) + "_col_" + std::to_string(column) + ">");
+    }
+  }
+  std::filesystem::create_directories(folder);
+  std::ofstream(folder / "tokenizer.json") << tokenizer;
+  std::ofstream(folder / "tokenizer_config.json")
+      << json{{"bos_token", "<|im_start|>"}, {"eos_token", "<end_of_utterance>"}};
+  std::ofstream(folder / "chat_template.json") << json{{"chat_template", kPictureTemplate}};
 }
 
 }  // namespace thimble::testing

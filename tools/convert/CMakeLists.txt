@@ -16,26 +16,37 @@ add_library(
   config.cpp
   convert.cpp
   draft.cpp
-  encode.cpp
   engine.cpp
   layer_runner.cpp
   moments.cpp
   output_file.cpp
+  packer.cpp
   parallel.cpp
   progress.cpp
   quantize.cpp
   recipe.cpp
   safetensors.cpp
+  sample.cpp
   samples.cpp
   schedule.cpp
-  strip.cpp)
+  settings.cpp
+  strip.cpp
+  vision/calibration_tiles.cpp
+  vision/config.cpp
+  vision/float_stage.cpp
+  vision/pack_encoder.cpp
+  vision/painter.cpp
+  vision/prompts.cpp
+  vision/tensors.cpp)
 target_link_libraries(
   thimble_convert PUBLIC thimble thimble_internal thimble_convert_text Eigen3::Eigen fmt::fmt
                          nlohmann_json::nlohmann_json Threads::Threads)
+target_link_libraries(thimble_convert PRIVATE thimble_pictures)
 
 if(THIMBLE_SANITIZERS)
-  set_source_files_properties(algebra.cpp attention_probe.cpp encode.cpp moments.cpp quantize.cpp
-                              schedule.cpp strip.cpp PROPERTIES COMPILE_OPTIONS -O1)
+  set_source_files_properties(
+    algebra.cpp attention_probe.cpp moments.cpp packer.cpp quantize.cpp schedule.cpp strip.cpp
+    vision/pack_encoder.cpp PROPERTIES COMPILE_OPTIONS -O1)
 endif()
 
 add_executable(thimble-convert http.cpp hub.cpp main.cpp)

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "tools/convert/parallel.h"
 
 namespace thimble::convert {
 namespace {
 
-// Rows of L that stay in the cache while the rest of the matrix passes by.
+// Rows that stay in the cache while the rest of a matrix, or all of another, passes by.
 constexpr uint32_t kPanelRows = 64;
 
 }  // namespace
@@ -40,6 +41,44 @@ void add_outer_products(const FloatMatrix& samples, FloatMatrix& sums, uint32_t 
     add_product(channels, first + lanes, gather_strip(channels, strip, channels.columns),
                 &sums[0][first], lanes, sums.columns);
   });
+}
+
+FloatMatrix multiply(const FloatMatrix& inputs, const FloatMatrix& weights, uint32_t threads) {
+  std::vector<Strip> strips(divide_up(weights.rows, kStripRows));
+  for (uint32_t strip = 0; strip < strips.size(); ++strip) {
+    strips[strip] = gather_strip(weights, strip, weights.columns);
+  }
+  FloatMatrix out(inputs.rows, weights.rows);
+  parallel_for(threads, divide_up(inputs.rows, kPanelRows), [&](uint32_t task) {
+    const uint32_t first = task * kPanelRows;
+    const FloatMatrix panel =
+        submatrix(inputs, first, std::min(kPanelRows, inputs.rows - first), 0, inputs.columns);
+    for (uint32_t row = 0; row < weights.rows; row += kStripRows) {
+      add_product(panel, panel.rows, strips[row / kStripRows], &out[first][row],
+                  std::min(kStripRows, weights.rows - row), out.columns);
+    }
+  });
+  return out;
+}
+
+void add_to_rows(FloatMatrix& matrix, std::span<const float> values, float factor) {
+  for (uint32_t row = 0; row < matrix.rows; ++row) {
+    fastest_kernels().blend(matrix[row].data(), 1, values.data(), factor, matrix.columns);
+  }
+}
+
+std::vector<float> divided(std::vector<float> values, std::span<const float> divisors) {
+  std::ranges::transform(values, divisors, values.begin(), std::divides());
+  return values;
+}
+
+FloatMatrix submatrix(const FloatMatrix& matrix, uint32_t first_row, uint32_t rows,
+                      uint32_t first_column, uint32_t columns) {
+  FloatMatrix out(rows, columns);
+  for (uint32_t row = 0; row < rows; ++row) {
+    std::copy_n(&matrix[first_row + row][first_column], columns, out[row].data());
+  }
+  return out;
 }
 
 FloatMatrix transposed(const FloatMatrix& matrix) {

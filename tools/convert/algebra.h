@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <vector>
 
 #include "kernels/kernels.h"
 #include "tools/convert/buffers.h"
@@ -20,6 +22,17 @@ void add_product(const FloatMatrix& factors, uint32_t count, const Strip& strip,
 
 // Adds x xᵀ for each row x of `samples`, but only to the upper triangle.
 void add_outer_products(const FloatMatrix& samples, FloatMatrix& sums, uint32_t threads);
+
+// out[j][k] = the dot product of inputs[j] and weights[k].
+FloatMatrix multiply(const FloatMatrix& inputs, const FloatMatrix& weights, uint32_t threads);
+
+// Adds factor * values to every row.
+void add_to_rows(FloatMatrix& matrix, std::span<const float> values, float factor);
+
+std::vector<float> divided(std::vector<float> values, std::span<const float> divisors);
+
+FloatMatrix submatrix(const FloatMatrix& matrix, uint32_t first_row, uint32_t rows,
+                      uint32_t first_column, uint32_t columns);
 
 FloatMatrix transposed(const FloatMatrix& matrix);
 

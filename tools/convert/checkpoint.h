@@ -1,9 +1,11 @@
-// A Hugging Face folder that holds a Llama decoder, and the names that it gives to things.
+// A Hugging Face folder that holds a Llama decoder and perhaps an encoder, and the names that it
+// gives to things.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <filesystem>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -11,28 +13,11 @@
 #include "tools/convert/config.h"
 #include "tools/convert/progress.h"
 #include "tools/convert/safetensors.h"
+#include "tools/convert/stage.h"
 
 namespace thimble::convert {
 
-constexpr const char* kEmbeddingName = "model.embed_tokens.weight";
 constexpr const char* kHeadName = "lm_head.weight";
-
-struct SourceMatrix {
-  std::string name;
-  uint32_t rows = 0;
-};
-
-// The matrices that read one input, and so share its gain and its channel scales.
-struct Stage {
-  std::string norm;  // The name of the weight of the norm before them, or empty.
-  uint32_t columns = 0;
-  std::vector<SourceMatrix> matrices;
-};
-
-// The stages of a layer, in order.
-enum StageIndex : uint8_t { kAttention, kOutput, kFeedForward, kDown, kStageCount };
-inline constexpr std::array<StageIndex, kStageCount> kStages = {kAttention, kOutput, kFeedForward,
-                                                                kDown};
 
 // Opening checks every tensor's name, type and shape against the configuration.
 class Checkpoint {
@@ -40,7 +25,9 @@ class Checkpoint {
   Checkpoint(const std::filesystem::path& folder, Progress& progress);
 
   const Config& config() const { return config_; }
+  const Processing& processing() const { return processing_; }  // If there is an encoder.
 
+  std::string embedding_name() const;
   std::array<Stage, kStageCount> layer_stages(uint32_t layer) const;
   Stage embedding_stage() const;
   Stage head_stage() const;  // Its matrix is the embedding, when the two are tied.
@@ -52,10 +39,16 @@ class Checkpoint {
   std::vector<float> read_norm(const Stage& stage) const;  // Ones, if it has none.
 
  private:
+  std::string decoder_name(const std::string& part) const;
   std::string stored_name(const std::string& name) const;
+  void expect(const std::string& name, const std::vector<uint64_t>& shape);
+  void expect_stage(const Stage& stage);
+  void expect_encoder(const EncoderConfig& encoder);
 
   Config config_;
+  Processing processing_;
   Safetensors tensors_;
+  std::set<std::string> expected_;
 };
 
 }  // namespace thimble::convert

@@ -2,11 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <nlohmann/json.hpp>
 #include <numbers>
-#include <optional>
-#include <string>
 
 #include "format/model_file.h"
 #include "tools/convert/failure.h"
@@ -24,112 +21,86 @@ constexpr double kDefaultRopeBase = 10000;
 constexpr double kDefaultEpsilon = 1e-6;
 constexpr uint32_t kDefaultContextTokens = 2048;
 
-bool has(const json& object, const char* key) { return !member(object, key).is_null(); }
-
-uint32_t count(const json& object, const char* key, uint32_t most,
-               std::optional<uint32_t> fallback = {}) {
-  if (!has(object, key)) {
-    if (!fallback) fail("config.json lacks {}", key);
-    return *fallback;
-  }
-  const json& value = object[key];
-  if (!value.is_number_unsigned() || value < 1 || value > most) {
-    fail("config.json sets {} to {}; it must be a whole number from 1 to {}", key, excerpt(value),
-         most);
-  }
-  return value.get<uint32_t>();
-}
-
-double number(const json& object, const char* key, double least,
-              std::optional<double> fallback = {}) {
-  if (!has(object, key)) {
-    if (!fallback) fail("config.json lacks {}", key);
-    return *fallback;
-  }
-  const json& value = object[key];
-  if (!value.is_number() || value < least || value > std::numeric_limits<float>::max()) {
-    fail("config.json sets {} to {}; it must be a number from {} up", key, excerpt(value), least);
-  }
-  return value.get<double>();
-}
-
-void allow_only(const json& object, const char* key, const json& supported) {
-  if (has(object, key) && object[key] != supported) {
-    fail("config.json sets {} to {}, and Thimble supports only {}", key, excerpt(object[key]),
-         supported.dump());
-  }
+// A text_config leaves out sizes that equal these. On its own, a configuration states them all.
+const json& default_sizes() {
+  static const json sizes = {{"num_hidden_layers", 32U},
+                             {"hidden_size", 4096U},
+                             {"intermediate_size", 11008U},
+                             {"num_attention_heads", 32U},
+                             {"vocab_size", 32000U}};
+  return sizes;
 }
 
 // Llama 3 leaves fast channels alone, slows the slow ones by the factor, and blends between.
-double llama3_speed(const json& rope, double radians, uint32_t context_tokens) {
-  const double low = number(rope, "low_freq_factor", 0);
-  const double high = number(rope, "high_freq_factor", low);
+double llama3_speed(const Settings& rope, double radians, uint32_t context_tokens) {
+  const double low = rope.number("low_freq_factor", 0);
+  const double high = rope.number("high_freq_factor", low);
   const double turns_in_context =
-      number(rope, "original_max_position_embeddings", 1, context_tokens) * radians / kCircle;
+      rope.number("original_max_position_embeddings", 1, context_tokens) * radians / kCircle;
   if (turns_in_context >= high) return 1;
   const double kept = turns_in_context <= low ? 0 : (turns_in_context - low) / (high - low);
-  return kept + (1 - kept) / number(rope, "factor", 1);
+  return kept + (1 - kept) / rope.number("factor", 1);
 }
 
-std::vector<uint64_t> read_rope(const json& root, const Config& config, Progress& progress) {
+std::vector<uint64_t> read_rope(const Settings& root, const Config& config, Progress& progress) {
   // Newer files keep everything in rope_parameters. Older ones have rope_scaling, which wins.
-  const json none = json::object();
-  const json& parameters = has(root, "rope_parameters") ? root["rope_parameters"] : none;
-  const json& rope = has(root, "rope_scaling") ? root["rope_scaling"] : parameters;
-  if (!rope.is_object() || std::ranges::any_of(rope, &json::is_structured)) {
+  const char* key = root.has("rope_scaling") ? "rope_scaling" : "rope_parameters";
+  if (root.has(key) &&
+      (!root[key].is_object() || std::ranges::any_of(root[key], &json::is_structured))) {
     fail("config.json has RoPE settings that Thimble does not support");
   }
-  allow_only(root, "partial_rotary_factor", 1);
-  allow_only(rope, "partial_rotary_factor", 1);
-  const json type = rope.value("rope_type", rope.value("type", json("default")));
+  const Settings rope = root.section(key);
+  root.allow_only("partial_rotary_factor", 1);
+  rope.allow_only("partial_rotary_factor", 1);
+  const json type = rope.has("rope_type") ? rope["rope_type"]
+                    : rope.has("type")    ? rope["type"]
+                                          : json("default");
   if (type != "default" && type != "linear" && type != "llama3") {
     fail("config.json asks for {} RoPE scaling; Thimble supports linear and llama3", excerpt(type));
   }
 
-  const json& holder = has(rope, "rope_theta") ? rope : has(root, "rope_theta") ? root : parameters;
-  if (!has(holder, "rope_theta")) {
+  const Settings holder = rope.has("rope_theta")   ? rope
+                          : root.has("rope_theta") ? root
+                                                   : root.section("rope_parameters");
+  if (!holder.has("rope_theta")) {
     progress.note("config.json gives no rope_theta; using 10000, as transformers does");
   }
-  const double base = number(holder, "rope_theta", 1, kDefaultRopeBase);
+  const double base = holder.number("rope_theta", 1, kDefaultRopeBase);
 
   std::vector<uint64_t> turns;
   for (uint32_t channel = 0; channel < config.head_size; channel += 2) {
     // Rounding to float follows transformers, and hides the last bit of each libm's pow.
     const float exponent = static_cast<float>(channel) / static_cast<float>(config.head_size);
     double radians = 1.0F / static_cast<float>(std::pow(base, double{exponent}));
-    if (type == "linear") radians /= number(rope, "factor", 1);
+    if (type == "linear") radians /= rope.number("factor", 1);
     if (type == "llama3") radians *= llama3_speed(rope, radians, config.context_tokens);
     turns.push_back(static_cast<uint64_t>(radians / kCircle * 0x1p64));
   }
   return turns;
 }
 
-}  // namespace
-
-Config read_config(const std::filesystem::path& path, Progress& progress) {
-  const json root = read_json(path);
-  if (!has(root, "model_type")) fail("config.json lacks model_type");
-  allow_only(root, "model_type", kLlama);
-  allow_only(root, "hidden_act", "silu");
+Config read_decoder(const Settings& root, const json& fallbacks, Progress& progress) {
+  const auto size = [&](const char* key, uint32_t most) {
+    return fallbacks.contains(key) ? root.count(key, most, fallbacks[key].get<uint32_t>())
+                                   : root.count(key, most);
+  };
+  root.allow_only("model_type", kLlama);
+  root.allow_only("hidden_act", "silu");
   for (const char* key : {"attention_bias", "mlp_bias", "rope_interleaved"}) {
-    allow_only(root, key, false);
-  }
-  if (has(root, "quantization_config")) {
-    fail("config.json has a quantization_config; convert the model's float checkpoint instead");
+    root.allow_only(key, false);
   }
 
   Config config;
-  config.layers = count(root, "num_hidden_layers", kMaxLayers);
-  config.width = count(root, "hidden_size", kMaxColumns);
-  config.hidden_width = count(root, "intermediate_size", kMaxColumns);
-  config.query_heads = count(root, "num_attention_heads", kMaxHeads);
-  config.kv_heads = count(root, "num_key_value_heads", kMaxHeads, config.query_heads);
-  config.head_size = count(root, "head_dim", kMaxHeadSize, config.width / config.query_heads);
-  config.vocabulary = count(root, "vocab_size", kMaxVocabulary);
+  config.layers = size("num_hidden_layers", kMaxLayers);
+  config.width = size("hidden_size", kMaxColumns);
+  config.hidden_width = size("intermediate_size", kMaxColumns);
+  config.query_heads = size("num_attention_heads", kMaxHeads);
+  config.kv_heads = root.count("num_key_value_heads", kMaxHeads, config.query_heads);
+  config.head_size = root.count("head_dim", kMaxHeadSize, config.width / config.query_heads);
+  config.vocabulary = size("vocab_size", kMaxVocabulary);
   config.context_tokens =
-      count(root, "max_position_embeddings", kMaxContextTokens, kDefaultContextTokens);
-  config.norm_epsilon = static_cast<float>(number(root, "rms_norm_eps", 0, kDefaultEpsilon));
-  config.tied = member(root, "tie_word_embeddings") == true;
+      root.count("max_position_embeddings", kMaxContextTokens, kDefaultContextTokens);
+  config.norm_epsilon = static_cast<float>(root.number("rms_norm_eps", 0, kDefaultEpsilon));
   if (config.query_heads % config.kv_heads != 0) {
     fail("config.json has {} attention heads, which do not divide among {} key-value heads",
          config.query_heads, config.kv_heads);
@@ -139,6 +110,25 @@ Config read_config(const std::filesystem::path& path, Progress& progress) {
          kMaxHeadSize);
   }
   config.rope_turns = read_rope(root, config, progress);
+  return config;
+}
+
+}  // namespace
+
+Config read_config(const std::filesystem::path& path, Progress& progress) {
+  const Settings root(read_json(path), "config.json");
+  const json& type = root["model_type"];
+  const bool sees = type == "smolvlm" || type == "idefics3";
+  if (!sees && type != kLlama) {
+    root.refuse("model_type", "Thimble supports llama, smolvlm and idefics3");
+  }
+  if (root.has("quantization_config")) {
+    fail("config.json has a quantization_config; convert the model's float checkpoint instead");
+  }
+  Config config = sees ? read_decoder(root.section("text_config"), default_sizes(), progress)
+                       : read_decoder(root, {}, progress);
+  config.tied = root["tie_word_embeddings"] == true;
+  if (sees) config.encoder = read_encoder_config(root);
   return config;
 }
 

@@ -2,13 +2,15 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <vector>
 
 #include "tools/convert/progress.h"
+#include "tools/convert/vision/config.h"
 
 namespace thimble::convert {
 
-// What config.json says of a Llama decoder.
+// What config.json says of a Llama decoder, and of any encoder before it.
 struct Config {
   uint32_t layers = 0;
   uint32_t width = 0;
@@ -21,6 +23,7 @@ struct Config {
   float norm_epsilon = 0;
   bool tied = false;
   std::vector<uint64_t> rope_turns;
+  std::optional<EncoderConfig> encoder;
 };
 
 // Refuses by name whatever the runtime would not compute as transformers does.

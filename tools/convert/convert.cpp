@@ -5,10 +5,13 @@
 
 #include "tools/convert/attention_probe.h"
 #include "tools/convert/checkpoint.h"
-#include "tools/convert/encode.h"
+#include "tools/convert/failure.h"
 #include "tools/convert/layer_runner.h"
+#include "tools/convert/packer.h"
 #include "tools/convert/samples.h"
 #include "tools/convert/text/import_text.h"
+#include "tools/convert/vision/calibration_tiles.h"
+#include "tools/convert/vision/pack_encoder.h"
 
 namespace thimble::convert {
 namespace {
@@ -20,22 +23,54 @@ constexpr uint32_t kShortestSample = 16;
 constexpr std::array<Site, kStageCount> kStageSites = {Site::layer_input, Site::attention_output,
                                                        Site::feed_forward_input, Site::hidden};
 
-std::vector<Tokens> gather_samples(const schema::ModelT& base, const Checkpoint& checkpoint,
-                                   const Options& options, Progress& progress) {
+// Packs the encoder, and returns what it makes of the pictures if the decoder will need them.
+EncodedPictures convert_encoder(const Checkpoint& checkpoint, Draft& draft, const Options& options,
+                                Progress& progress) {
+  const TileShape& tile = checkpoint.config().encoder->tile;
+  const bool quick = options.calibration_tokens == 0;
+  std::vector<Tile> tiles;
+  if (draft.encoder_has_integers() || (!quick && draft.decoder_has_integers())) {
+    tiles = gather_tiles(options.calibration_folder, quick ? 1 : options.calibration_pictures,
+                         tile.side_pixels(), progress);
+  }
+  const Moments::Extent extent = quick ? Moments::Extent::diagonal : Moments::Extent::full;
+  return {draft.model.vision->format.get(), tile.tokens(),
+          pack_encoder(checkpoint, draft, tiles, extent, options.threads, progress)};
+}
+
+std::vector<Sample> gather_samples(const schema::ModelT& base, const Checkpoint& checkpoint,
+                                   const EncodedPictures& pictures, const Options& options,
+                                   Progress& progress) {
   SampleShape shape;
   shape.tokens = std::clamp(checkpoint.config().context_tokens, kShortestSample, kLongestSample);
   shape.sequences = divide_up(options.calibration_tokens, shape.tokens);
-  std::vector<Tokens> samples;
+  const uint32_t picture_sequences = pictures.rows.rows > 0 ? shape.sequences / 2 : 0;
+  std::vector<Sample> samples;
   if (!options.calibration_text.empty()) {
-    samples = read_samples(options.calibration_text, base, checkpoint, shape);
+    samples = read_samples(options.calibration_text, base, checkpoint,
+                           {shape.sequences - picture_sequences, shape.tokens});
     shape.sequences -= static_cast<uint32_t>(samples.size());
     if (shape.sequences == 0) return samples;
     // Fitted to too few tokens, the weights would be worse than with no calibration.
-    progress.note("the calibration text is short, so the model writes the rest");
+    if (shape.sequences > picture_sequences) {
+      progress.note("the calibration text is short, so the model writes the rest");
+    }
   }
-  std::ranges::move(write_samples(base, checkpoint, shape, options.threads, progress),
+  std::ranges::move(write_samples(base, checkpoint, shape, pictures, picture_sequences,
+                                  options.threads, progress),
                     std::back_inserter(samples));
   return samples;
+}
+
+void refuse_picture_flags(const Options& options) {
+  if (options.recipe.has_encoder_weights()) {
+    fail<UsageError>("this model takes only text and has no encoder; leave out --encoder-weights");
+  }
+  if (!options.calibration_folder.empty()) {
+    fail(
+        "{} is a folder, and this model takes no pictures; give --calibration a text file, or none",
+        options.calibration_folder.string());
+  }
 }
 
 // Collects the moments of one stage's input, if any of its matrices will use them.
@@ -62,11 +97,11 @@ class StageObserver {
   std::optional<Moments> moments_;
 };
 
-// Takes sequences through the model a layer at a time, and encodes each layer as they leave it.
+// Takes sequences through the model a layer at a time, and packs each layer as they leave it.
 class Walk {
  public:
   Walk(const schema::ModelT& base, const Checkpoint& checkpoint, Draft& draft,
-       std::vector<Tokens> samples, uint32_t threads)
+       std::vector<Sample> samples, uint32_t threads)
       : checkpoint_(checkpoint),
         draft_(draft),
         threads_(threads),
@@ -75,12 +110,12 @@ class Walk {
         runner_(base, checkpoint,
                 std::max<uint32_t>(static_cast<uint32_t>(probe_.tokens.size()), kLongestSample),
                 threads),
-        encoder_(checkpoint, draft, threads) {
-    samples.push_back(probe_.tokens);
+        packer_(checkpoint, draft, threads) {
+    samples.push_back({probe_.tokens});
     streams_ = embed(checkpoint, samples);
   }
 
-  void encode_layer(uint32_t layer) {
+  void pack_layer(uint32_t layer) {
     const std::array<Stage, kStageCount> stages = checkpoint_.layer_stages(layer);
     std::vector<StageObserver> observers;
     observers.reserve(stages.size());
@@ -100,16 +135,16 @@ class Walk {
       stream = std::move(seen.at(Site::layer_output));
     }
     for (const StageIndex stage : kStages) {
-      draft_.gain(layer, stage) = encoder_.encode_stage(stages[stage], observers[stage].moments());
+      draft_.gain(layer, stage) = packer_.pack_stage(stages[stage], observers[stage].moments());
     }
   }
 
-  void encode_embedding_and_head() {
+  void pack_embedding_and_head() {
     StageObserver head(checkpoint_, draft_, checkpoint_.head_stage(), extent_);
     for (FloatMatrix& stream : streams_) {
       if (counts(stream)) head.observe(std::move(stream), threads_);
     }
-    encoder_.encode_embedding_and_head(head.moments());
+    packer_.pack_embedding_and_head(head.moments());
   }
 
  private:
@@ -124,32 +159,49 @@ class Walk {
   Moments::Extent extent_;
   Probe probe_;
   LayerRunner runner_;
-  Encoder encoder_;
+  Packer packer_;
   std::vector<FloatMatrix> streams_;
 };
 
 }  // namespace
+
+Draft start_draft(const std::filesystem::path& folder, const Checkpoint& checkpoint,
+                  const Options& options, schema::ModelT& base) {
+  const Config& config = checkpoint.config();
+  base.name = options.name;
+  if (!config.encoder) {
+    refuse_picture_flags(options);
+    import_text(folder, config.vocabulary, base);
+    return lay_out(base, checkpoint, options.recipe, config.layers);
+  }
+  const Processing& processing = checkpoint.processing();
+  const uint32_t grid = divide_up(processing.picture_pixels, config.encoder->tile.side_pixels());
+  auto format = import_text_with_pictures(folder, config.vocabulary, grid, base);
+  format->picture_pixels = processing.picture_pixels;
+  format->frame_pixels = processing.frame_pixels;
+  return lay_out(base, checkpoint, options.recipe, config.layers, std::move(format));
+}
 
 Draft convert_checkpoint(const std::filesystem::path& folder, const Options& options,
                          Progress& progress) {
   const Checkpoint checkpoint(folder, progress);
   const Config& config = checkpoint.config();
   schema::ModelT base;
-  base.name = options.name;
-  import_text(folder, config.vocabulary, base);
-  Draft draft = lay_out(base, checkpoint, options.recipe, config.layers);
+  Draft draft = start_draft(folder, checkpoint, options, base);
   checkpoint.check_values();
 
-  std::vector<Tokens> samples;
-  if (options.calibration_tokens > 0 && draft.has_integers()) {
-    samples = gather_samples(base, checkpoint, options, progress);
+  EncodedPictures pictures;
+  if (config.encoder) pictures = convert_encoder(checkpoint, draft, options, progress);
+  std::vector<Sample> samples;
+  if (options.calibration_tokens > 0 && draft.decoder_has_integers()) {
+    samples = gather_samples(base, checkpoint, pictures, options, progress);
   }
   Walk walk(base, checkpoint, draft, std::move(samples), options.threads);
   for (uint32_t layer = 0; layer < config.layers; ++layer) {
     progress.update("converting", layer, config.layers + 1);
-    walk.encode_layer(layer);
+    walk.pack_layer(layer);
   }
-  walk.encode_embedding_and_head();
+  walk.pack_embedding_and_head();
   progress.update("converting", 1, 1);
   return draft;
 }

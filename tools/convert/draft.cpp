@@ -7,9 +7,22 @@
 #include "format/checksum.h"
 #include "format/header.h"
 #include "format/model_file.h"
+#include "tools/convert/vision/tensors.h"
 
 namespace thimble::convert {
 namespace {
+
+std::unique_ptr<schema::EncoderT> describe_encoder(const EncoderConfig& config) {
+  auto encoder = std::make_unique<schema::EncoderT>();
+  encoder->width = config.width;
+  encoder->hidden_width = config.hidden_width;
+  encoder->heads = config.heads;
+  encoder->norm_epsilon = config.norm_epsilon;
+  encoder->patch_pixels = config.tile.patch_side;
+  encoder->tile_patches = config.tile.side_patches;
+  encoder->token_patches = config.tile.token_side;
+  return encoder;
+}
 
 class Layout {
  public:
@@ -51,12 +64,50 @@ class Layout {
     return index;
   }
 
+  std::unique_ptr<schema::EncoderT> add_encoder(const EncoderConfig& config) {
+    auto encoder = describe_encoder(config);
+    encoder->pixels = std::make_unique<schema::IntakeT>();
+    encoder->patch = add_linear(patch_stage(config), 0, EncoderPart::embedding);
+    encoder->positions = add_linear(position_stage(config), 0, EncoderPart::embedding)->matrix;
+    for (uint32_t layer = 0; layer < config.layers; ++layer) {
+      encoder->layers.push_back(add_encoder_layer(encoder_stages(config, layer)));
+    }
+    encoder->merged = std::make_unique<schema::IntakeT>();
+    encoder->connector =
+        add_linear(connector_stage(config, draft_.model.decoder->width), 0, EncoderPart::connector);
+    return encoder;
+  }
+
   void finish() {
     recipe_.check_globs(names_);
     draft_.weights.resize(addressable(weight_bytes_));
   }
 
  private:
+  std::unique_ptr<schema::EncoderLayerT> add_encoder_layer(
+      const std::array<Stage, kStageCount>& stages) {
+    auto layer = std::make_unique<schema::EncoderLayerT>();
+    layer->query = add_linear(stages[kAttention], 0, EncoderPart::layer);
+    layer->key = add_linear(stages[kAttention], 1, EncoderPart::layer);
+    layer->value = add_linear(stages[kAttention], 2, EncoderPart::layer);
+    layer->output = add_linear(stages[kOutput], 0, EncoderPart::layer);
+    layer->up = add_linear(stages[kFeedForward], 0, EncoderPart::layer);
+    layer->down = add_linear(stages[kDown], 0, EncoderPart::layer);
+    for (auto* intake :
+         {&layer->attention, &layer->attended, &layer->feed_forward, &layer->hidden}) {
+      *intake = std::make_unique<schema::IntakeT>();
+    }
+    return layer;
+  }
+
+  std::unique_ptr<schema::LinearT> add_linear(const Stage& stage, size_t member, EncoderPart part) {
+    const SourceMatrix& source = stage.matrices[member];
+    names_.push_back(source.name);
+    auto linear = std::make_unique<schema::LinearT>();
+    linear->matrix = place(source, stage.columns, recipe_.choose_for_encoder(source.name, part));
+    return linear;
+  }
+
   uint32_t place(const SourceMatrix& source, uint32_t columns, const Encoding& encoding) {
     auto& matrix = *draft_.model.matrices.emplace_back(std::make_unique<schema::MatrixT>());
     matrix.name = source.name;
@@ -92,6 +143,17 @@ std::unique_ptr<schema::DecoderT> describe_decoder(const Config& config) {
   return decoder;
 }
 
+using Matrices = std::span<const std::unique_ptr<schema::MatrixT>>;
+
+bool any_integers(Matrices matrices) {
+  return std::ranges::any_of(
+      matrices, [](const auto& entry) { return is_integer(static_cast<WeightType>(entry->type)); });
+}
+
+size_t count_decoder_matrices(const schema::ModelT& model) {
+  return model.vision ? model.vision->encoder->patch->matrix : model.matrices.size();
+}
+
 }  // namespace
 
 uint32_t Draft::find(const std::string& matrix_name) const {
@@ -111,10 +173,12 @@ std::vector<float>& Draft::gain(uint32_t layer, StageIndex stage) {
   return *model.decoder->layers[layer].*kGains[stage];
 }
 
-bool Draft::has_integers() const {
-  return std::ranges::any_of(model.matrices, [](const auto& entry) {
-    return is_integer(static_cast<WeightType>(entry->type));
-  });
+bool Draft::decoder_has_integers() const {
+  return any_integers(Matrices(model.matrices).first(count_decoder_matrices(model)));
+}
+
+bool Draft::encoder_has_integers() const {
+  return any_integers(Matrices(model.matrices).subspan(count_decoder_matrices(model)));
 }
 
 bool Draft::has_integers(const Stage& stage) const {
@@ -156,7 +220,7 @@ Bytes write_head(const schema::ModelT& model, uint64_t weight_bytes) {
 }
 
 Draft lay_out(const schema::ModelT& base, const Checkpoint& checkpoint, const Recipe& recipe,
-              uint32_t layers) {
+              uint32_t layers, std::unique_ptr<schema::ImageFormatT> image_format) {
   Draft draft{base, {}};
   draft.model.architecture = kLlama;
   draft.model.decoder = describe_decoder(checkpoint.config());
@@ -166,15 +230,21 @@ Draft lay_out(const schema::ModelT& base, const Checkpoint& checkpoint, const Re
   const bool tied = checkpoint.config().tied;
   Layout layout(draft, recipe);
   if (!tied) {
-    decoder.embedding = layout.add_token_matrix(checkpoint.embedding_stage(), {kEmbeddingName});
+    decoder.embedding =
+        layout.add_token_matrix(checkpoint.embedding_stage(), {checkpoint.embedding_name()});
   }
   for (uint32_t layer = 0; layer < layers; ++layer) {
     decoder.layers.push_back(layout.add_layer(checkpoint.layer_stages(layer)));
   }
   std::vector<std::string> head_names = {kHeadName};
-  if (tied) head_names.emplace_back(kEmbeddingName);
+  if (tied) head_names.push_back(checkpoint.embedding_name());
   decoder.head = layout.add_token_matrix(checkpoint.head_stage(), head_names);
   if (tied) decoder.embedding = decoder.head;
+  if (image_format) {
+    draft.model.vision = std::make_unique<schema::VisionT>();
+    draft.model.vision->encoder = layout.add_encoder(*checkpoint.config().encoder);
+    draft.model.vision->format = std::move(image_format);
+  }
   layout.finish();
   return draft;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "format/model_generated.h"
@@ -22,7 +23,8 @@ struct Draft {
     return &weights[addressable(model.matrices[index]->offset)];
   }
   std::vector<float>& gain(uint32_t layer, StageIndex stage);
-  bool has_integers() const;
+  bool decoder_has_integers() const;
+  bool encoder_has_integers() const;
   bool has_integers(const Stage& stage) const;
 
   // Records the weights' checksums, and returns what precedes them in the file.
@@ -34,8 +36,9 @@ struct Draft {
 Bytes write_head(const schema::ModelT& model, uint64_t weight_bytes);
 
 // Places the matrices of the first `layers` layers in the order that a forward pass reads them.
-// `base` gives the name and the text tables. The result is valid, with every weight zero.
+// `base` gives the name and the text tables. With an image format, the encoder's matrices follow.
+// The decoder is valid, with every weight zero; an encoder is not until it has been packed.
 Draft lay_out(const schema::ModelT& base, const Checkpoint& checkpoint, const Recipe& recipe,
-              uint32_t layers);
+              uint32_t layers, std::unique_ptr<schema::ImageFormatT> image_format = nullptr);
 
 }  // namespace thimble::convert

@@ -128,7 +128,11 @@ class Mirror {
     }
     // Refuse an unsupported model before downloading its weights.
     Progress silent;
-    read_config(folder_ / "config.json", silent);
+    if (const auto encoder = read_config(folder_ / "config.json", silent).encoder) {
+      require(kProcessorFile);
+      for (const char* name : {kPreprocessorFile, "chat_template.json"}) fetch(name);
+      read_processing(folder_, encoder->tile);
+    }
 
     require("tokenizer.json");
     for (const char* name :

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tools/convert/encode.h"
+#include "tools/convert/packer.h"
 
 namespace thimble::convert {
 namespace {
@@ -43,9 +43,9 @@ void LayerRunner::load(uint32_t layer) {
   for (const Stage& stage : checkpoint_.layer_stages(layer)) {
     for (const SourceMatrix& source : stage.matrices) (*matrix++)->name = source.name;
   }
-  Encoder encoder(checkpoint_, draft_, threads_);
+  Packer packer(checkpoint_, draft_, threads_);
   for (const StageIndex stage : kStages) {
-    draft_.gain(0, stage) = encoder.encode_stage(checkpoint_.layer_stages(layer)[stage], nullptr);
+    draft_.gain(0, stage) = packer.pack_stage(checkpoint_.layer_stages(layer)[stage], nullptr);
   }
   engine_.emplace(draft_.whole_file(), 1, most_tokens_, threads_);
 }
@@ -60,15 +60,16 @@ Activations LayerRunner::run(const FloatMatrix& stream) {
   return std::move(recorder.activations);
 }
 
-std::vector<FloatMatrix> embed(const Checkpoint& checkpoint, const std::vector<Tokens>& sequences) {
-  const FloatMatrix embedding = checkpoint.read(kEmbeddingName);
+std::vector<FloatMatrix> embed(const Checkpoint& checkpoint, const std::vector<Sample>& samples) {
+  const FloatMatrix embedding = checkpoint.read(checkpoint.embedding_name());
   std::vector<FloatMatrix> streams;
-  for (const Tokens& tokens : sequences) {
+  for (const auto& [tokens, picture_rows] : samples) {
     FloatMatrix& stream =
         streams.emplace_back(static_cast<uint32_t>(tokens.size()), embedding.columns);
     for (size_t at = 0; at < tokens.size(); ++at) {
       std::ranges::copy(embedding[tokens[at]], stream[at].begin());
     }
+    for (const auto& [at, row] : picture_rows) std::ranges::copy(row, stream[at].begin());
   }
   return streams;
 }

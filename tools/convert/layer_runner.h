@@ -10,6 +10,7 @@
 #include "tools/convert/checkpoint.h"
 #include "tools/convert/draft.h"
 #include "tools/convert/engine.h"
+#include "tools/convert/sample.h"
 
 namespace thimble::convert {
 
@@ -35,6 +36,6 @@ class LayerRunner {
 };
 
 // The residual streams, as they enter the first layer.
-std::vector<FloatMatrix> embed(const Checkpoint& checkpoint, const std::vector<Tokens>& sequences);
+std::vector<FloatMatrix> embed(const Checkpoint& checkpoint, const std::vector<Sample>& samples);
 
 }  // namespace thimble::convert

@@ -28,6 +28,7 @@ struct Flags {
   std::string source;
   std::string output;
   std::string weights = "int4";
+  std::string encoder_weights;
   uint32_t group_columns = 32;
   std::vector<std::string> tensors;
   std::string calibration;
@@ -44,6 +45,10 @@ void declare_flags(CLI::App& app, Flags& flags) {
       ->required();
   app.add_option("--weights", flags.weights, "int4 (default), int4-fine, int8, fp16 or fp32")
       ->type_name("TYPE");
+  app.add_option("--encoder-weights", flags.encoder_weights,
+                 "The same for a vision encoder.\n"
+                 "Default: int8, or the type of --weights if that is a float")
+      ->type_name("TYPE");
   app.add_option("--group", flags.group_columns,
                  "Weights that share an int4 scale: 32 (default), 64 or 128")
       ->type_name("N");
@@ -53,8 +58,8 @@ void declare_flags(CLI::App& app, Flags& flags) {
       ->type_name("GLOB=TYPE")
       ->allow_extra_args(false);
   app.add_option("--calibration", flags.calibration,
-                 "A text file to calibrate on, or none for a quick, rougher model.\n"
-                 "Default: text that the model writes itself")
+                 "A text file or a folder of pictures to calibrate on, or none for a\n"
+                 "quick, rougher model. Default: generated text and pictures")
       ->type_name("PATH|none");
   app.add_option("--threads", flags.threads,
                  "Default: the fast cores. The file is the same for any")
@@ -84,13 +89,16 @@ void protect_source(const fs::path& folder, const fs::path& output) {
 void run(const Flags& flags) {
   const auto start = std::chrono::steady_clock::now();
   Options options;
-  options.recipe = Recipe(flags.weights, flags.group_columns, flags.tensors);
+  options.recipe = Recipe(flags.weights, flags.group_columns, flags.tensors, flags.encoder_weights);
   options.threads = flags.threads;
   if (flags.calibration == "none") {
     options.calibration_tokens = 0;
+  } else if (fs::is_directory(flags.calibration)) {
+    options.calibration_folder = flags.calibration;
   } else if (!flags.calibration.empty()) {
     if (!fs::exists(flags.calibration)) {
-      fail("there is no file {}; give --calibration a text file, or none", flags.calibration);
+      fail("there is no file {}; give --calibration a text file, a folder of pictures, or none",
+           flags.calibration);
     }
     options.calibration_text = flags.calibration;
   }
@@ -134,7 +142,8 @@ int report(std::string message, int status) {
 }
 
 int convert_command(int count, char** arguments) {
-  CLI::App app("Converts a Llama checkpoint into one .thm model file.", "thimble convert");
+  CLI::App app("Converts a Llama or SmolVLM checkpoint into one .thm model file.",
+               "thimble convert");
   try {
     Flags flags;
     declare_flags(app, flags);

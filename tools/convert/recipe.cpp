@@ -51,11 +51,12 @@ bool matches(const std::string& glob, const std::vector<std::string>& names) {
 }  // namespace
 
 Recipe::Recipe(std::string_view weights, uint32_t group_columns,
-               const std::vector<std::string>& tensors)
+               const std::vector<std::string>& tensors, std::string_view encoder_weights)
     : group_columns_(group_columns), default_(parse_type(weights)) {
   if (!is_group_size(group_columns)) {
     fail<UsageError>("--group must be 32, 64 or 128, not {}", group_columns);
   }
+  if (!encoder_weights.empty()) encoder_ = parse_type(encoder_weights);
   for (const std::string& rule : tensors) {
     const size_t equals = rule.rfind('=');
     if (equals == 0 || equals == std::string::npos) {
@@ -66,7 +67,18 @@ Recipe::Recipe(std::string_view weights, uint32_t group_columns,
 }
 
 Encoding Recipe::choose(const std::vector<std::string>& names, bool embedding_or_head) const {
-  Encoding encoding = default_;
+  return apply_rules(default_, names, embedding_or_head);
+}
+
+Encoding Recipe::choose_for_encoder(const std::string& name, EncoderPart part) const {
+  const Encoding usual = is_integer(default_.type) ? Encoding{WeightType::int8} : default_;
+  const Encoding encoding = apply_rules(encoder_.value_or(usual), {name}, false);
+  if (!is_integer(encoding.type) || part == EncoderPart::layer) return encoding;
+  return {part == EncoderPart::embedding ? WeightType::fp16 : WeightType::int8};
+}
+
+Encoding Recipe::apply_rules(Encoding encoding, const std::vector<std::string>& names,
+                             bool embedding_or_head) const {
   for (const Rule& rule : rules_) {
     if (matches(rule.glob, names)) encoding = rule.encoding;
   }

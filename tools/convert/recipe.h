@@ -1,7 +1,8 @@
-// Which type each matrix gets: --weights, --group and --tensor.
+// Which type each matrix gets: --weights, --encoder-weights, --group and --tensor.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,15 +17,24 @@ struct Encoding {
   bool remainder = false;
 };
 
+// The embeddings are the patch matrix and the positions, which are always floats. The connector is
+// never int4.
+enum class EncoderPart : uint8_t { embedding, layer, connector };
+
 class Recipe {
  public:
   // Types are spelled int4, int4-fine, int8, fp16 or fp32; int4:64 gives a group size too. Each of
-  // `tensors` is GLOB=TYPE. Throws UsageError.
+  // `tensors` is GLOB=TYPE. By default an encoder is int8, unless `weights` is a float type.
+  // Throws UsageError.
   explicit Recipe(std::string_view weights = "int4", uint32_t group_columns = 32,
-                  const std::vector<std::string>& tensors = {});
+                  const std::vector<std::string>& tensors = {},
+                  std::string_view encoder_weights = {});
 
   // `names` are the matrix's own and any alias. The last rule that matches one wins.
   Encoding choose(const std::vector<std::string>& names, bool embedding_or_head) const;
+  Encoding choose_for_encoder(const std::string& name, EncoderPart part) const;
+
+  bool has_encoder_weights() const { return encoder_.has_value(); }
 
   // Throws UsageError if some glob matches none of these.
   void check_globs(const std::vector<std::string>& names) const;
@@ -35,8 +45,12 @@ class Recipe {
     Encoding encoding;  // A group size of zero leaves the choice open.
   };
 
+  Encoding apply_rules(Encoding encoding, const std::vector<std::string>& names,
+                       bool embedding_or_head) const;
+
   uint32_t group_columns_;
   Encoding default_;
+  std::optional<Encoding> encoder_;
   std::vector<Rule> rules_;
 };
 

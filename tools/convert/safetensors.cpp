@@ -26,6 +26,8 @@ constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
        available, needed);
 }
 
+uint64_t value_bytes(const StoredTensor& tensor) { return tensor.type == "F32" ? 4 : 2; }
+
 template <class T>
 void read_at(const fs::path& path, uint64_t offset, std::span<T> out) {
   std::ifstream file(path, std::ios::binary);
@@ -117,7 +119,7 @@ void Safetensors::expect(const std::string& name, const std::vector<uint64_t>& s
     fail("{} has the shape [{}], but config.json implies [{}]", name, fmt::join(tensor.shape, ", "),
          fmt::join(shape, ", "));
   }
-  uint64_t bytes = tensor.type == "F32" ? 4 : 2;
+  uint64_t bytes = value_bytes(tensor);
   for (const uint64_t extent : shape) bytes = saturating_multiply(bytes, extent);
   if (tensor.bytes != bytes) {
     fail("{} has {} bytes where its shape needs {}; download {} again", name, tensor.bytes, bytes,
@@ -127,8 +129,9 @@ void Safetensors::expect(const std::string& name, const std::vector<uint64_t>& s
 
 FloatMatrix Safetensors::read(const std::string& name) const {
   const StoredTensor& tensor = tensors_.at(name);
-  FloatMatrix matrix(tensor.shape.size() == 2 ? static_cast<uint32_t>(tensor.shape.front()) : 1,
-                     static_cast<uint32_t>(tensor.shape.back()));
+  const uint64_t rows = tensor.shape.size() > 1 ? tensor.shape.front() : 1;
+  const uint64_t columns = tensor.bytes / value_bytes(tensor) / rows;
+  FloatMatrix matrix(static_cast<uint32_t>(rows), static_cast<uint32_t>(columns));
   if (tensor.type == "F32") {
     read_at<float>(tensor.file, tensor.offset, matrix.values);
   } else {

@@ -35,7 +35,8 @@ class Safetensors {
   // Fails unless the tensor exists, has this shape and holds floats.
   void expect(const std::string& name, const std::vector<uint64_t>& shape) const;
 
-  // Of a tensor that was expected. A vector comes as one row. Fails on NaN and infinity.
+  // Of a tensor that was expected. A vector comes as one row, and any other tensor has a row for
+  // each step of its first index. Fails on NaN and infinity.
   FloatMatrix read(const std::string& name) const;
 
  private:

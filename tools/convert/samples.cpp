@@ -6,14 +6,13 @@
 #include <random>
 #include <string>
 
+#include "runtime/tap.h"
 #include "tools/convert/draft.h"
-#include "tools/convert/encode.h"
 #include "tools/convert/failure.h"
+#include "tools/convert/packer.h"
 
 namespace thimble::convert {
 namespace {
-
-constexpr uint32_t kMarkupBytes = 256;  // Larger values are control tokens.
 
 // BPE numbers its tokens roughly by frequency, so the first words are the common ones.
 constexpr size_t kCommonWords = 4096;
@@ -48,40 +47,51 @@ Tokens list_words(const schema::TokenizerT& tokenizer) {
   return words.size() >= kFewestWords ? words : texts;
 }
 
-Tokens open_user_turn(const schema::ChatFormatT& chat, const Engine& engine) {
-  Tokens tokens;
-  std::string text;
-  const auto flush_text = [&] {
-    std::ranges::copy(engine.tokenize(text), std::back_inserter(tokens));
-    text.clear();
-  };
-  for (const Tokens& markup : {chat.stream_opening, chat.default_system_turn, chat.user->opening}) {
-    for (const uint32_t value : markup) {
-      if (value < kMarkupBytes) {
-        text += static_cast<char>(value);
-      } else {
-        flush_text();
-        tokens.push_back(value - kMarkupBytes);
-      }
-    }
-  }
-  flush_text();
-  return tokens;
+Sample open_user_turn(const schema::ChatFormatT& chat, const Engine& engine) {
+  SampleWriter writer(engine);
+  writer.add_markup(chat.stream_opening);
+  writer.add_markup(chat.default_system_turn);
+  writer.add_markup(chat.user->opening);
+  return writer.finish();
 }
 
 // Even without calibration, INT8 writes much as the checkpoint would.
 Bytes quick_model(const schema::ModelT& base, const Checkpoint& checkpoint, uint32_t threads) {
   Draft draft = lay_out(base, checkpoint, Recipe("int8"), checkpoint.config().layers);
-  Encoder(checkpoint, draft, threads).encode_all_uncalibrated();
+  Packer(checkpoint, draft, threads).pack_decoder_uncalibrated();
   return draft.whole_file();
 }
 
+// Computes a prompt up to the end of its last picture, and returns how many tokens that took.
+size_t show_pictures(const Engine& engine, thimble_session* session, const Sample& sample) {
+  if (sample.picture_rows.empty()) return 0;
+  struct Cursor {
+    const Sample& sample;
+    uint32_t position;
+  } cursor = {sample, 0};
+  const auto overwrite = [](void* context, const TappedRows& rows) {
+    if (rows.layer != 0 || rows.site != Site::layer_input) return;
+    auto& [shown, position] = *static_cast<Cursor*>(context);
+    for (uint32_t token = 0; token < rows.tokens; ++token) {
+      const auto found = shown.picture_rows.find(position++);
+      if (found == shown.picture_rows.end()) continue;
+      std::ranges::copy(found->second, rows.values + token * rows.stride);
+    }
+  };
+  const size_t count = sample.picture_rows.rbegin()->first + 1;
+  set_tap(engine.runtime(), {overwrite, &cursor});
+  const thimble_status status = thimble_evaluate(session, sample.tokens.data(), count, nullptr);
+  set_tap(engine.runtime(), {});
+  check(status);
+  return count;
+}
+
 // Continues each prompt to `length` tokens, and calls `on_token` for each that it adds.
-void continue_prompts(const Engine& engine, std::span<Tokens> sequences, uint32_t length,
+void continue_prompts(const Engine& engine, std::span<Sample> sequences, uint32_t length,
                       uint64_t seed, const std::function<void()>& on_token) {
   for (size_t index = 0; index < sequences.size(); ++index) {
     thimble_session* session = engine.sessions()[index];
-    Tokens& tokens = sequences[index];
+    Tokens& tokens = sequences[index].tokens;
     tokens.reserve(length);  // The session borrows the prompt, so it must not move.
     thimble_sampling sampling = THIMBLE_INIT(thimble_sampling);
     sampling.max_tokens = length - static_cast<uint32_t>(tokens.size());
@@ -89,7 +99,8 @@ void continue_prompts(const Engine& engine, std::span<Tokens> sequences, uint32_
     sampling.seed = seed + index;
     sampling.ignore_stop_tokens = true;
     thimble_session_reset(session);
-    check(thimble_prompt_tokens(session, tokens.data(), tokens.size()));
+    const size_t shown = show_pictures(engine, session, sequences[index]);
+    check(thimble_prompt_tokens(session, &tokens[shown], tokens.size() - shown));
     check(thimble_generate(session, &sampling));
   }
   std::vector<thimble_event> events(sequences.size(), THIMBLE_INIT(thimble_event));
@@ -97,7 +108,7 @@ void continue_prompts(const Engine& engine, std::span<Tokens> sequences, uint32_
     check(thimble_step_batch(engine.sessions().data(), sequences.size(), events.data()));
     for (size_t index = 0; index < sequences.size(); ++index) {
       if (events[index].token == THIMBLE_NO_TOKEN) continue;
-      sequences[index].push_back(events[index].token);
+      sequences[index].tokens.push_back(events[index].token);
       on_token();
     }
   } while (std::ranges::any_of(
@@ -119,7 +130,7 @@ Tokens shuffled_words(const schema::TokenizerT& tokenizer, uint32_t count) {
   return tokens;
 }
 
-std::vector<Tokens> read_samples(const std::filesystem::path& file, const schema::ModelT& base,
+std::vector<Sample> read_samples(const std::filesystem::path& file, const schema::ModelT& base,
                                  const Checkpoint& checkpoint, SampleShape shape) {
   std::ifstream stream(file, std::ios::binary);
   std::string text(kMostTextBytes, '\0');
@@ -135,33 +146,39 @@ std::vector<Tokens> read_samples(const std::filesystem::path& file, const schema
   const Tokens opening = stream_opening(*base.tokenizer);
   const size_t piece = shape.tokens - opening.size();
   const size_t stride = std::max(piece, tokens.size() / shape.sequences);
-  std::vector<Tokens> samples;
+  std::vector<Sample> samples;
   for (size_t first = 0; first < tokens.size() && samples.size() < shape.sequences;
        first += stride) {
     std::copy_n(&tokens[first], std::min(piece, tokens.size() - first),
-                std::back_inserter(samples.emplace_back(opening)));
+                std::back_inserter(samples.emplace_back(Sample{opening}).tokens));
   }
   return samples;
 }
 
-std::vector<Tokens> write_samples(const schema::ModelT& base, const Checkpoint& checkpoint,
-                                  SampleShape shape, uint32_t threads, Progress& progress) {
+std::vector<Sample> write_samples(const schema::ModelT& base, const Checkpoint& checkpoint,
+                                  SampleShape shape, const EncodedPictures& pictures,
+                                  uint32_t picture_sequences, uint32_t threads,
+                                  Progress& progress) {
   constexpr std::string_view kTask = "writing calibration text";
   progress.update(kTask, 0, 1);
   const Engine engine(quick_model(base, checkpoint, threads), kBatchSequences, shape.tokens,
                       threads);
 
   const Tokens words = shuffled_words(*base.tokenizer, shape.sequences);
-  const Tokens user_turn = base.chat ? open_user_turn(*base.chat, engine) : Tokens{};
-  std::vector<Tokens> samples(shape.sequences, stream_opening(*base.tokenizer));
+  std::vector<Sample> samples(shape.sequences);
   uint64_t missing = 0;
   for (uint32_t index = 0; index < shape.sequences; ++index) {
-    if (index % 2 == 0 && !user_turn.empty() && user_turn.size() < shape.tokens) {
-      samples[index] = user_turn;
-    } else {
-      samples[index].push_back(words[words.size() - 1 - index]);
+    Sample& sample = samples[index];
+    if (index < picture_sequences) {
+      sample = ask_about_pictures(*base.chat, pictures, index, engine);
+    } else if (index % 2 == 0 && base.chat) {
+      sample = open_user_turn(*base.chat, engine);
     }
-    missing += shape.tokens - samples[index].size();
+    if (sample.tokens.empty() || sample.tokens.size() >= shape.tokens) {
+      sample = {stream_opening(*base.tokenizer)};
+      sample.tokens.push_back(words[words.size() - 1 - index]);
+    }
+    missing += shape.tokens - sample.tokens.size();
   }
 
   uint64_t written = 0;

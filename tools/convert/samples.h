@@ -9,6 +9,8 @@
 #include "tools/convert/checkpoint.h"
 #include "tools/convert/engine.h"
 #include "tools/convert/progress.h"
+#include "tools/convert/sample.h"
+#include "tools/convert/vision/prompts.h"
 
 namespace thimble::convert {
 
@@ -21,11 +23,13 @@ struct SampleShape {
 Tokens shuffled_words(const schema::TokenizerT& tokenizer, uint32_t count);
 
 // Pieces from all over a text file. There are fewer, and the last is shorter, if the text is short.
-std::vector<Tokens> read_samples(const std::filesystem::path& file, const schema::ModelT& base,
+std::vector<Sample> read_samples(const std::filesystem::path& file, const schema::ModelT& base,
                                  const Checkpoint& checkpoint, SampleShape shape);
 
-// Text that the model writes: half from an open user turn, and half from a random first word.
-std::vector<Tokens> write_samples(const schema::ModelT& base, const Checkpoint& checkpoint,
-                                  SampleShape shape, uint32_t threads, Progress& progress);
+// Text that the model writes. The first `picture_sequences` answer questions about pictures, if the
+// prompts fit. Of the others, half start from an open user turn and half from a random word.
+std::vector<Sample> write_samples(const schema::ModelT& base, const Checkpoint& checkpoint,
+                                  SampleShape shape, const EncodedPictures& pictures,
+                                  uint32_t picture_sequences, uint32_t threads, Progress& progress);
 
 }  // namespace thimble::convert

@@ -11,6 +11,8 @@
 
 namespace thimble::convert {
 
+constexpr const char* kEmbeddingName = "model.embed_tokens.weight";
+
 // A tiny checkpoint for a test to alter and then convert.
 struct TinyFolder : testing::TemporaryFolder {
   explicit TinyFolder(const testing::TinyShape& shape = {})
@@ -19,10 +21,10 @@ struct TinyFolder : testing::TemporaryFolder {
   }
 
   // A JSON merge patch: null removes a key.
-  void configure(const std::string& patch) const {
-    nlohmann::json config = read_json(path() / "config.json");
+  void configure(const std::string& patch, const char* file = "config.json") const {
+    nlohmann::json config = read_json(path() / file);
     config.merge_patch(nlohmann::json::parse(patch));
-    std::ofstream(path() / "config.json") << config;
+    std::ofstream(path() / file) << config;
   }
 
   std::filesystem::path weights_file() const { return path() / "model.safetensors"; }
@@ -32,8 +34,11 @@ struct TinyFolder : testing::TemporaryFolder {
 
   Draft convert(const Recipe& recipe = Recipe("fp32"), uint32_t calibration_tokens = 0,
                 uint32_t threads = 1, const std::filesystem::path& text = {}) const {
+    return convert({"tiny", recipe, calibration_tokens, text, threads});
+  }
+  Draft convert(const Options& options) const {
     Progress silent;
-    return convert_checkpoint(path(), {"tiny", recipe, calibration_tokens, text, threads}, silent);
+    return convert_checkpoint(path(), options, silent);
   }
 
   testing::TinyWeights weights;

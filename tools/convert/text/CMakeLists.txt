@@ -6,6 +6,7 @@ add_library(
   thimble_convert_text STATIC
   character_ranges.cpp
   chat_formats.cpp
+  image_format.cpp
   import_text.cpp
   import_tokenizer.cpp
   jinja_outline.cpp

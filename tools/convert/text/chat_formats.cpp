@@ -90,6 +90,28 @@ std::optional<Variation> match(const KnownFormat& format, std::string_view outli
   return std::nullopt;
 }
 
+// Releases differ in whether content may be a string, and whether it may hold a video.
+bool is_smolvlm(std::string_view outline) {
+  Matcher matcher(outline);
+  if (!matcher.skip("<|im_start|>{% for message in messages %}{{ message.role | capitalize }}")) {
+    return false;
+  }
+  const bool takes_strings =
+      matcher.skip("{% if message.content is string %}: {{ message.content }}{% else %}");
+  if (!matcher.skip("{% if message.content[0].type == 'image' %}:{% else %}: {% endif %}"
+                    "{% for line in message.content %}{% if line.type == 'text' %}{{ line.text }}"
+                    "{% elif line.type == 'image' %}<image>")) {
+    return false;
+  }
+  matcher.skip("{% elif line.type == 'video' %}<video>");
+  return matcher.skip("{% endif %}{% endfor %}") &&
+         (!takes_strings || matcher.skip("{% endif %}")) &&
+         matcher.skip(
+             "<end_of_utterance>\n{% endfor %}"
+             "{% if add_generation_prompt %}Assistant:{% endif %}") &&
+         matcher.done();
+}
+
 void replace_all(std::string& text, std::string_view from, std::string_view to) {
   for (size_t at = text.find(from); at != text.npos; at = text.find(from, at + to.size())) {
     text.replace(at, from.size(), to);
@@ -132,6 +154,18 @@ std::unique_ptr<schema::ChatFormatT> build(const KnownFormat& format, const Vari
   return chat;
 }
 
+// A colon has no space after it where a picture or the model's reply follows.
+std::unique_ptr<schema::ChatFormatT> build_smolvlm(const TokenIds& control_ids) {
+  auto chat =
+      build({"smolvlm", "", ": ", "<end_of_utterance>\n"}, {"<|im_start|>", ""}, control_ids);
+  chat->system->opening = to_markup("System: ", control_ids);
+  chat->user->opening = to_markup("User: ", control_ids);
+  chat->user->picture_opening = to_markup("User:", control_ids);
+  chat->assistant->opening = to_markup("Assistant: ", control_ids);
+  chat->reply_opening = to_markup("Assistant:", control_ids);
+  return chat;
+}
+
 }  // namespace
 
 std::unique_ptr<schema::ChatFormatT> recognize_chat_format(std::string_view source,
@@ -145,7 +179,7 @@ std::unique_ptr<schema::ChatFormatT> recognize_chat_format(std::string_view sour
       return build(format, *variation, tokens.control_ids);
     }
   }
-  return nullptr;
+  return is_smolvlm(*outline) ? build_smolvlm(tokens.control_ids) : nullptr;
 }
 
 }  // namespace thimble::convert

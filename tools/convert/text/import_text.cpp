@@ -8,6 +8,7 @@
 
 #include "format/text_tables.h"
 #include "tools/convert/text/chat_formats.h"
+#include "tools/convert/text/image_format.h"
 #include "tools/convert/text/import_tokenizer.h"
 #include "tools/convert/text/json_file.h"
 
@@ -33,7 +34,9 @@ std::optional<std::string> find_chat_template(const fs::path& folder, const json
   if (const fs::path file = folder / "chat_template.jinja"; fs::exists(file)) {
     return read_text_file(file);
   }
-  const json& entry = member(config, "chat_template");
+  const json processors = read_json_if_present(folder / "chat_template.json");
+  const json& entry =
+      member(processors.contains("chat_template") ? processors : config, "chat_template");
   if (entry.is_null()) return std::nullopt;
   if (entry.is_string()) return entry.get<std::string>();
   for (const json& named : entry) {
@@ -44,12 +47,22 @@ std::optional<std::string> find_chat_template(const fs::path& folder, const json
 }
 
 std::unique_ptr<schema::ChatFormatT> import_chat(const fs::path& folder, const json& config,
-                                                 const ImportedTokenizer& tokenizer) {
+                                                 const ImportedTokenizer& tokenizer,
+                                                 bool pictures) {
   const std::optional<std::string> source = find_chat_template(folder, config);
+  if (!source && pictures) {
+    throw std::runtime_error(fmt::format(
+        "{} has no chat template, which pictures need; download it again", folder.string()));
+  }
   if (!source) return nullptr;
   auto chat = recognize_chat_format(*source, {.bos = configured_token(config, "bos_token"),
                                               .eos = configured_token(config, "eos_token"),
                                               .control_ids = tokenizer.control_ids});
+  if (pictures && (!chat || chat->user->picture_opening.empty())) {
+    throw std::runtime_error(fmt::format(
+        "Thimble cannot place pictures in the chat template {}; it knows only SmolVLM's",
+        excerpt(*source)));
+  }
   if (!chat) {
     fmt::print(stderr,
                "warning: unknown chat template {}; the model will take only raw prompts (--raw)\n",
@@ -79,12 +92,12 @@ void add_end_of_turn(const schema::ChatFormatT& chat, std::set<uint32_t>& stops)
   }
 }
 
-}  // namespace
-
-void import_text(const fs::path& folder, uint32_t vocabulary, schema::ModelT& model) {
+// Returns the control tokens.
+TokenIds import_tables(const fs::path& folder, uint32_t vocabulary, bool pictures,
+                       schema::ModelT& model) {
   ImportedTokenizer tokenizer = import_tokenizer(folder / "tokenizer.json", vocabulary);
   const json config = read_json_if_present(folder / "tokenizer_config.json");
-  model.chat = import_chat(folder, config, tokenizer);
+  model.chat = import_chat(folder, config, tokenizer, pictures);
   model.tokenizer = std::move(tokenizer.tables);
 
   std::set<uint32_t> stops;
@@ -96,6 +109,20 @@ void import_text(const fs::path& folder, uint32_t vocabulary, schema::ModelT& mo
   }
   if (model.chat) add_end_of_turn(*model.chat, stops);
   model.stop_tokens.assign(stops.begin(), stops.end());
+  return std::move(tokenizer.control_ids);
+}
+
+}  // namespace
+
+void import_text(const fs::path& folder, uint32_t vocabulary, schema::ModelT& model) {
+  import_tables(folder, vocabulary, false, model);
+}
+
+std::unique_ptr<schema::ImageFormatT> import_text_with_pictures(const fs::path& folder,
+                                                                uint32_t vocabulary,
+                                                                uint32_t grid_tiles,
+                                                                schema::ModelT& model) {
+  return make_image_format(grid_tiles, import_tables(folder, vocabulary, true, model));
 }
 
 }  // namespace thimble::convert

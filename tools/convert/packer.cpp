@@ -1,10 +1,11 @@
-#include "tools/convert/encode.h"
+#include "tools/convert/packer.h"
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 
 #include "format/model_file.h"
+#include "tools/convert/algebra.h"
 #include "tools/convert/failure.h"
 #include "tools/convert/parallel.h"
 #include "tools/convert/quantize.h"
@@ -13,10 +14,10 @@
 namespace thimble::convert {
 namespace {
 
-constexpr Encoder::Tuning kLayerTuning = {.scale_roots = 2, .damping = 0.01F};
+constexpr Packer::Tuning kLayerTuning = {.scale_roots = 2, .damping = 0.01F};
 
 // A tied head is also read row by row, where every channel counts the same.
-constexpr Encoder::Tuning kHeadTuning = {.scale_roots = 3, .damping = 0.1F};
+constexpr Packer::Tuning kHeadTuning = {.scale_roots = 3, .damping = 0.1F};
 
 // A channel that is dead, on either side, must not get a scale without bound.
 constexpr double kLargestRatio = 1e6;
@@ -52,41 +53,40 @@ std::vector<float> channel_scales(const std::vector<FloatMatrix>& matrices, cons
   return scales;
 }
 
-std::vector<float> divided(std::vector<float> values, const std::vector<float>& scales) {
-  std::ranges::transform(values, scales, values.begin(), std::divides());
-  return values;
-}
-
 }  // namespace
 
-std::vector<float> Encoder::encode_stage(const Stage& stage, const Moments* moments) {
-  return divided(checkpoint_.read_norm(stage), encode(stage, moments, kLayerTuning));
+std::vector<float> Packer::pack_stage(const Stage& stage, const Moments* moments) {
+  return divided(checkpoint_.read_norm(stage), pack(stage, read(stage), moments, kLayerTuning));
 }
 
-void Encoder::encode_embedding_and_head(const Moments* head_moments) {
+void Packer::pack_embedding_and_head(const Moments* head_moments) {
   const Stage head = checkpoint_.head_stage();
-  std::vector<float> scales = encode(head, head_moments, kHeadTuning);
+  std::vector<float> scales = pack(head, read(head), head_moments, kHeadTuning);
   draft_.model.decoder->head_gain = divided(checkpoint_.read_norm(head), scales);
 
   const Stage embedding = checkpoint_.embedding_stage();
-  if (!checkpoint_.config().tied) scales = encode(embedding, nullptr, kHeadTuning);
+  if (!checkpoint_.config().tied) scales = pack(embedding, read(embedding), nullptr, kHeadTuning);
   draft_.model.decoder->embedding_gain = divided(checkpoint_.read_norm(embedding), scales);
 }
 
-void Encoder::encode_all_uncalibrated() {
+void Packer::pack_decoder_uncalibrated() {
   for (uint32_t layer = 0; layer < checkpoint_.config().layers; ++layer) {
     for (const StageIndex stage : kStages) {
-      draft_.gain(layer, stage) = encode_stage(checkpoint_.layer_stages(layer)[stage], nullptr);
+      draft_.gain(layer, stage) = pack_stage(checkpoint_.layer_stages(layer)[stage], nullptr);
     }
   }
-  encode_embedding_and_head(nullptr);
+  pack_embedding_and_head(nullptr);
 }
 
-std::vector<float> Encoder::encode(const Stage& stage, const Moments* moments,
-                                   const Tuning& tuning) {
+std::vector<FloatMatrix> Packer::read(const Stage& stage) const {
   std::vector<FloatMatrix> sources;
   for (const SourceMatrix& source : stage.matrices)
     sources.push_back(checkpoint_.read(source.name));
+  return sources;
+}
+
+std::vector<float> Packer::pack(const Stage& stage, const std::vector<FloatMatrix>& sources,
+                                const Moments* moments, const Tuning& tuning) {
   std::vector<float> scales(stage.columns, 1);
   if (draft_.has_integers(stage)) scales = channel_scales(sources, moments, tuning.scale_roots);
 
@@ -106,8 +106,8 @@ std::vector<float> Encoder::encode(const Stage& stage, const Moments* moments,
   return scales;
 }
 
-void Encoder::store(uint32_t index, const FloatMatrix& weights, const std::vector<float>& scales,
-                    const Schedule& schedule) {
+void Packer::store(uint32_t index, const FloatMatrix& weights, const std::vector<float>& scales,
+                   const Schedule& schedule) {
   const schema::MatrixT& entry = *draft_.model.matrices[index];
   const Matrix matrix = draft_.matrix(index);
   parallel_for(threads_, matrix.strips(), [&](uint32_t strip) {

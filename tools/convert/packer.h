@@ -11,18 +11,18 @@
 
 namespace thimble::convert {
 
-class Encoder {
+class Packer {
  public:
-  Encoder(const Checkpoint& checkpoint, Draft& draft, uint32_t threads)
+  Packer(const Checkpoint& checkpoint, Draft& draft, uint32_t threads)
       : checkpoint_(checkpoint), draft_(draft), threads_(threads) {}
 
-  // Fills in a stage of a layer, and returns its gain. Moments may be null.
-  std::vector<float> encode_stage(const Stage& stage, const Moments* moments);
+  // Fills in a stage of the decoder's layers, and returns its gain. Moments may be null.
+  std::vector<float> pack_stage(const Stage& stage, const Moments* moments);
 
   // Sets their gains too.
-  void encode_embedding_and_head(const Moments* head_moments);
+  void pack_embedding_and_head(const Moments* head_moments);
 
-  void encode_all_uncalibrated();
+  void pack_decoder_uncalibrated();
 
   // How evenly a kind of stage treats its channels.
   struct Tuning {
@@ -30,9 +30,12 @@ class Encoder {
     float damping;
   };
 
+  // Fills in a stage's matrices from `sources`, and returns the channel scales.
+  std::vector<float> pack(const Stage& stage, const std::vector<FloatMatrix>& sources,
+                          const Moments* moments, const Tuning& tuning);
+
  private:
-  // Returns the channel scales.
-  std::vector<float> encode(const Stage& stage, const Moments* moments, const Tuning& tuning);
+  std::vector<FloatMatrix> read(const Stage& stage) const;
   void store(uint32_t index, const FloatMatrix& weights, const std::vector<float>& scales,
              const Schedule& schedule);
 
