@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "tests/runtime/vision/scene.h"
 #include "tests/support/runner.h"
 #include "tests/support/temporary_folder.h"
 
@@ -202,6 +203,28 @@ TEST_CASE("nor does reuse, the store, parking or a snapshot") {
     }
   });
   CHECK(count == 0);
+}
+
+TEST_CASE("nor do pictures, frames and questions") {
+  if (!can_count()) return;
+  const Runner runner(usual_vision_model(), {.threads = 2, .remember_patches = true});
+  const Viewer viewer(runner);
+  const std::array scenes = {Scene(1, 70, 50), Scene(1, 70, 50).with_square(9, 9), Scene(2)};
+  const thimble_image image = scenes[0].image();
+  const thimble_message message = showing({&image, 1}, "What?");
+  Logits logits(TinyShape{.vision = TinyVision{}}.whole_vocabulary());
+  const uint32_t count = allocations_in([&] {
+    must(thimble_prompt_chat(viewer.get(), &message, 1));
+    must(thimble_predict(viewer.get(), logits.data()));
+    thimble_session_reset(viewer.get());
+    for (const Scene& scene : scenes) {
+      viewer.watch(scene);
+      viewer.ask("Who?");
+      must(thimble_predict(viewer.get(), logits.data()));
+    }
+  });
+  CHECK(count == 0);
+  CHECK(viewer.frames().frames == scenes.size());
 }
 
 }  // namespace
