@@ -48,7 +48,7 @@ bool natural_less(std::string_view left, std::string_view right) {
   return left.empty() && right.empty() ? tie_break : left.empty();
 }
 
-std::vector<fs::path> list_pictures(const fs::path& folder) {
+std::vector<std::string> list_picture_names(const fs::path& folder) {
   std::vector<std::string> names;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
@@ -61,10 +61,12 @@ std::vector<fs::path> list_pictures(const fs::path& folder) {
   }
   if (error) throw std::system_error(error, "cannot read " + folder.string());
   std::ranges::sort(names, natural_less);
+  return names;
+}
 
+std::vector<fs::path> list_pictures(const fs::path& folder) {
   std::vector<fs::path> paths;
-  paths.reserve(names.size());
-  for (const std::string& name : names) paths.push_back(folder / name);
+  for (const std::string& name : list_picture_names(folder)) paths.push_back(folder / name);
   return paths;
 }
 

@@ -34,6 +34,7 @@ std::vector<uint8_t> encode_png(const Picture& picture);
 // The files that are named like a picture or begin like one, in natural order. Hidden files and
 // subfolders are left out.
 std::vector<std::filesystem::path> list_pictures(const std::filesystem::path& folder);
+std::vector<std::string> list_picture_names(const std::filesystem::path& folder);  // Far smaller.
 
 // Runs of digits compare as numbers, and case only breaks ties: a2 < A10 < a10 < b1.
 bool natural_less(std::string_view left, std::string_view right);

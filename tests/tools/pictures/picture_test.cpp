@@ -3,7 +3,6 @@
 
 #include <doctest/doctest.h>
 
-#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
@@ -66,6 +65,10 @@ Bytes make_jpeg(Bytes samples, const JpegKind& kind) {
   return jpeg;
 }
 
+ptrdiff_t last_scan_of(const Bytes& jpeg) {
+  return static_cast<ptrdiff_t>(as_text(jpeg).rfind("\xFF\xDA"));
+}
+
 std::vector<Bytes> one_file_of_each_kind() {
   const Bytes rgb = noise(3 * kSide * kSide);
   return {encode_png({kSide, kSide, rgb}), make_jpeg(rgb, {}),
@@ -123,14 +126,12 @@ TEST_CASE("a damaged file gives a whole picture, or an error that names it") {
 
 TEST_CASE("a JPEG may have padding between its segments, but not endless scans") {
   const Bytes file = make_jpeg(noise(3 * kSide * kSide), {.progressive = true});
-  const auto last_scan = std::ranges::find_end(file, Bytes{0xFF, 0xDA}).begin();
-
   Bytes padded = file;
-  padded.insert(padded.begin() + (last_scan - file.begin()), 5, 0);
+  padded.insert(padded.begin() + last_scan_of(file), 5, 0);
   CHECK((decode_picture(padded, "padded") == decode_picture(file, "plain")));
 
   const Bytes flat = make_jpeg(Bytes(3 * kSide * kSide), {.progressive = true});
-  const Bytes scan(std::ranges::find_end(flat, Bytes{0xFF, 0xDA}).begin(), flat.end() - 2);
+  const Bytes scan(flat.begin() + last_scan_of(flat), flat.end() - 2);
   Bytes endless = flat;
   for (int count = 0; count < 600; ++count) {
     endless.insert(endless.end() - 2, scan.begin(), scan.end());
@@ -183,7 +184,7 @@ TEST_CASE("natural order is strict and total") {
 
 TEST_CASE("a folder lists what is named like a picture or begins like one") {
   const testing::TemporaryFolder temporary;
-  const std::filesystem::path folder = temporary.path();
+  const std::filesystem::path& folder = temporary.path();
   for (const char* name : {"10.JPG", "9.png", "11.webp", ".hidden.png", "notes.txt"}) {
     std::ofstream(folder / name) << "text";
   }

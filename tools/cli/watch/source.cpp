@@ -34,24 +34,24 @@ class FolderSource final : public Source {
   explicit FolderSource(const SourceOptions& options)
       : options_(options),
         folder_(fs::canonical(options.name)),
-        paths_(pictures::list_pictures(options.name)) {
-    if (paths_.empty()) throw Failure(Exit::bad_input, options.name + " holds no pictures");
+        names_(pictures::list_picture_names(options.name)) {
+    if (names_.empty()) throw Failure(Exit::bad_input, options.name + " holds no pictures");
   }
 
   Arrival next(Frame& frame) override {
-    if (next_ == paths_.size()) {
+    if (next_ == names_.size()) {
       if (!bookmark_.empty()) return Arrival::end;
       throw Failure(Exit::bad_input, options_.name + " holds no picture that can be read");
     }
-    const fs::path& path = paths_[next_++];
+    const std::string& name = names_[next_++];
     frame.milliseconds = options_.milliseconds_of(frames_++);
     try {
-      frame.picture = pictures::read_picture(path);
+      frame.picture = pictures::read_picture(fs::path(options_.name) / name);
     } catch (const std::runtime_error& error) {
       note(fmt::format("Skipped a frame: {}", error.what()));
       return Arrival::not_yet;
     }
-    bookmark_ = bookmark_at(path.filename());
+    bookmark_ = bookmark_at(name);
     return Arrival::frame;
   }
 
@@ -63,8 +63,7 @@ class FolderSource final : public Source {
     const std::string name = watched.filename();
     if (watched.parent_path() != folder_) return false;
     if (fs::exists(watched) && bookmark != bookmark_at(name)) return false;
-    while (next_ < paths_.size() &&
-           !pictures::natural_less(name, paths_[next_].filename().native())) {
+    while (next_ < names_.size() && !pictures::natural_less(name, names_[next_])) {
       ++next_;
     }
     bookmark_ = bookmark;
@@ -78,7 +77,7 @@ class FolderSource final : public Source {
 
   SourceOptions options_;
   fs::path folder_;
-  std::vector<fs::path> paths_;
+  std::vector<std::string> names_;
   size_t next_ = 0;
   uint64_t frames_ = 0;
   std::string bookmark_;

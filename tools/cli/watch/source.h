@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -17,7 +18,7 @@ struct SourceOptions {
   bool live = false;  // Of a pipe. A camera and a URL always are.
 
   uint64_t milliseconds_of(uint64_t frames) const {
-    return static_cast<uint64_t>(static_cast<double>(frames) * 1e3 / fps + 0.5);
+    return std::llround(static_cast<double>(frames) * 1e3 / fps);
   }
 };
 
