@@ -5,6 +5,7 @@ import random
 import subprocess
 
 import pytest
+from scenes import Watched
 
 
 @pytest.fixture(scope="session")
@@ -26,6 +27,36 @@ def fp32_model(thimble, checkpoint):
     path = checkpoint.parent / "fp32.thm"
     thimble("convert", checkpoint, "-o", path, "--weights", "fp32")
     return path
+
+
+@pytest.fixture(scope="session")
+def vision_checkpoint(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("checkpoint") / "tiny-vision"
+    subprocess.run([os.environ["THIMBLE_MAKE_TINY_CHECKPOINT"], folder, "--vision"], check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def vision_model(thimble, vision_checkpoint):
+    path = vision_checkpoint.parent / "vision.thm"
+    thimble("convert", vision_checkpoint, "-o", path, "--calibration", "none")
+    return path
+
+
+@pytest.fixture(scope="session")
+def vision_shape(thimble, vision_model):
+    return thimble.json("info", vision_model)
+
+
+@pytest.fixture(scope="session")
+def watch(thimble, vision_model):
+    """Runs `watch --json`, with short greedy answers unless the flags give a length."""
+
+    def run(*args, **options):
+        command = ["watch", vision_model, "--json", "--temp", 0, "-n", 6, *args]
+        return Watched(thimble(*command, **options))
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,273 @@
+"""`watch` through ffmpeg: files, pipes and live sources."""
+
+import contextlib
+import fcntl
+import http.server
+import json
+import os
+import signal
+import subprocess
+import sys
+import termios
+import threading
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from scenes import fill, film, needs_ffmpeg, scene
+
+# Stands in for ffmpeg. Its nth run records itself, and then follows the nth script.
+FAKE_FFMPEG = """#!{python}
+import json, os, pathlib, random, sys, time
+runs = pathlib.Path(sys.argv[0]).with_name("runs")
+with runs.open("a") as log:
+    print(json.dumps([os.getpid(), sys.argv[1:]]), file=log)
+def send(data):
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
+def frame(count=1, size=8):
+    header = b"P6\\n%d %d\\n255\\n" % (size, size)
+    send(b"".join(header + random.randbytes(3 * size * size) for _ in range(count)))
+def hang():
+    time.sleep(600)
+exec({scripts!r}[len(runs.read_text().splitlines()) - 1])
+"""
+
+
+@pytest.fixture
+def fake_ffmpeg(tmp_path, monkeypatch):
+    """Returns a function that gives the arguments of each run. No run may outlive the test."""
+    folder = tmp_path / "bin"
+    folder.mkdir()
+    monkeypatch.setenv("PATH", str(folder))
+    (folder / "runs").touch()
+
+    def runs():
+        return [json.loads(line) for line in (folder / "runs").read_text().splitlines()]
+
+    def install(*scripts):
+        (folder / "ffmpeg").write_text(FAKE_FFMPEG.format(python=sys.executable, scripts=scripts))
+        (folder / "ffmpeg").chmod(0o755)
+        return lambda: [arguments for _, arguments in runs()]
+
+    yield install
+    assert not [pid for pid, _ in runs() if Path(f"/proc/{pid}").exists()]
+
+
+@pytest.fixture
+def start(thimble, vision_model):
+    """Starts `watch --json`. Its read(key) gives the next line that has that key."""
+    with contextlib.ExitStack() as stack:
+
+        def run(*args, **options):
+            argv = thimble.argv("watch", vision_model, "--json", "-n", 4, *args)
+            pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+            process = stack.enter_context(subprocess.Popen(argv, **pipes | options))
+            deadline = threading.Timer(120, process.kill)
+            deadline.start()
+            stack.callback(deadline.cancel)
+            stack.callback(process.terminate)
+            lines = map(json.loads, process.stdout)
+            process.read = lambda key: next(line for line in lines if key in line)
+            return process
+
+        yield run
+
+
+def drawn(folder):
+    return [Image.open(path).tobytes() for path in sorted(folder.glob("*.png"))]
+
+
+@needs_ffmpeg
+def test_a_file_and_a_pipe_give_the_frame_at_each_tick(watch, tmp_path):
+    video = tmp_path / "video"
+    video.write_bytes(film(range(9), fps=4))
+    for name, source in enumerate([video, "-", "/dev/stdin"]):
+        flags = ["--fps", 2, "--show-evicted", tmp_path / str(name)]
+        seen = watch(source, *flags, stdin=b"" if source == video else video.read_bytes())
+        assert seen.column("timestamp_seconds") == [0, 0.5, 1, 1.5, 2]
+        assert drawn(tmp_path / str(name)) == [scene(seed).tobytes() for seed in range(0, 9, 2)]
+        assert seen.answers == []
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize(
+    "name", ["-x", "concat:a|b", "a%d.png", "12:30:00.avi", "$(touch x) 'é\n*", "rtsp://a"]
+)
+def test_a_name_is_only_a_name(watch, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    for decoy in ("a1.png", "a2.png"):
+        scene(9).save(decoy)
+    Path(name).parent.mkdir(exist_ok=True)
+    scene(1).save(name, "PNG")
+    watch("--show-evicted", "seen", "--", name)
+    assert drawn(tmp_path / "seen") == [scene(1).tobytes()]
+
+
+@needs_ffmpeg
+def test_a_bad_frame_is_reported_and_a_bad_video_refused(thimble, vision_model, watch, tmp_path):
+    video = tmp_path / "video.avi"
+    pieces = film(range(5)).split(b"IHDR")
+    video.write_bytes(b"IHDR".join(pieces[:3]) + b"junk" + b"IHDR".join(pieces[3:]))
+    seen = watch(video)
+    assert seen.column("work") == ["whole", "whole", "skipped", "whole", "whole"]
+    assert "ffmpeg: " in seen.stderr
+
+    for contents in (b"", b"no video" * 99):
+        video.write_bytes(contents)
+        error = thimble.error("watch", vision_model, video, status=1)
+        assert error.startswith(f"thimble: cannot watch {video}: ffmpeg says")
+
+
+@needs_ffmpeg
+def test_a_session_goes_on_in_the_same_video_only(watch, tmp_path):
+    video = tmp_path / "video.nut"
+    video.write_bytes(film(range(4), fps=2))
+    flags = [video, "--session", tmp_path / "s.ths", "--show-evicted", tmp_path / "seen"]
+    watch(*flags, "--frames", 1)
+    assert watch(*flags, "--fps", 2).column("frame") == [1, 2]
+    assert len(watch(*flags, "--ask", "What?").lines) == 1
+    video.write_bytes(film([20]))
+    watch(*flags)
+    assert drawn(tmp_path / "seen") == [scene(seed).tobytes() for seed in (0, 2, 3, 20)]
+
+
+@needs_ffmpeg
+def test_a_camera_on_the_network_is_reconnected_and_its_secrets_kept(start, watch):
+    jpegs, requests = film(range(3), codec="mjpeg", container="mpjpeg"), []
+
+    class Camera(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.path)
+            self.send_response(200 if self.path.startswith("/live") else 404)
+            self.send_header("Content-Type", "multipart/x-mixed-replace;boundary=ffmpeg")
+            self.end_headers()
+            self.wfile.write(jpegs)
+
+    with (
+        http.server.HTTPServer(("127.0.0.1", 0), Camera) as server,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        host = f"127.0.0.1:{server.server_port}"
+        process = start(f"http://admin:hunter2@{host}/live?key=sesame")
+        while len(requests) < 2:
+            process.read("frame")
+        process.terminate()
+        stderr = process.stderr.read().decode()
+        refused = watch(f"http://admin:hunter2@{host}/absent?key=sesame", status=1).stderr
+        server.shutdown()
+    assert f"Lost http://{host} " in stderr
+    assert f"cannot watch http://{host}: " in refused
+    assert not any(secret in stderr + refused for secret in ("admin", "hunter2", "sesame"))
+
+
+def test_only_a_folder_needs_no_ffmpeg(thimble, vision_model, watch, fake_ffmpeg, tmp_path):
+    folder = fill(tmp_path / "folder", [1])
+    assert len(watch(folder).frames) == 1
+    for source in (folder / "1.png", "-", "/dev/null"):
+        assert "needs the ffmpeg program" in thimble.error("watch", vision_model, source, status=1)
+
+
+def test_a_url_must_be_a_streams(thimble, vision_model, fake_ffmpeg):
+    for name in ("concat://a|b", "file:///a", "cache:http://me:hunter2@camera"):
+        error = thimble.error("watch", vision_model, name, status=1)
+        assert "is no file" in error
+        assert "hunter2" not in error
+
+
+def test_a_lost_or_stalled_source_is_opened_again(watch, fake_ffmpeg):
+    runs = fake_ffmpeg(
+        "frame(); send(b'P6\\n8 8\\n255\\nhalf')",
+        "sys.exit('No such device')",
+        "frame(size=5); hang()",
+        "frame(); hang()",
+    )
+    seen = watch("/dev/null", "--frames", 3, "--fps", 50, "--stall", 2)
+    losses = [line for line in seen.stderr.splitlines() if line.startswith("Lost")]
+    assert losses == [
+        "Lost /dev/null (the stream ended); reconnecting in 0.5 s.",
+        "Lost /dev/null (ffmpeg says: No such device); reconnecting in 1 s.",
+        "Lost /dev/null (no frame came for 2.0 s); reconnecting in 0.5 s.",
+    ]
+    assert seen.column("timestamp_seconds") == sorted(set(seen.column("timestamp_seconds")))
+    assert all("v4l2" in arguments for arguments in runs())
+
+
+@pytest.mark.parametrize(
+    ("script", "fault"),
+    [
+        ("hang()", "no frame came"),
+        ("pass", "holds no frames"),
+        ("os.kill(os.getpid(), 9)", "signal 9"),
+        ("send(b'P6\\n60000 60000\\n255\\n'); hang()", "claims 60000 x 60000"),
+        ("send(b'noise' * 99); hang()", "other than a picture"),
+        ("sys.exit('tcp://camera?x=sesame: hunter2 is wrong')", "tcp://camera *** is wrong"),
+    ],
+)
+def test_a_source_that_never_opened_is_an_error(thimble, vision_model, fake_ffmpeg, script, fault):
+    runs = fake_ffmpeg(script)
+    source = ["rtsp://me:hunter2@camera/1", "--stall", 0.5 if script == "hang()" else 60]
+    error = thimble.error("watch", vision_model, *source, status=1)
+    assert error.startswith("thimble: cannot watch rtsp://camera: ")
+    assert fault in error
+    assert len(runs()) == 1
+
+
+def test_a_live_source_drops_frames_and_a_plain_pipe_waits(watch, fake_ffmpeg):
+    fake_ffmpeg("frame(300)", "frame(30)")
+    live = watch("-", "--live", "--every-patch", "--stats", "--ask", "What?", "--every", 1)
+    assert len(live.frames) + live.summary["dropped_frames"] == 300
+    assert live.summary["dropped_frames"] == sum(live.column("dropped_frames")) > 0
+    assert watch("-").column("dropped_frames") == [0] * 30
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_saves_and_only_ctrl_c_answers(start, watch, fake_ffmpeg, tmp_path, number):
+    fake_ffmpeg("frame(); hang()", "frame(); hang()")
+    flags = ["/dev/null", "--session", tmp_path / "s.ths"]
+    hangs_up = {"preexec_fn": lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)}
+    process = start(*flags, "--ask", "What?", **hangs_up)
+    process.read("frame")
+    process.send_signal(number)
+    assert (b'"answer"' in process.stdout.read()) == (number == signal.SIGINT)
+    assert process.wait() == -number
+    assert watch(*flags, "--frames", 1).column("timestamp_seconds") == [1]
+
+
+def test_typed_questions_and_saves_go_on_while_a_source_is_silent(start, fake_ffmpeg, tmp_path):
+    fake_ffmpeg("frame(); hang()")
+    process = start("/dev/null", "--session", tmp_path / "s.ths", "--save-every", 0)
+    process.read("frame")
+    for question in ("Who?", "Where?"):
+        os.write(process.stdin.fileno(), question.encode() + b"\n")
+        assert process.read("answer")["question"] == question
+    assert (tmp_path / "s.ths").exists()
+    process.terminate()
+    process.wait()
+
+
+def test_with_a_pipe_questions_come_from_the_terminal(start, fake_ffmpeg):
+    fake_ffmpeg("frame(); hang()")
+    keyboard, terminal = os.openpty()
+
+    def attach():
+        fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
+
+    process = start("-", start_new_session=True, preexec_fn=attach)
+    os.write(keyboard, b"Who?\n")
+    assert process.read("answer")["question"] == "Who?"
+    os.write(keyboard, b"\x03")
+    assert process.wait() == -signal.SIGINT
+    os.close(keyboard)
+    os.close(terminal)
+
+
+def test_a_reader_that_leaves_ends_the_watch(start, fake_ffmpeg, tmp_path):
+    fake_ffmpeg("while True: frame(); time.sleep(0.05)")
+    process = start("/dev/null", "--session", tmp_path / "s.ths")
+    process.read("frame")
+    process.stdout.close()
+    assert process.wait() == 0
+    assert (tmp_path / "s.ths").exists()
