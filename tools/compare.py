@@ -14,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +23,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 
 DEPTH_TOKENS = 4096
-PILOT_DEPTH_TOKENS = 1024
+PILOT_PASSES = 2
 MEMORY_TOKENS = 2048
 REPEATS = {"few": 9, "decode": 3}  # Within a round, of the rows that are brief.
 OWN_PAIRS = 5
@@ -73,25 +73,27 @@ class Peer:
     name: str
     command: list[str]
     choices: tuple[str, ...]
-    no_warm_up: str
-    deep: Callable[[int], str]
+    lean: str  # No warm-up, and no mapping, through which repacked weights would count twice.
+    deep: str
 
-    def measure(self, row: str, flags: str, depth: int = DEPTH_TOKENS) -> float:
+    def measure(self, row: str, flags: str) -> float:
         work = {
             "prefill": "-p 512 -n 0",
             "few": "-p 4 -n 0",
             "decode": "-p 0 -n 128",
             "crowded": "-p 0 -n 16",
-            "deep": self.deep(depth),
-            "memory": f"-p {MEMORY_TOKENS} -n 0 {self.no_warm_up}",
+            "deep": self.deep,
+            "memory": f"-p {MEMORY_TOKENS} -n 0 {self.lean}",
         }[row]
         repeats = REPEATS.get(row, 1)
         results, peak_mib = run([*self.command, *f"{flags} {work} -r {repeats} -o json".split()])
-        return peak_mib if row == "memory" else float(results[-1]["avg_ts"])
+        return peak_mib if row == "memory" else float(statistics.median(results[-1]["samples_ts"]))
 
     def pilot(self) -> dict[str, str]:
         def fastest(row: str) -> str:
-            return max(self.choices, key=lambda f: self.measure(row, f, PILOT_DEPTH_TOKENS))
+            passes = 1 if row == "deep" else PILOT_PASSES
+            speeds = [{f: self.measure(row, f) for f in self.choices} for _ in range(passes)]
+            return max(self.choices, key=lambda f: max(one[f] for one in speeds))
 
         flags = {row: fastest(row) for row in ("prefill", "few", "decode", "deep")}
         # Smaller batches and an 8-bit cache take less. Speed is not asked of this row.
@@ -105,15 +107,15 @@ def make_peers(options: argparse.Namespace) -> list[Peer]:
         "llama.cpp",
         [options.llama, *common],
         ("-fa off", *(f"-fa on {cache}" for cache in CACHE_FLAGS)),
-        "--no-warmup",
-        lambda depth: f"-p 0 -n 32 -d {depth}",
+        "--no-warmup -lm none",
+        f"-p 0 -n 32 -d {DEPTH_TOKENS}",
     )
     ik = Peer(
         "ik_llama.cpp",
         [options.ik, *common, "-rtr", "1"],
-        (*(f"-fa 1 {cache}" for cache in CACHE_FLAGS), f"-fa 1 {CACHE_FLAGS[1]} -thp 1"),
-        "-w 0",
-        lambda depth: f"-p 0 -n 0 -gp {depth},32",
+        ("-fa 0", *(f"-fa 1 {cache} -thp {huge}" for cache in CACHE_FLAGS for huge in (0, 1))),
+        "-w 0 -mmp 0",
+        f"-p 0 -n 0 -gp {DEPTH_TOKENS},32",
     )
     return [peer for peer in (llama, ik) if peer.command[0]]
 

@@ -9,7 +9,7 @@
 namespace thimble::cache {
 namespace {
 
-// A question is more to its answer than the middle of that answer is.
+// These hold the question, or its start. Of the later pages, the oldest makes way.
 constexpr uint32_t kKeptFirstPages = 1;
 
 }  // namespace

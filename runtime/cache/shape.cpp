@@ -22,8 +22,9 @@ constexpr std::array<Rings, 4> kRings = {{{0, 1, 1}, {24, 1, 2}, {40, 1, 3}, {12
 
 uint32_t usable_context(const schema::Decoder& model, uint32_t aside_pages) {
   const uint32_t trained = std::min(model.context_tokens(), kLongestSpan);
-  // Nothing folds during an aside, so it needs positions to spare.
-  const uint32_t spare = std::min(aside_pages * kPageSlots, trained / 8);
+  // Nothing folds during an aside, so it needs positions to spare: for a question and a usual
+  // reply.
+  const uint32_t spare = aside_pages > 0 ? std::min(640U, trained / 8) : 0;
   return std::max(trained - spare, kShortestContextTokens) / kPageSlots * kPageSlots;
 }
 

@@ -35,7 +35,8 @@ Result<thimble_frame_report> Session::watch(const thimble_frame& frame) {
     return report;
   }
 
-  report.frame == 0 ? static_cast<void>(pin(0, anchor_tokens)) : make_way_for_frame();
+  THIMBLE_TRY(pin(0, anchor_tokens));
+  if (report.frame > 0) make_way_for_frame();
   queue_.reader().start_frame(frame.milliseconds, report.frame == 0, vision::Sight::kFrameKey);
   queue_.wake(TokenQueue::kNoTurn);
   const uint64_t evicted_before = cache_.evicted_slots();

@@ -9,7 +9,7 @@
 namespace thimble {
 namespace {
 
-Status check_images(const thimble_message& message) {
+Status check_pictures_of(const thimble_message& message) {
   if (message.image_count > 0 && message.role != THIMBLE_ROLE_USER)
     return {Code::invalid_argument, "only a user's message can have images"};
   size_t offset = 0;
@@ -32,7 +32,7 @@ Status check_message(const thimble_message& message) {
   if (message.role == THIMBLE_ROLE_SYSTEM && message.text.read != nullptr) {
     return {Code::invalid_argument, "a system message's text cannot have a read function"};
   }
-  return check_images(message);
+  return check_pictures_of(message);
 }
 
 }  // namespace

@@ -106,7 +106,7 @@ void Encoder::for_batches(std::span<const uint32_t> patches, const Body& body) c
 
 template <class Body>
 void Encoder::for_rows(uint32_t count, const Body& body) const {
-  const Timed timed(engine_.profile, Operation::embed);
+  const Timed timed(engine_.profile, Operation::encoder);
   engine_.workers->share_evenly(count, platform::kMaxThreads,
                                 [&](uint32_t row, uint32_t /*lane*/) { body(row); });
 }

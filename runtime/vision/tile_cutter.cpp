@@ -59,9 +59,9 @@ uint64_t band_bytes(const TileSource& source, uint32_t side_pixels) {
 uint64_t cutting_scratch_bytes(const schema::Vision& vision) {
   constexpr uint64_t kBytesPerSourcePixel = 68;
   constexpr uint64_t kBytesPerResizedPixel = 80;
-  const schema::ImageFormat& format = *vision.format();
-  const uint64_t longest = std::max(format.picture_pixels(), format.frame_pixels()) +
-                           TileShape(*vision.encoder()).side_pixels();
+
+  const uint64_t longest =
+      uint64_t{vision.format()->picture_pixels()} + TileShape(*vision.encoder()).side_pixels();
   return round_up(THIMBLE_MAX_IMAGE_SIDE * kBytesPerSourcePixel +
                       TileSource::kMostResizes * (longest * kBytesPerResizedPixel + kKiB),
                   kArenaAlignment);

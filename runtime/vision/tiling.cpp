@@ -27,11 +27,6 @@ Size in_whole_tiles(Size size, uint32_t tile_side) {
   return with_longer_side(size, whole(std::max(size.width, size.height)), whole);
 }
 
-TileSource squeezed(const schema::Vision& vision, const thimble_image& image, uint32_t longer) {
-  const uint32_t side = TileShape(*vision.encoder()).side_pixels();
-  return {{{{image.width, image.height}, fitted(image, longer), {side, side}}}, 2};
-}
-
 }  // namespace
 
 Size grid_of(const schema::Vision& vision, const thimble_image& image) {
@@ -43,11 +38,13 @@ Size grid_of(const schema::Vision& vision, const thimble_image& image) {
 }
 
 TileSource picture_tile(const schema::Vision& vision, const thimble_image& image, uint32_t tile) {
-  TileSource source = squeezed(vision, image, vision.format()->picture_pixels());
+  const uint32_t side = TileShape(*vision.encoder()).side_pixels();
+  const Size square{side, side};
+  TileSource source{
+      {{{image.width, image.height}, fitted(image, vision.format()->picture_pixels()), square}}, 2};
   const Size grid = grid_of(vision, image);
   if (grid.width == 0) return source;
 
-  const Size square = source.sizes[2];
   source.sizes[2] = {grid.width * square.width, grid.height * square.height};
   if (tile == grid.width * grid.height) {
     source.sizes[++source.resizes] = square;
@@ -58,8 +55,11 @@ TileSource picture_tile(const schema::Vision& vision, const thimble_image& image
   return source;
 }
 
+// transformers goes by way of the picture's size here too. That changes next to nothing, and would
+// take longer than the patches that a frame computes.
 TileSource frame_tile(const schema::Vision& vision, const thimble_image& image) {
-  return squeezed(vision, image, vision.format()->frame_pixels());
+  const uint32_t side = TileShape(*vision.encoder()).side_pixels();
+  return {{{{image.width, image.height}, {side, side}}}, 1};
 }
 
 }  // namespace thimble::vision

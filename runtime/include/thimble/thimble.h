@@ -366,8 +366,8 @@ thimble_status thimble_prompt_whole(thimble_session* session, const thimble_prom
                                     uint64_t* reused_tokens);
 
 /* Takes back the latest prompt and all that followed it, by a cheap rewind. Of a whole chat that is
- * what follows its last reply. THIMBLE_ERROR_NOT_FOUND if none starts within history_tokens, or if
- * several turns would go. */
+ * what follows its last reply. THIMBLE_ERROR_NOT_FOUND if none starts within history_tokens, if
+ * several turns would go, or if it starts within 32 tokens of an earlier picture. */
 thimble_status thimble_undo(thimble_session* session);
 
 typedef struct thimble_sampling {
@@ -434,7 +434,8 @@ thimble_status thimble_evaluate(thimble_session* session, const uint32_t* tokens
                                 float* logits);
 
 /* Computes all of the prompt now, and writes the vocabulary logits of the token that would follow.
- */
+ * Tokens may be appended after it, but no reply. A cancel stops it only while a picture is encoded,
+ * with THIMBLE_ERROR_WRONG_STATE. */
 thimble_status thimble_predict(thimble_session* session, float* logits);
 
 /* ---- Frames ---------------------------------------------------------------------------------- */
@@ -473,7 +474,8 @@ thimble_status thimble_watch(thimble_session* session, const thimble_frame* fram
 
 /* A prompt about the frames so far, for thimble_generate or thimble_predict. It and its reply read
  * the cache without changing it, and are forgotten when the reply ends or another question, frame
- * or save comes. The text is borrowed like any prompt's. */
+ * or save comes. Of their own tokens they see the first 32 and the latest 96, at least. The text is
+ * borrowed like any prompt's. */
 thimble_status thimble_prompt_question(thimble_session* session, const thimble_text* question);
 
 typedef struct thimble_frame_stats {

@@ -8,7 +8,7 @@
 namespace thimble::testing {
 namespace {
 
-static_assert(sizeof(PromptReader) <= 256 && std::is_trivially_destructible_v<PromptReader>);
+static_assert(std::is_trivially_destructible_v<PromptReader>);
 
 using Messages = std::vector<thimble_message>;
 

@@ -15,6 +15,12 @@ constexpr uint32_t kHeads = 4;
 
 using KindSlots = std::array<uint64_t, THIMBLE_KIND_COUNT>;
 
+// Its context holds every stream here, so no fold evicts.
+const TinyModel& long_model() {
+  static const TinyModel model = make_tiny_model({.context_tokens = 2048, .vision = TinyVision{}});
+  return model;
+}
+
 KindSlots slots_of_frame(const Viewer& viewer, uint64_t frame) {
   KindSlots slots{};
   must(thimble_count_frame_slots(viewer.get(), THIMBLE_ALL_LAYERS, frame, slots.data()));
@@ -87,7 +93,7 @@ TEST_CASE("past the cap the oldest specials retire") {
 
 TEST_CASE("a window holds the anchor and the last frames, and a ratio thins those too") {
   for (const float ratio : {0.0F, 0.3F}) {
-    const Runner runner(usual_vision_model(), {.evict_ratio = ratio, .window_frames = 4});
+    const Runner runner(long_model(), {.evict_ratio = ratio, .window_frames = 4});
     const Viewer viewer(runner);
     for (uint32_t frame = 0; frame < 14; ++frame) {
       viewer.watch(Scene(frame), frame);
@@ -103,7 +109,7 @@ TEST_CASE("a window holds the anchor and the last frames, and a ratio thins thos
 }
 
 TEST_CASE("a ratio evicts its share of what is neither pinned nor protected") {
-  const Runner runner(usual_vision_model(), {.evict_ratio = 0.3F});
+  const Runner runner(long_model(), {.evict_ratio = 0.3F});
   const Viewer viewer(runner);
   uint64_t evicted = viewer.watch(Scene(0)).evicted_slots;
   const uint64_t anchor = viewer.statistics().position;
