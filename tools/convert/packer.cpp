@@ -26,7 +26,7 @@ constexpr double kLeastSquare = 1e-30;
 // Splits each channel's size between the input and the weights, so that neither has outliers.
 // Without moments, all inputs count as the same size.
 std::vector<float> channel_scales(const std::vector<FloatMatrix>& matrices, const Moments* moments,
-                                  int roots) {
+                                  const Packer::Tuning& tuning) {
   const uint32_t columns = matrices.front().columns;
   std::vector<double> weight_squares(columns, kLeastSquare);
   for (const FloatMatrix& matrix : matrices) {
@@ -36,9 +36,13 @@ std::vector<float> channel_scales(const std::vector<FloatMatrix>& matrices, cons
       }
     }
   }
+  double least_input = kLeastSquare;
+  for (uint32_t column = 0; moments != nullptr && column < columns; ++column) {
+    least_input += double{tuning.input_floor} * moments->square(column) / columns;
+  }
   std::vector<double> ratios(columns);
   for (uint32_t column = 0; column < columns; ++column) {
-    const double input_square = moments != nullptr ? moments->square(column) + kLeastSquare : 1;
+    const double input_square = moments != nullptr ? moments->square(column) + least_input : 1;
     ratios[column] = input_square / weight_squares[column];
   }
   std::vector<double> sorted = ratios;
@@ -47,7 +51,7 @@ std::vector<float> channel_scales(const std::vector<FloatMatrix>& matrices, cons
   std::vector<float> scales;
   for (const double ratio : ratios) {
     double scale = std::clamp(ratio / sorted[columns / 2], 1 / kLargestRatio, kLargestRatio);
-    for (int root = 0; root < roots; ++root) scale = std::sqrt(scale);
+    for (int root = 0; root < tuning.scale_roots; ++root) scale = std::sqrt(scale);
     scales.push_back(static_cast<float>(scale));
   }
   return scales;
@@ -88,7 +92,7 @@ std::vector<FloatMatrix> Packer::read(const Stage& stage) const {
 std::vector<float> Packer::pack(const Stage& stage, const std::vector<FloatMatrix>& sources,
                                 const Moments* moments, const Tuning& tuning) {
   std::vector<float> scales(stage.columns, 1);
-  if (draft_.has_integers(stage)) scales = channel_scales(sources, moments, tuning.scale_roots);
+  if (draft_.has_integers(stage)) scales = channel_scales(sources, moments, tuning);
 
   std::map<uint32_t, Schedule> schedules;  // By block size, which a stage's matrices mostly share.
   for (size_t member = 0; member < sources.size(); ++member) {

@@ -28,6 +28,8 @@ class Packer {
   struct Tuning {
     int scale_roots;  // A channel scale is this many square roots of a ratio of mean squares.
     float damping;
+    float input_floor =
+        0;  // For the scales, each input gains this share of the mean square of all.
   };
 
   // Fills in a stage's matrices from `sources`, and returns the channel scales.

@@ -15,8 +15,9 @@ namespace thimble::convert {
 namespace {
 
 // A few tiles are a narrow sample of what a camera sees, so their moments are trusted less than
-// those of text.
-constexpr Packer::Tuning kTuning = {.scale_roots = 2, .damping = 0.05F};
+// those of text. Above all, a hidden channel that answers only to faces, say, is silent on them.
+// Scaled up to match the others, it would swamp them in a photograph.
+constexpr Packer::Tuning kTuning = {.scale_roots = 2, .damping = 0.1F, .input_floor = 0.25F};
 
 // A dead channel of the queries or the keys must not get a scale without bound.
 constexpr double kLargestBalance = 16;
