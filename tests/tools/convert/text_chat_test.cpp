@@ -82,6 +82,32 @@ TEST_CASE("a template that does anything else is not taken for ChatML") {
   }
 }
 
+TEST_CASE("SmolVLM's template is recognised, in each of its releases") {
+  const std::string first =
+      "<|im_start|>{% for message in messages %}{{message['role'] | capitalize}}"
+      "{% if message['content'][0]['type'] == 'image' %}{{':'}}{% else %}{{': '}}{% endif %}"
+      "{% for line in message['content'] %}{% if line['type'] == 'text' %}{{line['text']}}"
+      "{% elif line['type'] == 'image' %}{{ '<image>' }}{% endif %}{% endfor %}"
+      "<end_of_utterance>\n{% endfor %}{% if add_generation_prompt %}{{ 'Assistant:' }}{% endif %}";
+  const std::string with_video =
+      changed(first, "'<image>' }}", "'<image>' }}{% elif line['type'] == 'video' %}<video>");
+  const std::string with_strings =
+      changed(changed(with_video, "<end_of", "{% endif %}<end_of"), "capitalize}}",
+              "capitalize}}{% if message.content is string %}{{': ' + message.content}}{% else %}");
+  for (const std::string& source : {first, with_video, with_strings}) {
+    const auto chat = recognize(source);
+    REQUIRE(chat);
+    CHECK(show(chat->stream_opening) == "[1]");
+    CHECK(show(chat->system->opening) == "System: ");
+    CHECK(show(chat->user->opening) == "User: ");
+    CHECK(show(chat->user->picture_opening) == "User:");
+    CHECK(show(chat->user->closing) == "<end_of_utterance>\n");
+    CHECK(show(chat->reply_opening) + " " == show(chat->assistant->opening));
+    CHECK(!recognize(changed(source, "'Assistant:'", "'Assistant: '")));
+    CHECK(!recognize(changed(source, " | capitalize", "")));
+  }
+}
+
 TEST_CASE("the template is found wherever transformers keeps it") {
   TextFiles files;
   CHECK(show(files.import().chat->default_system_turn) == "[1]system\nBe brief.[2]\n");
@@ -90,6 +116,9 @@ TEST_CASE("the template is found wherever transformers keeps it") {
     files.others["chat_template.jinja"] = kPlainChatml + "\n";
   }
   SUBCASE("in both, where the file wins") { files.others["chat_template.jinja"] = kPlainChatml; }
+  SUBCASE("in chat_template.json, which wins too") {
+    files.others["chat_template.json"] = nlohmann::json{{"chat_template", kPlainChatml}}.dump();
+  }
   SUBCASE("in a list") {
     files.config["chat_template"] = {{{"name", "tool_use"}, {"template", "?"}},
                                      {{"name", "default"}, {"template", kPlainChatml}}};
