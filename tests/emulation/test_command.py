@@ -2,11 +2,21 @@
 
 import json
 import os
+import random
 import subprocess
 from pathlib import Path
 
 import pytest
-from machines import CORTEX_A7, CORTEX_A53, CORTEX_A76, NEHALEM, QEMU_MACHINES, TIMEOUT_SECONDS
+from machines import (
+    CORTEX_A7,
+    CORTEX_A53,
+    CORTEX_A76,
+    NEHALEM,
+    QEMU_MACHINES,
+    TIMEOUT_SECONDS,
+    built,
+)
+from PIL import Image
 
 BOARDS = [NEHALEM, CORTEX_A53, CORTEX_A76, CORTEX_A7]
 
@@ -70,6 +80,36 @@ def test_the_static_program_has_every_command_but_convert(thimble, tiny_model, t
     assert report(CORTEX_A7, "bench", tiny_model, "-p", 8, "-n", 2)["kernels"] == "neon"
     assert report(CORTEX_A7, "selfcheck")["sets"][-1] == thimble.json("selfcheck")["sets"][-1]
     assert "no converter" in run(CORTEX_A7, "convert", status=2).stderr
+
+
+@pytest.fixture(scope="module")
+def vision_model(thimble, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("vision")
+    maker = built("release", "tests/make_tiny_checkpoint")
+    subprocess.run([maker, folder / "tiny", "--vision"], check=True)
+    thimble("convert", folder / "tiny", "-o", folder / "tiny.thm", "--calibration", "none")
+    return folder / "tiny.thm"
+
+
+@pytest.mark.parametrize("machine", BOARDS, ids=str)
+def test_pictures_and_frames_give_the_hosts_logits(machine, thimble, vision_model, tmp_path):
+    folder, ours, hosts = tmp_path / "pictures", tmp_path / "ours.bin", tmp_path / "hosts.bin"
+    folder.mkdir()
+    rng = random.Random(1)
+    for name in ("1.jpg", "2.png"):
+        Image.frombytes("RGB", (45, 31), rng.randbytes(45 * 31 * 3)).save(folder / name)
+    # Both decoders fail by a longjmp.
+    for name in ("1.jpg", "2.png"):
+        (folder / f"cut-{name}").write_bytes((folder / name).read_bytes()[:-200])
+
+    for command in (
+        ["eval", vision_model, "--image", folder / "1.jpg", "-p", "What?", "-n", 4],
+        ["watch", vision_model, folder, "--ask", "What?", "-n", 4, "--temp", 0],
+    ):
+        done = run(machine, *command, "--dump", ours)
+        thimble(*command, "--dump", hosts)
+        assert ours.read_bytes() == hosts.read_bytes() != b""
+    assert done.stderr.count("cut short") == 2
 
 
 @pytest.fixture(scope="module")
