@@ -75,8 +75,9 @@ def measure_reuse(watcher: Watcher, options: argparse.Namespace) -> None:
 
 
 def measure_ratio(watcher: Watcher, options: argparse.Namespace) -> None:
-    flags = ("--frames", "50", "--ask", CAPTION, "--ask", "How many people are there?")
-    flags += ("--ask", "What is in the background?")
+    questions = (CAPTION, "How many people are there?", "What is in the background?")
+    flags = ("--frames", "50", *(f"--ask={question}" for question in questions))
+
     fewer, slower, divergences = 0.0, [], []
     for _ in range(options.rounds):
         kept = watcher.watch(options.video, *flags)
