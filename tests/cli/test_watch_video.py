@@ -10,6 +10,7 @@ import subprocess
 import sys
 import termios
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -74,6 +75,10 @@ def start(thimble, vision_model):
         yield run
 
 
+def unread_bytes(pipe):
+    return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
+
+
 def drawn(folder):
     return [Image.open(path).tobytes() for path in sorted(folder.glob("*.png"))]
 
@@ -130,6 +135,43 @@ def test_a_session_goes_on_in_the_same_video_only(watch, tmp_path):
     video.write_bytes(film([20]))
     watch(*flags)
     assert drawn(tmp_path / "seen") == [scene(seed).tobytes() for seed in (0, 2, 3, 20)]
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("codec", ["mjpeg", "png", "ppm"])
+def test_piped_pictures_are_a_frame_each(watch, codec):
+    pictures = film(range(6), codec=codec, container="image2pipe")
+    assert watch("-", "--fps", 2, stdin=pictures).column("work") == ["whole"] * 6
+
+
+@needs_ffmpeg
+def test_a_session_goes_on_past_a_change_of_size(watch, tmp_path):
+    video = tmp_path / "video"
+    with video.open("wb") as out:
+        for seed in range(8):
+            scene(seed, (48, 36) if seed < 4 else (32, 24)).save(out, "JPEG")
+    flags = [video, "--session", tmp_path / "s.ths"]
+    assert watch(*flags, "--frames", 5).column("frame") == [0, 1, 2, 3, 4]
+    assert watch(*flags).column("frame") == [5, 6, 7]
+
+
+@needs_ffmpeg
+def test_a_slow_camera_is_seen_before_it_has_sent_many_frames(start):
+    process = start("-", "--live", "--fps", 1000, start_new_session=True)
+    for seed in range(4):
+        scene(seed, (1280, 960)).save(process.stdin, "JPEG", quality=95)
+        process.stdin.flush()
+    assert process.read("frame")["frame"] == 0
+
+
+def test_a_damaged_original_costs_only_its_own_picture(watch, tmp_path):
+    flags = [fill(tmp_path / "in", [1, 2]), "--session", tmp_path / "s.ths"]
+    flags += ["--show-evicted", tmp_path / "seen", "--ask", "What?"]
+    watch(*flags)
+    (tmp_path / "seen/.originals/evicted-000000.png").write_bytes(b"")
+    again = watch(*flags)
+    assert "Skipped a picture" in again.stderr
+    assert len(again.answers) == 1
 
 
 @needs_ffmpeg
@@ -256,6 +298,7 @@ def test_with_a_pipe_questions_come_from_the_terminal(start, fake_ffmpeg):
         fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
 
     process = start("-", start_new_session=True, preexec_fn=attach)
+    os.write(process.stdin.fileno(), b"video")
     os.write(keyboard, b"Who?\n")
     assert process.read("answer")["question"] == "Who?"
     os.write(keyboard, b"\x03")
@@ -270,4 +313,17 @@ def test_a_reader_that_leaves_ends_the_watch(start, fake_ffmpeg, tmp_path):
     process.read("frame")
     process.stdout.close()
     assert process.wait() == 0
+    assert (tmp_path / "s.ths").exists()
+
+
+def test_a_reader_that_stalls_does_not_hold_up_a_signal(start, fake_ffmpeg, tmp_path):
+    fake_ffmpeg("while True: frame()")
+    process = start("/dev/null", "--session", tmp_path / "s.ths")
+    fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, 4096)
+    while unread_bytes(process.stdout) < 4096 - 300:
+        assert process.poll() is None
+        time.sleep(0.02)
+    time.sleep(0.3)
+    process.terminate()
+    assert process.wait() in (0, -signal.SIGTERM)
     assert (tmp_path / "s.ths").exists()

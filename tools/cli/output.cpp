@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,13 +12,19 @@
 #include <utility>
 
 #include "tools/cli/failure.h"
+#include "tools/cli/interrupt.h"
 
 namespace thimble::cli {
 namespace {
 
+constexpr int kLastWordsMilliseconds = 2000;
+
 // Returns the error number, or zero.
 int write_all(int descriptor, std::string_view bytes) {
   while (!bytes.empty()) {
+    // A reader that has stalled must not keep a process that was told to stop.
+    pollfd room{descriptor, POLLOUT};
+    if (interrupted() && poll(&room, 1, kLastWordsMilliseconds) == 0) return EPIPE;
     const ssize_t written = write(descriptor, bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR) return errno;
     if (written > 0) bytes.remove_prefix(written);

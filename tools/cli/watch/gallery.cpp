@@ -34,6 +34,16 @@ void write_png(const fs::path& path, const pictures::Picture& picture) {
   file.commit();
 }
 
+// The pictures are worth less than the watch.
+template <class Work>
+void or_skip(const Work& work) {
+  try {
+    work();
+  } catch (const std::runtime_error& error) {
+    note(fmt::format("Skipped a picture of evicted patches: {}", error.what()));
+  }
+}
+
 // A frame is stretched over one tile, whose tokens form a square.
 void dim(pictures::Picture& picture, std::vector<uint32_t> holders,
          const thimble_model_info& shape) {
@@ -72,17 +82,20 @@ Gallery::~Gallery() {
 }
 
 void Gallery::add(uint64_t stream_frame, const pictures::Picture& picture) {
-  write_png(originals_ / file_name(stream_frame), picture);
-  if ((stream_frame + 1) % kLatestFrames == 0) prune(originals_, take_census(model_));
+  or_skip([&] { write_png(originals_ / file_name(stream_frame), picture); });
+  if ((stream_frame + 1) % kLatestFrames == 0)
+    or_skip([&] { prune(originals_, take_census(model_)); });
 }
 
 void Gallery::draw() {
   Census census = take_census(model_);
   prune(folder_, census);
   for (const uint64_t frame : prune(originals_, census)) {
-    pictures::Picture picture = pictures::read_picture(originals_ / file_name(frame));
-    dim(picture, census[frame].by_tile_token, model_.shape());
-    write_png(folder_ / file_name(frame), picture);
+    or_skip([&] {
+      pictures::Picture picture = pictures::read_picture(originals_ / file_name(frame));
+      dim(picture, census[frame].by_tile_token, model_.shape());
+      write_png(folder_ / file_name(frame), picture);
+    });
   }
 }
 

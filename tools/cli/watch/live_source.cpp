@@ -24,8 +24,11 @@ class LiveSource final : public Source {
  public:
   LiveSource(SourceOptions options, FfmpegInput input)
       : options_(std::move(options)), input_(std::move(input)) {
-    // Many cameras send no times, or wrong ones.
-    input_.flags.insert(input_.flags.end(), {"-use_wallclock_as_timestamps", "1"});
+    // Many cameras send no times, or wrong ones. From a slow one, ffmpeg would hold back many
+    // seconds of frames, to learn their rate and to decode several at once.
+    input_.flags.insert(input_.flags.end(),
+                        {"-use_wallclock_as_timestamps", "1", "-fpsprobesize", "0",
+                         "-analyzeduration", "1", "-thread_type", "slice"});
   }
 
   Arrival next(Frame& frame) override {

@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cmath>
 #include <cstdlib>
@@ -83,6 +85,29 @@ class FolderSource final : public Source {
   std::string bookmark_;
 };
 
+// The first two bytes of a file or a pipe, which are left there. Nothing if none have come yet.
+std::optional<std::string> peek(const Descriptor& input) {
+  pollfd waiting{input.get(), POLLIN};
+  if (poll(&waiting, 1, kPatience.count()) <= 0) return std::nullopt;
+  std::string start(2, '\0');
+  std::array<int, 2> ends{};
+  if (pread(input.get(), start.data(), start.size(), 0) >= 0 || pipe2(ends.data(), O_CLOEXEC) != 0)
+    return start;
+  const Descriptor copy(ends[0]);
+  const Descriptor copier(ends[1]);
+  const bool copied = tee(input.get(), copier.get(), start.size(), SPLICE_F_NONBLOCK) > 0;
+  return copied && read(copy.get(), start.data(), start.size()) > 0 ? start : "";
+}
+
+// Pictures one after another have no times. ffmpeg would take 25 for a second, and we one of those.
+std::vector<std::string> flags_for_pictures(const std::string& start, float fps) {
+  for (const auto& [magic, format] :
+       {std::pair{"\xFF\xD8", "jpeg_pipe"}, {"\x89P", "png_pipe"}, {"P6", "ppm_pipe"}}) {
+    if (start == magic) return {"-f", format, "-framerate", fmt::format("{:f}", fps)};
+  }
+  return {};
+}
+
 // A file or a pipe, which waits for us.
 class VideoSource final : public Source {
  public:
@@ -90,12 +115,19 @@ class VideoSource final : public Source {
       : options_(options), input_(std::move(input)), identity_(std::move(identity)) {}
 
   Arrival next(Frame& frame) override {
-    // Rounding up takes the frame that is showing at each tick. A seek would move the ticks.
     if (!ffmpeg_) {
-      ffmpeg_.emplace(input_, fmt::format("fps={:f}:round=up,trim=start_frame={}", options_.fps,
-                                          watched_before_));
+      const std::optional<std::string> start = peek(input_.file);
+      if (!start) return Arrival::not_yet;
+      std::ranges::move(flags_for_pictures(*start, options_.fps), std::back_inserter(input_.flags));
+      // Rounding up takes the frame that is showing at each tick.
+      ffmpeg_.emplace(input_, fmt::format("fps={:f}:round=up", options_.fps));
     }
     const Arrival arrival = ffmpeg_->read(frame.picture);
+    // A seek would move the ticks, and ffmpeg's own count starts again when the size changes.
+    if (arrival == Arrival::frame && passed_ < watched_before_) {
+      ++passed_;
+      return Arrival::not_yet;
+    }
     if (arrival == Arrival::frame) frame.milliseconds = options_.milliseconds_of(frames_++);
     if (arrival == Arrival::end && (ffmpeg_->failed() || watched_before_ + frames_ == 0)) {
       throw Failure(Exit::bad_input,
@@ -125,6 +157,7 @@ class VideoSource final : public Source {
   std::string identity_;  // Empty for a pipe.
   std::optional<Ffmpeg> ffmpeg_;
   uint64_t watched_before_ = 0;
+  uint64_t passed_ = 0;  // Of those.
   uint64_t frames_ = 0;
 };
 
