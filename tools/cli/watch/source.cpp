@@ -99,13 +99,11 @@ std::optional<std::string> peek(const Descriptor& input) {
   return copied && read(copy.get(), start.data(), start.size()) > 0 ? start : "";
 }
 
-// Pictures one after another have no times. ffmpeg would take 25 for a second, and we one of those.
-std::vector<std::string> flags_for_pictures(const std::string& start, float fps) {
-  for (const auto& [magic, format] :
-       {std::pair{"\xFF\xD8", "jpeg_pipe"}, {"\x89P", "png_pipe"}, {"P6", "ppm_pipe"}}) {
-    if (start == magic) return {"-f", format, "-framerate", fmt::format("{:f}", fps)};
-  }
-  return {};
+// Pictures end to end have no times, so each is a frame. Null for anything else.
+const char* pictures_format(const std::string& start) {
+  if (start == "\xFF\xD8") return "jpeg_pipe";
+  if (start == "\x89P") return "png_pipe";
+  return start == "P6" ? "ppm_pipe" : nullptr;
 }
 
 // A file or a pipe, which waits for us.
@@ -118,9 +116,11 @@ class VideoSource final : public Source {
     if (!ffmpeg_) {
       const std::optional<std::string> start = peek(input_.file);
       if (!start) return Arrival::not_yet;
-      std::ranges::move(flags_for_pictures(*start, options_.fps), std::back_inserter(input_.flags));
+      const char* format = pictures_format(*start);
+      if (format != nullptr) input_.flags.insert(input_.flags.end(), {"-f", format});
       // Rounding up takes the frame that is showing at each tick.
-      ffmpeg_.emplace(input_, fmt::format("fps={:f}:round=up", options_.fps));
+      ffmpeg_.emplace(input_,
+                      format != nullptr ? "null" : fmt::format("fps={:f}:round=up", options_.fps));
     }
     const Arrival arrival = ffmpeg_->read(frame.picture);
     // A seek would move the ticks, and ffmpeg's own count starts again when the size changes.
