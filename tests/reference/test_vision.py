@@ -1,4 +1,4 @@
-"""SmolVLM against transformers, whose Pillow backend is the one that the models were trained with."""
+"""SmolVLM against transformers. Pictures are resized by its Pillow backend, as Thimble does."""
 
 import json
 import os
