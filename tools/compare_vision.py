@@ -28,9 +28,9 @@ def cut_frames(video: str, size: str, count: int, folder: Path) -> Path:
 def peer_seconds(options: argparse.Namespace, picture: Path, attention: str) -> float:
     """For one tile."""
     command = [options.llama, "-m", options.gguf, "--mmproj", options.mmproj, "--image", picture]
-    command += ["-p", "Describe.", "-n", "1", "-t", options.threads, "-fa", attention, "-v"]
+    command += ["-p", "Describe.", "-n", "1", "-t", options.threads, "-fa", attention]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    tiles = re.findall(r"encod[^\n]* in (\d+) ms", done.stdout + done.stderr)
+    tiles = re.findall(r"encoding done in (\d+) ms", done.stdout + done.stderr)
     return statistics.median(map(int, tiles)) / 1000
 
 

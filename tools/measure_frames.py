@@ -74,6 +74,12 @@ def measure_reuse(watcher: Watcher, options: argparse.Namespace) -> None:
         print(f"| {' '.join(mode)} | {changed:.0%} | {encoded:.0%} | {whole.kl_to(lazy):.4f} |")
 
 
+def total_over_encoding(run: Run) -> float:
+    """Runs that encode the same patches can be compared by this, however the machine drifts."""
+    seconds = sum(frame["seconds"] for frame in run.frames)
+    return float(seconds / sum(frame["encoding_seconds"] for frame in run.frames))
+
+
 def measure_ratio(watcher: Watcher, options: argparse.Namespace) -> None:
     questions = (CAPTION, "How many people are there?", "What is in the background?")
     flags = ("--frames", "50", *(f"--ask={question}" for question in questions))
@@ -83,10 +89,9 @@ def measure_ratio(watcher: Watcher, options: argparse.Namespace) -> None:
         kept = watcher.watch(options.video, *flags)
         thin = watcher.watch(options.video, *flags, "--evict-ratio", "0.3", scoring=kept)
         fewer = 1 - thin.frames[-1]["slots"] / kept.frames[-1]["slots"]
-        pairs = zip(thin.frames, kept.frames, strict=True)
-        slower.append(statistics.median(a["seconds"] / b["seconds"] for a, b in pairs))
+        slower.append(total_over_encoding(thin) / total_over_encoding(kept))
         divergences.append(kept.kl_to(thin))
-    times = ", ".join(f"{ratio:.2f}" for ratio in slower)
+    times = ", ".join(f"{ratio:.3f}" for ratio in slower)
     print(f"{fewer:.1%} fewer slots; KL {max(divergences):.4f}; a frame takes {times} of the time")
 
 
