@@ -5,6 +5,7 @@ import json
 import os
 import re
 import select
+import shutil
 import signal
 import subprocess
 import termios
@@ -68,7 +69,7 @@ class Terminal:
 def start(thimble, model, tmp_path):
     terminals = []
 
-    def start(*flags, **streams):
+    def start(*flags, model=model, **streams):
         terminals.append(Terminal(thimble.argv("chat", model, *flags), tmp_path, **streams))
         return terminals[-1]
 
@@ -132,10 +133,25 @@ def test_editing_goes_on_after_a_suspension(start, piped):
     terminal.end()
 
 
-def test_ctrl_c_stops_a_reply_and_the_chat_goes_on(thimble, model, start, tmp_path):
-    session = tmp_path / "talk.ths"
+@pytest.fixture
+def endless_model(thimble, checkpoint, tmp_path):
+    """The logits of its three control tokens are zero, so none of them is ever the likeliest."""
+    folder = shutil.copytree(checkpoint, tmp_path / "endless")
+    weights = bytearray((folder / "model.safetensors").read_bytes())
+    data = 8 + int.from_bytes(weights[:8], "little")
+    table = json.loads(weights[8:data])["model.embed_tokens.weight"]
+    first, end = table["data_offsets"]
+    zeros = bytes(3 * (end - first) // table["shape"][0])
+    weights[data + first : data + first + len(zeros)] = zeros
+    (folder / "model.safetensors").write_bytes(weights)
+    thimble("convert", folder, "-o", tmp_path / "endless.thm", "--calibration", "none")
+    return tmp_path / "endless.thm"
+
+
+def test_ctrl_c_stops_a_reply_and_the_chat_goes_on(thimble, endless_model, start, tmp_path):
+    model, session = endless_model, tmp_path / "talk.ths"
     # Greedy, this model never stops, and it cannot write more than the terminal has room for.
-    terminal = start("--temp", 0, "-n", 10**9, "--session", session, "--stats")
+    terminal = start("--temp", 0, "-n", 10**9, "--session", session, "--stats", model=model)
     terminal.await_prompt()
     position = 0
     for question in ("the thimble", "and then?"):

@@ -131,7 +131,7 @@ void write_vision_configs(const std::filesystem::path& folder, const TinyShape& 
       {"image_std", kTinyPixelDeviation},
       {"size", edge(vision.picture_pixels)},
       {"max_image_size", edge(vision.tile_pixels())},
-      {"video_sampling", {{"video_size", edge(vision.frame_pixels)}}},
+
   };
   const uint32_t side_tokens = vision.tile_patches / vision.token_patches;
   std::ofstream(folder / "processor_config.json") << json{

@@ -32,7 +32,6 @@ struct TinyVision {
   uint32_t heads = 2;
   uint32_t layers = 2;
   uint32_t picture_pixels = 96;
-  uint32_t frame_pixels = 48;
 
   uint32_t tile_pixels() const { return tile_patches * patch_pixels; }
   uint32_t grid_tiles() const { return (picture_pixels + tile_pixels() - 1) / tile_pixels(); }

@@ -178,7 +178,6 @@ Draft start_draft(const std::filesystem::path& folder, const Checkpoint& checkpo
   const uint32_t grid = divide_up(processing.picture_pixels, config.encoder->tile.side_pixels());
   auto format = import_text_with_pictures(folder, config.vocabulary, grid, base);
   format->picture_pixels = processing.picture_pixels;
-  format->frame_pixels = processing.frame_pixels;
   return lay_out(base, checkpoint, options.recipe, config.layers, std::move(format));
 }
 

@@ -48,15 +48,6 @@ TEST_CASE("both families get the processor's sizes and markup") {
   CHECK(format.time_opening == text("\nFrame from "));
 }
 
-TEST_CASE("a frame has the size that the processor gives, or else a tile's") {
-  const TinyFolder folder(kShape);
-  folder.configure(R"({"video_sampling": {"video_size": {"longest_edge": 70}}})",
-                   kPreprocessorFile);
-  CHECK(drafted(folder).model.vision->format->frame_pixels == 70);
-  folder.configure(R"({"video_sampling": null})", kPreprocessorFile);
-  CHECK(drafted(folder).model.vision->format->frame_pixels == 48);
-}
-
 TEST_CASE("what the two halves of a configuration leave out follows transformers") {
   const TinyFolder folder(kShape);
   folder.configure(R"({"tie_word_embeddings": null, "scale_factor": null,

@@ -16,8 +16,7 @@ namespace {
 
 using doctest::Contains;
 
-constexpr testing::TinyVision kVision = {
-    .tile_patches = 6, .picture_pixels = 24, .frame_pixels = 24};
+constexpr testing::TinyVision kVision = {.tile_patches = 6, .picture_pixels = 24};
 constexpr testing::TinyShape kShape = {.layers = 1, .context_tokens = 96, .vision = kVision};
 constexpr uint32_t kSide = kVision.tile_patches * kVision.patch_pixels;
 
@@ -169,7 +168,9 @@ TEST_CASE("a folder's pictures of any size become tiles, and a few are topped up
   CHECK(gather(1) == std::vector{squeezed, Tile(12, 3)});
 
   std::ofstream(folder.path() / "1.png") << "not a picture";
-  CHECK_THROWS_WITH(gather(1), Contains("1.png"));
+  CHECK(gather(1) == std::vector{Tile(12, 3)});
+  std::ofstream(folder.path() / "3.png") << "nor this";
+  CHECK_THROWS_WITH(gather(1), Contains("3.png"));
 }
 
 TEST_CASE("painted pictures are like photographs: neighbours are alike, and distant pixels not") {

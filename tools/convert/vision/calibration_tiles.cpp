@@ -45,10 +45,16 @@ std::vector<Tile> gather_tiles(const std::filesystem::path& folder, uint32_t cou
     }
     const size_t taken = std::min<size_t>(files.size(), 2 * count);
     for (size_t at = 0; at < taken; ++at) {
-      tiles.push_back(
-          squeeze(pictures::read_picture(files[at * files.size() / taken]), side_pixels));
+      try {
+        tiles.push_back(
+            squeeze(pictures::read_picture(files[at * files.size() / taken]), side_pixels));
+      } catch (const std::runtime_error& error) {
+        if (tiles.empty() && at + 1 == taken) throw;
+        progress.note(std::string("skipped: ") + error.what());
+      }
     }
-    if (taken < count) progress.note("the folder has few pictures, so generated ones are added");
+    if (tiles.size() < count)
+      progress.note("the folder has few pictures, so generated ones are added");
   }
   for (uint32_t seed = 0; tiles.size() < count; ++seed) {
     tiles.push_back(paint_tile(side_pixels, seed));

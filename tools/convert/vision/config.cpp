@@ -116,8 +116,6 @@ Processing read_processing(const std::filesystem::path& folder, const TileShape&
   if (divide_up(processing.picture_pixels, tile.side_pixels()) > kMaxGridTiles) {
     image.refuse("size", fmt::format("Thimble supports at most {} tiles a side", kMaxGridTiles));
   }
-  processing.frame_pixels =
-      longest_edge(image.section("video_sampling"), "video_size", tile.side_pixels());
   read_normalization(image, processing);
   return processing;
 }

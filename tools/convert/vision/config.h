@@ -24,7 +24,6 @@ struct EncoderConfig {
 
 struct Processing {
   uint32_t picture_pixels = 0;
-  uint32_t frame_pixels = 0;
   // The encoder takes byte * gain + offset, for each of red, green and blue.
   std::array<float, kPixelBytes> gain = {};
   std::array<float, kPixelBytes> offset = {};
