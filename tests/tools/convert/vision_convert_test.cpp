@@ -168,7 +168,7 @@ TEST_CASE("a folder's pictures of any size become tiles, and a few are topped up
   CHECK(gather(1) == std::vector{squeezed, Tile(12, 3)});
 
   std::ofstream(folder.path() / "1.png") << "not a picture";
-  CHECK(gather(1) == std::vector{Tile(12, 3)});
+  CHECK(gather(1) == std::vector<Tile>(1, Tile(12, 3)));
   std::ofstream(folder.path() / "3.png") << "nor this";
   CHECK_THROWS_WITH(gather(1), Contains("3.png"));
 }
