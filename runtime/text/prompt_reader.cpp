@@ -41,6 +41,9 @@ PromptReader::PromptReader(Arena& arena, const schema::Model& model)
     : model_(&model), tokenizer_(arena, *model.tokenizer()) {}
 
 void PromptReader::start(const PromptScript& script) {
+  read_ = [](PromptReader& reader, std::span<uint32_t> tokens, bool new_tile) {
+    return reader.read_script(tokens, new_tile);
+  };
   tokenizer_.clear();
   script_ = script;
   tile_ = {};
@@ -94,7 +97,7 @@ uint64_t PromptReader::count_system_tokens(std::span<const thimble_message> mess
   return count;
 }
 
-uint32_t PromptReader::read(std::span<uint32_t> tokens, bool new_tile) {
+uint32_t PromptReader::read_script(std::span<uint32_t> tokens, bool new_tile) {
   uint32_t count = 0;
   uint32_t work_bytes = 0;
   while (!done_ && count < tokens.size() && work_bytes < kBytesPerRead) {

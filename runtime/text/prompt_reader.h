@@ -37,7 +37,9 @@ class PromptReader {
   // Fills `tokens` unless the prompt or kBytesPerRead ends first, and returns how many it wrote.
   // That may be none, since some bytes have no token. Its patch tokens are all of one tile, and it
   // goes on to the next only if `new_tile` allows it.
-  uint32_t read(std::span<uint32_t> tokens, bool new_tile = true);
+  uint32_t read(std::span<uint32_t> tokens, bool new_tile = true) {
+    return done_ ? 0 : read_(*this, tokens, new_tile);
+  }
 
   // The tile that the latest patch tokens came from.
   struct Tile {
@@ -57,11 +59,14 @@ class PromptReader {
  private:
   void start(const PromptScript& script);
   uint64_t count_system_tokens(std::span<const thimble_message> messages);
+  uint32_t read_script(std::span<uint32_t> tokens, bool new_tile);
   uint32_t feed_tokenizer();
   void start_tile();
   uint32_t next_patch();
 
   const schema::Model* model_ = nullptr;
+  // Only start() names read_script, so a program whose prompts are all ids links no tokenizer.
+  uint32_t (*read_)(PromptReader& reader, std::span<uint32_t> tokens, bool new_tile) = nullptr;
   Tokenizer tokenizer_;
   PromptScript script_;
   Tile tile_;
