@@ -5,13 +5,14 @@ find_package(Threads REQUIRED)
 
 add_executable(
   thimble_cli
-  bench.cpp cache_map.cpp cache_report.cpp caption.cpp chat.cpp chat_input.cpp command_line.cpp
-  convert.cpp detour.cpp eval.cpp facts.cpp failure.cpp fmt_library.cpp frame_options.cpp
-  ids_file.cpp images.cpp info.cpp input.cpp interrupt.cpp json.cpp kernels.cpp line_editor.cpp
-  main.cpp memory.cpp messages.cpp model.cpp model_options.cpp output.cpp perplexity.cpp plan.cpp
-  profile_report.cpp recall.cpp recall_stream.cpp reply.cpp reply_options.cpp roofs.cpp run.cpp
-  scorer.cpp selfcheck.cpp session_bench.cpp session_bench_report.cpp session_file.cpp
-  token_spool.cpp tokenize.cpp values.cpp
+  bench.cpp budget_check.cpp cache_map.cpp cache_report.cpp caption.cpp chat.cpp chat_input.cpp
+  command_line.cpp convert.cpp detour.cpp eval.cpp facts.cpp failure.cpp fmt_library.cpp
+  frame_options.cpp ids_file.cpp images.cpp info.cpp input.cpp interrupt.cpp json.cpp kernels.cpp
+  limits.cpp line_editor.cpp main.cpp memory.cpp messages.cpp model.cpp model_options.cpp
+  output.cpp perplexity.cpp plan.cpp plan_files.cpp profile_report.cpp recall.cpp
+  recall_stream.cpp reply.cpp reply_options.cpp roofs.cpp run.cpp scorer.cpp selfcheck.cpp
+  session_bench.cpp session_bench_report.cpp session_file.cpp token_spool.cpp tokenize.cpp
+  values.cpp
   watch/census.cpp watch/child.cpp watch/ffmpeg.cpp watch/gallery.cpp watch/live_source.cpp
   watch/options.cpp watch/questions.cpp watch/saved_stream.cpp watch/source.cpp
   watch/typed_lines.cpp watch/url.cpp watch/watch.cpp)

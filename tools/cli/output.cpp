@@ -99,4 +99,10 @@ void OutputFile::commit() {
   draft_path_.clear();
 }
 
+void write_file(const std::string& path, std::string_view bytes) {
+  OutputFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
 }  // namespace thimble::cli

@@ -33,4 +33,7 @@ class OutputFile {
   int descriptor_;
 };
 
+// The same for a small file, all at once.
+void write_file(const std::string& path, std::string_view bytes);
+
 }  // namespace thimble::cli

@@ -1,26 +1,28 @@
 #include <fmt/format.h>
 
+#include "tools/cli/budget_check.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/failure.h"
 #include "tools/cli/frame_options.h"
 #include "tools/cli/json.h"
 #include "tools/cli/model.h"
 #include "tools/cli/output.h"
+#include "tools/cli/plan_files.h"
 
 namespace thimble::cli {
 namespace {
 
-void print_json(const thimble_plan& plan) {
+Json plan_json(const thimble_plan& plan) {
   Json parts = Json::object();
   for (const thimble_part& part : std::span(plan.parts, plan.part_count)) {
     parts.set(part.purpose, part.bytes);
   }
-  Json{{"arena_bytes", plan.arena_bytes},
-       {"minimum_bytes", plan.minimum_bytes},
-       {"cache_bytes", plan.cache_bytes},
-       {"cache_tokens", plan.cache_tokens},
-       {"remembers_patches", Json::boolean(plan.remembers_patches)},
-       {"parts", parts}}
-      .print();
+  return {{"arena_bytes", plan.arena_bytes},
+          {"minimum_bytes", plan.minimum_bytes},
+          {"cache_bytes", plan.cache_bytes},
+          {"cache_tokens", plan.cache_tokens},
+          {"remembers_patches", Json::boolean(plan.remembers_patches)},
+          {"parts", parts}};
 }
 
 void print_table(const thimble_plan& plan, const thimble_config& config) {
@@ -46,22 +48,41 @@ void plan(CommandLine& line) {
   ModelOptions options;
   FrameOptions frames;
   bool watching = false;
+  BudgetCheck budget;
+  std::string header_path;
+  std::string svg_path;
   bool json = false;
   line.flag("--json", json, "Print one JSON object");
+  line.path("--header", header_path, "Write the arena's size and alignment as a C header");
+  line.path("--svg", svg_path, "Draw the arena as a map");
   options.declare(line);
   frames.declare(line);
   line.flag("--watch", watching, "Plan as `watch` does. The other flags for frames imply it");
+  budget.declare(line);
   line.parse(
       "  thimble plan smol.thm --budget 88MiB\n"
       "  thimble plan vlm.thm --watch --budget 224MiB\n"
-      "  thimble plan smol.thm --in-place --cache 4MiB --batch 16 --json");
+      "  thimble plan smol.thm --in-place --cache 4MiB --batch 16 --header arena.h\n"
+      "  thimble plan smol.thm --cache 4MiB --check limits.txt --junit memory.xml");
   if (watching || frames.any_given()) frames.apply(options);
 
   api::File file;
   const thimble_model_info shape = open_model(file, options.path);
   if (options.takes_frames) require_encoder(shape, options.path);
   const thimble_plan memory = plan_model(file, options);
-  json ? print_json(memory) : print_table(memory, options.settings);
+  file.close();  // Its pages would count towards a workload's peak.
+
+  budget.measure(memory, options);
+  if (!header_path.empty()) write_file(header_path, plan_header(memory));
+  if (!svg_path.empty()) write_file(svg_path, plan_svg(memory));
+  Json report = plan_json(memory);
+  budget.add_to(report);
+  try {
+    json ? report.print() : print_table(memory, options.settings);
+  } catch (const Finished&) {
+    // The reader has left, but the exit status still has to give the verdict.
+  }
+  budget.judge();
 }
 
 }  // namespace thimble::cli

@@ -1,0 +1,106 @@
+#include "tools/cli/budget_check.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "tools/cli/failure.h"
+#include "tools/cli/input.h"
+#include "tools/cli/model.h"
+#include "tools/cli/output.h"
+
+namespace thimble::cli {
+namespace {
+
+constexpr uint32_t kWorkloadReplyTokens = 64;
+
+Figure parse_measured(std::string_view typed) {
+  const std::string_view name = typed.substr(0, typed.find('='));
+  const auto in_word = [](unsigned char byte) { return std::isalnum(byte) != 0 || byte == '_'; };
+  if (name.empty() || name == typed || !std::ranges::all_of(name, in_word)) {
+    throw Failure(Exit::usage, fmt::format("'{}' is not NAME=SIZE, such as flash=90112", typed));
+  }
+  return {std::string(name), parse_figure(typed.substr(name.size() + 1))};
+}
+
+uint64_t peak_of_workload(const std::string& path, const ModelOptions& options) {
+  Input input(path, Input::Mode::text);
+  if (input.exhausted()) throw Failure(Exit::bad_input, "the workload " + path + " is empty");
+  Model model(options);
+  const thimble_text text = api::streamed_text(input);
+  check(model.session().prompt(text));
+  const thimble_sampling sampling = {.struct_size = sizeof sampling,
+                                     .max_tokens = kWorkloadReplyTokens,
+                                     .ignore_stop_tokens = true};
+  check(model.session().generate(sampling));
+  model.finish_work();
+  input.check();
+  const uint64_t peak = peak_resident_bytes();
+  if (peak == 0) throw Failure(Exit::bad_input, "--workload needs /proc to read the peak from");
+  return peak;
+}
+
+}  // namespace
+
+void BudgetCheck::declare(CommandLine& line) {
+  line.section("Limits");
+  line.path("--check", check_path_, "Exit with status 3 if a figure is over its limit there");
+  line.path("--write-limits", write_path_, "Make the present figures the limits");
+  line.path("--junit", junit_path_, "Report the check as JUnit XML");
+  line.path("--workload", workload_path_, "Run this prompt, and add the peak resident memory");
+  line.repeatable("--measured", "NAME=SIZE", "Add a figure of your own; may be repeated",
+                  [this](const std::string& typed) { given_.push_back(parse_measured(typed)); });
+  line.exclusive("--check", "--write-limits");
+  line.needs("--junit", "--check");
+}
+
+void BudgetCheck::add(const Figure& figure) {
+  if (std::ranges::count(figures_, figure.name, &Figure::name) > 0) {
+    throw Failure(Exit::usage, "--measured: there is a figure called " + figure.name + " already");
+  }
+  figures_.push_back(figure);
+}
+
+void BudgetCheck::measure(const thimble_plan& plan, const ModelOptions& options) {
+  add({"arena", plan.arena_bytes});
+  for (const thimble_part& part : std::span(plan.parts, plan.part_count)) {
+    add({part.purpose, part.bytes});
+  }
+  if (!workload_path_.empty()) add({kPeakFigure});
+  for (const Figure& figure : given_) add(figure);
+
+  // First, so that a faulty file costs no run.
+  if (!check_path_.empty()) read_limits(check_path_, figures_);
+  if (!workload_path_.empty()) {
+    std::ranges::find(figures_, kPeakFigure, &Figure::name)->bytes =
+        peak_of_workload(workload_path_, options);
+  }
+  if (!write_path_.empty()) write_file(write_path_, limits_text(figures_));
+  if (!junit_path_.empty()) write_file(junit_path_, junit_text(figures_));
+}
+
+void BudgetCheck::add_to(Json& report) const {
+  std::vector<Json> limits;
+  for (const Figure& figure : figures_) {
+    if (figure.name == kPeakFigure) report.set("peak_resident_bytes", figure.bytes);
+    if (!figure.limit_bytes) continue;
+    limits.push_back(
+        {{"name", figure.name}, {"bytes", figure.bytes}, {"limit_bytes", *figure.limit_bytes}});
+  }
+  if (!check_path_.empty()) report.set("limits", limits);
+}
+
+void BudgetCheck::judge() const {
+  std::string excesses;
+  for (const Figure& figure : figures_) {
+    if (figure.over()) excesses += (excesses.empty() ? "" : "; ") + figure.excess();
+  }
+  if (!excesses.empty()) throw Failure(Exit::over_budget, check_path_ + ": " + excesses);
+
+  const auto peak = std::ranges::find(figures_, kPeakFigure, &Figure::name);
+  if (peak != figures_.end()) note("The workload peaked at " + format_size(peak->bytes) + ".");
+  if (!check_path_.empty()) note("All is within the limits in " + check_path_ + ".");
+}
+
+}  // namespace thimble::cli

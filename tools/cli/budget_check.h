@@ -1,0 +1,37 @@
+// The flags of `plan` that hold memory to limits.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/cli/command_line.h"
+#include "tools/cli/json.h"
+#include "tools/cli/limits.h"
+#include "tools/cli/model_options.h"
+
+namespace thimble::cli {
+
+class BudgetCheck {
+ public:
+  void declare(CommandLine& line);
+
+  // Runs the workload, reads the limits and writes the files, as far as the flags ask for them.
+  void measure(const thimble_plan& plan, const ModelOptions& options);
+
+  void add_to(Json& report) const;
+
+  // Throws a Failure that names each figure which is over its limit.
+  void judge() const;
+
+ private:
+  void add(const Figure& figure);
+
+  std::string check_path_;
+  std::string write_path_;
+  std::string junit_path_;
+  std::string workload_path_;
+  std::vector<Figure> given_;
+  std::vector<Figure> figures_;
+};
+
+}  // namespace thimble::cli
