@@ -15,6 +15,8 @@ add_dependencies(thimble_internal thimble_schemas)
 target_sources(thimble PRIVATE checksum.cpp frames.cpp lz4_block.cpp model_file.cpp model_tables.cpp
                                snapshot_head.cpp text_tables.cpp vision_tables.cpp)
 
-# Statically, so that the command needs no more libraries on the box that it is copied to.
-find_library(THIMBLE_LZ4 NAMES liblz4.a lz4 REQUIRED)
-target_link_libraries(thimble PRIVATE ${THIMBLE_LZ4})
+if(NOT THIMBLE_BARE_METAL)
+  # Statically, so that the command needs no more libraries on the box that it is copied to.
+  find_library(THIMBLE_LZ4 NAMES liblz4.a lz4 REQUIRED)
+  target_link_libraries(thimble PRIVATE $<BUILD_INTERFACE:${THIMBLE_LZ4}> $<INSTALL_INTERFACE:lz4>)
+endif()

@@ -22,7 +22,9 @@ function(thimble_add_kernel_set name primitives)
   target_sources(thimble PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 
-if(THIMBLE_ARCHITECTURE STREQUAL "x86")
+if(NOT THIMBLE_VECTOR_KERNELS)
+  return()
+elseif(THIMBLE_ARCHITECTURE STREQUAL "x86")
   # The generic tuning splits unaligned loads, for the sake of CPUs that have no AVX2.
   thimble_add_kernel_set(avx2 avx2/primitives.h -mavx2 -mf16c -mtune=znver2)
   set(avx512 -mavx512f -mavx512bw -mtune=skylake-avx512)
@@ -41,6 +43,10 @@ elseif(THIMBLE_ARCHITECTURE STREQUAL "aarch64")
 elseif(THIMBLE_ARCHITECTURE STREQUAL "armv7")
   thimble_add_kernel_set(neon neon/primitives.h -fno-schedule-insns -mfpu=neon-vfpv4
                          -mfp16-format=ieee -mtune=cortex-a7)
+elseif(THIMBLE_ARCHITECTURE STREQUAL "arm_helium")
+  target_sources(thimble PRIVATE helium/products.cpp)
+  set_source_files_properties(helium/products.cpp TARGET_DIRECTORY thimble
+                              PROPERTIES COMPILE_OPTIONS -O2)
 endif()
 string(TOUPPER THIMBLE_KERNELS_${THIMBLE_ARCHITECTURE} family)
 set_source_files_properties(dispatch.cpp TARGET_DIRECTORY thimble

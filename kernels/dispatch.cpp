@@ -1,5 +1,6 @@
 #include "kernels/dispatch.h"
 
+#include "kernels/helium/helium.h"
 #include "kernels/scalar/scalar.h"
 #include "platform/cpu.h"
 
@@ -47,6 +48,8 @@ constexpr std::array kCandidates = {
     Candidate{neon::gather_set("neon"), &CpuFeatures::neon, "NEON"},
 #elif defined(THIMBLE_KERNELS_ARMV7)
     Candidate{neon::gather_set("neon"), &CpuFeatures::neon, "NEON and VFPv4"},
+#elif defined(THIMBLE_KERNELS_ARM_HELIUM)
+    Candidate{helium::gather_set("helium"), &CpuFeatures::helium, "Helium"},
 #endif
     Candidate{scalar::gather_set("scalar"), nullptr, "nothing"},
 };

@@ -7,6 +7,12 @@ else()
   target_sources(thimble PRIVATE cpu_other.cpp)
 endif()
 
+if(THIMBLE_BARE_METAL)
+  target_sources(thimble PRIVATE bare/port.cpp)
+  target_include_directories(thimble PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  return()
+endif()
+
 find_package(Threads REQUIRED)
 target_sources(thimble PRIVATE posix/file.cpp posix/file_storage.cpp posix/machine.cpp
                                posix/port.cpp posix/thread.cpp)

@@ -8,7 +8,13 @@ namespace thimble::platform {
 namespace {
 
 // Flush to zero. The other bits are clear: round to nearest, IEEE halves, no traps.
-constexpr uint32_t kControlWord = 1U << 24U;
+constexpr uint32_t kFlushToZero = 1U << 24U;
+#if __ARM_ARCH_PROFILE == 'M'
+// Armv8.1-M keeps LTPSIZE here too. Unless that is 4, loops fault and vectors lose lanes.
+constexpr uint32_t kControlWord = kFlushToZero | 4U << 16U;
+#else
+constexpr uint32_t kControlWord = kFlushToZero;
+#endif
 
 #if defined(__aarch64__)
 uint32_t exchange_control_word(uint64_t word) {
@@ -35,6 +41,8 @@ CpuFeatures cpu_features() {
   return armv7_features(getauxval(AT_HWCAP));
 #elif defined(__aarch64__)
   return {.neon = Support::usable};
+#elif defined(__ARM_FEATURE_MVE)  // Firmware is compiled for its one CPU.
+  return {.helium = Support::usable};
 #else
   return {};
 #endif

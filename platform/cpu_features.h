@@ -20,6 +20,7 @@ struct CpuFeatures {
   Support neon = Support::absent;  // With half-precision conversions.
   Support neon_dotprod = Support::absent;
   Support neon_i8mm = Support::absent;
+  Support helium = Support::absent;  // Its integer instructions.
 };
 
 struct X86Report {

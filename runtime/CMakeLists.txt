@@ -1,7 +1,7 @@
 target_sources(
   thimble
-  PRIVATE api/files.cpp api/models.cpp api/roofs.cpp api/runtimes.cpp api/selfcheck.cpp
-          api/sessions.cpp api/snapshot_files.cpp api/snapshots.cpp api/stores.cpp api/vision.cpp
+  PRIVATE api/models.cpp api/roofs.cpp api/runtimes.cpp api/selfcheck.cpp api/sessions.cpp
+          api/snapshots.cpp api/stores.cpp api/vision.cpp
           attention.cpp attention_tile.cpp decoder.cpp embedding.cpp loader.cpp plan.cpp
           projector.cpp runtime.cpp settings.cpp
           cache/aside.cpp cache/cache.cpp cache/cache_rewind.cpp cache/cache_transfer.cpp cache/census.cpp
@@ -14,6 +14,9 @@ target_sources(
           session/token_queue.cpp
           store/catalog.cpp store/chain.cpp store/parker.cpp store/prefixes.cpp store/shelf.cpp
           store/store.cpp)
+if(NOT THIMBLE_BARE_METAL)
+  target_sources(thimble PRIVATE api/files.cpp api/snapshot_files.cpp)
+endif()
 set_source_files_properties(api/models.cpp TARGET_DIRECTORY thimble
                             PROPERTIES COMPILE_DEFINITIONS THIMBLE_VERSION="${PROJECT_VERSION}")
 add_subdirectory(text)

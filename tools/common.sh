@@ -3,9 +3,10 @@
 set -euo pipefail
 cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.."
 
-# Python's tools live outside the repository. THIMBLE_VENV names a venv that already has them.
+# What is fetched lives outside the repository. THIMBLE_VENV names a venv that has Python's tools.
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/thimble
 # shellcheck disable=SC2034
-venv=${THIMBLE_VENV:-${XDG_CACHE_HOME:-$HOME/.cache}/thimble/venv}
+venv=${THIMBLE_VENV:-$cache/venv}
 
 say() { printf '==> %s\n' "$*" >&2; }
 

@@ -3,7 +3,7 @@
 # shellcheck source=tools/common.sh
 source "$(dirname "$(readlink -f "$0")")/common.sh"
 
-readonly synopsis='tools/setup.sh {PRESET|video|lint|reference|emulation}...'
+readonly synopsis='tools/setup.sh {PRESET|video|lint|reference|emulation|packages}...'
 readonly build_packages=(
   git
   ca-certificates cmake g++ ninja-build pkg-config
@@ -65,6 +65,29 @@ install_cross() {
   install_packages "$compiler" "${libraries[@]/%/:$2}"
 }
 
+# No package holds LZ4 for a bare-metal target, so CMake compiles Debian's source of it. The lists
+# of sources are kept apart, and the system's own stay as they are.
+fetch_lz4() (
+  local folder=$cache/lz4 release work
+  [[ ! -f $folder/lz4.c ]] || return 0
+  say "Fetching LZ4's source into $folder"
+  work=$(mktemp --directory)
+  trap 'rm -r "$work"' EXIT
+  cd "$work"
+  mkdir -p lists/partial none "$folder"
+  release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+  # shellcheck disable=SC2016
+  apt-get indextargets --no-release-info --format 'deb-src $(REPO_URI) $(RELEASE) main' \
+    "Release: $release" 'Component: main' | sort --unique >sources.list
+  local apt=(apt-get -qq -o "Dir::Etc::SourceList=$work/sources.list" -o "Dir::Cache=$work"
+    -o "Dir::Etc::SourceParts=$work/none" -o "Dir::State::Lists=$work/lists"
+    -o "APT::Sandbox::User=$(id --user --name)")
+  "${apt[@]}" update || say "Some source lists could not be updated; trying the others"
+  "${apt[@]}" source --download-only lz4 >/dev/null || fail "cannot fetch Debian's source of lz4"
+  tar --extract --file lz4_*.orig.tar.* --strip-components=1
+  cp lib/{LICENSE,lz4.h,lz4.c} "$folder"
+)
+
 # A copy of the requirements inside the venv records that they are met.
 install_python() {
   [[ -z ${THIMBLE_VENV:-} ]] || return 0
@@ -84,6 +107,12 @@ for name in "$@"; do
     aarch64 | aarch64-static) install_cross "$name" arm64 aarch64-linux-gnu ;;
     armhf | armhf-static) install_cross "$name" armhf arm-linux-gnueabihf ;;
     video) install_packages ffmpeg ;;
+    cortex-m55)
+      install_packages "${build_packages[@]}" gcc-arm-none-eabi libnewlib-arm-none-eabi \
+        libstdc++-arm-none-eabi-newlib qemu-system-arm xz-utils
+      fetch_lz4
+      ;;
+    packages) install_packages dpkg-dev file groff-base ;;
     emulation) install_packages bochs bochs-term bochsbios vgabios llvm-19 qemu-user python3-pytest-xdist ;;
     lint)
       install_packages "${build_packages[@]}" clang-format-14 clang-tidy-14 shellcheck time

@@ -1,0 +1,105 @@
+# The shared library, and what `cmake --install` and CPack deliver.
+include(budget-test.cmake)
+
+if(THIMBLE_BUILD_SHARED)
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  add_library(thimble_shared SHARED ${exports})
+  add_library(thimble::shared ALIAS thimble_shared)
+  target_include_directories(thimble_shared
+                             INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/include>)
+  target_link_libraries(thimble_shared PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,thimble>)
+  target_link_options(thimble_shared PRIVATE LINKER:--version-script=${exports}
+                      LINKER:--gc-sections,--no-undefined,--as-needed)
+  set_target_properties(
+    thimble_shared
+    PROPERTIES OUTPUT_NAME thimble EXPORT_NAME shared LINKER_LANGUAGE CXX LINK_DEPENDS ${exports}
+               VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+endif()
+
+if(NOT THIMBLE_INSTALL)
+  return()
+endif()
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+# ---- Libraries ----
+
+foreach(target thimble thimble_shared)
+  if(TARGET ${target})
+    install(TARGETS ${target} EXPORT thimble INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  endif()
+endforeach()
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/runtime/include/ TYPE INCLUDE)
+if(THIMBLE_BARE_METAL)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/platform/include/ TYPE INCLUDE)
+endif()
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/thimble)
+configure_file(thimble-config.cmake.in thimble-config.cmake @ONLY)
+write_basic_package_version_file(thimble-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(EXPORT thimble FILE targets.cmake NAMESPACE thimble:: DESTINATION ${package_dir})
+install(FILES budget-test.cmake ${CMAKE_CURRENT_BINARY_DIR}/thimble-config.cmake
+              ${CMAKE_CURRENT_BINARY_DIR}/thimble-config-version.cmake DESTINATION ${package_dir})
+
+# Relative, because `cmake --install --prefix` comes after this is written.
+file(RELATIVE_PATH headers_from_pc_file ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
+     ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+if(THIMBLE_BUILD_SHARED)
+  set(private_libraries "-llz4 -pthread")
+elseif(NOT THIMBLE_BARE_METAL)
+  set(public_libraries "-llz4 -pthread")
+endif()
+configure_file(thimble.pc.in thimble.pc @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/thimble.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+install(FILES ${PROJECT_SOURCE_DIR}/docs/licenses.md TYPE DOC)
+
+if(NOT THIMBLE_BUILD_TOOLS)
+  return()
+endif()
+
+# ---- The command ----
+
+set_target_properties(thimble_cli PROPERTIES EXPORT_NAME command)
+install(TARGETS thimble_cli EXPORT thimble)
+set(programs thimble_cli)
+if(TARGET thimble-convert)
+  install(TARGETS thimble-convert) # The command looks for it beside itself.
+  list(APPEND programs thimble-convert)
+endif()
+install(FILES completion.bash RENAME thimble
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+
+# The page is made by running the command.
+if(NOT CMAKE_CROSSCOMPILING)
+  add_custom_command(
+    OUTPUT thimble.1
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/manual.sh $<TARGET_FILE:thimble_cli> thimble.1
+    DEPENDS manual.sh ${programs}
+    COMMENT "Writing the manual page"
+    VERBATIM)
+  add_custom_target(thimble_manual ALL DEPENDS thimble.1)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/thimble.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+endif()
+
+# ---- The .deb ----
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CROSSCOMPILING)
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_PACKAGE_CONTACT "Thimble's maintainers" CACHE STRING "The .deb's Maintainer field")
+  set(CPACK_PACKAGE_DESCRIPTION
+      "The thimble command and its converter, and the library with its headers.")
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
+      OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION science)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+  # For downloads, for line editing, and for linking the static library.
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ca-certificates, libedit2, liblz4-dev")
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, ffmpeg")
+  include(CPack)
+endif()
