@@ -5,6 +5,8 @@
 #   threads    many threads on one store, under ThreadSanitizer
 #   reference  comparisons with transformers; downloads PyTorch and a real model
 #   emulation  every kernel set, under QEMU and Bochs; needs an x86-64 machine
+#   firmware   the Cortex-M55 library and its example, under QEMU
+#   packages   the installed library, FetchContent and the .deb, from outside the checkout
 # shellcheck source=tools/common.sh
 source "$(dirname "$(readlink -f "$0")")/common.sh"
 
@@ -38,5 +40,16 @@ case $suite in
     build armhf-static thimble_cli probe
     PYTHONDONTWRITEBYTECODE=1 pytest-3 -ra -p no:cacheprovider -n "$(nproc)" tests/emulation "${@:2}"
     ;;
-  *) usage 'tools/test.sh [release|sanitize|threads|reference|emulation] [ARGUMENT...]' ;;
+  firmware)
+    tools/setup.sh release cortex-m55
+    build release thimble_cli thimble-convert make_tiny_checkpoint probe
+    build cortex-m55
+    PYTHONDONTWRITEBYTECODE=1 pytest-3 -ra -p no:cacheprovider tests/firmware "${@:2}"
+    ;;
+  packages)
+    tools/setup.sh release packages
+    build release thimble_shared thimble_manual make_tiny_checkpoint
+    PYTHONDONTWRITEBYTECODE=1 pytest-3 -ra -p no:cacheprovider tests/packages "${@:2}"
+    ;;
+  *) usage 'tools/test.sh [release|sanitize|threads|reference|emulation|firmware|packages] [ARGUMENT...]' ;;
 esac

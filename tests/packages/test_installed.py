@@ -1,0 +1,106 @@
+"""The shared library's interface, the manual page, completion and the .deb."""
+
+import re
+
+import pytest
+from outside import BUILD, PROMPT, needed_libraries, run
+
+SIZED_STRUCT = re.compile(r"(  uint32_t struct_size;\n.*?)(^} thimble_)", re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture(scope="module")
+def shared(prefix):
+    [path] = prefix.glob("**/libthimble.so")
+    return path
+
+
+@pytest.fixture(scope="module")
+def header(prefix):
+    text = (prefix / "include/thimble/thimble.h").read_text()
+    return re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def flags(thimble):
+    """Each command's long flags."""
+    overview = thimble("--help").stdout.decode()
+    commands = re.findall(r"^  (\w+)  ", overview, re.MULTILINE)
+    assert {"run", "convert"} < set(commands)
+    helps = {name: thimble(name, "--help").stdout.decode() for name in commands}
+    return {
+        name: re.findall(r"^  (?:-\w,)?(--[\w-]+)", text, re.MULTILINE)
+        for name, text in helps.items()
+    }
+
+
+def test_the_shared_library_exports_exactly_the_c_api(shared, header):
+    exported = run("nm", "--dynamic", "--defined-only", "--just-symbols", shared).split()
+    assert sorted(exported) == sorted(set(re.findall(r"\b(thimble_\w+)\(", header)))
+    assert [name for name in needed_libraries(shared) if "stdc++" in name or "malloc" in name] == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda fields: fields + "  uint64_t from_a_later_release[4];\n",
+        lambda fields: re.sub(
+            r"  \w+ (evicted_slots|seed|part_count|sessions);.*", "", fields, flags=re.S
+        ),
+    ],
+    ids=["later", "earlier"],
+)
+def test_a_program_with_another_releases_structs_runs(
+    change, shared, header, project, model, answer
+):
+    changed = SIZED_STRUCT.sub(lambda found: change(found[1]) + found[2], header)
+    assert changed != header
+    (project / "thimble").mkdir()
+    (project / "thimble/thimble.h").write_text(changed)
+    # The sanitizer sees the library's copies to and from the program's structs.
+    run("cc", "-fsanitize=address", "-I.", "app.c", shared, "-o", "app", cwd=project)
+    assert run(project / "app", model, PROMPT, LD_LIBRARY_PATH=shared.parent) == answer
+
+
+def test_the_manual_page_has_every_flag(prefix, flags):
+    page = prefix / "share/man/man1/thimble.1"
+    assert run("groff", "-man", "-ww", "-z", page) == ""
+    sections = re.split(
+        r"^THIMBLE (\w+)$", run("groff", "-man", "-Tascii", "-P-cbou", page), flags=re.M
+    )
+    texts = dict(zip(sections[1::2], sections[2::2], strict=True))
+    for command, names in flags.items():
+        assert [name for name in names if name not in texts[command.upper()]] == []
+
+
+def test_completion_offers_commands_and_flags_and_leaves_values_to_the_shell(prefix, flags):
+    def offers(*words):
+        script = """source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+                    _thimble "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
+                    echo "${COMPREPLY[@]}" """
+        completion = prefix / "share/bash-completion/completions/thimble"
+        return run("bash", "-c", script, completion, prefix / "bin/thimble", *words).split()
+
+    assert offers("") == [*flags, "--help", "--version"]
+    assert offers("pl") == ["plan"]
+    for command, names in flags.items():
+        assert offers(command, "--") == names
+    assert offers("run", "--raw", "--bud") == ["--budget"]
+    assert offers("run", "-p", "--") == offers("run", "") == offers("nonsense", "--") == []
+
+
+def test_the_deb_unpacks_and_its_command_converts_and_runs(checkpoint, answer, tmp_path):
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path)
+    [package] = tmp_path.glob("thimble_*.deb")
+    depends = run("dpkg-deb", "--field", package, "Depends")
+    assert "libmimalloc" in depends
+    assert "libcurl" in depends
+    assert "Conf thimble" in run("apt-get", "install", "--simulate", "--reinstall", package)
+
+    # Into a root of its own, to leave this machine as it is.
+    root = tmp_path / "root"
+    (root / "var/lib/dpkg").mkdir(parents=True)
+    dpkg = ["dpkg", f"--root={root}", f"--log={root}/log", "--force-not-root", "--force-bad-path"]
+    run(*dpkg, "--unpack", package)
+    command, model = root / "usr/bin/thimble", tmp_path / "tiny.thm"
+    run(command, "convert", checkpoint, "-o", model, "--calibration", "none")
+    assert answer.strip() in run(command, "run", model, "-p", PROMPT, "--temp", 0, "-n", 64)
