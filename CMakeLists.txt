@@ -39,6 +39,12 @@ if(THIMBLE_SANITIZERS)
   add_link_options(-fsanitize=${THIMBLE_SANITIZERS})
 endif()
 
+# Most compile time goes on other people's templates, so where the objects' layout does not matter,
+# files are compiled several at once. The names in their unnamed namespaces must therefore differ.
+function(thimble_compile_in_batches target files)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${files})
+endfunction()
+
 # The library's own headers, for the library, the converter and the tests.
 add_library(thimble_internal INTERFACE)
 target_include_directories(thimble_internal INTERFACE ${PROJECT_SOURCE_DIR})
@@ -63,6 +69,13 @@ add_library(thimble::thimble ALIAS thimble)
 target_compile_options(thimble PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${THIMBLE_LIBRARY_FLAGS}>")
 target_include_directories(thimble PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/include>)
 target_link_libraries(thimble PRIVATE $<BUILD_INTERFACE:thimble_internal>)
+if(THIMBLE_SANITIZERS)
+  thimble_compile_in_batches(thimble 24)
+  target_compile_options(thimble PRIVATE -Wno-subobject-linkage) # It takes each file for a header.
+elseif(PROJECT_IS_TOP_LEVEL)
+  # What ships keeps an object for each file, so that a program links only those that it needs.
+  target_precompile_headers(thimble PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<format/model_generated.h$<ANGLE-R>>")
+endif()
 
 if(THIMBLE_BARE_METAL)
   include(toolchains/bare-metal.cmake)

@@ -7,6 +7,7 @@
 #include "format/checksum.h"
 #include "format/header.h"
 #include "format/model_tables.h"
+#include "format/prefix.h"
 
 namespace thimble {
 namespace {
@@ -16,10 +17,10 @@ constexpr uint32_t kMaxMetadataBytes = 1024 * kMiB;
 
 // Names the files that people most often pass in place of a model.
 const char* describe_foreign(std::string_view start) {
-  if (start.starts_with("GGUF")) {
+  if (starts_with(start, "GGUF")) {
     return "this is a GGUF file, not a .thm model; make one with thimble convert";
   }
-  if (start.starts_with("version https://git-lfs")) {
+  if (starts_with(start, "version https://git-lfs")) {
     return "this is a Git LFS pointer, not the model; fetch it with git lfs pull";
   }
   if (start.size() > 9 && start[7] == '\0' && start[8] == '{') {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -18,7 +19,9 @@ constexpr uint32_t kMaxColumns = 1U << 17U;
 constexpr uint32_t kMaxVocabulary = 1U << 20U;
 constexpr uint32_t kMaxContextTokens = 1U << 24U;
 
-constexpr std::string_view kLlama = "llama";  // The one architecture so far.
+// They share one decoder, and differ in which fields of a layer they set.
+constexpr std::array<std::string_view, 4> kArchitectures = {"llama", "mistral", "qwen2", "qwen3"};
+
 constexpr int32_t kNoRemainder = -1;
 
 constexpr uint32_t kChecksumBlockBytes = 256 * kKiB;

@@ -15,9 +15,8 @@ using namespace tables;  // NOLINT(google-build-using-namespace)
 constexpr float kLeastReach = 1e-6F;
 constexpr float kMostReach = 1e6F;
 
-// The FlatBuffers verifier checks only the alignment of a vector's length.
 bool has_words(const flatbuffers::Vector<uint64_t>& words, uint64_t count) {
-  return words.size() == count && reinterpret_cast<uintptr_t>(words.Data()) % sizeof(uint64_t) == 0;
+  return words.size() == count && is_aligned(words);
 }
 
 Status verify_matrix(const schema::Matrix& matrix, uint64_t weight_bytes) {
@@ -50,8 +49,9 @@ Status verify_sizes(const schema::Decoder& decoder) {
                       "the model's head size is odd or out of range"));
   THIMBLE_TRY(require(has_words(*decoder.rope_turns(), decoder.head_size() / 2),
                       "the model's RoPE table does not match its head size"));
-  return require(within(decoder.norm_epsilon(), 0, kLargestFloat),
-                 "the model's norm epsilon is negative or not finite");
+  return require(within(decoder.norm_epsilon(), 0, kLargestFloat) &&
+                     within(decoder.attention_scale(), 0, kLargestFloat),
+                 "the model's norm epsilon or attention scale is negative or not finite");
 }
 
 Status verify_layer(const schema::Model& model, const schema::Layer& layer) {
@@ -73,6 +73,17 @@ Status verify_layer(const schema::Model& model, const schema::Layer& layer) {
       all_finite(*layer.attention_gain(), width) && all_finite(*layer.output_gain(), queries) &&
           all_finite(*layer.feed_forward_gain(), width) && all_finite(*layer.down_gain(), hidden),
       "a layer of the model has a gain that is not finite or does not fit"));
+  THIMBLE_TRY(require(absent_or_finite(layer.query_bias(), queries) &&
+                          absent_or_finite(layer.key_bias(), keys) &&
+                          absent_or_finite(layer.value_bias(), keys) &&
+                          absent_or_finite(layer.output_bias(), width),
+                      "a layer of the model has a bias that is not finite or does not fit"));
+  THIMBLE_TRY(require((layer.query_norm() == nullptr) == (layer.key_norm() == nullptr) &&
+                          absent_or_finite(layer.query_norm(), decoder.head_size()) &&
+                          absent_or_finite(layer.key_norm(), decoder.head_size()),
+                      "a layer of the model has a norm that is not finite or does not fit"));
+  THIMBLE_TRY(require(layer.window_tokens() <= kMaxContextTokens,
+                      "a layer of the model has a window that is out of range"));
   return require(all_within(*layer.reach(), decoder.kv_heads(), kLeastReach, kMostReach) &&
                      within(layer.key_error(), 0, kLargestFloat),
                  "a layer of the model has a reach or key error that is out of range");
@@ -101,8 +112,7 @@ Status verify_model_tables(const schema::Model& model, uint64_t weight_bytes) {
   THIMBLE_TRY(
       require(has_words(*model.block_checksums(), divide_up(weight_bytes, kChecksumBlockBytes)),
               "the model's checksums do not cover its weights"));
-  const flatbuffers::String& architecture = *model.architecture();
-  THIMBLE_TRY(require(std::string_view(architecture.c_str(), architecture.size()) == kLlama,
+  THIMBLE_TRY(require(std::ranges::count(kArchitectures, model.architecture()->string_view()) == 1,
                       "the model's architecture is unknown; upgrade Thimble", Code::unsupported));
   for (const schema::Matrix* matrix : *model.matrices()) {
     THIMBLE_TRY(verify_matrix(*matrix, weight_bytes));

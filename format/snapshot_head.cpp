@@ -70,15 +70,15 @@ Result<SnapshotHead> read_head(platform::Storage& storage, uint32_t bank) {
   THIMBLE_TRY(storage.read(bank, 0, head.bytes()));
 
   // Every version keeps the checksum where it is, so a torn head is never taken for a later one.
-  constexpr Status kDamaged{Code::corrupt,
-                            "the saved session is damaged: its head fails its checksum"};
-  if (head.head_checksum != head.expected_checksum()) return kDamaged;
+  constexpr Status kDamagedHead{Code::corrupt,
+                                "the saved session is damaged: its head fails its checksum"};
+  if (head.head_checksum != head.expected_checksum()) return kDamagedHead;
   if (head.version != kSnapshotVersion) {
     return Status{Code::unsupported, "the session was saved in a later version of the format",
                   head.version, kSnapshotVersion};
   }
   flatbuffers::Verifier verifier(head.metadata.data(), head.metadata.size());
-  if (!schema::VerifySnapshotBuffer(verifier)) return kDamaged;
+  if (!schema::VerifySnapshotBuffer(verifier)) return kDamagedHead;
   const Snapshot& table = *schema::GetSnapshot(head.metadata.data());
   return SnapshotHead{table.sequence(),     table.model_identity(), table.cache_type(),
                       table.policy(),       table.evict_ratio(),    table.shares_hash(),

@@ -39,6 +39,15 @@ inline bool all_finite(const flatbuffers::Vector<float>& values, uint32_t count)
   return all_within(values, count, -kLargestFloat, kLargestFloat);
 }
 
+inline bool absent_or_finite(const flatbuffers::Vector<float>* values, uint32_t count) {
+  return values == nullptr || all_finite(*values, count);
+}
+
+// The FlatBuffers verifier aligns only a vector's length, which has 32 bits.
+inline bool is_aligned(const flatbuffers::Vector<uint64_t>& words) {
+  return words.size() == 0 || reinterpret_cast<uintptr_t>(words.Data()) % sizeof(uint64_t) == 0;
+}
+
 // Null unless the index names a matrix of that shape.
 inline const schema::Matrix* find_matrix(const schema::Model& model, uint32_t index, uint32_t rows,
                                          uint32_t columns) {

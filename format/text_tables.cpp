@@ -9,6 +9,7 @@ namespace thimble {
 namespace {
 
 using tables::all_below;
+using tables::is_aligned;
 using tables::require;
 using Words = std::span<const uint32_t>;
 
@@ -24,7 +25,8 @@ bool partitions(Words starts, uint32_t total) {
 }
 
 Status verify_splitting(const schema::Tokenizer& tokenizer) {
-  if (tokenizer.split_rule() > schema::SplitRule::MAX) {
+  if (tokenizer.split_rule() > schema::SplitRule::MAX ||
+      tokenizer.prefix_space() > schema::PrefixSpace::MAX) {
     return {Code::unsupported, "the tokenizer's splitting rule needs a later version of Thimble"};
   }
   constexpr const char* kReason = "the tokenizer's character ranges are invalid";
@@ -34,6 +36,19 @@ Status verify_splitting(const schema::Tokenizer& tokenizer) {
   for (const uint32_t range : ranges) {
     THIMBLE_TRY(
         require(CharacterRange::unpack(range).kind <= schema::CharacterClass::MAX, kReason));
+  }
+  return {};
+}
+
+Status verify_composition(const schema::Composition& composition) {
+  constexpr const char* kReason = "the tokenizer's normalization tables are invalid";
+  const Words ranges = values_of(composition.class_ranges());
+  THIMBLE_TRY(require(!ranges.empty() && ranges[0] == 0 && rises(ranges), kReason));
+  for (const auto* triples : {composition.decompositions(), composition.pairs()}) {
+    THIMBLE_TRY(require(is_aligned(*triples) && rises(values_of(triples)), kReason));
+    for (const uint64_t triple : values_of(triples)) {
+      THIMBLE_TRY(require(Triple::unpack(triple).result <= kLastCodePoint, kReason));
+    }
   }
   return {};
 }
@@ -52,9 +67,7 @@ Status verify_spellings(const schema::Tokenizer& tokenizer, uint32_t vocabulary)
 
 Status verify_merges(const schema::Tokenizer& tokenizer, uint32_t tokens) {
   constexpr const char* kReason = "the tokenizer's merges are invalid";
-  // The FlatBuffers verifier aligns only a vector's length, which has 32 bits.
-  THIMBLE_TRY(require(
-      reinterpret_cast<uintptr_t>(tokenizer.merges()->Data()) % sizeof(uint64_t) == 0, kReason));
+  THIMBLE_TRY(require(is_aligned(*tokenizer.merges()), kReason));
   const std::span<const uint64_t> merges = values_of(tokenizer.merges());
   const Words starts = values_of(tokenizer.merge_starts());
   THIMBLE_TRY(require(starts.size() == tokens + 1, kReason));
@@ -79,34 +92,40 @@ Status verify_listed_tokens(const schema::Tokenizer& tokenizer, uint32_t tokens)
       require(bytes.size() == kByteValues && std::all_of(bytes.begin(), bytes.end(), known_or_none),
               "the tokenizer's byte tokens are invalid"));
   THIMBLE_TRY(require(known_or_none(tokenizer.bos_token()), "the tokenizer's BOS is invalid"));
+  if (const auto* characters = tokenizer.character_tokens()) {
+    const auto is_known = [&](uint64_t entry) { return static_cast<uint32_t>(entry) < tokens; };
+    THIMBLE_TRY(require(is_aligned(*characters) && rises(values_of(characters)) &&
+                            std::ranges::all_of(values_of(characters), is_known),
+                        "the tokenizer's character tokens are invalid"));
+  }
   const Words control = values_of(tokenizer.control_tokens());
   return require(rises(control) && all_below(control, tokens),
                  "the tokenizer's control tokens are invalid");
 }
 
-Status verify_added_tokens(const schema::Tokenizer& tokenizer) {
-  constexpr const char* kReason = "the tokenizer's added tokens are invalid";
-  THIMBLE_TRY(require(tokenizer.added_tokens()->size() <= kMaxAddedTokens, kReason));
+bool spellings_rise(const schema::Tokenizer& tokenizer, Words tokens, uint32_t most_bytes) {
   std::string_view previous;  // Empty at first, so an empty or unknown token is refused too.
-  for (const uint32_t token : values_of(tokenizer.added_tokens())) {
+  for (const uint32_t token : tokens) {
     const std::string_view spelling = spelling_of(tokenizer, token);
-    THIMBLE_TRY(require(previous < spelling && spelling.size() <= kMaxAddedTokenBytes, kReason));
+    if (previous >= spelling || spelling.size() > most_bytes) return false;
     previous = spelling;
   }
-  return {};
+  return true;
 }
 
 Status verify_chat(const schema::ChatFormat& chat, uint32_t tokens) {
-  for (const auto* markup :
-       {chat.stream_opening(), chat.default_system_turn(), chat.reply_opening(),
-        chat.system()->opening(), chat.system()->closing(), chat.user()->opening(),
-        chat.user()->closing(), chat.assistant()->opening(), chat.assistant()->closing(),
-        chat.user()->picture_opening()}) {
-    if (markup == nullptr) continue;
-    THIMBLE_TRY(require(all_below(values_of(markup), kFirstMarkupToken + tokens),
-                        "the chat format names a token that the tokenizer lacks"));
+  const auto known = [&](const flatbuffers::Vector<uint32_t>* markup) {
+    return all_below(values_of(markup), kFirstMarkupToken + tokens);
+  };
+  bool valid = known(chat.stream_opening()) && known(chat.default_system_turn()) &&
+               known(chat.reply_opening());
+  for (const schema::Turn* turn : {chat.system(), chat.user(), chat.assistant(),
+                                   chat.first_system(), chat.user_after_system()}) {
+    if (turn == nullptr) continue;
+    valid =
+        valid && known(turn->opening()) && known(turn->closing()) && known(turn->picture_opening());
   }
-  return {};
+  return require(valid, "the chat format names a token that the tokenizer lacks");
 }
 
 }  // namespace
@@ -126,11 +145,17 @@ Status verify_text_tables(const schema::Model& model) {
   const schema::Tokenizer& tokenizer = *model.tokenizer();
   const uint32_t vocabulary = model.decoder()->vocabulary();
   THIMBLE_TRY(verify_splitting(tokenizer));
+  if (tokenizer.composition() != nullptr) THIMBLE_TRY(verify_composition(*tokenizer.composition()));
   THIMBLE_TRY(verify_spellings(tokenizer, vocabulary));
   const uint32_t tokens = tokenizer.token_starts()->size() - 1;
   THIMBLE_TRY(verify_merges(tokenizer, tokens));
   THIMBLE_TRY(verify_listed_tokens(tokenizer, tokens));
-  THIMBLE_TRY(verify_added_tokens(tokenizer));
+  const Words added = values_of(tokenizer.added_tokens());
+  THIMBLE_TRY(require(
+      added.size() <= kMaxAddedTokens && spellings_rise(tokenizer, added, kMaxAddedTokenBytes),
+      "the tokenizer's added tokens are invalid"));
+  THIMBLE_TRY(require(spellings_rise(tokenizer, values_of(tokenizer.word_tokens()), kMaxTokenBytes),
+                      "the tokenizer's word tokens are invalid"));
   THIMBLE_TRY(require(all_below(values_of(model.stop_tokens()), vocabulary),
                       "a stop token is outside the model's vocabulary"));
   return model.chat() != nullptr ? verify_chat(*model.chat(), tokens) : Status{};

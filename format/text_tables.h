@@ -16,6 +16,8 @@ constexpr uint32_t kByteValues = 256;
 constexpr uint32_t kMaxTokenBytes = 1024;
 constexpr uint32_t kMaxAddedTokens = 4096;
 constexpr uint32_t kMaxAddedTokenBytes = 128;
+constexpr uint32_t kMaxDecompositionParts = 4;
+constexpr uint32_t kLastCodePoint = 0x10FFFF;
 
 // ASCII's classes are fixed, so a file's ranges start after it.
 constexpr uint32_t kFirstRangedCodePoint = 0x80;
@@ -50,13 +52,31 @@ struct Merge {
   }
 };
 
+// An entry of Composition.decompositions or Composition.pairs, which is found by its first two.
+struct Triple {
+  static constexpr uint32_t kBits = 21;
+
+  uint32_t first = 0;
+  uint32_t second = 0;
+  uint32_t result = 0;
+
+  static constexpr Triple unpack(uint64_t bits) {
+    constexpr uint32_t kMask = (1U << kBits) - 1;
+    return {static_cast<uint32_t>(bits >> (2 * kBits)),
+            static_cast<uint32_t>(bits >> kBits) & kMask, static_cast<uint32_t>(bits) & kMask};
+  }
+  constexpr uint64_t pack() const { return (uint64_t{first} << kBits | second) << kBits | result; }
+};
+
 // In markup, control token t is this plus t.
 constexpr uint32_t kFirstMarkupToken = kByteValues;
 
-// A vector's values in place. Every target is little-endian, as the file is.
+// A vector's values in place, or none if it is absent. Every target is little-endian, as the file
+// is.
 template <class T>
 std::span<const T> values_of(const flatbuffers::Vector<T>* vector) {
   static_assert(FLATBUFFERS_LITTLEENDIAN);
+  if (vector == nullptr) return {};
   return {vector->data(), vector->size()};
 }
 

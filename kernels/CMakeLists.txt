@@ -3,7 +3,8 @@ set(scalar_sources scalar/attention.cpp scalar/products.cpp scalar/roofs.cpp sca
 target_sources(thimble PRIVATE dispatch.cpp rotation.cpp ${scalar_sources})
 target_sources(thimble PRIVATE check/pages.cpp check/products.cpp check/trial.cpp check/vectors.cpp)
 set_source_files_properties(rotation.cpp ${scalar_sources} TARGET_DIRECTORY thimble
-                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>
+                                       SKIP_PRECOMPILE_HEADERS ON)
 
 # Compiles vector/ for one instruction set. It is optimized in every build type: a shared inline
 # function that was left out of line would carry these instructions to CPUs that lack them.
@@ -46,7 +47,7 @@ elseif(THIMBLE_ARCHITECTURE STREQUAL "armv7")
 elseif(THIMBLE_ARCHITECTURE STREQUAL "arm_helium")
   target_sources(thimble PRIVATE helium/products.cpp)
   set_source_files_properties(helium/products.cpp TARGET_DIRECTORY thimble
-                              PROPERTIES COMPILE_OPTIONS -O2)
+                              PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 endif()
 string(TOUPPER THIMBLE_KERNELS_${THIMBLE_ARCHITECTURE} family)
 set_source_files_properties(dispatch.cpp TARGET_DIRECTORY thimble

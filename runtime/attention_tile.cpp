@@ -56,13 +56,14 @@ AttentionTile::AttentionTile(const kernels::KernelSet& kernels, const cache::Sha
       pinned_pages_(head.pages(cache::pinned).count),
       pinned_shift_(head.state().pinned_shift),
       credits_(is_scored(shape.options.policy) && !head.in_aside()),
-      first_slot_(static_cast<uint32_t>(first_position % kPageSlots)),
+      window_tokens_(first_position + tokens > head.window_tokens() ? head.window_tokens() : 0),
+      first_position_(static_cast<uint32_t>(first_position)),
       group_(shape.group),
       rows_(tokens * group_),
       segments_(divide_up(pages_.count, kSegmentPages)),
       queries_(memory.queries, rows_, shape.channels),
       buffers_(memory.rest, rows_, pages_.count, shape.channels) {
-  pages_.last_slots = first_slot_ + tokens;
+  pages_.last_slots = first_position_ % kPageSlots + tokens;
 }
 
 void AttentionTile::fetch_pages(uint32_t segment) const {
@@ -94,7 +95,8 @@ kernels::Weights AttentionTile::weights_from(uint32_t page) const {
 
 void AttentionTile::load_queries(Rows queries, Rows rotations) const {
   const uint32_t size = shape_.head_size;
-  const float scale = kernels::kLog2E / __builtin_sqrtf(static_cast<float>(size));
+  const float scale = kernels::kLog2E / __builtin_sqrtf(static_cast<float>(size)) *
+                      shape_.decoder->attention_scale();
   std::array<float, kernels::kMaxChannels> turn_back;  // NOLINT(*-member-init): read only if made.
   if (pinned_shift_ != 0) {
     const auto& turns = *shape_.decoder->rope_turns();
@@ -122,6 +124,7 @@ void AttentionTile::attend(uint32_t segment) const {
   if (shifted > 0) kernels_.match_keys(run.part(0, shifted), queries_.pinned, weights);
   kernels_.match_keys(run.part(shifted, run.count - shifted), queries_.plain,
                       weights_from(first_page + shifted));
+  if (window_tokens_ != 0) hide_past_window(run, weights);
 
   const uint32_t columns = run.count * kPageSlots;
   const size_t first_row = size_t{segment} * rows_;
@@ -129,7 +132,7 @@ void AttentionTile::attend(uint32_t segment) const {
     float* logits = weights.row(row);
     if (segment + 1 == segments_) {  // A token does not see those after it.
       float* newest = logits + columns - kPageSlots;
-      std::fill(newest + first_slot_ + row / group_ + 1, newest + kPageSlots,
+      std::fill(newest + first_position_ % kPageSlots + row / group_ + 1, newest + kPageSlots,
                 kernels::kHiddenLogit);
     }
     buffers_.peaks[first_row + row] = kernels_.maximum(logits, columns);
@@ -139,6 +142,22 @@ void AttentionTile::attend(uint32_t segment) const {
         kernels_.exponentiate(weights.row(row), columns, buffers_.peaks[first_row + row], 1);
   }
   kernels_.mix_values(run, weights, buffers_.mixed + first_row * shape_.channels);
+}
+
+// Slots leave only where a page starts, and pinned ones never do.
+void AttentionTile::hide_past_window(const kernels::PageRun& run,
+                                     const kernels::Weights& weights) const {
+  const uint32_t tokens = rows_ / group_;
+  for (uint32_t column = 0; column < run.count * kPageSlots; ++column) {
+    // For the tile's last token. Whatever an empty slot holds, hiding it again does no harm.
+    const uint32_t age =
+        first_position_ + tokens - 1 - run[column / kPageSlots].positions[column % kPageSlots];
+    if (age < window_tokens_) continue;
+    const uint32_t blind_tokens = std::min(tokens - 1, age - window_tokens_) + 1;
+    for (uint32_t row = (tokens - blind_tokens) * group_; row < rows_; ++row) {
+      weights.row(row)[column] = kernels::kHiddenLogit;
+    }
+  }
 }
 
 void AttentionTile::weigh_segments() const {

@@ -62,6 +62,7 @@ class AttentionTile {
 
   kernels::PageRun segment_pages(uint32_t segment) const;
   kernels::Weights weights_from(uint32_t page) const;
+  void hide_past_window(const kernels::PageRun& run, const kernels::Weights& weights) const;
 
   const kernels::KernelSet& kernels_;
   const cache::Shape& shape_;
@@ -69,7 +70,8 @@ class AttentionTile {
   uint32_t pinned_pages_;
   uint64_t pinned_shift_;
   bool credits_;
-  uint32_t first_slot_;
+  uint32_t window_tokens_;   // Zero unless some slot may lie beyond it.
+  uint32_t first_position_;  // Its low bits, as in a page.
   uint32_t group_;
   uint32_t rows_;
   uint32_t segments_;

@@ -24,6 +24,11 @@ kernels::InputRecipe scaled(const flatbuffers::Vector<float>* gain) {
   return {gain->size(), gain->data()};
 }
 
+Product biased(uint32_t matrix, const flatbuffers::Vector<float>* bias, Rows out,
+               Combine combine = Combine::store) {
+  return {matrix, out, combine, values_of(bias).data()};
+}
+
 }  // namespace
 
 ProjectorLoad Decoder::load(const ModelFile& model, uint32_t batch_tokens) {
@@ -110,9 +115,14 @@ void Decoder::attend(uint32_t layer_index, std::span<Sequence> sequences, uint32
   const AttentionRows& rows = attention_rows_;
   show(layer_index, Site::layer_input, residual_, tokens, shape_.width());
 
-  projector_.project(
-      Operation::qkv, residual_, tokens, normed(layer.attention_gain()),
-      {{layer.query(), rows.queries}, {layer.key(), rows.keys}, {layer.value(), rows.values}});
+  projector_.project(Operation::qkv, residual_, tokens, normed(layer.attention_gain()),
+                     {biased(layer.query(), layer.query_bias(), rows.queries),
+                      biased(layer.key(), layer.key_bias(), rows.keys),
+                      biased(layer.value(), layer.value_bias(), rows.values)});
+  if (layer.query_norm() != nullptr) {
+    norm_heads(rows.queries, tokens, query_columns_, layer.query_norm()->data());
+    norm_heads(rows.keys, tokens, key_columns_, layer.key_norm()->data());
+  }
   uint32_t row = 0;
   for (Sequence& sequence : sequences) {
     const auto count = static_cast<uint32_t>(sequence.tokens.size());
@@ -135,10 +145,23 @@ void Decoder::attend(uint32_t layer_index, std::span<Sequence> sequences, uint32
   show(layer_index, Site::attention_output, rows.out, tokens, query_columns_);
 }
 
+void Decoder::norm_heads(Rows rows, uint32_t tokens, uint32_t columns, const float* weight) const {
+  const Timed timed(engine_.profile, Operation::qkv);
+  const uint32_t size = shape_.head_size();
+  for (uint32_t token = 0; token < tokens; ++token) {
+    for (float* head = rows[token]; head != rows[token] + columns; head += size) {
+      const float mean_square = engine_.kernels.dot(head, head, size) / static_cast<float>(size);
+      const float scale = 1 / __builtin_sqrtf(mean_square + shape_.norm_epsilon());
+      for (uint32_t channel = 0; channel < size; ++channel)
+        head[channel] *= scale * weight[channel];
+    }
+  }
+}
+
 void Decoder::feed_forward(uint32_t layer_index, uint32_t tokens) {
   const schema::Layer& layer = *shape_.layers()->Get(layer_index);
   projector_.project(Operation::output, attention_rows_.out, tokens, scaled(layer.output_gain()),
-                     {{layer.output(), residual_, Combine::add}});
+                     {biased(layer.output(), layer.output_bias(), residual_, Combine::add)});
   show(layer_index, Site::feed_forward_input, residual_, tokens, shape_.width());
 
   projector_.project(Operation::gate_up, residual_, tokens, normed(layer.feed_forward_gain()),

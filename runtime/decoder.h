@@ -24,7 +24,7 @@ struct Sequence {
   bool of_frames = false;             // Its control tokens are special.
 };
 
-// The Llama forward pass.
+// The forward pass of Llama and its relatives.
 class Decoder {
  public:
   Decoder(Arena& arena, Engine& engine, const ModelFile& model, const cache::Shape& cache_shape,
@@ -45,6 +45,7 @@ class Decoder {
  private:
   uint32_t embed_tokens(std::span<const Sequence> sequences);
   void attend(uint32_t layer_index, std::span<Sequence> sequences, uint32_t tokens);
+  void norm_heads(Rows rows, uint32_t tokens, uint32_t columns, const float* weight) const;
   void feed_forward(uint32_t layer_index, uint32_t tokens);
   void predict(uint32_t tokens, float* logits);
   void refine(const Matrix& remainder, const float* row, float* logits);

@@ -15,7 +15,7 @@ namespace {
 // What objects that hold pointers are charged on every target.
 constexpr uint64_t kRuntimeBytes = 1856;
 constexpr uint64_t kWorkersBytes = 4160;
-constexpr uint64_t kSessionBytes = 1920;
+constexpr uint64_t kSessionBytes = 2048;
 constexpr uint64_t kSequenceBytes = 64;
 
 Engine make_engine(Arena& arena, const ModelFile& model, const Settings& settings,

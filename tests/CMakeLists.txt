@@ -11,6 +11,7 @@ add_library(thimble_test_support STATIC ${support_sources})
 target_link_libraries(thimble_test_support PUBLIC thimble thimble_internal thimble_convert
                                                   thimble_pictures doctest::doctest)
 
+thimble_compile_in_batches(thimble_test_support 8)
 set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0) # Only the runner.
 
 add_executable(make_tiny_checkpoint make_tiny_checkpoint.cpp)
@@ -27,6 +28,7 @@ foreach(folder platform arena format kernels runtime runtime/cache runtime/sessi
     add_executable(test_${name} ${sources})
     target_link_libraries(test_${name} PRIVATE thimble_test_support)
     set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    thimble_compile_in_batches(test_${name} 6)
     add_test(NAME ${name} COMMAND test_${name})
   endif()
 endforeach()

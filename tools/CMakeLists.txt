@@ -8,6 +8,7 @@ if(NOT THIMBLE_SANITIZERS AND NOT THIMBLE_STATIC)
                                                -Wl,--pop-state)
 endif()
 
+add_subdirectory(typed)
 add_subdirectory(pictures)
 if(NOT THIMBLE_STATIC)
   add_subdirectory(convert)

@@ -5,7 +5,9 @@ source "$(dirname "$(readlink -f "$0")")/common.sh"
 
 [[ ${1:-} != -* ]] || usage 'tools/lint.sh [PATH...]'
 tools/setup.sh lint
-build release thimble_schemas >/dev/null # clang-tidy needs the generated headers.
+# clang-tidy needs the generated headers, and cannot read g++'s precompiled ones.
+cmake --preset release -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON >/dev/null
+cmake --build build/lint --target thimble_schemas >/dev/null
 sources=$(git ls-files --cached --others --exclude-standard -- "$@")
 status=0
 
@@ -18,8 +20,12 @@ over() {
 }
 
 # Without a compile command, as for another architecture's file, clang-tidy can only guess.
-compiled=$(grep -Fxf <(sed -n "s|^ *\"file\": \"$PWD/\(.*\)\",\?$|\1|p" \
-  build/release/compile_commands.json) <<<"$sources" || true)
+# A file that is compiled in a batch is checked through that.
+units=$(sed -n "s|^ *\"file\": \"$PWD/\(.*\)\",\?$|\1|p" build/lint/compile_commands.json)
+compiled=$(
+  grep /Unity/ <<<"$units" | xargs --delimiter='\n' grep -lF -e "$sources" || true
+  grep -Fx -e "$sources" <<<"$units" || true
+)
 
 over clang-format "$sources" '\.(c|cpp|h|hpp)$' clang-format-14 --dry-run --Werror
 over shellcheck "$sources" '\.sh$|^\.ci/run$' shellcheck --external-sources
@@ -27,7 +33,7 @@ over 'ruff check' "$sources" '\.py$' "$venv/bin/ruff" check --quiet
 over 'ruff format' "$sources" '\.py$' "$venv/bin/ruff" format --quiet --diff
 over mypy "$(grep -v ^tests/ <<<"$sources")" '\.py$' "$venv/bin/mypy" --strict
 # -fno-caret-diagnostics drops the count of warnings in other people's headers.
-over clang-tidy "$compiled" '\.cpp$' --max-procs="$(nproc)" --max-args=1 \
-  clang-tidy-14 --quiet -p build/release --extra-arg=-Wno-error \
+over clang-tidy "$compiled" '\.(cpp|cxx)$' --max-procs="$(nproc)" --max-args=1 \
+  clang-tidy-22 --quiet -p build/lint --extra-arg=-Wno-error \
   --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
 exit "$status"

@@ -115,7 +115,7 @@ for name in "$@"; do
     packages) install_packages dpkg-dev file groff-base ;;
     emulation) install_packages bochs bochs-term bochsbios vgabios llvm-19 qemu-user python3-pytest-xdist ;;
     lint)
-      install_packages "${build_packages[@]}" clang-format-14 clang-tidy-14 shellcheck time
+      install_packages "${build_packages[@]}" clang-format-14 clang-tidy-22 shellcheck time
       install_python lint
       ;;
     reference)

@@ -51,6 +51,7 @@ inline Status require_text(const thimble_text* text) {
 }
 
 // The caller's struct may be from an earlier release, and shorter than ours, or from a later one.
+// Its padding may hold anything, so a new field must start at or after the struct's former size.
 template <class Struct>
 Status require_sized(const Struct* theirs) {
   THIMBLE_TRY(require(theirs));

@@ -66,6 +66,9 @@ class Cache {
   // The most that the next tokens could take from the pool.
   Room room_to_grow(uint32_t tokens) const;
 
+  // The widest sliding window that has moved on by over a quarter since `edit`, or zero.
+  uint32_t window_lost_by_rewind(uint64_t edit) const;
+
   // Where to compute from, if the stream is to change from `edit` on. It is not after the edit.
   uint64_t rewind_target(uint64_t edit) const;
 

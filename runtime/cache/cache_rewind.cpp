@@ -6,14 +6,26 @@
 
 namespace thimble::cache {
 
+uint32_t Cache::window_lost_by_rewind(uint64_t edit) const {
+  uint32_t widest = 0;
+  for (const schema::Layer* layer : *shape_.decoder->layers()) {
+    const uint32_t window = layer->window_tokens();
+    if (edit < hot_start() && window_start(position_, window) > 0 && position_ - edit > window / 4)
+      widest = std::max(widest, window);
+  }
+  return widest;
+}
+
 uint64_t Cache::rewind_target(uint64_t edit) const {
   if (edit >= hot_start()) return edit;
 
   // Tokens lean on their near past. If the archive has thinned or narrowed it, it is computed
   // again.
   const uint64_t page_start = edit - edit % kPageSlots;
+  const uint32_t run_up =
+      std::max(shape_.ring_slots(), round_up(window_lost_by_rewind(edit), kPageSlots));
   const uint64_t ring_start =
-      page_start - std::min<uint64_t>(page_start - pins_.prefix().first, shape_.ring_slots());
+      page_start - std::min<uint64_t>(page_start - pins_.prefix().first, run_up);
   return holds_all_of({ring_start, page_start}, Precision::int8) ? page_start : ring_start;
 }
 

@@ -16,12 +16,13 @@ constexpr uint64_t less(uint64_t value, uint64_t by) { return value - std::min(v
 
 // The archive that a head would have, with unlimited room, while it writes the page at `position`.
 uint32_t unlimited_archive_pages(const Shape& shape, const Pins& pins, uint64_t position) {
-  const uint64_t window_start = pins.frames().window_start;
+  const uint64_t start =
+      std::max(pins.frames().window_start, window_start(position, shape.widest_window_tokens));
   const uint64_t end = less(position + kPageSlots, shape.ring_slots());
   // Of what the ratio has taken, there is no telling how much lay within the window.
   const uint64_t slots =
-      window_start > pins.prefix().end
-          ? less(end, window_start) + pins.marked_below(window_start)
+      start > pins.prefix().end
+          ? less(end, start) + pins.marked_below(start)
           : less(end, pins.prefix().end + ratio_evictions(shape, pins, position));
   const uint64_t pages = divide_up(slots, kPageSlots);
   const uint64_t others = 1 + pins.prefix_pages() + shape.hot_pages + shape.warm_pages;

@@ -113,6 +113,7 @@ class Head {
   void transfer(Transfer& transfer, const Pins& pins, uint64_t now) const;
 
   uint32_t layer() const { return layer_; }
+  uint32_t window_tokens() const { return shape_.decoder->layers()->Get(layer_)->window_tokens(); }
   uint32_t& page_id(uint32_t index) const { return table_[index]; }
   Tier tier_of(uint32_t index) const {
     for (const Tier tier : {pinned, archive, warm}) {
@@ -165,7 +166,7 @@ class Head {
   void archive_oldest_warm_page() const;
   void cool_oldest_hot_page(const Pins& pins, uint64_t now) const;
   void evict(uint64_t now, uint64_t slots, const FrameBounds& frames, RankedSlot* ranks) const;
-  void expire(uint64_t now, uint64_t window_start) const;
+  void expire(uint64_t now, uint64_t start) const;
   void cut_pinned_pages(uint64_t slots) const;
   void unfold_past(const Pins& pins, uint64_t now, uint64_t target) const;
 

@@ -16,9 +16,11 @@ void Head::trim(uint64_t now, const Allowance& allowance, RankedSlot* ranks) con
     return excess(allowance.least_evicted_slots, state_.evicted_slots - state_.expired_slots);
   };
   // The ratio chooses before the window is cut. Room is short only if it still is afterwards.
-  if (allowance.frames.window_start > 0) {
+  const uint64_t start =
+      std::max(allowance.frames.window_start, window_start(now, window_tokens()));
+  if (start > 0) {
     evict(now, over_ratio(), allowance.frames, ranks);
-    expire(now, allowance.frames.window_start);
+    expire(now, start);
   }
   evict(now, std::max(over_room(), over_ratio()), allowance.frames, ranks);
 
@@ -31,10 +33,10 @@ void Head::trim(uint64_t now, const Allowance& allowance, RankedSlot* ranks) con
   }
 }
 
-void Head::expire(uint64_t now, uint64_t window_start) const {
+void Head::expire(uint64_t now, uint64_t start) const {
   for (uint32_t index = archive_slots(); index-- > 0;) {
     const Slot slot = archive_slot(index);
-    if (now - slot.age(now) >= window_start || slot.tag().pinned()) continue;
+    if (now - slot.age(now) >= start || slot.tag().pinned()) continue;
     remove_archive_slot(index);
     ++state_.evicted_slots;
     ++state_.expired_slots;

@@ -34,6 +34,7 @@ void Head::rewind(const Pins& pins, uint64_t now, uint64_t target) const {
     score = static_cast<uint32_t>(std::min(static_cast<float>(score) * kept, 0x1p31F));
   });
   state_.evicted_slots = stream_slots - held;
+  state_.expired_slots = std::min(state_.expired_slots, state_.evicted_slots);
 }
 
 void Head::cut_pinned_pages(uint64_t slots) const {

@@ -28,6 +28,15 @@ uint32_t usable_context(const schema::Decoder& model, uint32_t aside_pages) {
   return std::max(trained - spare, kShortestContextTokens) / kPageSlots * kPageSlots;
 }
 
+uint32_t widest_window(const schema::Decoder& model) {
+  uint32_t widest = 0;
+  for (const schema::Layer* layer : *model.layers()) {
+    if (layer->window_tokens() == 0) return 0;
+    widest = std::max(widest, layer->window_tokens());
+  }
+  return widest;
+}
+
 }  // namespace
 
 Shape::Shape(const schema::Decoder& model, const Options& chosen)
@@ -38,7 +47,8 @@ Shape::Shape(const schema::Decoder& model, const Options& chosen)
       heads(model.layers()->size() * kv_heads),
       head_size(model.head_size()),
       channels(round_up(head_size, 16U)),
-      context_tokens(usable_context(model, aside_pages())) {
+      context_tokens(usable_context(model, aside_pages())),
+      widest_window_tokens(widest_window(model)) {
   for (uint32_t head = 0; head < heads; ++head) {
     wide_row = wide_row + wide_format(head / kv_heads).room();
     narrow_row = narrow_row + narrow_format(head / kv_heads).room();

@@ -20,6 +20,12 @@ constexpr uint32_t kSinkSlots = 4;
 // An aside keeps its tokens in this many pages of each head.
 constexpr uint32_t kAsidePages = 5;
 
+// The first position that a layer with this sliding window keeps at `now`. A page more than it sees
+// lets a rewind into the hot ring find its whole window.
+constexpr uint64_t window_start(uint64_t now, uint32_t window_tokens) {
+  return window_tokens == 0 ? 0 : now - std::min<uint64_t>(now, window_tokens + kPageSlots);
+}
+
 // Chunks and page records: what a cache may hold, or what something costs it.
 struct Room {
   uint64_t chunks = 0;
@@ -122,7 +128,8 @@ struct Shape {
   uint32_t head_size = 0;
   uint32_t channels = 0;  // The head size, padded.
   uint32_t context_tokens = 0;
-  Room wide_row;  // A page for every head.
+  uint32_t widest_window_tokens = 0;  // Zero unless every layer has a sliding window.
+  Room wide_row;                      // A page for every head.
   Room narrow_row;
   uint32_t least_chunks = 0;
 

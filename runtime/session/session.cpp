@@ -120,7 +120,11 @@ Status Session::prompt_chat(std::span<const thimble_message> messages) {
     // Its system prompt may have been computed already.
     return prompt_whole({.messages = messages.data(), .message_count = messages.size()}).status();
   }
-  const PromptPlace later = in_turn_ ? PromptPlace::inside_turn : PromptPlace::after_closed_turn;
+  const bool only_system =
+      history_.end() > cache::kSinkSlots && history_.end() == cache_.pins().prefix().end;
+  const PromptPlace later = in_turn_      ? PromptPlace::inside_turn
+                            : only_system ? PromptPlace::after_system_turn
+                                          : PromptPlace::after_closed_turn;
   THIMBLE_TRY(queue_.reader().start_chat(messages, starts ? PromptPlace::stream_start : later));
   THIMBLE_TRY(pin_system_prompt(system_prompt()));
   queue_.wake(0);
@@ -146,7 +150,8 @@ Status Session::pin_system_prompt(const PrefixClaim& system) {
 
 Status Session::prompt_text(const thimble_text& text) {
   THIMBLE_TRY(check_ready_for_prompt());
-  queue_.reader().start_text(text, history_.end() == 0);
+  queue_.reader().start_text(
+      text, history_.end() == 0 ? TextPlace::stream_start : TextPlace::continuation);
   queue_.wake(0);
   at_reply_opening_ = false;
   return {};
@@ -208,7 +213,7 @@ Status Session::tokenize(const thimble_text& text,
   if (!queue_.prompt_read() || queue_.patches() > 0) return kBusy;
   std::array<uint32_t, 64> tokens{};
   PromptReader& reader = queue_.reader();
-  for (reader.start_text(text, false); !reader.done();) {
+  for (reader.start_text(text, TextPlace::alone); !reader.done();) {
     if (const uint32_t count = reader.read(tokens); count > 0) visit(context, tokens.data(), count);
   }
   return {};

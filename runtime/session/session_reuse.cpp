@@ -13,7 +13,7 @@ Status Session::start_reading(const thimble_prompt& prompt) {
     return queue_.reader().start_chat({prompt.messages, prompt.message_count},
                                       PromptPlace::stream_start);
   }
-  if (prompt.text != nullptr) queue_.reader().start_text(*prompt.text, true);
+  if (prompt.text != nullptr) queue_.reader().start_text(*prompt.text, TextPlace::stream_start);
   queue_.start_ids({prompt.tokens, prompt.token_count});
   return {};
 }
@@ -46,6 +46,9 @@ Match Session::find_match(const thimble_prompt& prompt, uint64_t system_tokens) 
     match = match_prompt(history_, queue_, prompt.message_count > 0, limit);
     limit = replay_start(match.history_tokens, most_cached(match));
   } while (history_.has_patch(limit, match.history_tokens));
+
+  // The history may not reach far enough back to fill a sliding window again.
+  if (cache_.window_lost_by_rewind(most_cached(match)) > 0) return {};
 
   const bool inexact = approximate_ || most_cached(match) < cache_.position();
   // The pinned prefix cannot grow over slots that have aged.

@@ -40,11 +40,12 @@ Status check_message(const thimble_message& message) {
 PromptReader::PromptReader(Arena& arena, const schema::Model& model)
     : model_(&model), tokenizer_(arena, *model.tokenizer()) {}
 
-void PromptReader::start(const PromptScript& script) {
+void PromptReader::start(const PromptScript& script, bool continues) {
   read_ = [](PromptReader& reader, std::span<uint32_t> tokens, bool new_tile) {
     return reader.read_script(tokens, new_tile);
   };
-  tokenizer_.clear();
+  tokenizer_.restart(continues ? Normalizer::Start::continuation : Normalizer::Start::first_text);
+  trimmer_ = {};
   script_ = script;
   tile_ = {};
   in_tile_ = false;
@@ -53,9 +54,9 @@ void PromptReader::start(const PromptScript& script) {
   done_ = false;
 }
 
-void PromptReader::start_text(const thimble_text& text, bool with_bos) {
-  start(PromptScript(text));
-  if (with_bos) held_ = tokenizer_.tables().bos_token();
+void PromptReader::start_text(const thimble_text& text, TextPlace place) {
+  start(PromptScript(text), place == TextPlace::continuation);
+  if (place == TextPlace::stream_start) held_ = tokenizer_.tables().bos_token();
 }
 
 Status PromptReader::start_chat(std::span<const thimble_message> messages, PromptPlace place) {
@@ -66,18 +67,19 @@ Status PromptReader::start_chat(std::span<const thimble_message> messages, Promp
   for (const thimble_message& message : messages) THIMBLE_TRY(check_message(message));
 
   const uint64_t system = place == PromptPlace::stream_start ? count_system_tokens(messages) : 0;
-  start(PromptScript(*model_, messages, place, PromptScript::Ending::reply_opening));
+  start(PromptScript(*model_, messages, place, PromptScript::Ending::reply_opening),
+        place != PromptPlace::stream_start);
   system_tokens_ = system;
   return {};
 }
 
 void PromptReader::start_frame(uint64_t milliseconds, bool first, uint64_t key) {
-  start(PromptScript::frame(*model_, milliseconds, first));
+  start(PromptScript::frame(*model_, milliseconds, first), !first);
   tile_.image_key = key;
 }
 
 void PromptReader::start_question(const thimble_text& text) {
-  start(PromptScript::question(*model_, text));
+  start(PromptScript::question(*model_, text), true);
 }
 
 uint64_t PromptReader::count_system_tokens(std::span<const thimble_message> messages) {
@@ -85,7 +87,8 @@ uint64_t PromptReader::count_system_tokens(std::span<const thimble_message> mess
     return message.role != THIMBLE_ROLE_SYSTEM;
   });
   start(PromptScript(*model_, {messages.begin(), others}, PromptPlace::stream_start,
-                     PromptScript::Ending::last_turn));
+                     PromptScript::Ending::last_turn),
+        false);
   uint64_t count = 0;
   system_hash_ = 0;
   for (std::array<uint32_t, 16> tokens{}; !done_;) {
@@ -138,8 +141,11 @@ uint32_t PromptReader::next_patch() {
 
 // Returns how many bytes that took.
 uint32_t PromptReader::feed_tokenizer() {
-  const PromptScript::Item item = script_.next(tokenizer_.room());
-  tokenizer_.add(item.bytes);
+  static_assert(Trimmer::kMostHeldBytes + utf8::kMaxCharacterBytes < Tokenizer::kLeastRoomBytes);
+  const std::span<char> room = tokenizer_.room(trimmer_.held_bytes());
+  const PromptScript::Item item = script_.next(room.subspan(trimmer_.held_bytes()));
+  const bool trims = item.turn != nullptr && (item.turn->trims_start() || item.turn->trims_end());
+  tokenizer_.add(trims ? trimmer_.pass(*item.turn, room.data(), item.bytes) : item.bytes);
   if (item.token != kNoToken || script_.done()) tokenizer_.close(item.token);
   return item.bytes;
 }

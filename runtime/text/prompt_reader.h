@@ -9,9 +9,13 @@
 #include "platform/status.h"
 #include "runtime/text/prompt_script.h"
 #include "runtime/text/tokenizer.h"
+#include "runtime/text/trimmer.h"
 #include "thimble/thimble.h"
 
 namespace thimble {
+
+// Raw text gets a BOS only at the start of a stream, and a prefix space unless it continues one.
+enum class TextPlace : uint8_t { stream_start, alone, continuation };
 
 // Turns text or chat messages into tokens a run at a time, in bounded memory and bounded time.
 class PromptReader {
@@ -23,7 +27,7 @@ class PromptReader {
   PromptReader(Arena& arena, const schema::Model& model);
 
   // The text and the messages' array are borrowed until done(); `text` itself is copied.
-  void start_text(const thimble_text& text, bool with_bos);
+  void start_text(const thimble_text& text, TextPlace place);
   Status start_chat(std::span<const thimble_message> messages, PromptPlace place);
 
   void start_frame(uint64_t milliseconds, bool first, uint64_t key);
@@ -57,7 +61,7 @@ class PromptReader {
   void abandon() { done_ = true; }
 
  private:
-  void start(const PromptScript& script);
+  void start(const PromptScript& script, bool continues);
   uint64_t count_system_tokens(std::span<const thimble_message> messages);
   uint32_t read_script(std::span<uint32_t> tokens, bool new_tile);
   uint32_t feed_tokenizer();
@@ -69,6 +73,7 @@ class PromptReader {
   uint32_t (*read_)(PromptReader& reader, std::span<uint32_t> tokens, bool new_tile) = nullptr;
   Tokenizer tokenizer_;
   PromptScript script_;
+  Trimmer trimmer_;
   Tile tile_;
   bool in_tile_ = false;
   uint64_t system_tokens_ = 0;

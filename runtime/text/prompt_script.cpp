@@ -8,6 +8,18 @@ namespace {
 
 constexpr uint32_t kFrameOpeningSteps = 3;  // Only the first frame has these.
 
+// The model was trained without the thoughts of its earlier replies.
+void skip_thought(const schema::Turn& turn, thimble_text& text) {
+  if (turn.thought_closing() == nullptr) return;
+  const std::string_view whole(text.data, text.bytes);
+  const size_t closing = whole.rfind(turn.thought_closing()->string_view());
+  if (closing == std::string_view::npos) return;
+  const size_t skipped =
+      std::min(whole.find_first_not_of('\n', closing + turn.thought_closing()->size()), text.bytes);
+  text.data += skipped;
+  text.bytes -= skipped;
+}
+
 }  // namespace
 
 PromptScript::PromptScript(const schema::Model& model, std::span<const thimble_message> messages,
@@ -19,8 +31,10 @@ PromptScript::PromptScript(const schema::Model& model, std::span<const thimble_m
       ending_(ending) {
   const schema::ChatFormat& chat = *chat_;
   if (place == PromptPlace::inside_turn) markup_ = values_of(chat.assistant()->closing());
+  if (place == PromptPlace::after_system_turn) follows_ = Follows::first_system_turn;
   if (place == PromptPlace::stream_start) {
     markup_ = values_of(chat.stream_opening());
+    follows_ = Follows::stream_opening;
     const bool has_system = !messages.empty() && messages[0].role == THIMBLE_ROLE_SYSTEM;
     if (!has_system) stage_ = Stage::default_system_turn;
   }
@@ -52,8 +66,8 @@ PromptScript PromptScript::question(const schema::Model& model, const thimble_te
 PromptScript::Item PromptScript::next(std::span<char> room) {
   if (!markup_.empty()) return read_markup(room);
   const uint32_t bytes = read_text(room);
-  if (bytes == 0 && advance()) return {.token = kTile};
-  return {.bytes = bytes};
+  const Item item = {.bytes = bytes, .turn = turn_};
+  return bytes == 0 && advance() ? Item{.token = kTile} : item;
 }
 
 PromptScript::Item PromptScript::read_markup(std::span<char> room) {
@@ -83,6 +97,7 @@ bool PromptScript::advance() {
   switch (stage_) {
     case Stage::default_system_turn:
       markup_ = values_of(chat_->default_system_turn());
+      if (!markup_.empty()) follows_ = Follows::first_system_turn;
       stage_ = Stage::turn;
       break;
     case Stage::turn:
@@ -91,9 +106,13 @@ bool PromptScript::advance() {
         stage_ = Stage::end;
       } else {
         const thimble_message& message = messages_.front();
-        const auto* other = current_turn().picture_opening();
+        turn_ = &turn_of(message);
+        const bool first_system =
+            follows_ == Follows::stream_opening && message.role == THIMBLE_ROLE_SYSTEM;
+        follows_ = first_system ? Follows::first_system_turn : Follows::other;
+        const auto* other = turn_->picture_opening();
         const bool picture_first = message.image_count > 0 && message.images->text_offset == 0;
-        markup_ = values_of(picture_first && other != nullptr ? other : current_turn().opening());
+        markup_ = values_of(picture_first && other != nullptr ? other : turn_->opening());
         step_ = 0;
         stage_ = Stage::content;
       }
@@ -108,7 +127,7 @@ bool PromptScript::advance() {
     case Stage::frame: advance_frame(); break;
     case Stage::question: advance_question(); break;
     case Stage::turn_closing:
-      markup_ = values_of(current_turn().closing());
+      markup_ = values_of(std::exchange(turn_, nullptr)->closing());
       messages_ = messages_.subspan(1);
       stage_ = Stage::turn;
       break;
@@ -132,6 +151,7 @@ void PromptScript::advance_content() {
   }
   text_.data += start;
   text_.bytes -= start;
+  skip_thought(*turn_, text_);
 }
 
 void PromptScript::advance_frame() {
@@ -156,12 +176,15 @@ void PromptScript::advance_question() {
   }
 }
 
-const schema::Turn& PromptScript::current_turn() const {
-  switch (messages_.front().role) {
-    case THIMBLE_ROLE_SYSTEM: return *chat_->system();
-    case THIMBLE_ROLE_ASSISTANT: return *chat_->assistant();
-    default: return *chat_->user();
+const schema::Turn& PromptScript::turn_of(const thimble_message& message) const {
+  if (message.role == THIMBLE_ROLE_ASSISTANT) return *chat_->assistant();
+  if (message.role == THIMBLE_ROLE_SYSTEM) {
+    const bool first = follows_ == Follows::stream_opening && chat_->first_system() != nullptr;
+    return first ? *chat_->first_system() : *chat_->system();
   }
+  const bool shares_turn =
+      follows_ == Follows::first_system_turn && chat_->user_after_system() != nullptr;
+  return shares_turn ? *chat_->user_after_system() : *chat_->user();
 }
 
 }  // namespace thimble

@@ -13,6 +13,7 @@ namespace thimble {
 // Where a prompt falls in its stream, which decides what the chat format puts before it.
 enum class PromptPlace : uint8_t {
   stream_start,
+  after_system_turn,  // The one that opens the stream.
   after_closed_turn,
   inside_turn,  // A reply, or a prompt that was cancelled: its turn is closed first.
 };
@@ -30,6 +31,7 @@ class PromptScript {
   struct Item {
     uint32_t bytes = 0;
     uint32_t token = kNoToken;
+    const schema::Turn* turn = nullptr;  // If the bytes are a message's. Its last item has none.
   };
 
   PromptScript() = default;
@@ -64,17 +66,20 @@ class PromptScript {
     done
   };
 
+  enum class Follows : uint8_t { stream_opening, first_system_turn, other };
+
   Item read_markup(std::span<char> room);
   uint32_t read_text(std::span<char> room);
   bool advance();  // Says whether a tile comes next.
   void advance_content();
   void advance_frame();
   void advance_question();
-  const schema::Turn& current_turn() const;
+  const schema::Turn& turn_of(const thimble_message& message) const;
 
   const schema::ChatFormat* chat_ = nullptr;
   const schema::Vision* vision_ = nullptr;
   std::span<const thimble_message> messages_;
+  const schema::Turn* turn_ = nullptr;  // Of the first message, once it has been opened.
   std::span<const uint32_t> markup_;
   thimble_text text_{};
   thimble_text question_{};
@@ -85,6 +90,7 @@ class PromptScript {
   uint32_t step_ = 0;  // Within a message, a frame or a question.
   Stage stage_ = Stage::end;
   Ending ending_ = Ending::last_turn;
+  Follows follows_ = Follows::other;
 };
 
 }  // namespace thimble

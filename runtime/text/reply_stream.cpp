@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "format/prefix.h"
 #include "format/text_tables.h"
 
 namespace thimble {
@@ -71,12 +72,12 @@ ReplyStream::Piece ReplyStream::release(bool last) {
   for (uint32_t at = 0; at < text_bytes_; ++at) {
     const std::string_view rest(text_ + at, text_bytes_ - at);
     for (const std::string_view stop : stop_strings_) {
-      if (rest.starts_with(stop)) {
+      if (starts_with(rest, stop)) {
         released_bytes_ = text_bytes_;
         mender_ = {};
         return {{text_, at}, true};
       }
-      if (!last && stop.starts_with(rest)) certain_bytes = std::min(certain_bytes, at);
+      if (!last && starts_with(stop, rest)) certain_bytes = std::min(certain_bytes, at);
     }
   }
   released_bytes_ = certain_bytes;

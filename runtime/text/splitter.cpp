@@ -1,13 +1,16 @@
 #include "runtime/text/splitter.h"
 
 #include <algorithm>
+#include <array>
 
+#include "format/prefix.h"
 #include "format/text_tables.h"
 
 namespace thimble {
 namespace {
 
 using schema::CharacterClass;
+using schema::SplitRule;
 
 constexpr CharacterClass classify_ascii(char c) {
   if ((c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z')) return CharacterClass::letter;
@@ -15,11 +18,20 @@ constexpr CharacterClass classify_ascii(char c) {
   return c >= '0' && c <= '9' ? CharacterClass::number : CharacterClass::other;
 }
 
-// Zero unless the text starts with one.
-uint32_t contraction_bytes(std::string_view text) {
+constexpr bool is_newline(char c) { return c == '\r' || c == '\n'; }
+
+// Zero unless the text starts with one. Without regard to case, a long s is an s too.
+uint32_t contraction_bytes(std::string_view text, bool any_case) {
   if (text[0] != '\'') return 0;
+  if (any_case && starts_with(text, "'\xC5\xBF")) return 3;
+  std::array<char, 3> start{};
+  for (size_t at = 0; at < std::min(start.size(), text.size()); ++at) {
+    const bool capital = any_case && text[at] >= 'A' && text[at] <= 'Z';
+    start[at] = capital ? static_cast<char>(text[at] - 'A' + 'a') : text[at];
+  }
   for (const std::string_view contraction : {"'s", "'t", "'re", "'ve", "'m", "'ll", "'d"}) {
-    if (text.starts_with(contraction)) return static_cast<uint32_t>(contraction.size());
+    if (starts_with({start.data(), start.size()}, contraction))
+      return static_cast<uint32_t>(contraction.size());
   }
   return 0;
 }
@@ -27,48 +39,97 @@ uint32_t contraction_bytes(std::string_view text) {
 }  // namespace
 
 Splitter::Splitter(const schema::Tokenizer& tables)
-    : ranges_(tables.character_ranges()),
-      single_digits_(tables.split_rule() == schema::SplitRule::digits_gpt2) {}
+    : ranges_(tables.character_ranges()), rule_(tables.split_rule()) {}
 
-void Splitter::restart() { word_ = Word::nothing; }
+void Splitter::restart() { word_ = Word::closed; }
 
 Splitter::Step Splitter::step(std::string_view text) {
-  const auto [bytes, kind] = classify(text);
-  if (stands_alone(kind)) {
-    word_ = Word::nothing;
-    return {bytes, true};
-  }
-  if (kind == CharacterClass::space) return {bytes, space_starts_word(text, bytes)};
+  if (rule_ == SplitRule::whole) return {utf8::decode(text).bytes, false};
+  return rule_ == SplitRule::llama3 || rule_ == SplitRule::qwen2 ? step_llama3(text)
+                                                                 : step_gpt2(text);
+}
 
-  const bool joins =
-      word_ == Word::any_but_space || (word_ == Word::same_class && kind == previous_);
-  if (const uint32_t contraction = joins ? 0 : contraction_bytes(text); contraction != 0) {
-    word_ = Word::nothing;
-    return {contraction, true};
-  }
-  word_ = Word::same_class;
-  previous_ = kind;
+Splitter::Step Splitter::go_on(uint32_t bytes, bool joins, Word word) {
+  word_ = word;
   return {bytes, !joins};
 }
 
-// White space runs together, but for its last character before a word. That one leads the word if
-// it is U+0020, and otherwise is a word itself.
-bool Splitter::space_starts_word(std::string_view text, uint32_t bytes) {
-  const bool leads = text[0] == ' ';
-  text.remove_prefix(bytes);
-  const CharacterClass next = text.empty() ? CharacterClass::space : classify(text).kind;
-  if (next != CharacterClass::space && !stands_alone(next)) {
-    word_ = leads ? Word::any_but_space : Word::nothing;
-    return true;
+Splitter::Step Splitter::step_gpt2(std::string_view text) {
+  const auto stands_alone = [this](CharacterClass kind) {
+    return rule_ == SplitRule::digits_gpt2 && kind == CharacterClass::number;
+  };
+  const auto [bytes, kind] = classify(text);
+  if (stands_alone(kind)) return go_on(bytes, false, Word::closed);
+
+  // White space runs together, but for its last character before a word. That one leads the word if
+  // it is U+0020, and otherwise is a word itself.
+  if (kind == CharacterClass::space) {
+    const CharacterClass next = class_after(text, bytes);
+    if (next == CharacterClass::space || stands_alone(next))
+      return go_on(bytes, word_ == Word::spaces, Word::spaces);
+    return go_on(bytes, false, text[0] == ' ' ? Word::lead : Word::closed);
   }
-  const bool joins = word_ == Word::same_class && previous_ == CharacterClass::space;
-  word_ = Word::same_class;
-  previous_ = CharacterClass::space;
-  return !joins;
+
+  const Word word = kind == CharacterClass::letter   ? Word::letters
+                    : kind == CharacterClass::number ? Word::numerals
+                                                     : Word::punctuation;
+  const bool joins = word_ == word || word_ == Word::lead;
+  const uint32_t contraction = joins ? 0 : contraction_bytes(text, false);
+  return contraction != 0 ? go_on(contraction, false, Word::closed) : go_on(bytes, joins, word);
 }
 
-bool Splitter::stands_alone(CharacterClass kind) const {
-  return single_digits_ && kind == CharacterClass::number;
+Splitter::Step Splitter::step_llama3(std::string_view text) {
+  const auto [bytes, kind] = classify(text);
+  if (kind == CharacterClass::space) return step_llama3_space(text, bytes);
+  if (kind == CharacterClass::letter)
+    return go_on(bytes, word_ == Word::letters || word_ == Word::lead, Word::letters);
+  if (kind == CharacterClass::number) {
+    const bool joins = word_ == Word::numerals && numerals_ < (rule_ == SplitRule::llama3 ? 3 : 1);
+    if (!joins) numerals_ = 0;
+    ++numerals_;
+    return go_on(bytes, joins, Word::numerals);
+  }
+
+  if (word_ == Word::punctuation || word_ == Word::lead)
+    return go_on(bytes, true, Word::punctuation);
+  if (const uint32_t contraction = contraction_bytes(text, true))
+    return go_on(contraction, false, Word::closed);
+  const bool leads = class_after(text, bytes) == CharacterClass::letter;
+  return go_on(bytes, false, leads ? Word::lead : Word::punctuation);
+}
+
+// As for GPT-2, but a run of white space is first cut after its last newline.
+Splitter::Step Splitter::step_llama3_space(std::string_view text, uint32_t bytes) {
+  if (is_newline(text[0])) {
+    if (word_ == Word::punctuation || word_ == Word::punctuation_and_newline)
+      return go_on(bytes, true, Word::punctuation_and_newline);
+    return go_on(bytes, word_ == Word::spaces || word_ == Word::newline, Word::newline);
+  }
+  const CharacterClass next = class_after(text, bytes);
+  if (next == CharacterClass::space) {
+    const bool joins =
+        word_ == Word::spaces || (word_ == Word::newline && newline_ends_spaces(text));
+    return go_on(bytes, joins, Word::spaces);
+  }
+  const bool leads =
+      next == CharacterClass::letter || (next == CharacterClass::other && text[0] == ' ');
+  return go_on(bytes, false, leads ? Word::lead : Word::closed);
+}
+
+bool Splitter::newline_ends_spaces(std::string_view text) const {
+  text = {text.data(), std::min<size_t>(text.size(), kLookaheadBytes)};
+  while (!text.empty() && !is_newline(text[0])) {
+    const auto [bytes, kind] = classify(text);
+    if (kind != CharacterClass::space) return false;
+    text.remove_prefix(bytes);
+  }
+  return !text.empty();
+}
+
+// The end of a text counts as a space.
+CharacterClass Splitter::class_after(std::string_view text, uint32_t bytes) const {
+  text.remove_prefix(bytes);
+  return text.empty() ? CharacterClass::space : classify(text).kind;
 }
 
 Splitter::Character Splitter::classify(std::string_view text) const {

@@ -4,10 +4,13 @@
 #include <cstring>
 #include <utility>
 
+#include "format/prefix.h"
+
 namespace thimble {
 
 Tokenizer::Tokenizer(Arena& arena, const schema::Tokenizer& tables)
     : tables_(&tables),
+      normalizer_(arena, tables),
       splitter_(tables),
       merger_(arena, tables),
       buffer_(arena.take<char>(Purpose::sessions, kBufferBytes)) {}
@@ -16,23 +19,31 @@ uint32_t Tokenizer::next() {
   for (;;) {
     if (const uint32_t token = merger_.take(); token != kNoToken) return token;
 
-    if (plain_end_ != end_) find_added_token();
-    const std::string_view text(buffer_ + position_, plain_end_ - position_);
-    const bool text_ends = closed_ || added_token_ != kNoToken;
-    if (!text_ends && text.size() < Splitter::kLookaheadBytes) return kNoToken;
+    if (needs_text()) {
+      find_added_token();
+      position_ += normalizer_.take({buffer_ + position_, plain_end_ - position_},
+                                    closed_ || added_token_ != kNoToken);
+      if (needs_text()) return kNoToken;
+    }
+    const std::string_view text = normalizer_.text();
     if (text.empty()) return pass_boundary();
 
     const Splitter::Step step = splitter_.step(text);
     if (step.starts_word) merger_.end_word();
     merger_.append({text.data(), step.bytes});
-    position_ += step.bytes;
+    normalizer_.drop(step.bytes);
   }
+}
+
+bool Tokenizer::needs_text() const {
+  return normalizer_.text().size() < Splitter::kLookaheadBytes && !normalizer_.finished();
 }
 
 // At an added token or the end of a text: first the last word's tokens, then the boundary's own.
 uint32_t Tokenizer::pass_boundary() {
   merger_.end_word();
   if (const uint32_t token = merger_.take(); token != kNoToken) return token;
+  normalizer_.restart(Normalizer::Start::after_token);
   splitter_.restart();
   if (added_token_ == kNoToken) {
     closed_ = false;
@@ -63,13 +74,13 @@ uint32_t Tokenizer::added_token_at(uint32_t position) const {
   while (candidate != added.begin()) {
     const std::string_view spelling = spelling_of(*tables_, *--candidate);
     if (spelling[0] != text[0]) break;
-    if (text.starts_with(spelling)) return *candidate;
+    if (starts_with(text, spelling)) return *candidate;
   }
   return kNoToken;
 }
 
-std::span<char> Tokenizer::room() {
-  std::memmove(buffer_, buffer_ + position_, end_ - position_);
+std::span<char> Tokenizer::room(uint32_t held_bytes) {
+  std::memmove(buffer_, buffer_ + position_, end_ + held_bytes - position_);
   plain_end_ -= position_;
   end_ -= position_;
   position_ = 0;
@@ -81,7 +92,8 @@ void Tokenizer::close(uint32_t token) {
   closing_token_ = token;
 }
 
-void Tokenizer::clear() {
+void Tokenizer::restart(Normalizer::Start start) {
+  normalizer_.restart(start);
   splitter_.restart();
   merger_.clear();
   position_ = plain_end_ = end_ = 0;

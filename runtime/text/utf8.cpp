@@ -28,6 +28,18 @@ Character decode(std::string_view text) {
   return {Form::valid, bytes, code_point};
 }
 
+uint32_t encode(uint32_t code_point, char* out) {
+  const uint32_t bytes = code_point < 0x80      ? 1
+                         : code_point < 0x800   ? 2
+                         : code_point < 0x10000 ? 3
+                                                : 4;
+  for (uint32_t at = bytes - 1; at > 0; --at, code_point >>= 6U) {
+    out[at] = static_cast<char>(0x80U | (code_point & 0x3FU));
+  }
+  out[0] = static_cast<char>(bytes == 1 ? code_point : 0xFF00U >> bytes | code_point);
+  return bytes;
+}
+
 bool is_valid(std::string_view text) {
   while (!text.empty()) {
     const Character character = decode(text);

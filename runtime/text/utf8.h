@@ -26,6 +26,9 @@ struct Character {
 // The first character of a text that is not empty.
 Character decode(std::string_view text);
 
+// Writes a code point, and returns how many bytes that took.
+uint32_t encode(uint32_t code_point, char* out);
+
 bool is_valid(std::string_view text);
 
 // Makes valid text of any bytes, one at a time. It hands each character to emit(std::string_view).

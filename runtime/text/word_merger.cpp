@@ -1,6 +1,9 @@
 #include "runtime/text/word_merger.h"
 
 #include <algorithm>
+#include <utility>
+
+#include "runtime/text/utf8.h"
 
 namespace thimble {
 namespace {
@@ -11,7 +14,8 @@ constexpr uint32_t kNoBid = Merge::kNoRank << WordMerger::kWindowBits;
 }  // namespace
 
 WordMerger::WordMerger(Arena& arena, const schema::Tokenizer& tables)
-    : byte_tokens_(tables.byte_tokens()->data()),
+    : tables_(&tables),
+      byte_tokens_(tables.byte_tokens()->data()),
       merge_starts_(tables.merge_starts()->data()),
       merges_(tables.merges()->data()),
       buffers_(arena.take<Buffers>(Purpose::sessions, 1)) {}
@@ -27,7 +31,12 @@ void WordMerger::append(std::string_view character) {
 
 void WordMerger::end_word() {
   if (length_ == 0) return;
-  merge_word();
+  const uint32_t whole = std::exchange(spilled_, false) ? kNoToken : find_word_token();
+  if (whole == kNoToken) {
+    merge_word();
+  } else {
+    buffers_->symbols[0] = {.token = whole, .next = static_cast<uint16_t>(length_)};
+  }
   ready_ = 0;
   ready_end_ = length_;
   length_ = 0;
@@ -41,6 +50,7 @@ void WordMerger::spill() {
   uint8_t* word = buffers_->word.data();
   std::copy(word + ready_end_, word + length_, word);
   length_ -= ready_end_;
+  spilled_ = true;
 }
 
 uint32_t WordMerger::take() {
@@ -53,6 +63,34 @@ uint32_t WordMerger::take() {
 void WordMerger::clear() {
   length_ = 0;
   ready_ = ready_end_;
+  spilled_ = false;
+}
+
+uint32_t WordMerger::find_word_token() const {
+  const std::string_view word(reinterpret_cast<const char*>(buffers_->word.data()), length_);
+  const std::span<const uint32_t> tokens = values_of(tables_->word_tokens());
+  const auto found = std::partition_point(tokens.begin(), tokens.end(), [&](uint32_t token) {
+    return spelling_of(*tables_, token) < word;
+  });
+  return found != tokens.end() && spelling_of(*tables_, *found) == word ? *found : kNoToken;
+}
+
+// The character there, if it has a token of its own, and otherwise the byte.
+WordMerger::Symbol WordMerger::first_symbol(uint32_t index) const {
+  const uint8_t* bytes = &buffers_->word[index];
+  const Symbol byte = {.token = byte_tokens_[*bytes], .next = static_cast<uint16_t>(index + 1)};
+  if (*bytes < kFirstRangedCodePoint) return byte;
+  const std::span<const uint64_t> entries = values_of(tables_->character_tokens());
+  const utf8::Character character =
+      utf8::decode({reinterpret_cast<const char*>(bytes), length_ - index});
+  const auto found =
+      std::lower_bound(entries.begin(), entries.end(), uint64_t{character.code_point} << 32U);
+  if (character.form != utf8::Form::valid || found == entries.end() ||
+      *found >> 32U != character.code_point) {
+    return byte;
+  }
+  return {.token = static_cast<uint32_t>(*found),
+          .next = static_cast<uint16_t>(index + character.bytes)};
 }
 
 Merge WordMerger::find_merge(uint32_t left, uint32_t right) const {
@@ -82,12 +120,12 @@ void WordMerger::place_bid(uint32_t index, uint32_t bid) {
 
 void WordMerger::merge_word() {
   auto& [word, symbols, bids] = *buffers_;
-  for (uint32_t i = 0; i < length_; ++i) {
-    symbols[i] = {.token = byte_tokens_[word[i]],
-                  .previous = static_cast<uint16_t>(i - 1),
-                  .next = static_cast<uint16_t>(i + 1)};
+  for (uint32_t i = 0, previous = 0; i < length_; previous = std::exchange(i, symbols[i].next)) {
+    symbols[i] = first_symbol(i);
+    symbols[i].previous = static_cast<uint16_t>(previous);
   }
-  for (uint32_t i = 0; i < length_; ++i) bids[length_ + i] = make_bid(i);
+  std::fill_n(&bids[length_], length_, kNoBid);
+  for (uint32_t i = 0; i < length_; i = symbols[i].next) bids[length_ + i] = make_bid(i);
   for (size_t node = length_ - 1; node > 0; --node) {
     bids[node] = std::min(bids[2 * node], bids[2 * node + 1]);
   }

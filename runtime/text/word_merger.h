@@ -49,12 +49,15 @@ class WordMerger {
     std::array<uint32_t, size_t{2} * kWindowBytes> bids;
   };
 
+  Symbol first_symbol(uint32_t index) const;
+  uint32_t find_word_token() const;
   Merge find_merge(uint32_t left, uint32_t right) const;
   uint32_t make_bid(uint32_t index);
   void place_bid(uint32_t index, uint32_t bid);
   void merge_word();
   void spill();
 
+  const schema::Tokenizer* tables_ = nullptr;
   const uint32_t* byte_tokens_ = nullptr;
   const uint32_t* merge_starts_ = nullptr;
   const uint64_t* merges_ = nullptr;
@@ -62,6 +65,7 @@ class WordMerger {
   uint32_t length_ = 0;
   uint32_t ready_ = 0;  // The symbols from here up to ready_end_ are finished tokens.
   uint32_t ready_end_ = 0;
+  bool spilled_ = false;  // The window holds only the end of the word.
 };
 
 }  // namespace thimble

@@ -94,6 +94,8 @@ def hub(checkpoint, thimble, tmp_path, monkeypatch):
         monkeypatch.setenv("HF_ENDPOINT", hub.front.url + "/")
         monkeypatch.setenv("HF_TOKEN", "made-up\n")
         monkeypatch.setenv("XDG_CACHE_HOME", str(hub.cache))
+        for name in ["HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE"]:
+            monkeypatch.delenv(name, raising=False)
         yield hub
 
 
@@ -124,6 +126,39 @@ def test_only_a_whole_copy_serves_when_the_hub_is_down(hub):
     hub.convert()
     hub.refusal = (503,)
     assert "using the copy" in hub.convert()
+
+
+@pytest.fixture
+def repository(hub):
+    """The model, as Hugging Face's own tools keep it."""
+    folder = hub.cache / "huggingface/hub/models--owner--tiny"
+    for part in ["blobs", "refs", "snapshots/c0ffee"]:
+        (folder / part).mkdir(parents=True)
+    (folder / "refs/main").write_text("c0ffee")
+    for name, data in hub.files.items():
+        digest = hashlib.sha256(data).hexdigest()
+        (folder / "blobs" / digest).write_bytes(data)
+        (folder / "snapshots/c0ffee" / name).symlink_to(f"../../blobs/{digest}")
+    return folder
+
+
+@pytest.mark.parametrize("part", ["", "snapshots/c0ffee"])
+def test_a_folder_of_hugging_faces_cache_converts(hub, repository, model, part):
+    hub.convert(repository / part)
+    assert hub.output.read_bytes() == model.read_bytes()
+
+
+def test_hugging_faces_cache_spares_a_download_and_serves_offline(
+    hub, repository, model, monkeypatch
+):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert "snapshots/c0ffee" in hub.convert()
+    assert "HF_HUB_OFFLINE" in hub.convert("hf:owner/other", status=1)
+    assert not hub.front.requests
+    monkeypatch.delenv("HF_HUB_OFFLINE")
+    hub.convert()
+    assert WEIGHTS not in hub.downloads()
+    assert hub.output.read_bytes() == model.read_bytes()
 
 
 @pytest.mark.parametrize("resumes", [True, False])

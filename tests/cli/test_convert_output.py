@@ -1,5 +1,7 @@
 """What `thimble convert` does to the file that it is told to write."""
 
+import json
+import re
 import resource
 import shutil
 import signal
@@ -71,6 +73,10 @@ def test_an_interrupt_leaves_nothing_behind(thimble, checkpoint, tmp_path):
         (["--weights", "int3"], 2, "int3"),
         (["--group", "48"], 2, "48"),
         (["--tensor", "nothing=int8"], 2, "matches no matrix"),
+        (["--chat-format", "vicuna"], 2, "llama3"),
+        (["--max-size", "big"], 2, "--max-size: 'big'"),
+        (["--max-size", "1MiB", "--weights", "int8"], 2, "--weights"),
+        (["--max-size", "1KiB"], 3, "at least"),
         (["--threads", "0"], 2, "--threads"),
         (["--calibration", "no such\nfile"], 1, "no such file"),
     ],
@@ -79,3 +85,81 @@ def test_a_bad_flag_gets_one_line(thimble, checkpoint, tmp_path, flags, status, 
     output = tmp_path / "model.thm"
     assert cause in thimble.error("convert", checkpoint, "-o", output, *flags, status=status)
     assert not output.exists()
+
+
+@pytest.mark.parametrize("source", ["checkpoint", "vision_checkpoint"])
+def test_max_size_is_kept_and_used(thimble, source, request, tmp_path):
+    output = tmp_path / "model.thm"
+    convert = ["convert", request.getfixturevalue(source), "-o", output, *QUICK, "--max-size"]
+    least = int(re.search(r"at least (\d+)", thimble.error(*convert, 1, status=3))[1])
+    limits = [least, least * 115 // 100, least * 4]
+    smallest, middle, largest = results = [thimble.json(*convert, limit) for limit in limits]
+    assert all(result["bytes"] <= limit for result, limit in zip(results, limits, strict=True))
+    assert middle["bytes"] > 0.93 * limits[1]
+    assert smallest["kl"] > middle["kl"] > largest["kl"]
+    assert (smallest["weights"], largest["weights"]) == ("int4", "fp16")
+
+
+def test_the_report(thimble, checkpoint, tmp_path):
+    convert = ["convert", checkpoint, "-o", tmp_path / "model.thm", *QUICK]
+    result, text = thimble.json(*convert), thimble(*convert).stderr
+    data = (checkpoint / "model.safetensors").read_bytes()
+    assert result["source_bytes"] == len(data) - 8 - int.from_bytes(data[:8], "little")
+    assert f"{result['source_bytes'] / result['bytes']:.2f} times" in text
+    assert f"{result['kl']:.4f} from the source" in text
+    assert thimble.json(*convert, "--weights", "fp32")["kl"] is None
+
+
+def test_an_unknown_template_is_named_until_a_format_is_given(thimble, checkpoint, tmp_path):
+    copy = shutil.copytree(checkpoint, tmp_path / "copy")
+    (copy / "chat_template.jinja").write_text(
+        "{% for m in messages %}Human: {{ m.content }}{% endfor %}"
+    )
+    output = tmp_path / "model.thm"
+    convert = ["convert", copy, "-o", output, "--weights", "fp32"]
+    assert re.search("unknown chat template .*Human:.*--chat-format", thimble(*convert).stderr)
+    assert "--raw" in thimble.error("run", output, "-p", "Hi", status=1)
+    assert "warning" not in thimble(*convert, "--chat-format", "zephyr").stderr
+    thimble("run", output, "-p", "Hi", "-n", 1)
+
+
+def reconfigure(folder, **changes):
+    config = folder / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | changes))
+
+
+def lose_a_shard(folder):
+    (folder / "model.safetensors").rename(folder / "a.safetensors")
+    index = {"weight_map": {"a": "a.safetensors", "b": "b.safetensors"}}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+
+
+def end_in_nan(folder):
+    weights = folder / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-4] + b"\xff" * 4)
+
+
+def renaming(old, new):
+    return lambda folder: (folder / old).rename(folder / new)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda folder: reconfigure(folder, model_type="gemma"), "gemma.*choose .*qwen3"),
+        (lambda folder: reconfigure(folder, model_type="qwen3"), "lacks .*q_norm"),
+        (lambda folder: reconfigure(folder, intermediate_size=8), r"gate_proj.*\[8, 72\]; use"),
+        (lose_a_shard, "b.safetensors is missing; download"),
+        (end_in_nan, "norm.weight holds NaN.*; download"),
+        (renaming("config.json", "adapter_config.json"), "adapter.*merge"),
+        (renaming("model.safetensors", "pytorch_model.bin"), "save_pretrained"),
+        (renaming("tokenizer.json", "tokenizer.model"), "older form.*save_pretrained"),
+    ],
+)
+def test_a_faulty_checkpoint_gets_one_line_and_leaves_nothing(
+    thimble, checkpoint, tmp_path, spoil, message
+):
+    copy = shutil.copytree(checkpoint, tmp_path / "copy")
+    spoil(copy)
+    assert re.search(message, thimble.error("convert", copy, "-o", tmp_path / "m.thm", status=1))
+    assert list(tmp_path.iterdir()) == [copy]

@@ -71,12 +71,30 @@ def test_a_faulty_file_is_an_error_and_not_a_pass(thimble, model, tmp_path, text
     assert message in thimble.error("plan", model, "--check", path, status=1)
 
 
+def test_a_failure_leaves_no_earlier_report_standing(thimble, model, limits, tmp_path):
+    check = ["plan", model, "--check", limits, "--junit", tmp_path / "report.xml"]
+    thimble(*check, *FLAGS)
+    thimble.error(*check, "--budget", 1, status=3)
+    assert (tmp_path / "report.xml").read_text() == ""
+
+
+def test_sessions_and_a_store_are_planned(thimble, model):
+    def sessions(*flags):
+        return thimble.json("plan", model, *FLAGS, *flags)["parts"]["sessions"]
+
+    assert sessions("--history", 512) < sessions() < sessions("--active", 2)
+    assert sessions("--active", 2, "--sessions", 10) < sessions("--active", 2, "--sessions", 50)
+
+
 def test_figures_of_ones_own_are_held_too(thimble, model, limits):
     limits.write_text("flash 1KiB")
     check = ["plan", model, "--check", limits]
     thimble(*check, "--measured", "flash=1024")
     assert "flash is over by 6" in thimble(*check, "--measured", "flash=1030", status=3).stderr
     assert "'flash' is not one of" in thimble.error(*check, status=1)
+    assert "no limit for ram" in thimble.error(
+        *check, "--measured=flash=1", "--measured=ram=1", status=1
+    )
     for typed in ["flash", "=1", "a<b=1", "flash=big", "arena=1"]:
         assert "--measured" in thimble.error(*check, "--measured", typed, status=2)
 

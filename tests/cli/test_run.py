@@ -69,8 +69,7 @@ def test_a_stop_string_ends_the_reply(thimble, model):
 def test_prompts_that_cannot_be_read(thimble, model, tmp_path):
     assert "No such file" in thimble.error("run", model, "-f", tmp_path / "absent", status=1)
     assert "Is a directory" in thimble.error("run", model, "-f", tmp_path, status=1)
-    assert "UTF-16" in thimble.error("run", model, stdin="Hi".encode("utf-16"), status=1)
-    for nothing in (b"", BOM):
+    for nothing in (b"", BOM, "".encode("utf-16")):
         assert "empty" in thimble.error("run", model, stdin=nothing, status=1)
 
 

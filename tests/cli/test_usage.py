@@ -115,6 +115,13 @@ def test_wrong_usage(thimble, model, command, flags):
         ("0.0625 mib", 65536),
         ("0.000015 GB", 15000),
         (" 77 B", 77),
+        ("8\u00a0Kibibytes", 8192),
+        ("0.01 megabyte", 10000),
+        ("1,5 KiB", 1536),
+        ("65,536", 65536),
+        ("65 536 bytes", 65536),
+        ("65_536", 65536),
+        ("1e4", 10000),
     ],
 )
 def test_sizes(thimble, model, size, expected):
@@ -123,7 +130,22 @@ def test_sizes(thimble, model, size, expected):
 
 @pytest.mark.parametrize(
     "size",
-    ["0", "0MiB", "-5M", "", "M", "1.5", "1,5 GB", "8 MiBs", "1e9", "inf", "9" * 30, "99999999T"],
+    [
+        "0",
+        "0MiB",
+        "-5M",
+        "",
+        "M",
+        "1.5",
+        "1,500 MB",
+        "65.536",
+        "64.000",
+        "1 5M",
+        "8 MiBs",
+        "inf",
+        "9" * 30,
+        "99999999T",
+    ],
 )
 @pytest.mark.parametrize("flag", ["--budget", "--cache"])
 def test_what_is_no_size(thimble, model, flag, size):

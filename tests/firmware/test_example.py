@@ -16,9 +16,9 @@ def image(thimble, model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("example")
     for name in ["docs", "toolchains"]:
         (folder / name).symlink_to(ROOT / name)
-    (folder / "smol.thm").symlink_to(model)
     install = ["cmake", "--install", built("cortex-m55"), "--prefix", folder / "build/board"]
     subprocess.run(install, check=True)
+    (folder / "build/smol.thm").symlink_to(model)
 
     page = (ROOT / "docs/firmware.md").read_text()
     [commands] = re.findall(r"```sh\n(cmake -S .*?)```", page, re.DOTALL)

@@ -144,6 +144,11 @@ TEST_CASE("each fault of the container has its own code") {
 TEST_CASE("hostile sizes are refused behind valid checksums") {
   CHECK_CHANGE(Code::ok, model.name = "renamed");
   CHECK_CHANGE(Code::unsupported, model.architecture = "mamba");
+  CHECK_CHANGE(Code::corrupt, model.decoder->attention_scale = -1);
+  CHECK_CHANGE(Code::corrupt, model.decoder->layers[0]->key_bias = {1});
+  CHECK_CHANGE(Code::corrupt,
+               model.decoder->layers[0]->query_norm.assign(model.decoder->head_size, 1));
+  CHECK_CHANGE(Code::corrupt, model.decoder->layers[0]->window_tokens = UINT32_MAX);
   CHECK_CHANGE(Code::corrupt, model.block_checksums.clear());
   CHECK_CHANGE(Code::corrupt, model.stop_tokens.push_back(decoder.vocabulary));
   CHECK_CHANGE(Code::corrupt, ++decoder.width);

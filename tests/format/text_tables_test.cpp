@@ -61,6 +61,17 @@ TEST_CASE("a tokenizer with any one table wrong is refused") {
       [](Tables& t) {
         t.merges[0] = Merge{0, Merge::kNoRank, 0}.pack();
       },
+      [&](Tables& t) { t.character_tokens = {uint64_t{0xE9} << 32U | count}; },
+      [&](Tables& t) { t.word_tokens = {count}; },
+      [](Tables& t) {
+        t.word_tokens = {100, 99};
+      },
+      [](Tables& t) { t.composition = std::make_unique<schema::CompositionT>(); },
+      [](Tables& t) {
+        t.composition = std::make_unique<schema::CompositionT>();
+        t.composition->class_ranges = {0};
+        t.composition->pairs = {Triple{1, 2, kLastCodePoint + 1}.pack()};
+      },
       [](Tables& t) { t.control_tokens.push_back(0); },
       [&](Tables& t) { t.control_tokens.push_back(count); },
       [](Tables& t) { std::swap(t.added_tokens[0], t.added_tokens[1]); },

@@ -54,7 +54,10 @@ def test_fetchcontent_builds_just_the_library(project, model, answer):
     run("cmake", "--build", build)
     for program in ["app", "app_cpp"]:
         assert run(build / program, model, PROMPT) == answer
-    assert [path.name for path in build.glob("**/libthimble*")] == ["libthimble.a"]
+    [library] = build.glob("**/libthimble*")
+    assert library.name == "libthimble.a"
+    # Even without optimization, a C compiler alone can link it.
+    run("cc", f"-I{repository}/runtime/include", "app.c", library, "-llz4", "-pthread", cwd=project)
     assert run("cmake", "--install", build, "--prefix", project / "prefix").count("thimble") == 0
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 from huggingface_hub import snapshot_download
+from random_models import write_checkpoint
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 MODEL_NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -61,3 +62,15 @@ def reference_model(checkpoint):
 def prose():
     """About 7,000 tokens of English that every Debian system has."""
     return Path("/usr/share/common-licenses/GPL-3").read_text()
+
+
+@pytest.fixture(scope="session")
+def converted(thimble, tmp_path_factory):
+    """Converts a model of transformers' at fp32. The checkpoint is left beside the result."""
+
+    def convert(model, **options):
+        folder = write_checkpoint(tmp_path_factory.mktemp("random"), model, **options)
+        thimble("convert", folder, "-o", folder / "model.thm", "--weights", "fp32")
+        return folder / "model.thm"
+
+    return convert

@@ -1,73 +1,8 @@
 """Small random checkpoints that transformers writes, each with a feature that is easy to miss."""
 
-import json
-import random
-import shutil
-
 import pytest
-import torch
-from measures import mean_kl, reference_logits, thimble_logits
-from transformers import LlamaConfig, LlamaForCausalLM
-
-TOLERANCE = 0.0005
-VOCABULARY = 49152  # The real tokenizer's.
-
-
-def random_model(**changes):
-    settings = {
-        "vocab_size": VOCABULARY,
-        "num_hidden_layers": 2,
-        "hidden_size": 128,
-        "intermediate_size": 192,
-        "num_attention_heads": 2,
-        "num_key_value_heads": 2,
-        "max_position_embeddings": 8192,
-        "tie_word_embeddings": True,
-        "initializer_range": 0.15,  # Large enough for attention to be sharp, so that RoPE matters.
-    }
-    torch.manual_seed(1)
-    model = LlamaForCausalLM(LlamaConfig(**settings | changes)).eval()
-    for name, weight in model.named_parameters():
-        if "norm" in name:
-            weight.data.uniform_(0.5, 1.5)
-    return model
-
-
-def random_ids(count):
-    return random.Random(1).choices(range(VOCABULARY), k=count)
-
-
-def llama3_rope(factor):
-    return {
-        "rope_type": "llama3",
-        "rope_theta": 500000.0,
-        "factor": factor,
-        "low_freq_factor": 1.0,
-        "high_freq_factor": 4.0,
-        "original_max_position_embeddings": 8192,
-    }
-
-
-@pytest.fixture
-def converted(thimble, checkpoint, tmp_path):
-    def convert(model, edit_config=None):
-        folder = tmp_path / "checkpoint"
-        model.save_pretrained(folder)
-        for name in ("tokenizer.json", "tokenizer_config.json"):
-            shutil.copy(checkpoint / name, folder)
-        if edit_config:
-            config = json.loads((folder / "config.json").read_text())
-            edit_config(config)
-            (folder / "config.json").write_text(json.dumps(config))
-        thimble("convert", folder, "-o", tmp_path / "model.thm", "--weights", "fp32")
-        return tmp_path / "model.thm"
-
-    return convert
-
-
-def distance(thimble, path, model, ids, first=0):
-    logits = thimble_logits(thimble, path, ids, "--cache-type", "fp16", first=first)
-    return mean_kl(reference_logits(model, ids, first), logits)
+from measures import distance
+from random_models import TOLERANCE, llama3_rope, random_ids, random_model
 
 
 @pytest.mark.parametrize(
@@ -75,7 +10,8 @@ def distance(thimble, path, model, ids, first=0):
     [
         pytest.param({"head_dim": 96}, id="head size is not width over heads"),
         pytest.param(
-            {"hidden_size": 192, "num_attention_heads": 6}, id="six query and two KV heads"
+            {"hidden_size": 192, "num_attention_heads": 6, "head_dim": 32},
+            id="six query and two KV heads",
         ),
         pytest.param({"tie_word_embeddings": False}, id="untied head"),
         pytest.param(
@@ -91,7 +27,7 @@ def test_shapes(thimble, converted, changes):
 
 def test_a_base_that_stands_only_under_rope_parameters(thimble, converted):
     model = random_model(rope_parameters={"rope_type": "default", "rope_theta": 300.0})
-    path = converted(model, lambda config: config.pop("rope_theta", None))
+    path = converted(model, edit_config=lambda config: config.pop("rope_theta", None))
     assert distance(thimble, path, model, random_ids(100)) < TOLERANCE
     assert distance(thimble, path, random_model(), random_ids(100)) > 20 * TOLERANCE
 
@@ -108,7 +44,7 @@ def test_llama3_scaling_at_position_4000(thimble, converted, factor, other_facto
         random_model(rope_parameters=llama3_rope(value), max_position_embeddings=131072)
         for value in (factor, other_factor)
     )
-    path, ids = converted(model, edit_config), random_ids(4016)
+    path, ids = converted(model, edit_config=edit_config), random_ids(4016)
     assert distance(thimble, path, model, ids, first=4000) < TOLERANCE
     assert distance(thimble, path, other, ids, first=4000) > 4 * TOLERANCE
 

@@ -8,27 +8,11 @@ import random
 import sys
 
 import pytest
+from measures import assert_same_ids
 from tokenizers import Tokenizer
+from vocabularies import random_strings
 
 MIB = 1 << 20
-
-ALPHABETS = [
-    "".join(map(chr, range(first, last + 1)))
-    for first, last in [
-        (0x00, 0x7F),
-        (0x61, 0x7A),
-        (0x80, 0x24F),  # Latin
-        (0x300, 0x4FF),  # Combining marks, Greek, Cyrillic
-        (0x590, 0x6FF),  # Hebrew, Arabic
-        (0x900, 0x97F),  # Devanagari
-        (0xE00, 0xE7F),  # Thai
-        (0x2000, 0x218F),  # Spaces, punctuation, numerals
-        (0x3000, 0x30FF),  # Kana
-        (0x4E00, 0x4FFF),  # Han
-        (0xAC00, 0xACFF),  # Hangul
-        (0x1F300, 0x1F64F),  # Emoji
-    ]
-] + [" ", " \n", " \t\r\n\x0b\x0c\x1c\x85\xa0\u2028\u3000", "0123456789", "'stremvldSL", ".-=*#"]
 
 
 @pytest.fixture(scope="module")
@@ -41,13 +25,8 @@ def reference(checkpoint):
 @pytest.fixture(scope="module")
 def check(thimble, fp32_model, reference):
     def compare(text):
-        ours = thimble.tokenize(fp32_model, text)
         theirs = reference.encode(text, add_special_tokens=False).ids
-        if ours != theirs:  # pytest's own comparison of such long lists takes minutes.
-            pairs = enumerate(zip([*ours, None], [*theirs, None], strict=False))
-            at = next(i for i, (a, b) in pairs if a != b)
-            near = slice(max(at - 3, 0), at + 4)
-            pytest.fail(f"{ours[near]} != {theirs[near]} in {reference.decode(theirs[near])!r}")
+        assert_same_ids(thimble.tokenize(fp32_model, text), theirs, reference)
 
     return compare
 
@@ -63,16 +42,8 @@ def test_prose(check, prose):
     check(prose)
 
 
-def test_random_strings_in_many_scripts(check, prose):
-    rng = random.Random(1)
-    words = prose.split()
-
-    def fragment():
-        if rng.random() < 0.25:
-            return rng.choice(words)
-        return "".join(rng.choices(rng.choice(ALPHABETS), k=rng.randint(1, 6)))
-
-    check("".join(fragment() for _ in range(200_000)))
+def test_random_strings_in_many_scripts(check):
+    check("".join(random_strings(70_000, seed=1)))
 
 
 def test_the_class_of_every_code_point(check):

@@ -56,10 +56,22 @@ std::vector<Scenario> make_scenarios() {
         model.decoder->layers[0]->reach = {0.05F, 2};
         model.decoder->layers[1]->fp16_keys = true;
       });
+  const TinyModel relative = edited(brief, [](schema::ModelT& model) {
+    schema::LayerT& layer = *model.decoder->layers[0];
+    layer.window_tokens = 101;
+    layer.query_norm =
+        layer.key_norm = {layer.attention_gain.begin(), layer.attention_gain.begin() + 32};
+    layer.key_bias = {layer.output_gain.begin(), layer.output_gain.begin() + 64};
+    layer.output_bias = layer.attention_gain;
+  });
   const std::vector<Pin> pins = {{0, 0, 21}, {70, 60, 20}, {201, 230, 9}};
   std::vector<Scenario> scenarios = {
       {"default, with heads of several segments", usual_model(), {.cache_tokens = 256}, {}, 600},
       {"default, with pins and odd sizes", odd, {.cache_tokens = 128}, pins},
+      {"default, with a sliding window, head norms and biases",
+       relative,
+       {.cache_tokens = 128},
+       pins},
       {"sum", brief, smallest(brief, {.policy = THIMBLE_POLICY_SUM}), {}},
       {"max", brief, {.cache_tokens = 128, .policy = THIMBLE_POLICY_MAX}, pins},
       {"mean, by ratio", brief, {.policy = THIMBLE_POLICY_MEAN, .evict_ratio = 0.3F}, pins},

@@ -39,7 +39,9 @@ schema::ModelT TextFiles::import() const {
   schema::ModelT model;
   model.decoder = std::make_unique<schema::DecoderT>();
   model.decoder->vocabulary = kTextVocabulary;
-  convert::import_text(folder.path(), kTextVocabulary, model);
+  convert::Progress silent;
+  convert::import_text(convert::read_text_source(folder.path()), kTextVocabulary, chat_format,
+                       model, silent);
   return model;
 }
 
@@ -67,7 +69,7 @@ Tokens read_all(PromptReader& reader, uint32_t tokens_per_read) {
 
 Tokens tokenize(const TextModel& model, std::string_view text) {
   InArena<PromptReader> reader(model.get());
-  reader->start_text({text.data(), text.size()}, false);
+  reader->start_text({text.data(), text.size()}, TextPlace::alone);
   return read_all(*reader);
 }
 

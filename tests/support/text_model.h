@@ -33,6 +33,7 @@ struct TextFiles {
   nlohmann::json tokenizer;
   nlohmann::json config;                      // tokenizer_config.json
   std::map<std::string, std::string> others;  // By name. They may replace the two above.
+  std::string chat_format;
 };
 
 class TextModel {

@@ -219,7 +219,8 @@ TinyModel make_tiny_model(const TinyShape& shape, const std::string& weights,
   const convert::Checkpoint checkpoint(folder.path(), silent);
   const convert::Recipe recipe(weights, group_columns, tensors, encoder_weights);
   schema::ModelT base;
-  convert::Draft draft = convert::start_draft(folder.path(), checkpoint, {"tiny", recipe}, base);
+  convert::Draft draft =
+      convert::start_conversion(checkpoint, {"tiny", recipe}, base, silent).draft;
   convert::Packer(checkpoint, draft, 1).pack_decoder_uncalibrated();
   if (shape.vision) {
     const std::array tiles = {convert::paint_tile(shape.vision->tile_pixels(), 0)};

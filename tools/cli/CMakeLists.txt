@@ -16,11 +16,15 @@ add_executable(
   watch/census.cpp watch/child.cpp watch/ffmpeg.cpp watch/gallery.cpp watch/live_source.cpp
   watch/options.cpp watch/questions.cpp watch/saved_stream.cpp watch/source.cpp
   watch/typed_lines.cpp watch/url.cpp watch/watch.cpp)
+thimble_compile_in_batches(thimble_cli 20)
+set_source_files_properties(command_line.cpp fmt_library.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(thimble_cli PROPERTIES OUTPUT_NAME thimble)
 target_include_directories(thimble_cli PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(thimble_cli PRIVATE _FILE_OFFSET_BITS=64)
-target_link_libraries(thimble_cli PRIVATE thimble thimble_heap thimble_pictures CLI11::CLI11
-                                          nlohmann_json::nlohmann_json Threads::Threads)
+target_link_libraries(thimble_cli PRIVATE thimble thimble_heap thimble_pictures thimble_typed
+                                          CLI11::CLI11 nlohmann_json::nlohmann_json
+                                          Threads::Threads)
 
 # Users judge the whole process, and a shared libstdc++ keeps megabytes resident.
 if(NOT THIMBLE_SANITIZERS)

@@ -17,7 +17,7 @@ namespace {
 constexpr uint32_t kMostTokens = 1U << 24;
 constexpr uint32_t kDefaultCacheTokens = 4096;
 
-struct Options {
+struct BenchOptions {
   ModelOptions model;
   uint32_t prefill_tokens = 512;
   uint32_t decode_tokens = 128;
@@ -74,8 +74,8 @@ struct Results {
   std::vector<TensorKernel> tensors;
 };
 
-Options parse(CommandLine& line) {
-  Options options;
+BenchOptions parse_bench_options(CommandLine& line) {
+  BenchOptions options;
   line.count("-p,--prefill", options.prefill_tokens, 0, "Prompt tokens; 0 skips. Default: 512",
              kMostTokens);
   line.count("-n,--decode", options.decode_tokens, 0, "Reply tokens; 0 skips. Default: 128",
@@ -142,7 +142,7 @@ Timing time_work(Model& model, const Work& work) {
   return timing;
 }
 
-Results measure(const Options& options) {
+Results measure(const BenchOptions& options) {
   Model model(options.model);
   // A prompt's last token is computed with the first of the reply, so each phase has one token of
   // the other's, and runs exactly its own count through the model.
@@ -182,7 +182,7 @@ Results measure(const Options& options) {
           .tensors = tensor_kernels(options.model.path, model.runtime().kernels())};
 }
 
-void print_json(const Options& options, const Results& results) {
+void print_speeds_json(const BenchOptions& options, const Results& results) {
   Json report = {{"kernels", results.kernels},
                  {"threads", results.threads},
                  {"depth_tokens", options.depth_tokens}};
@@ -207,7 +207,7 @@ void print_json(const Options& options, const Results& results) {
   report.print();
 }
 
-void print_table(const Options& options, const Results& results) {
+void print_speeds_table(const BenchOptions& options, const Results& results) {
   print(fmt::format("kernels   {}, threads {}\n", results.kernels, results.threads));
   for (const Phase& phase : results.phases) {
     if (phase.tokens == 0) continue;
@@ -235,14 +235,14 @@ void print_table(const Options& options, const Results& results) {
 }  // namespace
 
 void bench(CommandLine& line) {
-  const Options options = parse(line);
+  const BenchOptions options = parse_bench_options(line);
   if (options.sessions) {
     SessionBench bench{options.model, options.depth_tokens, options.decode_tokens, options.repeats};
     measure(bench);
     return options.json ? print_json(bench) : print_table(bench);
   }
   const Results results = measure(options);
-  options.json ? print_json(options, results) : print_table(options, results);
+  options.json ? print_speeds_json(options, results) : print_speeds_table(options, results);
 }
 
 }  // namespace thimble::cli

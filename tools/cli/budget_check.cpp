@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <filesystem>
 
 #include "tools/cli/failure.h"
 #include "tools/cli/input.h"
@@ -55,6 +56,11 @@ void BudgetCheck::declare(CommandLine& line) {
   line.needs("--junit", "--check");
 }
 
+void BudgetCheck::forget_report() const {
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(junit_path_, ignored)) write_file(junit_path_, "");
+}
+
 void BudgetCheck::add(const Figure& figure) {
   if (std::ranges::count(figures_, figure.name, &Figure::name) > 0) {
     throw Failure(Exit::usage, "--measured: there is a figure called " + figure.name + " already");
@@ -67,11 +73,18 @@ void BudgetCheck::measure(const thimble_plan& plan, const ModelOptions& options)
   for (const thimble_part& part : std::span(plan.parts, plan.part_count)) {
     add({part.purpose, part.bytes});
   }
+  const size_t planned = figures_.size();
   if (!workload_path_.empty()) add({kPeakFigure});
   for (const Figure& figure : given_) add(figure);
 
   // First, so that a faulty file costs no run.
   if (!check_path_.empty()) read_limits(check_path_, figures_);
+  for (const Figure& figure : std::span(figures_).subspan(planned)) {
+    if (check_path_.empty() || figure.limit_bytes) continue;
+    throw Failure(Exit::bad_input,
+                  fmt::format("{} has no limit for {}; add one, or use --write-limits", check_path_,
+                              figure.name));
+  }
   if (!workload_path_.empty()) {
     std::ranges::find(figures_, kPeakFigure, &Figure::name)->bytes =
         peak_of_workload(workload_path_, options);

@@ -15,6 +15,9 @@ class BudgetCheck {
  public:
   void declare(CommandLine& line);
 
+  // So that a failure leaves no earlier report standing for this run.
+  void forget_report() const;
+
   // Runs the workload, reads the limits and writes the files, as far as the flags ask for them.
   void measure(const thimble_plan& plan, const ModelOptions& options);
 

@@ -18,7 +18,7 @@
 namespace thimble::cli {
 namespace {
 
-struct Options {
+struct ChatOptions {
   ModelOptions model;
   ReplyOptions reply;
   std::optional<std::string> system;
@@ -27,8 +27,8 @@ struct Options {
   bool json = false;
 };
 
-Options parse(CommandLine& line) {
-  Options options;
+ChatOptions parse_chat_options(CommandLine& line) {
+  ChatOptions options;
   line.text("--system", "TEXT", options.system, "A system prompt, which is never evicted");
   line.path("--session", options.session_path, "Go on from this file, and save each turn to it");
   line.flag("--stats", options.stats, "Show speed and memory after each reply");
@@ -54,7 +54,7 @@ bool reads_a_file() {
 
 class Chat {
  public:
-  explicit Chat(Options& options);
+  explicit Chat(ChatOptions& options);
   void converse();
 
  private:
@@ -64,7 +64,7 @@ class Chat {
     void (*execute)(Chat& chat, const std::string& path);
     const char* help;
   };
-  static const std::array<Command, 7> kCommands;
+  static const std::array<Command, 7> kChatCommands;
 
   void prompt(std::string_view text);
   void answer(const std::string& text);
@@ -82,14 +82,14 @@ class Chat {
 
   uint64_t position() const { return model_.session_stats().position; }
 
-  Options& options_;
+  ChatOptions& options_;
   Model model_;
   std::vector<thimble_message> turn_;  // The session borrows it.
   bool changed_ = false;               // Since --session was last saved.
   bool quitting_ = false;
 };
 
-const std::array<Chat::Command, 7> Chat::kCommands = {{
+const std::array<Chat::Command, 7> Chat::kChatCommands = {{
     {"/undo", false, [](Chat& chat, auto&) { chat.undo(); }, "Take back the last turn"},
     {"/reset", false, [](Chat& chat, auto&) { chat.reset(); }, "Start a new conversation"},
     {"/save", true, [](Chat& chat, auto& path) { chat.save(path); }, "Save the conversation"},
@@ -99,7 +99,7 @@ const std::array<Chat::Command, 7> Chat::kCommands = {{
     {"/quit", false, [](Chat& chat, auto&) { chat.quitting_ = true; }, "End, as Ctrl-D does"},
 }};
 
-Chat::Chat(Options& options) : options_(options), model_(options.model) {
+Chat::Chat(ChatOptions& options) : options_(options), model_(options.model) {
   if (!model_.has_chat_format()) {
     throw Failure(Exit::bad_input,
                   options.model.path + " has no chat format; use `thimble run --raw` instead");
@@ -184,8 +184,8 @@ void Chat::take_back(uint64_t start) {
 void Chat::obey(std::string_view line) {
   const std::string_view name = line.substr(0, line.find_first_of(" \t"));
   const std::string argument(trimmed(line.substr(name.size())));
-  const auto* command = std::ranges::find(kCommands, name, &Command::name);
-  if (command == kCommands.end()) {
+  const auto* command = std::ranges::find(kChatCommands, name, &Command::name);
+  if (command == kChatCommands.end()) {
     throw Failure(Exit::usage,
                   fmt::format("{} is not a command; see /help, or begin with // to send it", name));
   }
@@ -212,7 +212,7 @@ void Chat::help() {
   const auto row = [](std::string_view keys, const char* effect) {
     note(fmt::format("{:<12}{}", keys, effect));
   };
-  for (const Command& command : kCommands) {
+  for (const Command& command : kChatCommands) {
     row(fmt::format("{}{}", command.name, command.takes_file ? " FILE" : ""), command.help);
   }
   row("//TEXT", "Send /TEXT");
@@ -267,7 +267,7 @@ void Chat::show_memory() {
 }  // namespace
 
 void chat(CommandLine& line) {
-  Options options = parse(line);
+  ChatOptions options = parse_chat_options(line);
   Chat(options).converse();
 }
 

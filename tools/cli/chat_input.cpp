@@ -59,9 +59,7 @@ std::optional<std::string> ChatInput::read_line(const char* prompt) {
     if (interactive_) note("");
     return std::nullopt;
   }
-  if (std::exchange(at_start_, false)) drop_byte_order_mark(*line, "standard input");
   if (line->ends_with('\n')) line->pop_back();
-  if (line->ends_with('\r')) line->pop_back();
   return line;
 }
 
@@ -70,8 +68,9 @@ std::optional<std::string> ChatInput::read_plain_line(const char* prompt) {
   std::string line;
   while (!line.ends_with('\n')) {
     if (const std::optional<char> byte = read_typed_byte()) {
-      line += *byte;
+      line += decoder_.decode({&*byte, 1});
     } else if (!interrupted()) {
+      line += decoder_.decode({});
       break;
     } else if (interactive_) {
       return std::nullopt;

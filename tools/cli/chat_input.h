@@ -5,6 +5,7 @@
 #include <string>
 
 #include "tools/cli/line_editor.h"
+#include "tools/typed/text_decoder.h"
 
 namespace thimble::cli {
 
@@ -31,7 +32,7 @@ class ChatInput {
 
   bool interactive_;
   std::unique_ptr<LineEditor> editor_;
-  bool at_start_ = true;
+  typed::TextDecoder decoder_;
   bool ended_ = false;
 };
 

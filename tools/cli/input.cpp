@@ -15,8 +15,6 @@
 namespace thimble::cli {
 namespace {
 
-constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
-
 int open_for_reading(const std::string& path) {
   const int descriptor = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY);
   if (descriptor < 0) throw system_failure("read", path, errno);
@@ -31,32 +29,30 @@ Input::Input(std::string name, int descriptor) : name_(std::move(name)), descrip
 Input::Input(const std::string& path, Mode mode)
     : Input(path == "-" ? "standard input" : path, open_for_reading(path)) {
   if (isatty(descriptor_) != 0) note("Type the text, then Ctrl-D on a line of its own.");
-  char byte = 0;
-  while (lookahead_.size() <= kUtf8Mark.size() && read_descriptor({&byte, 1}) > 0) {
-    lookahead_ += byte;
-  }
+  if (mode == Mode::text) decoder_.emplace();
+  read_ahead();
   check();
-  if (mode == Mode::text) drop_byte_order_mark(lookahead_, name_);
 }
 
 Input::~Input() { close(descriptor_); }
 
 size_t Input::read(std::span<char> out) noexcept {
-  if (lookahead_.empty()) return read_descriptor(out);
+  read_ahead();
   const size_t bytes = lookahead_.copy(out.data(), out.size());
   lookahead_.erase(0, bytes);
   return bytes;
 }
 
-size_t Input::read_descriptor(std::span<char> out) noexcept {
-  while (!ended_ && !interrupted()) {
-    const ssize_t bytes = ::read(descriptor_, out.data(), out.size());
-    if (bytes > 0) return bytes;
+void Input::read_ahead() {
+  while (lookahead_.empty() && !ended_ && !interrupted()) {
+    std::array<char, 4096> buffer{};
+    const ssize_t bytes = ::read(descriptor_, buffer.data(), buffer.size());
     if (bytes < 0 && errno == EINTR) continue;
     if (bytes < 0) error_number_ = errno;
-    ended_ = true;
+    ended_ = bytes <= 0;
+    const std::string_view piece(buffer.data(), ended_ ? 0 : bytes);
+    lookahead_ = decoder_ ? decoder_->decode(piece) : piece;
   }
-  return 0;
 }
 
 void Input::check() const {
@@ -69,13 +65,6 @@ std::string Input::read_all() {
   while (const size_t bytes = read(buffer)) text.append(buffer.data(), bytes);
   check();
   return text;
-}
-
-void drop_byte_order_mark(std::string& text, const std::string& name) {
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    throw Failure(Exit::bad_input, name + " is UTF-16; save it as UTF-8");
-  }
-  if (text.starts_with(kUtf8Mark)) text.erase(0, kUtf8Mark.size());
 }
 
 std::optional<char> read_typed_byte(void (*on_wake)()) noexcept {

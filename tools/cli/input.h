@@ -4,13 +4,15 @@
 #include <span>
 #include <string>
 
+#include "tools/typed/text_decoder.h"
+
 namespace thimble::cli {
 
 // A file, or standard input for "-", read a piece at a time.
 class Input {
  public:
   enum class Mode {
-    text,   // A UTF-8 byte order mark is dropped, and UTF-16 is refused.
+    text,   // As UTF-8 with plain newlines, however it was saved.
     bytes,  // Exactly as stored.
   };
 
@@ -27,24 +29,25 @@ class Input {
   std::string read_all();
 
   // Ends the text here.
-  void stop() { ended_ = true; }
+  void stop() {
+    ended_ = true;
+    lookahead_.clear();
+  }
 
   bool exhausted() const { return ended_ && lookahead_.empty(); }
   const std::string& name() const { return name_; }
 
  private:
   Input(std::string name, int descriptor);
-  size_t read_descriptor(std::span<char> out) noexcept;
+  void read_ahead();
 
   std::string name_;
   int descriptor_;
-  std::string lookahead_;  // Read in search of a byte order mark, and not yet handed out.
+  std::string lookahead_;  // Not yet handed out.
+  std::optional<typed::TextDecoder> decoder_;
   bool ended_ = false;
   int error_number_ = 0;
 };
-
-// What Mode::text does to the start of a text. Throws a Failure with this name for UTF-16.
-void drop_byte_order_mark(std::string& text, const std::string& name);
 
 // Waits for a byte of standard input. Nothing at the end, or once interrupted(). Any other signal
 // that is caught meanwhile leads to a call of on_wake.

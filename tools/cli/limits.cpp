@@ -47,8 +47,7 @@ void read_limits(const std::string& path, std::span<Figure> figures) {
   std::istringstream lines(Input(path, Input::Mode::text).read_all());
   uint64_t number = 1;
   for (std::string line; std::getline(lines, line); ++number) {
-    const std::string_view limit =
-        trimmed(std::string_view(line).substr(0, line.find_first_of("#\r")));
+    const std::string_view limit = trimmed(std::string_view(line).substr(0, line.find('#')));
     try {
       if (!limit.empty()) read_limit(limit, figures);
     } catch (const Failure& failure) {

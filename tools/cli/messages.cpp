@@ -11,15 +11,13 @@
 namespace thimble::cli {
 namespace {
 
-using nlohmann::json;
-
 // Null if the value is no object, or lacks the key.
-const json& member(const json& value, const char* key) {
-  static const json null;
+const nlohmann::json& member(const nlohmann::json& value, const char* key) {
+  static const nlohmann::json null;
   return value.contains(key) ? value[key] : null;
 }
 
-thimble_role parse_role(const json& role) {
+thimble_role parse_role(const nlohmann::json& role) {
   if (role == "user") return THIMBLE_ROLE_USER;
   if (role == "assistant") return THIMBLE_ROLE_ASSISTANT;
   if (role == "system" || role == "developer") return THIMBLE_ROLE_SYSTEM;
@@ -48,11 +46,11 @@ pictures::Picture decode_data_url(std::string_view url) {
   return pictures::decode_picture(bytes, "the picture");
 }
 
-void add_part(Message& message, const json& part, const MessageRules& rules) {
-  const json& type = member(part, "type");
-  const json& text = member(part, "text");
-  const json& url = member(member(part, "image_url"), "url");
-  const json& path = member(part, "path");
+void add_part(Message& message, const nlohmann::json& part, const MessageRules& rules) {
+  const nlohmann::json& type = member(part, "type");
+  const nlohmann::json& text = member(part, "text");
+  const nlohmann::json& url = member(member(part, "image_url"), "url");
+  const nlohmann::json& path = member(part, "path");
   const auto add = [&](pictures::Picture picture) {
     if (message.role != THIMBLE_ROLE_USER) throw std::runtime_error("only a user shows pictures");
     message.images.add(std::move(picture), message.text.size(), rules.no_tiles);
@@ -69,13 +67,13 @@ void add_part(Message& message, const json& part, const MessageRules& rules) {
   }
 }
 
-Message parse_message(const json& object, const MessageRules& rules) {
+Message parse_message(const nlohmann::json& object, const MessageRules& rules) {
   Message message = {parse_role(member(object, "role"))};
-  const json& content = member(object, "content");
+  const nlohmann::json& content = member(object, "content");
   if (content.is_string()) {
     message.text = content.get<std::string>();
   } else if (content.is_array()) {
-    for (const json& part : content) add_part(message, part, rules);
+    for (const nlohmann::json& part : content) add_part(message, part, rules);
   } else {
     throw std::runtime_error("the content must be a string or an array of parts");
   }
@@ -84,12 +82,12 @@ Message parse_message(const json& object, const MessageRules& rules) {
 
 }  // namespace
 
-std::vector<Message> parse_messages(const json& array, const MessageRules& rules) {
+std::vector<Message> parse_messages(const nlohmann::json& array, const MessageRules& rules) {
   if (!array.is_array() || array.empty()) {
     throw Failure(Exit::bad_input, "the messages must be an array of at least one {role, content}");
   }
   std::vector<Message> messages;
-  for (const json& message : array) {
+  for (const nlohmann::json& message : array) {
     try {
       messages.push_back(parse_message(message, rules));
     } catch (const std::runtime_error& error) {
@@ -104,11 +102,12 @@ std::vector<Message> read_messages(const std::string& path, bool no_tiles) {
   Input input(path, Input::Mode::text);
   const std::string text = input.read_all();
   try {
-    return parse_messages(json::parse(text), {.no_tiles = no_tiles, .may_name_files = true});
-  } catch (const json::parse_error& error) {
+    return parse_messages(nlohmann::json::parse(text),
+                          {.no_tiles = no_tiles, .may_name_files = true});
+  } catch (const nlohmann::json::parse_error& error) {
     throw Failure(Exit::bad_input,
                   fmt::format("{} is not JSON: look at byte {}", input.name(), error.byte));
-  } catch (const json::out_of_range&) {
+  } catch (const nlohmann::json::out_of_range&) {
     throw Failure(Exit::bad_input, input.name() + " holds a number that is too large");
   } catch (const Failure& failure) {
     throw Failure(failure.exit(), input.name() + ": " + failure.what());

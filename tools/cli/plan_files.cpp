@@ -15,7 +15,7 @@ constexpr int kRows = 16;
 constexpr int kRowWidth = 560;
 constexpr int kRowHeight = 22;
 constexpr int kMargin = 20;
-constexpr int kTop = 48;
+constexpr int kMapTop = 48;
 constexpr int kLegendLeft = kRowWidth + 2 * kMargin;
 constexpr int kWidth = kLegendLeft + 280;
 
@@ -29,14 +29,14 @@ std::string band(double first, double end) {
     const double left = std::max(first - row, 0.0);
     const double right = std::min(end - row, 1.0);
     rectangles += fmt::format(R"(<rect x="{:.3f}" y="{}" width="{:.3f}" height="{}"/>)",
-                              kMargin + left * kRowWidth, kTop + row * kRowHeight,
+                              kMargin + left * kRowWidth, kMapTop + row * kRowHeight,
                               (right - left) * kRowWidth, kRowHeight - 1);
   }
   return rectangles;
 }
 
 std::string legend_entry(const thimble_part& part, double share, const char* colour, int line) {
-  const int y = kTop + line * kRowHeight + 14;
+  const int y = kMapTop + line * kRowHeight + 14;
   return fmt::format(R"(<circle cx="{}" cy="{}" r="7" fill="{}"/><text x="{}" y="{y}">{}</text>)"
                      R"(<text x="{}" y="{y}" text-anchor="end">{}</text>)"
                      R"(<text x="{}" y="{y}" text-anchor="end">{:.1f}%</text>)",
@@ -80,7 +80,7 @@ std::string plan_svg(const thimble_plan& plan) {
       R"( font-family="sans-serif" font-size="13"><rect width="100%" height="100%" fill="white"/>)"
       "\n<text x=\"{2}\" y=\"30\" font-size=\"16\">An arena of {3}, at {4} a row</text>\n"
       "{5}</svg>\n",
-      kWidth, kTop + std::max(kRows, lines) * kRowHeight + kMargin, kMargin,
+      kWidth, kMapTop + std::max(kRows, lines) * kRowHeight + kMargin, kMargin,
       format_size(plan.arena_bytes), format_size(plan.arena_bytes / kRows), body);
 }
 

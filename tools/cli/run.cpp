@@ -14,7 +14,7 @@
 namespace thimble::cli {
 namespace {
 
-struct Options {
+struct RunOptions {
   ModelOptions model;
   ReplyOptions reply;
   ImageOptions images;
@@ -33,7 +33,7 @@ struct Options {
   bool whole_prompt() const { return !session_path.empty() && !further_turn; }
 };
 
-void declare_prompt(CommandLine& line, Options& options) {
+void declare_prompt(CommandLine& line, RunOptions& options) {
   line.section("Prompt");
   line.text("-p,--prompt", "TEXT", options.prompt, "The prompt");
   line.path("-f,--file", options.path, "A prompt of any length. Default: standard input");
@@ -48,7 +48,7 @@ void declare_prompt(CommandLine& line, Options& options) {
   }
 }
 
-void declare_session(CommandLine& line, Options& options) {
+void declare_session(CommandLine& line, RunOptions& options) {
   line.section("Session");
   line.path("--session", options.session_path, "Reuse the work in this file, then save to it");
   line.flag("--continue", options.further_turn, "The prompt follows what the file holds");
@@ -60,8 +60,8 @@ void declare_session(CommandLine& line, Options& options) {
   line.exclusive("--continue", "--reuse");
 }
 
-Options parse(CommandLine& line) {
-  Options options;
+RunOptions parse_run_options(CommandLine& line) {
+  RunOptions options;
   line.flag("--stats", options.stats, "Show what the cache holds, by layer and tier");
   line.flag("--json", options.json, "Print one JSON object instead of streaming");
   declare_prompt(line, options);
@@ -81,7 +81,7 @@ Options parse(CommandLine& line) {
 // Owns what the session borrows while it reads.
 class Prompt {
  public:
-  explicit Prompt(const Options& options) : options_(options), images_(options.images) {
+  explicit Prompt(const RunOptions& options) : options_(options), images_(options.images) {
     if (!options.messages_path.empty()) {
       transcript_ = read_messages(options.messages_path, options.images.no_tiles);
       return;
@@ -130,7 +130,7 @@ class Prompt {
     chat_.insert(chat_.begin(), {THIMBLE_ROLE_SYSTEM, api::text(*options_.system)});
   }
 
-  const Options& options_;
+  const RunOptions& options_;
   Images images_;
   std::vector<Message> transcript_;
   std::string typed_;
@@ -142,7 +142,7 @@ class Prompt {
 }  // namespace
 
 void run(CommandLine& line) {
-  Options options = parse(line);
+  RunOptions options = parse_run_options(line);
   Model model(options.model);
   if (!options.raw && !model.has_chat_format()) {
     throw Failure(Exit::bad_input,

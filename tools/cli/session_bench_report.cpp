@@ -9,18 +9,18 @@
 namespace thimble::cli {
 namespace {
 
-using Seconds = SessionBench::Seconds;
+using Timings = SessionBench::Seconds;
 using Stats = thimble_store_stats;
 
 // The machine drifts, so each run is compared with its neighbour in time.
-double median_ratio(const Seconds& one, const Seconds& other) {
+double median_ratio(const Timings& one, const Timings& other) {
   std::vector<double> ratios(one.size());
   for (size_t run = 0; run < one.size(); ++run) ratios[run] = one[run] / other[run];
   return median(ratios);
 }
 
 double median_seconds(const SessionBench::Parking& parking, uint64_t Stats::*nanoseconds) {
-  Seconds seconds;
+  Timings seconds;
   for (const Stats& run : parking.runs) seconds.push_back(to_seconds(run.*nanoseconds));
   return median(seconds);
 }

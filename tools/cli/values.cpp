@@ -4,12 +4,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
-#include <cmath>
 #include <optional>
 
 #include "tools/cli/failure.h"
+#include "tools/typed/size.h"
 
 namespace thimble::cli {
 namespace {
@@ -21,20 +20,6 @@ std::optional<Number> number_from(std::string_view text) {
   const auto [stop, error] = std::from_chars(text.data(), end, value);
   if (error != std::errc() || stop != end) return std::nullopt;
   return value;
-}
-
-std::optional<uint64_t> unit_bytes(std::string_view spelling) {
-  std::string unit(spelling);
-  for (char& letter : unit) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  if (unit.empty() || unit == "b" || unit == "bytes") return 1;
-
-  const size_t power = std::string_view("kmgt").find(unit.front());
-  const std::string suffix = unit.substr(1);
-  const bool binary = suffix.empty() || suffix == "i" || suffix == "ib";
-  if (power == std::string_view::npos || (!binary && suffix != "b")) return std::nullopt;
-  uint64_t bytes = 1;
-  for (size_t step = 0; step <= power; ++step) bytes *= binary ? 1024 : 1000;
-  return bytes;
 }
 
 }  // namespace
@@ -66,22 +51,11 @@ int32_t parse_choice(const std::string& typed, const std::vector<std::string>& c
 }
 
 uint64_t parse_size(std::string_view text) {
-  const auto refuse = [text](const char* why) {
-    return Failure(Exit::usage, fmt::format("'{}' {}", text, why));
-  };
-  const std::string_view size = trimmed(text);
-  const std::string_view digits = size.substr(0, size.find_first_not_of("-.0123456789"));
-  const auto count = number_from<double>(digits);
-  const auto unit = unit_bytes(trimmed(size.substr(digits.size())));
-  if (!count || !unit) throw refuse("is not a size; write bytes, or 88MiB, 88M or '1.5 GB'");
-  if (*unit == 1 && *count != std::floor(*count)) throw refuse("needs a unit, such as MiB");
-
-  // Below this, a double holds every whole number.
-  constexpr double kMostBytes = 0x1p53;
-  const double bytes = std::round(*count * static_cast<double>(*unit));
-  if (bytes < 1) throw refuse("is too small; a size is at least one byte");
-  if (bytes >= kMostBytes) throw refuse("is too large a size");
-  return static_cast<uint64_t>(bytes);
+  try {
+    return typed::parse_size(text);
+  } catch (const std::invalid_argument& refusal) {
+    throw Failure(Exit::usage, refusal.what());
+  }
 }
 
 std::string format_size(uint64_t bytes) {

@@ -17,7 +17,6 @@ float parse_real(std::string_view text, float least, float most);
 // Returns its index.
 int32_t parse_choice(const std::string& typed, const std::vector<std::string>& choices);
 
-// At least one byte. K, M, G and KiB, MiB, GiB are powers of 1,024; kB, MB, GB of 1,000.
 uint64_t parse_size(std::string_view text);
 
 std::string format_size(uint64_t bytes);

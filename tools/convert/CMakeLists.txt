@@ -5,50 +5,70 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(Threads REQUIRED)
-
-add_subdirectory(text)
+find_library(THIMBLE_UTF8PROC utf8proc REQUIRED)
 
 add_library(
   thimble_convert STATIC
-  algebra.cpp
-  attention_probe.cpp
   checkpoint.cpp
   config.cpp
   convert.cpp
   draft.cpp
   engine.cpp
+  fitting.cpp
   layer_runner.cpp
-  moments.cpp
+  model_buffer.cpp
   output_file.cpp
-  packer.cpp
   parallel.cpp
   progress.cpp
-  quantize.cpp
   recipe.cpp
+  rope.cpp
   safetensors.cpp
   sample.cpp
   samples.cpp
-  schedule.cpp
   settings.cpp
-  strip.cpp
+  tensors.cpp
+  gguf/file.cpp
+  gguf/model.cpp
+  gguf/text.cpp
+  jinja/lexer.cpp
+  jinja/parser.cpp
+  jinja/render.cpp
+  jinja/values.cpp
+  text/alphabet.cpp
+  text/character_ranges.cpp
+  text/chat_formats.cpp
+  text/chat_style.cpp
+  text/chat_template.cpp
+  text/composition.cpp
+  text/image_format.cpp
+  text/import_text.cpp
+  text/import_tokenizer.cpp
+  text/json_file.cpp
+  text/pipeline.cpp
+  text/text_source.cpp
   vision/calibration_tiles.cpp
   vision/config.cpp
   vision/float_stage.cpp
-  vision/pack_encoder.cpp
   vision/painter.cpp
   vision/prompts.cpp
   vision/tensors.cpp)
-target_link_libraries(
-  thimble_convert PUBLIC thimble thimble_internal thimble_convert_text Eigen3::Eigen fmt::fmt
-                         nlohmann_json::nlohmann_json Threads::Threads)
-target_link_libraries(thimble_convert PRIVATE thimble_pictures)
+target_link_libraries(thimble_convert PUBLIC thimble_convert_arithmetic thimble_typed Threads::Threads
+                                      PRIVATE thimble_pictures ${THIMBLE_UTF8PROC})
+thimble_compile_in_batches(thimble_convert 15)
 
+# Under the sanitizers only this part is optimized.
+add_library(
+  thimble_convert_arithmetic OBJECT
+  algebra.cpp attention_probe.cpp divergence.cpp moments.cpp packer.cpp quantize.cpp schedule.cpp
+  stored_types.cpp strip.cpp vision/pack_encoder.cpp)
+target_link_libraries(thimble_convert_arithmetic PUBLIC thimble thimble_internal Eigen3::Eigen
+                                                        fmt::fmt nlohmann_json::nlohmann_json)
+thimble_compile_in_batches(thimble_convert_arithmetic 15)
 if(THIMBLE_SANITIZERS)
-  set_source_files_properties(
-    algebra.cpp attention_probe.cpp moments.cpp packer.cpp quantize.cpp schedule.cpp strip.cpp
-    vision/pack_encoder.cpp PROPERTIES COMPILE_OPTIONS -O1)
+  target_compile_options(thimble_convert_arithmetic PRIVATE -O1)
 endif()
 
-add_executable(thimble-convert http.cpp hub.cpp main.cpp)
+add_executable(thimble-convert http.cpp hub.cpp hub_cache.cpp main.cpp report.cpp source.cpp)
 target_link_libraries(thimble-convert PRIVATE thimble_convert thimble_heap CLI11::CLI11
                                               CURL::libcurl OpenSSL::Crypto)
+thimble_compile_in_batches(thimble-convert 6)

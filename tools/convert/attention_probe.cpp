@@ -55,12 +55,12 @@ FloatMatrix rounded_keys(const kernels::KernelSet& kernels, FloatMatrix keys) {
 
 // Scales the query in place, so that its products are logits in base 2.
 std::vector<float> rounded_query(const kernels::KernelSet& kernels, std::span<float> query,
-                                 uint32_t head_size) {
+                                 const Config& config) {
   AlignedVector<int8_t> codes(query.size());
   kernels::QueryHeader header = {};
-  kernels.prepare_query({1, query.data(), codes.data(), &header}, 0,
-                        static_cast<uint32_t>(query.size()),
-                        kernels::kLog2E / std::sqrt(static_cast<float>(head_size)));
+  kernels.prepare_query(
+      {1, query.data(), codes.data(), &header}, 0, static_cast<uint32_t>(query.size()),
+      kernels::kLog2E / std::sqrt(static_cast<float>(config.head_size)) * config.attention_scale);
   std::vector<float> rounded(codes.begin(), codes.end());
   for (float& value : rounded) value *= header.scale;
   return rounded;
@@ -116,7 +116,7 @@ Findings measure_head(const Config& config, uint32_t period, const FloatMatrix& 
   const uint32_t first = period + kSkippedQueries;
   const double count = queries.rows - first;
   for (uint32_t token = first; token < queries.rows; ++token) {
-    const std::vector<float> int8_query = rounded_query(kernels, queries[token], config.head_size);
+    const std::vector<float> int8_query = rounded_query(kernels, queries[token], config);
     const Attention exact(kernels, queries[token], keys, token + 1);
     findings.key_error += exact.divergence_to({kernels, int8_query, int8_keys, token + 1}) / count;
     const uint32_t copy = token - period;

@@ -1,8 +1,13 @@
 #include "tools/convert/checkpoint.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "tools/convert/failure.h"
+#include "tools/convert/gguf/model.h"
+#include "tools/convert/safetensors.h"
+#include "tools/convert/stored_types.h"
 #include "tools/convert/vision/tensors.h"
 
 namespace thimble::convert {
@@ -10,53 +15,91 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path find_config(const fs::path& folder) {
-  if (!fs::exists(folder)) {
-    fail("there is no folder {}; for a model on Hugging Face, write hf:OWNER/NAME",
-         folder.string());
-  }
-  if (!fs::is_directory(folder)) {
-    fail("{} is a file; give the folder that holds config.json and the safetensors weights",
-         folder.string());
-  }
-  if (!fs::exists(folder / "config.json")) {
-    fail("{} has no config.json, so it is not a Hugging Face checkpoint", folder.string());
-  }
-  return folder / "config.json";
-}
-
 // Old checkpoints keep a copy of the RoPE table, which transformers ignores too.
 bool is_ignored(const std::string& name) { return name.ends_with("rotary_emb.inv_freq"); }
 
 }  // namespace
 
-Checkpoint::Checkpoint(const fs::path& folder, Progress& progress)
-    : config_(read_config(find_config(folder), progress)), tensors_(folder) {
+Checkpoint::Checkpoint(const fs::path& path, Progress& progress) : path_(path) {
+  if (!fs::exists(path)) {
+    fail("there is no folder or file {}; for a model on Hugging Face, write hf:OWNER/NAME",
+         path.string());
+  }
+  fs::is_directory(path) ? open_folder(progress) : open_gguf(progress);
+
   expect_stage(embedding_stage());
   for (uint32_t layer = 0; layer < config_.layers; ++layer) {
     for (const Stage& stage : layer_stages(layer)) expect_stage(stage);
+    for (const SmallPart& part : small_parts(layer)) expect(part.name, {part.size});
   }
   expect_stage(head_stage());
-  if (config_.encoder) {
-    processing_ = read_processing(folder, config_.encoder->tile);
-    expect_encoder(*config_.encoder);
-  }
+  if (config_.encoder) expect_encoder(*config_.encoder);
 
   // As in transformers, a stored head that differs from the embedding outranks the configuration.
-  if (config_.tied && tensors_.tensors().contains(kHeadName)) {
+  if (config_.tied && tensors_.contains(kHeadName) && tensors_.contains(embedding_name())) {
     expect(kHeadName, {config_.vocabulary, config_.width});
     config_.tied = read(kHeadName) == read(embedding_name());
+    if (config_.tied) tensors_.erase(kHeadName);
   }
 
-  for (const auto& [name, tensor] : tensors_.tensors()) {
-    if (!expected_.contains(name) && !is_ignored(name)) {
-      fail("the checkpoint has the tensor {}, which Thimble would not use", name);
+  std::erase_if(tensors_, [](const auto& entry) { return is_ignored(entry.first); });
+  for (const auto& [name, tensor] : tensors_) {
+    if (!expected_.contains(name)) {
+      fail("the checkpoint has the tensor {}, which a {} model does not use; check its model_type",
+           name, config_.family->model_type);
     }
   }
 }
 
+void Checkpoint::open_folder(Progress& progress) {
+  if (!fs::exists(path_ / "config.json")) {
+    if (fs::exists(path_ / "adapter_config.json")) {
+      fail("{} holds an adapter, not a model; merge it into its base with PEFT's merge_and_unload",
+           path_.string());
+    }
+    fail("{} has no config.json; give a Hugging Face checkpoint's folder, or a GGUF file",
+         path_.string());
+  }
+  config_ = read_config(path_ / "config.json", progress);
+  tensors_ = list_safetensors(path_);
+  if (config_.encoder) processing_ = read_processing(path_, config_.encoder->tile);
+}
+
+void Checkpoint::open_gguf(Progress& progress) {
+  GgufFile file = read_gguf(path_);
+  config_ = gguf_config(file, progress);
+  tensors_ = gguf_tensors(file, config_);
+  gguf_metadata_ = std::move(file.metadata);
+
+  std::set<std::string> quantized;
+  for (const auto& [name, tensor] : tensors_) {
+    if (find_stored_type(tensor.type)->is_quantized()) quantized.insert(tensor.type);
+  }
+  if (quantized.empty()) return;
+  progress.warn(
+      fmt::format("this file is already quantized ({}), and quantizing twice costs quality; "
+                  "its F16 file or its safetensors would give a better model",
+                  fmt::join(quantized, ", ")));
+}
+
+TextSource Checkpoint::read_text() const {
+  return gguf_metadata_ ? gguf_text(*gguf_metadata_) : read_text_source(path_);
+}
+
+uint64_t Checkpoint::count_weights() const {
+  uint64_t weights = 0;
+  for (const auto& [name, tensor] : tensors_) weights += tensor.values();
+  return weights;
+}
+
+uint64_t Checkpoint::count_bytes() const {
+  uint64_t bytes = 0;
+  for (const auto& [name, tensor] : tensors_) bytes += tensor.bytes;
+  return bytes;
+}
+
 void Checkpoint::expect(const std::string& name, const std::vector<uint64_t>& shape) {
-  tensors_.expect(stored_name(name), shape);
+  expect_tensor(tensors_, stored_name(name), shape);
   expected_.insert(stored_name(name));
 }
 
@@ -111,6 +154,35 @@ std::array<Stage, kStageCount> Checkpoint::layer_stages(uint32_t layer) const {
   }};
 }
 
+std::vector<Checkpoint::SmallPart> Checkpoint::small_parts(uint32_t layer) const {
+  using Layer = schema::LayerT;
+  const auto name = [&](const char* part) {
+    return decoder_name(fmt::format("layers.{}.self_attn.{}", layer, part));
+  };
+  const uint32_t size = config_.head_size;
+  std::vector<SmallPart> parts;
+  if (config_.qkv_bias) {
+    parts = {{bias_name(name("q_proj")), config_.query_heads * size, &Layer::query_bias},
+             {bias_name(name("k_proj")), config_.kv_heads * size, &Layer::key_bias},
+             {bias_name(name("v_proj")), config_.kv_heads * size, &Layer::value_bias}};
+  }
+  if (config_.output_bias)
+    parts.push_back({bias_name(name("o_proj")), config_.width, &Layer::output_bias});
+  if (config_.family->head_norms) {
+    parts.push_back({name("q_norm"), size, &Layer::query_norm});
+    parts.push_back({name("k_norm"), size, &Layer::key_norm});
+  }
+  return parts;
+}
+
+void Checkpoint::read_small_parts(uint32_t layer, schema::LayerT& out) const {
+  for (const SmallPart& part : small_parts(layer)) {
+    const FloatMatrix row = read(part.name);
+    (out.*part.field).assign(row.values.begin(), row.values.end());
+  }
+  out.window_tokens = config_.window_tokens[layer];
+}
+
 Stage Checkpoint::embedding_stage() const {
   return {"", config_.width, {{embedding_name(), config_.vocabulary}}};
 }
@@ -122,13 +194,11 @@ Stage Checkpoint::head_stage() const {
 }
 
 void Checkpoint::check_values() const {
-  for (const auto& [name, tensor] : tensors_.tensors()) {
-    if (!is_ignored(name)) tensors_.read(name);
-  }
+  for (const auto& [name, tensor] : tensors_) read_tensor(tensors_, name);
 }
 
 FloatMatrix Checkpoint::read(const std::string& name) const {
-  return tensors_.read(stored_name(name));
+  return read_tensor(tensors_, stored_name(name));
 }
 
 std::vector<float> Checkpoint::read_norm(const Stage& stage) const {
@@ -139,8 +209,7 @@ std::vector<float> Checkpoint::read_norm(const Stage& stage) const {
 
 // Of two tied tensors, a checkpoint may keep either.
 std::string Checkpoint::stored_name(const std::string& name) const {
-  const auto& stored = tensors_.tensors();
-  const bool only_head = config_.tied && !stored.contains(name) && stored.contains(kHeadName);
+  const bool only_head = config_.tied && !tensors_.contains(name) && tensors_.contains(kHeadName);
   return name == embedding_name() && only_head ? kHeadName : name;
 }
 

@@ -5,13 +5,16 @@
 #include <optional>
 #include <vector>
 
+#include "tools/convert/families.h"
 #include "tools/convert/progress.h"
+#include "tools/convert/settings.h"
 #include "tools/convert/vision/config.h"
 
 namespace thimble::convert {
 
-// What config.json says of a Llama decoder, and of any encoder before it.
+// What config.json says of a decoder, and of any encoder before it.
 struct Config {
+  const Family* family = nullptr;
   uint32_t layers = 0;
   uint32_t width = 0;
   uint32_t hidden_width = 0;
@@ -22,11 +25,16 @@ struct Config {
   uint32_t context_tokens = 0;
   float norm_epsilon = 0;
   bool tied = false;
+  bool qkv_bias = false;
+  bool output_bias = false;
+  std::vector<uint32_t> window_tokens;  // For each layer; zero if it sees everything.
   std::vector<uint64_t> rope_turns;
+  float attention_scale = 1;
   std::optional<EncoderConfig> encoder;
 };
 
 // Refuses by name whatever the runtime would not compute as transformers does.
+Config read_config(const Settings& root, Progress& progress);
 Config read_config(const std::filesystem::path& path, Progress& progress);
 
 }  // namespace thimble::convert

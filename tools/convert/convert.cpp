@@ -6,9 +6,11 @@
 #include "tools/convert/attention_probe.h"
 #include "tools/convert/checkpoint.h"
 #include "tools/convert/failure.h"
+#include "tools/convert/fitting.h"
 #include "tools/convert/layer_runner.h"
 #include "tools/convert/packer.h"
 #include "tools/convert/samples.h"
+#include "tools/convert/text/image_format.h"
 #include "tools/convert/text/import_text.h"
 #include "tools/convert/vision/calibration_tiles.h"
 #include "tools/convert/vision/pack_encoder.h"
@@ -44,21 +46,21 @@ std::vector<Sample> gather_samples(const schema::ModelT& base, const Checkpoint&
   SampleShape shape;
   shape.tokens = std::clamp(checkpoint.config().context_tokens, kShortestSample, kLongestSample);
   shape.sequences = divide_up(options.calibration_tokens, shape.tokens);
-  const uint32_t picture_sequences = pictures.rows.rows > 0 ? shape.sequences / 2 : 0;
+  shape.picture_sequences = pictures.rows.rows > 0 ? shape.sequences / 2 : 0;
   std::vector<Sample> samples;
   if (!options.calibration_text.empty()) {
     samples = read_samples(options.calibration_text, base, checkpoint,
-                           {shape.sequences - picture_sequences, shape.tokens});
+                           {shape.sequences - shape.picture_sequences, shape.tokens});
     shape.sequences -= static_cast<uint32_t>(samples.size());
     if (shape.sequences == 0) return samples;
     // Fitted to too few tokens, the weights would be worse than with no calibration.
-    if (shape.sequences > picture_sequences) {
+    if (shape.sequences > shape.picture_sequences) {
       progress.note("the calibration text is short, so the model writes the rest");
     }
   }
-  std::ranges::move(write_samples(base, checkpoint, shape, pictures, picture_sequences,
-                                  options.threads, progress),
-                    std::back_inserter(samples));
+  std::ranges::move(
+      write_calibration_samples(base, checkpoint, shape, pictures, options.threads, progress),
+      std::back_inserter(samples));
   return samples;
 }
 
@@ -163,32 +165,24 @@ class Walk {
   std::vector<FloatMatrix> streams_;
 };
 
-}  // namespace
-
-Draft start_draft(const std::filesystem::path& folder, const Checkpoint& checkpoint,
-                  const Options& options, schema::ModelT& base) {
-  const Config& config = checkpoint.config();
-  base.name = options.name;
-  if (!config.encoder) {
-    refuse_picture_flags(options);
-    import_text(folder, config.vocabulary, base);
-    return lay_out(base, checkpoint, options.recipe, config.layers);
+std::unique_ptr<schema::ImageFormatT> import_image_format(const Checkpoint& checkpoint,
+                                                          const schema::ChatFormatT* chat,
+                                                          const TokenIds& control_ids) {
+  if (chat == nullptr || chat->user->picture_opening.empty()) {
+    fail(
+        "pictures need SmolVLM's chat template, which this checkpoint lacks; if that is what it "
+        "was trained with, give --chat-format smolvlm");
   }
-  const Processing& processing = checkpoint.processing();
-  const uint32_t grid = divide_up(processing.picture_pixels, config.encoder->tile.side_pixels());
-  auto format = import_text_with_pictures(folder, config.vocabulary, grid, base);
-  format->picture_pixels = processing.picture_pixels;
-  return lay_out(base, checkpoint, options.recipe, config.layers, std::move(format));
+  const uint32_t pixels = checkpoint.processing().picture_pixels;
+  auto format = make_image_format(
+      divide_up(pixels, checkpoint.config().encoder->tile.side_pixels()), control_ids);
+  format->picture_pixels = pixels;
+  return format;
 }
 
-Draft convert_checkpoint(const std::filesystem::path& folder, const Options& options,
-                         Progress& progress) {
-  const Checkpoint checkpoint(folder, progress);
+void pack_weights(const schema::ModelT& base, const Checkpoint& checkpoint, Draft& draft,
+                  const Options& options, Progress& progress) {
   const Config& config = checkpoint.config();
-  schema::ModelT base;
-  Draft draft = start_draft(folder, checkpoint, options, base);
-  checkpoint.check_values();
-
   EncodedPictures pictures;
   if (config.encoder) pictures = convert_encoder(checkpoint, draft, options, progress);
   std::vector<Sample> samples;
@@ -202,7 +196,44 @@ Draft convert_checkpoint(const std::filesystem::path& folder, const Options& opt
   }
   walk.pack_embedding_and_head();
   progress.update("converting", 1, 1);
-  return draft;
+}
+
+}  // namespace
+
+Conversion start_conversion(const Checkpoint& checkpoint, const Options& options,
+                            schema::ModelT& base, Progress& progress) {
+  const Config& config = checkpoint.config();
+  if (!config.encoder) refuse_picture_flags(options);
+  base.name = options.name;
+  const TokenIds control_ids =
+      import_text(checkpoint.read_text(), config.vocabulary, options.chat_format, base, progress);
+  const auto lay_out_with = [&](const Recipe& recipe) {
+    return lay_out(
+        base, checkpoint, recipe, config.layers,
+        config.encoder ? import_image_format(checkpoint, base.chat.get(), control_ids) : nullptr);
+  };
+  const Recipe recipe = options.most_bytes == 0 ? options.recipe
+                                                : fit_recipe(options.recipe, checkpoint,
+                                                             options.most_bytes, lay_out_with);
+  return {lay_out_with(recipe), recipe.weights(), checkpoint.count_weights(),
+          checkpoint.count_bytes()};
+}
+
+Conversion convert_checkpoint(const std::filesystem::path& path, const Options& options,
+                              Progress& progress) {
+  const Checkpoint checkpoint(path, progress);
+  schema::ModelT base;
+  Conversion conversion = start_conversion(checkpoint, options, base, progress);
+  Draft& draft = conversion.draft;
+  if (!options.spill_folder.empty() && draft.buffer.weights().size() > options.spill_bytes) {
+    draft.buffer.spill_to(options.spill_folder);
+  }
+  checkpoint.check_values();
+  pack_weights(base, checkpoint, draft, options, progress);
+  if (options.measures && draft.decoder_is_rounded()) {
+    conversion.divergence = measure_divergence(base, checkpoint, draft, options.threads, progress);
+  }
+  return conversion;
 }
 
 }  // namespace thimble::convert

@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 
+#include "tools/convert/divergence.h"
 #include "tools/convert/draft.h"
 #include "tools/convert/progress.h"
 #include "tools/convert/recipe.h"
@@ -19,14 +21,29 @@ struct Options {
   uint32_t threads = 1;                      // Never changes the result.
   uint32_t calibration_pictures = 8;         // For an encoder. The quick route takes one.
   std::filesystem::path calibration_folder;  // Of pictures. If empty, they are generated.
+  std::string chat_format;                   // If empty, the template's.
+  uint64_t most_bytes = 0;                   // Unless it is zero, it chooses the types.
+  bool measures = false;
+  // Where weights of more than this size may wait on disk. If empty, they stay in memory.
+  std::filesystem::path spill_folder;
+  uint64_t spill_bytes = 1024 * kMiB;
 };
 
-// The name and the text tables go to `base`. Returns the whole model, with no weights packed yet.
-Draft start_draft(const std::filesystem::path& folder, const Checkpoint& checkpoint,
-                  const Options& options, schema::ModelT& base);
+struct Conversion {
+  Draft draft;
+  std::string weights;  // The recipe's usual type.
+  uint64_t source_weights = 0;
+  uint64_t source_bytes = 0;
+  std::optional<Divergence> divergence;  // If it was asked for, and the decoder is not all FP32.
+};
 
-// Throws std::runtime_error, with one line for the user.
-Draft convert_checkpoint(const std::filesystem::path& folder, const Options& options,
-                         Progress& progress);
+// The name and the text tables go to `base`. Its draft is the whole model, with no weights packed
+// yet.
+Conversion start_conversion(const Checkpoint& checkpoint, const Options& options,
+                            schema::ModelT& base, Progress& progress);
+
+// From a folder or a GGUF file. Throws std::runtime_error, with one line for the user.
+Conversion convert_checkpoint(const std::filesystem::path& path, const Options& options,
+                              Progress& progress);
 
 }  // namespace thimble::convert

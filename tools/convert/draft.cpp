@@ -80,7 +80,7 @@ class Layout {
 
   void finish() {
     recipe_.check_globs(names_);
-    draft_.weights.resize(addressable(weight_bytes_));
+    draft_.buffer = ModelBuffer(weight_bytes_);
   }
 
  private:
@@ -138,6 +138,7 @@ std::unique_ptr<schema::DecoderT> describe_decoder(const Config& config) {
   decoder->context_tokens = config.context_tokens;
   decoder->norm_epsilon = config.norm_epsilon;
   decoder->rope_turns = config.rope_turns;
+  decoder->attention_scale = config.attention_scale;
   decoder->embedding_gain.assign(config.width, 1);
   decoder->head_gain.assign(config.width, 1);
   return decoder;
@@ -164,13 +165,19 @@ uint32_t Draft::find(const std::string& matrix_name) const {
 Matrix Draft::matrix(uint32_t index) const {
   const schema::MatrixT& entry = *model.matrices.at(index);
   return {{static_cast<WeightType>(entry.type), entry.rows, entry.columns, entry.group_columns},
-          &weights[addressable(entry.offset)]};
+          &buffer.weights()[addressable(entry.offset)]};
 }
 
 std::vector<float>& Draft::gain(uint32_t layer, StageIndex stage) {
   constexpr std::array kGains = {&schema::LayerT::attention_gain, &schema::LayerT::output_gain,
                                  &schema::LayerT::feed_forward_gain, &schema::LayerT::down_gain};
   return *model.decoder->layers[layer].*kGains[stage];
+}
+
+bool Draft::decoder_is_rounded() const {
+  return std::ranges::any_of(
+      Matrices(model.matrices).first(count_decoder_matrices(model)),
+      [](const auto& entry) { return entry->type != schema::WeightType::fp32; });
 }
 
 bool Draft::decoder_has_integers() const {
@@ -187,21 +194,19 @@ bool Draft::has_integers(const Stage& stage) const {
   });
 }
 
-Bytes Draft::seal() {
+std::span<const uint8_t> Draft::seal() {
+  const std::span<const uint8_t> weights = buffer.weights();
   model.block_checksums.clear();
   for (size_t offset = 0; offset < weights.size(); offset += kChecksumBlockBytes) {
     const size_t bytes = std::min<size_t>(weights.size() - offset, kChecksumBlockBytes);
     model.block_checksums.push_back(checksum(&weights[offset], bytes));
   }
-  return write_head(model, weights.size());
+  return buffer.put_head(write_head(model, weights.size()));
 }
 
 Bytes Draft::whole_file() {
-  Bytes file = seal();
-  const size_t head_bytes = file.size();
-  file.resize(head_bytes + weights.size());
-  std::ranges::copy(weights, &file[head_bytes]);
-  return file;
+  const std::span<const uint8_t> file = seal();
+  return {file.begin(), file.end()};
 }
 
 Bytes write_head(const schema::ModelT& model, uint64_t weight_bytes) {
@@ -222,7 +227,7 @@ Bytes write_head(const schema::ModelT& model, uint64_t weight_bytes) {
 Draft lay_out(const schema::ModelT& base, const Checkpoint& checkpoint, const Recipe& recipe,
               uint32_t layers, std::unique_ptr<schema::ImageFormatT> image_format) {
   Draft draft{base, {}};
-  draft.model.architecture = kLlama;
+  draft.model.architecture = checkpoint.config().family->model_type;
   draft.model.decoder = describe_decoder(checkpoint.config());
   schema::DecoderT& decoder = *draft.model.decoder;
 
@@ -235,6 +240,7 @@ Draft lay_out(const schema::ModelT& base, const Checkpoint& checkpoint, const Re
   }
   for (uint32_t layer = 0; layer < layers; ++layer) {
     decoder.layers.push_back(layout.add_layer(checkpoint.layer_stages(layer)));
+    checkpoint.read_small_parts(layer, *decoder.layers.back());
   }
   std::vector<std::string> head_names = {kHeadName};
   if (tied) head_names.push_back(checkpoint.embedding_name());

@@ -9,27 +9,29 @@
 #include "format/tiles.h"
 #include "tools/convert/buffers.h"
 #include "tools/convert/checkpoint.h"
+#include "tools/convert/model_buffer.h"
 #include "tools/convert/recipe.h"
 
 namespace thimble::convert {
 
 struct Draft {
   schema::ModelT model;
-  Bytes weights;
+  ModelBuffer buffer;
 
   uint32_t find(const std::string& matrix_name) const;
   Matrix matrix(uint32_t index) const;
   uint8_t* matrix_data(uint32_t index) {
-    return &weights[addressable(model.matrices[index]->offset)];
+    return &buffer.weights()[addressable(model.matrices[index]->offset)];
   }
   std::vector<float>& gain(uint32_t layer, StageIndex stage);
+  bool decoder_is_rounded() const;  // To less than FP32.
   bool decoder_has_integers() const;
   bool encoder_has_integers() const;
   bool has_integers(const Stage& stage) const;
 
-  // Records the weights' checksums, and returns what precedes them in the file.
-  Bytes seal();
-  Bytes whole_file();
+  // Records the weights' checksums, and returns the whole file in place.
+  std::span<const uint8_t> seal();
+  Bytes whole_file();  // A copy.
 };
 
 // The header and the padded metadata, taken as they are.

@@ -1,7 +1,5 @@
 #include "tools/convert/engine.h"
 
-#include <utility>
-
 #include "tools/convert/failure.h"
 
 namespace thimble::convert {
@@ -10,9 +8,9 @@ void check(const thimble_status& status) {
   if (status.code != THIMBLE_OK) fail("the checkpoint does not run: {}", status.reason);
 }
 
-Engine::Engine(Bytes model, uint32_t sessions, uint32_t tokens, uint32_t threads)
-    : model_(std::move(model)), sessions_(sessions) {
-  const thimble_file file = {model_.data(), model_.size()};
+Engine::Engine(std::span<const uint8_t> model, uint32_t sessions, uint32_t tokens, uint32_t threads)
+    : sessions_(sessions) {
+  const thimble_file file = {model.data(), model.size()};
   thimble_config config = THIMBLE_INIT(thimble_config);
   config.cache_type = THIMBLE_CACHE_FP16;
   config.cache_tokens = tokens;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -18,8 +19,8 @@ void check(const thimble_status& status);
 
 class Engine {
  public:
-  // Each session holds `tokens` in FP16, with nothing evicted.
-  Engine(Bytes model, uint32_t sessions, uint32_t tokens, uint32_t threads);
+  // The model is borrowed. Each session holds `tokens` in FP16, with nothing evicted.
+  Engine(std::span<const uint8_t> model, uint32_t sessions, uint32_t tokens, uint32_t threads);
 
   thimble_runtime* runtime() const { return runtime_.get(); }
   const std::vector<thimble_session*>& sessions() const { return sessions_; }
@@ -27,7 +28,6 @@ class Engine {
   Tokens tokenize(std::string_view text) const;
 
  private:
-  Bytes model_;
   Bytes arena_;
   std::unique_ptr<thimble_runtime, decltype(&thimble_destroy)> runtime_{nullptr, thimble_destroy};
   std::vector<thimble_session*> sessions_;

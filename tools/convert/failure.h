@@ -12,6 +12,11 @@ struct UsageError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The model cannot be made as small as was asked.
+struct LimitError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 // The message is one line that names the cause and, where there is one, the cure.
 template <class Error = std::runtime_error, class... Arguments>
 [[noreturn]] void fail(fmt::format_string<Arguments...> message, Arguments&&... arguments) {

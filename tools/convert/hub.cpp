@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <fstream>
 #include <vector>
 
@@ -16,6 +15,7 @@
 #include "tools/convert/config.h"
 #include "tools/convert/failure.h"
 #include "tools/convert/http.h"
+#include "tools/convert/hub_cache.h"
 #include "tools/convert/safetensors.h"
 
 namespace thimble::convert {
@@ -35,11 +35,6 @@ struct Unreachable : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-std::string variable(const char* name, const std::string& fallback = "") {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : fallback;
-}
-
 // Safe as one part of a path or of a URL.
 bool is_plain(std::string_view part) {
   return !part.empty() && part.front() != '.' &&
@@ -49,9 +44,8 @@ bool is_plain(std::string_view part) {
 }
 
 fs::path cache_root() {
-  if (const fs::path root = variable("XDG_CACHE_HOME"); !root.empty()) return root / "thimble";
-  if (const fs::path home = variable("HOME"); !home.empty()) return home / ".cache" / "thimble";
-  fail("there is nowhere to keep downloads; set XDG_CACHE_HOME or HOME");
+  if (cache_home().empty()) fail("there is nowhere to keep downloads; set XDG_CACHE_HOME or HOME");
+  return cache_home() / "thimble";
 }
 
 // The hub names a large file by its SHA-256, and a small one as Git does.
@@ -123,8 +117,10 @@ class Mirror {
 
   void update() {
     if (!fetch("config.json")) {
-      fail("{} has no model {} with a config.json at revision {}; check the name", endpoint_,
-           title_, model_.revision);
+      fail(
+          "{} has no model {} with a config.json at revision {}; check the name, or for a GGUF "
+          "file download it and give its path",
+          endpoint_, title_, model_.revision);
     }
     // Refuse an unsupported model before downloading its weights.
     Progress silent;
@@ -135,8 +131,8 @@ class Mirror {
     }
 
     require("tokenizer.json");
-    for (const char* name :
-         {"tokenizer_config.json", "generation_config.json", "chat_template.jinja"}) {
+    for (const char* name : {"tokenizer_config.json", "special_tokens_map.json",
+                             "generation_config.json", "chat_template.jinja"}) {
       fetch(name);
     }
     if (!fetch(kSingleWeightsFile)) {
@@ -173,11 +169,21 @@ class Mirror {
 
     if (!has_hash(path, hash)) {
       const fs::path part = folder_ / fmt::format("{}.{}.part", name, hash);
-      download(name, part, hash);
+      if (!link_cached_blob(part, hash)) download(name, part, hash);
       fs::remove(folder_ / kCompleteMarker);
       fs::rename(part, path);
     }
     return true;
+  }
+
+  // What transformers has downloaded need not take the time or the disk again.
+  bool link_cached_blob(const fs::path& part, const std::string& hash) const {
+    const fs::path blob = cached_repository(model_.owner, model_.name) / "blobs" / hash;
+    std::error_code error;
+    if (!fs::is_regular_file(blob, error) || !has_hash(blob, hash)) return false;
+    fs::remove(part);
+    fs::create_symlink(fs::absolute(blob), part, error);
+    return !error;
   }
 
   void download(const std::string& name, const fs::path& part, const std::string& hash) {
@@ -252,12 +258,21 @@ fs::path fetch_checkpoint(const HubModel& model, Progress& progress) {
 
   const FolderLock lock(folder);
   try {
+    if (const std::string offline = variable("HF_HUB_OFFLINE", "0");
+        offline == "1" || offline == "true") {
+      fail<Unreachable>("{}/{} has not been downloaded; unset HF_HUB_OFFLINE", model.owner,
+                        model.name);
+    }
     mirror.update();
+    return folder;
   } catch (const Unreachable&) {
-    if (!fs::exists(folder / kCompleteMarker)) throw;
-    progress.note("the hub cannot be reached; using the copy in " + folder.string());
+    fs::path copy = fs::exists(folder / kCompleteMarker)
+                        ? folder
+                        : find_snapshot(cached_repository(model.owner, model.name), model.revision);
+    if (copy.empty()) throw;
+    progress.note("the hub cannot be reached; using the copy in " + copy.string());
+    return copy;
   }
-  return folder;
 }
 
 }  // namespace thimble::convert

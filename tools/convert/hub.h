@@ -21,7 +21,7 @@ struct HubModel {
 };
 
 // Brings the model's folder in the cache up to date, and returns it. If the hub cannot be reached,
-// a folder that an earlier run completed will do.
+// a folder that an earlier run completed will do, or else a snapshot in Hugging Face's own cache.
 std::filesystem::path fetch_checkpoint(const HubModel& model, Progress& progress);
 
 }  // namespace thimble::convert

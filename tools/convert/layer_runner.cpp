@@ -43,11 +43,12 @@ void LayerRunner::load(uint32_t layer) {
   for (const Stage& stage : checkpoint_.layer_stages(layer)) {
     for (const SourceMatrix& source : stage.matrices) (*matrix++)->name = source.name;
   }
+  checkpoint_.read_small_parts(layer, *draft_.model.decoder->layers.front());
   Packer packer(checkpoint_, draft_, threads_);
   for (const StageIndex stage : kStages) {
     draft_.gain(0, stage) = packer.pack_stage(checkpoint_.layer_stages(layer)[stage], nullptr);
   }
-  engine_.emplace(draft_.whole_file(), 1, most_tokens_, threads_);
+  engine_.emplace(draft_.seal(), 1, most_tokens_, threads_);
 }
 
 Activations LayerRunner::run(const FloatMatrix& stream) {

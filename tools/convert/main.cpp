@@ -1,19 +1,21 @@
 // thimble-convert, which `thimble convert` runs. It is a program of its own so that the commands
 // that run a model never load libcurl.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <chrono>
 #include <csignal>
-#include <nlohmann/json.hpp>
 
-#include "arena/checked.h"
 #include "platform/port.h"
 #include "tools/convert/convert.h"
 #include "tools/convert/failure.h"
-#include "tools/convert/hub.h"
 #include "tools/convert/output_file.h"
+#include "tools/convert/report.h"
+#include "tools/convert/source.h"
+#include "tools/convert/text/chat_style.h"
+#include "tools/convert/text/import_text.h"
+#include "tools/typed/size.h"
 
 namespace thimble::convert {
 namespace {
@@ -32,12 +34,15 @@ struct Flags {
   uint32_t group_columns = 32;
   std::vector<std::string> tensors;
   std::string calibration;
+  std::string chat_format;
+  std::optional<std::string> max_size;
   uint32_t threads = platform::default_threads();
   bool json = false;
 };
 
 void declare_flags(CLI::App& app, Flags& flags) {
-  app.add_option("SOURCE", flags.source, "A Hugging Face folder, or hf:OWNER/NAME[@REVISION]")
+  app.add_option("SOURCE", flags.source,
+                 "A Hugging Face folder, a GGUF file, or hf:OWNER/NAME[@REVISION]")
       ->type_name("")
       ->required();
   app.add_option("-o,--output", flags.output, "The .thm file to write, or to replace")
@@ -57,6 +62,17 @@ void declare_flags(CLI::App& app, Flags& flags) {
                  "May be repeated, and the last match wins")
       ->type_name("GLOB=TYPE")
       ->allow_extra_args(false);
+  app.add_option("--max-size", flags.max_size,
+                 "Choose the most precise types whose file fits, as in 90MiB")
+      ->type_name("SIZE")
+      ->excludes("--weights", "--group");
+  std::vector<std::string> formats = chat_style_names();
+  formats.emplace_back(kNoChatFormat);
+  app.add_option("--chat-format", flags.chat_format,
+                 fmt::format("One of {}.\nDefault: the one that the template has",
+                             fmt::join(formats, ", ")))
+      ->option_text("NAME")
+      ->check(CLI::IsMember(formats));
   app.add_option("--calibration", flags.calibration,
                  "A text file or a folder of pictures to calibrate on, or none for a\n"
                  "quick, rougher model. Default: generated text and pictures")
@@ -69,21 +85,10 @@ void declare_flags(CLI::App& app, Flags& flags) {
   app.footer(
       "Examples:\n"
       "  thimble convert hf:HuggingFaceTB/SmolLM2-135M-Instruct -o smol.thm\n"
+      "  thimble convert model-f16.gguf -o small.thm --max-size 400MiB\n"
       "  thimble convert ./checkpoint -o mixed.thm --tensor 'down_proj=int8'\n\n"
       "Downloads honour HF_ENDPOINT, HF_TOKEN and the proxy variables, and are kept in\n"
       "$XDG_CACHE_HOME/thimble (default: ~/.cache/thimble).");
-}
-
-void protect_source(const fs::path& folder, const fs::path& output) {
-  std::error_code ignored;
-  for (const fs::path& file : fs::directory_iterator(folder, ignored)) {
-    const fs::path extension = file.extension();
-    const bool is_input =
-        extension == ".safetensors" || extension == ".json" || extension == ".jinja";
-    if (is_input && fs::equivalent(file, output, ignored)) {
-      fail("{} is part of the checkpoint; choose another name for the model", output.string());
-    }
-  }
 }
 
 void run(const Flags& flags) {
@@ -91,6 +96,12 @@ void run(const Flags& flags) {
   Options options;
   options.recipe = Recipe(flags.weights, flags.group_columns, flags.tensors, flags.encoder_weights);
   options.threads = flags.threads;
+  options.chat_format = flags.chat_format;
+  try {
+    if (flags.max_size) options.most_bytes = typed::parse_size(*flags.max_size);
+  } catch (const std::invalid_argument& refusal) {
+    fail<UsageError>("--max-size: {}", refusal.what());
+  }
   if (flags.calibration == "none") {
     options.calibration_tokens = 0;
   } else if (fs::is_directory(flags.calibration)) {
@@ -105,32 +116,18 @@ void run(const Flags& flags) {
   const OutputFile output(flags.output);
   Progress progress(stderr);
 
-  fs::path folder = flags.source;
-  if (flags.source.starts_with(kHubPrefix)) {
-    const HubModel model(flags.source);
-    folder = fetch_checkpoint(model, progress);
-    options.name = model.name;
-  } else if (fs::exists(folder)) {
-    options.name = fs::canonical(folder).filename();
-  }
-  protect_source(folder, flags.output);
-  Draft draft = convert_checkpoint(folder, options, progress);
-  const Bytes head = draft.seal();
-  output.replace({head, draft.weights});
+  options.spill_folder = output.folder();
+  options.measures = true;
+  const Source source = find_source(flags.source, progress);
+  protect_source(source, flags.output);
+  options.name = source.name;
+  Conversion conversion = convert_checkpoint(source.path, options, progress);
+  const std::span<const uint8_t> file = conversion.draft.seal();
+  output.replace(file);
 
-  const uint64_t bytes = head.size() + draft.weights.size();
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  if (flags.json) {
-    const nlohmann::json result = {{"output", flags.output},
-                                   {"name", options.name},
-                                   {"weights", flags.weights},
-                                   {"bytes", bytes},
-                                   {"seconds", elapsed.count()}};
-    fmt::print("{}\n", result.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
-  } else {
-    fmt::print(stderr, "wrote {}: {}, {:.1f} MiB, in {:.0f} s\n", flags.output, flags.weights,
-               static_cast<double>(bytes) / kMiB, elapsed.count());
-  }
+  const Report result = {conversion, flags.output, file.size(), elapsed.count()};
+  fmt::print(flags.json ? stdout : stderr, "{}", flags.json ? result.json() : result.text());
 }
 
 // Names from a checkpoint end up in messages, and must not break the line or drive the terminal.
@@ -142,7 +139,7 @@ int report(std::string message, int status) {
 }
 
 int convert_command(int count, char** arguments) {
-  CLI::App app("Converts a Llama or SmolVLM checkpoint into one .thm model file.",
+  CLI::App app("Converts a Llama, Mistral, Qwen or SmolVLM checkpoint into one .thm model file.",
                "thimble convert");
   try {
     Flags flags;
@@ -156,6 +153,8 @@ int convert_command(int count, char** arguments) {
     return report(fmt::format("{}; see thimble convert --help", error.what()), kWrongUsage);
   } catch (const UsageError& error) {
     return report(error.what(), kWrongUsage);
+  } catch (const LimitError& error) {
+    return report(error.what(), kLimitExceeded);
   } catch (const std::bad_alloc&) {
     return report("this machine has too little memory to convert the model", kLimitExceeded);
   } catch (const std::exception& error) {

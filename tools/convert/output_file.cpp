@@ -95,9 +95,9 @@ OutputFile::OutputFile(const fs::path& path) {
   const Temporary trial(path_);
 }
 
-void OutputFile::replace(std::initializer_list<std::span<const uint8_t>> parts) const {
+void OutputFile::replace(std::span<const uint8_t> bytes) const {
   Temporary file(path_);
-  for (const std::span<const uint8_t> part : parts) file.append(part);
+  file.append(bytes);
   file.become_target();
 }
 

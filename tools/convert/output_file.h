@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <initializer_list>
 #include <span>
 
 namespace thimble::convert {
@@ -13,8 +12,10 @@ class OutputFile {
   // Fails now, before the long work, if the path cannot be written. Leaves nothing on disk.
   explicit OutputFile(const std::filesystem::path& path);
 
+  std::filesystem::path folder() const { return path_.parent_path(); }
+
   // Call it with no other thread running: it holds back signals while a temporary file exists.
-  void replace(std::initializer_list<std::span<const uint8_t>> parts) const;
+  void replace(std::span<const uint8_t> bytes) const;
 
  private:
   std::filesystem::path path_;

@@ -28,10 +28,10 @@ void Progress::update(std::string_view task, uint64_t done, uint64_t total) {
   show(stream_, fmt::format("{}: {}%{}", task, percent, line_drawn_ ? "" : "\n"));
 }
 
-void Progress::note(std::string_view message) {
+void Progress::say(std::string_view label, std::string_view message) {
   if (stream_ == nullptr) return;
   clear_line();
-  show(stream_, fmt::format("note: {}\n", message));
+  show(stream_, fmt::format("{}: {}\n", label, message));
 }
 
 void Progress::clear_line() {

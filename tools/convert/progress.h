@@ -17,9 +17,11 @@ class Progress {
   ~Progress() { clear_line(); }
 
   void update(std::string_view task, uint64_t done, uint64_t total);
-  void note(std::string_view message);
+  void note(std::string_view message) { say("note", message); }
+  void warn(std::string_view message) { say("warning", message); }
 
  private:
+  void say(std::string_view label, std::string_view message);
   void clear_line();
 
   std::FILE* stream_ = nullptr;

@@ -39,6 +39,11 @@ Encoding parse_type(std::string_view text) {
 
 // A glob may leave out ".weight", and whole parts from the front, such as "model.".
 bool matches(const std::string& glob, const std::vector<std::string>& names) {
+  // A whole name needs no search, and --max-size makes hundreds of them.
+  if (glob.starts_with("model.") && glob.ends_with(".weight") &&
+      glob.find_first_of("*?[\\") == glob.npos) {
+    return std::ranges::count(names, glob) > 0;
+  }
   for (const std::string& pattern :
        {glob, glob + ".weight", "*." + glob, "*." + glob + ".weight"}) {
     for (const std::string& name : names) {
@@ -52,7 +57,7 @@ bool matches(const std::string& glob, const std::vector<std::string>& names) {
 
 Recipe::Recipe(std::string_view weights, uint32_t group_columns,
                const std::vector<std::string>& tensors, std::string_view encoder_weights)
-    : group_columns_(group_columns), default_(parse_type(weights)) {
+    : weights_(weights), group_columns_(group_columns), default_(parse_type(weights)) {
   if (!is_group_size(group_columns)) {
     fail<UsageError>("--group must be 32, 64 or 128, not {}", group_columns);
   }
@@ -64,6 +69,14 @@ Recipe::Recipe(std::string_view weights, uint32_t group_columns,
     }
     rules_.push_back({rule.substr(0, equals), parse_type(rule.substr(equals + 1))});
   }
+}
+
+Recipe Recipe::over(std::string_view weights, uint32_t group_columns,
+                    const std::vector<std::string>& tensors) const {
+  Recipe result(weights, group_columns, tensors);
+  result.encoder_ = encoder_;
+  result.rules_.insert(result.rules_.end(), rules_.begin(), rules_.end());
+  return result;
 }
 
 Encoding Recipe::choose(const std::vector<std::string>& names, bool embedding_or_head) const {

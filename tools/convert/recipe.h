@@ -34,6 +34,11 @@ class Recipe {
   Encoding choose(const std::vector<std::string>& names, bool embedding_or_head) const;
   Encoding choose_for_encoder(const std::string& name, EncoderPart part) const;
 
+  // Another recipe, which this one's rules and its encoder's type override.
+  Recipe over(std::string_view weights, uint32_t group_columns,
+              const std::vector<std::string>& tensors) const;
+
+  const std::string& weights() const { return weights_; }
   bool has_encoder_weights() const { return encoder_.has_value(); }
 
   // Throws UsageError if some glob matches none of these.
@@ -48,6 +53,7 @@ class Recipe {
   Encoding apply_rules(Encoding encoding, const std::vector<std::string>& names,
                        bool embedding_or_head) const;
 
+  std::string weights_;
   uint32_t group_columns_;
   Encoding default_;
   std::optional<Encoding> encoder_;

@@ -10,6 +10,7 @@
 #include "tools/convert/draft.h"
 #include "tools/convert/failure.h"
 #include "tools/convert/packer.h"
+#include "tools/typed/text_decoder.h"
 
 namespace thimble::convert {
 namespace {
@@ -56,10 +57,10 @@ Sample open_user_turn(const schema::ChatFormatT& chat, const Engine& engine) {
 }
 
 // Even without calibration, INT8 writes much as the checkpoint would.
-Bytes quick_model(const schema::ModelT& base, const Checkpoint& checkpoint, uint32_t threads) {
+Draft quick_model(const schema::ModelT& base, const Checkpoint& checkpoint, uint32_t threads) {
   Draft draft = lay_out(base, checkpoint, Recipe("int8"), checkpoint.config().layers);
   Packer(checkpoint, draft, threads).pack_decoder_uncalibrated();
-  return draft.whole_file();
+  return draft;
 }
 
 // Computes a prompt up to the end of its last picture, and returns how many tokens that took.
@@ -137,8 +138,8 @@ std::vector<Sample> read_samples(const std::filesystem::path& file, const schema
   text.resize(stream.read(text.data(), std::ssize(text)).gcount());
 
   // A model with one layer of zeros is enough to tokenize.
-  const Engine engine(lay_out(base, checkpoint, Recipe(), 1).whole_file(), 1, shape.tokens, 1);
-  const Tokens tokens = engine.tokenize(text);
+  Draft empty = lay_out(base, checkpoint, Recipe(), 1);
+  const Tokens tokens = Engine(empty.seal(), 1, shape.tokens, 1).tokenize(typed::decode_text(text));
   if (tokens.empty()) {
     fail("cannot read any text from {}; give --calibration a text file, or none", file.string());
   }
@@ -155,21 +156,27 @@ std::vector<Sample> read_samples(const std::filesystem::path& file, const schema
   return samples;
 }
 
-std::vector<Sample> write_samples(const schema::ModelT& base, const Checkpoint& checkpoint,
-                                  SampleShape shape, const EncodedPictures& pictures,
-                                  uint32_t picture_sequences, uint32_t threads,
-                                  Progress& progress) {
+std::vector<Sample> write_calibration_samples(const schema::ModelT& base,
+                                              const Checkpoint& checkpoint, SampleShape shape,
+                                              const EncodedPictures& pictures, uint32_t threads,
+                                              Progress& progress) {
   constexpr std::string_view kTask = "writing calibration text";
   progress.update(kTask, 0, 1);
-  const Engine engine(quick_model(base, checkpoint, threads), kBatchSequences, shape.tokens,
-                      threads);
+  Draft quick = quick_model(base, checkpoint, threads);
+  return write_samples(Engine(quick.seal(), kBatchSequences, shape.tokens, threads), base, shape,
+                       pictures,
+                       [&](uint64_t done, uint64_t total) { progress.update(kTask, done, total); });
+}
 
+std::vector<Sample> write_samples(const Engine& engine, const schema::ModelT& base,
+                                  SampleShape shape, const EncodedPictures& pictures,
+                                  const std::function<void(uint64_t, uint64_t)>& on_progress) {
   const Tokens words = shuffled_words(*base.tokenizer, shape.sequences);
   std::vector<Sample> samples(shape.sequences);
   uint64_t missing = 0;
   for (uint32_t index = 0; index < shape.sequences; ++index) {
     Sample& sample = samples[index];
-    if (index < picture_sequences) {
+    if (index < shape.picture_sequences) {
       sample = ask_about_pictures(*base.chat, pictures, index, engine);
     } else if (index % 2 == 0 && base.chat) {
       sample = open_user_turn(*base.chat, engine);
@@ -182,10 +189,11 @@ std::vector<Sample> write_samples(const schema::ModelT& base, const Checkpoint& 
   }
 
   uint64_t written = 0;
-  for (uint32_t first = 0; first < shape.sequences; first += kBatchSequences) {
-    const uint32_t count = std::min(kBatchSequences, shape.sequences - first);
-    continue_prompts(engine, std::span(samples).subspan(first, count), shape.tokens, first + 1,
-                     [&] { progress.update(kTask, ++written, missing); });
+  const auto batch = static_cast<uint32_t>(engine.sessions().size());
+  for (uint32_t first = 0; first < shape.sequences; first += batch) {
+    const uint32_t count = std::min(batch, shape.sequences - first);
+    continue_prompts(engine, std::span(samples).subspan(first, count), shape.tokens,
+                     shape.seed + first, [&] { on_progress(++written, missing); });
   }
   return samples;
 }

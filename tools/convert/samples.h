@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <vector>
 
 #include "format/model_generated.h"
@@ -17,6 +18,8 @@ namespace thimble::convert {
 struct SampleShape {
   uint32_t sequences = 0;
   uint32_t tokens = 0;  // In each.
+  uint32_t picture_sequences = 0;
+  uint64_t seed = 1;
 };
 
 // BOS if the model has one, and then `count` common words in a fixed, random order.
@@ -28,8 +31,15 @@ std::vector<Sample> read_samples(const std::filesystem::path& file, const schema
 
 // Text that the model writes. The first `picture_sequences` answer questions about pictures, if the
 // prompts fit. Of the others, half start from an open user turn and half from a random word.
-std::vector<Sample> write_samples(const schema::ModelT& base, const Checkpoint& checkpoint,
-                                  SampleShape shape, const EncodedPictures& pictures,
-                                  uint32_t picture_sequences, uint32_t threads, Progress& progress);
+std::vector<Sample> write_samples(
+    const Engine& engine, const schema::ModelT& base, SampleShape shape,
+    const EncodedPictures& pictures,
+    const std::function<void(uint64_t done, uint64_t total)>& on_progress);
+
+// The same, from an INT8 copy of the checkpoint.
+std::vector<Sample> write_calibration_samples(const schema::ModelT& base,
+                                              const Checkpoint& checkpoint, SampleShape shape,
+                                              const EncodedPictures& pictures, uint32_t threads,
+                                              Progress& progress);
 
 }  // namespace thimble::convert

@@ -11,6 +11,11 @@ using nlohmann::json;
 
 const json& Settings::operator[](const char* key) const { return member(object_, key); }
 
+Settings Settings::with_defaults(json defaults) const {
+  if (object_.is_object()) defaults.update(object_);
+  return {std::move(defaults), file_, prefix_};
+}
+
 Settings Settings::section(const char* key) const {
   if (has(key) && !(*this)[key].is_object()) refuse(key, "it must be an object");
   return {(*this)[key], file_, prefix_ + key + "."};

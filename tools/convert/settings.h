@@ -18,6 +18,11 @@ class Settings {
   const nlohmann::json& operator[](const char* key) const;
   bool has(const char* key) const { return !(*this)[key].is_null(); }
 
+  const std::string& file() const { return file_; }
+
+  // They fill in for keys that are absent, but not for those that are null.
+  Settings with_defaults(nlohmann::json defaults) const;
+
   // An object within this one, which is empty if the key is absent.
   Settings section(const char* key) const;
 

@@ -55,6 +55,17 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/thimble.pc DESTINATION ${CMAKE_INSTALL
 
 install(FILES ${PROJECT_SOURCE_DIR}/docs/licenses.md TYPE DOC)
 
+# The notices of what is compiled in, where Debian keeps them.
+set(contained libflatbuffers-dev liblz4-dev libxxhash-dev)
+if(THIMBLE_BUILD_TOOLS)
+  list(APPEND contained libcli11-dev libeigen3-dev libfmt-dev libjpeg62-turbo-dev libpng-dev
+       nlohmann-json3-dev zlib1g-dev)
+endif()
+foreach(package ${contained})
+  install(FILES /usr/share/doc/${package}/copyright RENAME ${package} OPTIONAL
+          DESTINATION ${CMAKE_INSTALL_DOCDIR}/notices)
+endforeach()
+
 if(NOT THIMBLE_BUILD_TOOLS)
   return()
 endif()

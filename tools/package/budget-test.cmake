@@ -14,7 +14,8 @@ function(thimble_add_budget_test name)
   if(TARGET thimble::command AND NOT CMAKE_CROSSCOMPILING)
     set(command $<TARGET_FILE:thimble::command>)
   else()
-    find_program(THIMBLE_COMMAND thimble NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+    find_program(THIMBLE_COMMAND thimble NO_CMAKE_FIND_ROOT_PATH NO_CMAKE_PATH
+                 NO_CMAKE_ENVIRONMENT_PATH REQUIRED)
     set(command ${THIMBLE_COMMAND})
   endif()
 

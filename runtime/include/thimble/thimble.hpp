@@ -64,12 +64,12 @@ class File {
   Status open(const char* path) {
     close();
     const Status status = thimble_file_open(path, &file_);
-    mapped_ = ok(status);
+    if (ok(status)) close_ = thimble_file_close;
     return status;
   }
   void close() {
-    if (mapped_) thimble_file_close(&file_);
-    mapped_ = false;
+    if (close_ != nullptr) close_(&file_);
+    close_ = nullptr;
     file_ = {};
   }
 
@@ -92,7 +92,7 @@ class File {
 
  private:
   thimble_file file_{};
-  bool mapped_ = false;
+  void (*close_)(thimble_file*) = nullptr;  // Only open() names it, since firmware has none.
 };
 
 // The arena must outlive the runtime, and the runtime its sessions.

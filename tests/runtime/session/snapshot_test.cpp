@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const thimble_config kEvicting = {.cache_tokens = 128};
+const thimble_config kEvictingStream = {.cache_tokens = 128};
 
 thimble_status save(const Client& client, Flash& flash) {
   const thimble_storage storage = flash.storage();
@@ -40,7 +40,7 @@ bool mentions(const thimble_status& status, const char* words) {
 
 TEST_CASE("a restored session goes on to the bit, wherever it was saved") {
   const std::array<thimble_config, 4> configs = {
-      kEvicting,
+      kEvictingStream,
       {},
       {.cache_tokens = 160, .cache_type = THIMBLE_CACHE_FP16, .policy = THIMBLE_POLICY_MAX},
       {.evict_ratio = 0.3F, .history_tokens = 1}};
@@ -86,7 +86,7 @@ TEST_CASE("a restored session goes on to the bit, wherever it was saved") {
 TEST_CASE("a snapshot holds nothing of the arena but its own session") {
   std::vector<std::vector<uint8_t>> snapshots;
   for (const Fill fill : {Fill::zeros, Fill::noise}) {
-    const Runner runner(usual_model(), kEvicting, fill);
+    const Runner runner(usual_model(), kEvictingStream, fill);
     const Client client(runner);
     if (fill == Fill::noise) client.send(random_tokens(700, 5));
     thimble_session_reset(client.get());
@@ -99,8 +99,8 @@ TEST_CASE("a snapshot holds nothing of the arena but its own session") {
 }
 
 TEST_CASE("with the power cut at every write, torn or not, the old snapshot or the new one loads") {
-  const Runner writer(usual_model(), kEvicting);
-  const Runner reader(usual_model(), kEvicting);
+  const Runner writer(usual_model(), kEvictingStream);
+  const Runner reader(usual_model(), kEvictingStream);
   const Client client(writer);
   Flash before(1U << 17U);
   for (uint32_t saves = 1; saves <= 3; ++saves) {
@@ -146,7 +146,7 @@ TEST_CASE("storage that is full keeps the old snapshot") {
 }
 
 TEST_CASE("any flipped byte or cut is refused, and the session stays as it was") {
-  const Runner runner(usual_model(), kEvicting);
+  const Runner runner(usual_model(), kEvictingStream);
   const Client client(runner);
   client.append(random_tokens(5));
   Flash flash(1U << 14U);
@@ -168,7 +168,7 @@ TEST_CASE("any flipped byte or cut is refused, and the session stays as it was")
 }
 
 TEST_CASE("a snapshot of another model or cache is refused by name") {
-  const Runner runner(usual_model(), kEvicting);
+  const Runner runner(usual_model(), kEvictingStream);
   Client(runner).append(random_tokens(50));
   Flash flash;
   must(save(Client(runner), flash));
@@ -179,7 +179,7 @@ TEST_CASE("a snapshot of another model or cache is refused by name") {
     return status;
   };
   const std::array shares = {1.0F, 3.0F};
-  CHECK(mentions(refusal(make_tiny_model({.seed = 2}), kEvicting), "another model"));
+  CHECK(mentions(refusal(make_tiny_model({.seed = 2}), kEvictingStream), "another model"));
   CHECK(mentions(refusal(usual_model(), {.cache_type = THIMBLE_CACHE_FP16}), "cache type: tiered"));
   CHECK(mentions(refusal(usual_model(), {.policy = THIMBLE_POLICY_SUM}), "policy"));
   CHECK(mentions(refusal(usual_model(), {.evict_ratio = 0.5F}), "ratio"));

@@ -65,6 +65,19 @@ TEST_CASE("a chat is tokenized as its rendered template would be") {
   }
 }
 
+TEST_CASE("where the system shares the user's turn, that is opened once") {
+  TextFiles files;
+  files.chat_format = "llama2";
+  const TextModel model(files);
+  InArena<PromptReader> reader(model.get());
+  const auto inst = [&](const Messages& messages, PromptPlace place) {
+    return std::ranges::count(chat(*reader, messages, place), kTinyTurnStart);  // Its BOS.
+  };
+  CHECK(inst({message(THIMBLE_ROLE_SYSTEM, "a"), user("b")}, PromptPlace::stream_start) == 1);
+  CHECK(inst({user("b")}, PromptPlace::after_system_turn) == 0);
+  CHECK(inst({user("b")}, PromptPlace::inside_turn) == 1);
+}
+
 TEST_CASE("there is one BOS when the template and the tokenizer both add it") {
   TextFiles files;
   const uint32_t bos = files.add_token("<s>", true);
@@ -79,11 +92,11 @@ TEST_CASE("there is one BOS when the template and the tokenizer both add it") {
   CHECK(std::ranges::count(first, bos) == 1);
   CHECK(std::ranges::count(chat(*reader, {user("Hi")}, PromptPlace::inside_turn), bos) == 0);
 
-  reader->start_text({"x", 1}, true);
+  reader->start_text({"x", 1}, TextPlace::stream_start);
   CHECK(model.show(read_all(*reader)) == "<s>|x|");
-  reader->start_text({}, true);
+  reader->start_text({}, TextPlace::stream_start);
   CHECK(read_all(*reader) == Tokens{bos});
-  reader->start_text({"x", 1}, false);
+  reader->start_text({"x", 1}, TextPlace::alone);
   CHECK(model.show(read_all(*reader)) == "x|");
 }
 
@@ -94,18 +107,18 @@ TEST_CASE("a prompt is done with its last token, and an abandoned one leaves not
   CHECK(reader->done());
   CHECK(reader->read(run) == 0);
 
-  reader->start_text({"uvwxyz abc", 10}, false);
+  reader->start_text({"uvwxyz abc", 10}, TextPlace::alone);
   CHECK(reader->read(run) == 3);
   CHECK(!reader->done());
   reader->abandon();
   CHECK(reader->done());
 
-  reader->start_text({"xyz", 3}, true);
+  reader->start_text({"xyz", 3}, TextPlace::stream_start);
   CHECK(reader->read(run) == 3);
   CHECK(reader->done());
   CHECK(model.show(run) == "x|y|z|");
 
-  reader->start_text({}, true);
+  reader->start_text({}, TextPlace::stream_start);
   CHECK(read_all(*reader).empty());
 }
 
@@ -134,7 +147,7 @@ TEST_CASE("a chat that cannot be read is refused") {
 TEST_CASE("a read function that reports more than it had room for ends the text") {
   const TextModel model;
   InArena<PromptReader> reader(model.get());
-  reader->start_text({"x", 1, [](void*, char*, size_t) { return SIZE_MAX; }}, false);
+  reader->start_text({"x", 1, [](void*, char*, size_t) { return SIZE_MAX; }}, TextPlace::alone);
   CHECK(model.show(read_all(*reader)) == "x|");
 }
 

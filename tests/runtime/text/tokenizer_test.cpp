@@ -5,6 +5,7 @@
 #include "runtime/text/splitter.h"
 #include "tests/support/text_model.h"
 #include "tests/support/tiny_tokenizer.h"
+#include "tools/convert/text/pipeline.h"
 
 namespace thimble::testing {
 namespace {
@@ -168,6 +169,10 @@ TEST_CASE("any bytes come back, however reads and runs are cut") {
     files.add_token("<think>", false);
     files.add_token(std::string(kMaxAddedTokenBytes, 'a'), false);
   }
+  SUBCASE("with Llama 3's rule") {
+    files.tokenizer["pre_tokenizer"]["pretokenizers"] =
+        convert::splitting_steps(schema::SplitRule::llama3);
+  }
   const TextModel model(files);
   const std::vector<std::string> pieces = {
       " ",  "\n",      "the",    "'ll",        "'",   "12",       "é",
@@ -184,8 +189,64 @@ TEST_CASE("any bytes come back, however reads and runs are cut") {
   InArena<PromptReader> reader(model.get());
   for (const uint32_t cut : {1, 2, 7, 130, 5000}) {
     Trickle trickle{std::string_view{text}.substr(cut), cut};
-    reader->start_text({text.data(), cut, Trickle::read, &trickle}, false);
+    reader->start_text({text.data(), cut, Trickle::read, &trickle}, TextPlace::alone);
     CHECK(read_all(*reader, cut) == whole);
+  }
+}
+
+TEST_CASE("text is composed however reads are cut, and other bytes pass") {
+  TextFiles files;
+  files.tokenizer["normalizer"] = {{"type", "NFC"}};
+  const TextModel model(files);
+  InArena<PromptReader> reader(model.get());
+  std::string endless_marks;
+  for (int mark = 0; mark < 999; ++mark) endless_marks += "\u0334";
+  for (const auto& [given, composed] : std::initializer_list<std::pair<std::string, std::string>>{
+           {"e\u0301", "\u00E9"},
+           {"a\u0302\u0323 \u1100\u1161\u11A8 \u212B", "\u1EAD \uAC01 \u00C5"},
+           {"\u0958 e\xFF\u0301 \xCC", "\u0915\u093C e\xFF\u0301 \xCC"},
+           {"x" + endless_marks, "x" + endless_marks}}) {
+    for (const uint32_t cut : {1, 3, 5000}) {
+      Trickle trickle{given, cut};
+      reader->start_text({nullptr, 0, Trickle::read, &trickle}, TextPlace::alone);
+      CHECK(spell(model, read_all(*reader)) == composed);
+    }
+  }
+}
+
+TEST_CASE("a prefix space goes before a text that stands alone, and not before more of one") {
+  schema::ModelT tables = TextFiles().import();
+  tables.tokenizer->prefix_space = schema::PrefixSpace::always;
+  const TextModel model(tables);
+  InArena<PromptReader> reader(model.get());
+  for (const TextPlace place :
+       {TextPlace::stream_start, TextPlace::alone, TextPlace::continuation}) {
+    reader->start_text({"x", 1}, place);
+    CHECK(spell(model, read_all(*reader)) == (place == TextPlace::continuation ? "x" : " x"));
+  }
+}
+
+TEST_CASE("a message is trimmed however reads are cut") {
+  schema::ModelT tables = TextFiles().import();
+  const TextModel plain(tables);
+  tables.chat->user->trims_start = tables.chat->user->trims_end = true;
+  const TextModel trimming(tables);
+  const auto chat = [](const TextModel& model, std::string_view text, uint32_t cut) {
+    InArena<PromptReader> reader(model.get());
+    Trickle trickle{text, cut};
+    const thimble_message message = {THIMBLE_ROLE_USER, {nullptr, 0, Trickle::read, &trickle}};
+    REQUIRE(reader->start_chat({&message, 1}, PromptPlace::stream_start).ok());
+    return read_all(*reader);
+  };
+  const std::string wide(2000, ' ');
+  for (const auto& [given, kept] : std::initializer_list<std::pair<std::string, std::string>>{
+           {" \u3000\n", ""},
+           {"\u2003\x1C a \u00A0b\n\u0085 ", "a \u00A0b"},
+           {"a \xE2\x80", "a \xE2\x80"},
+           {wide + "a" + wide + "b \n", "a" + wide + "b"},
+           {"a" + wide, "a" + wide.substr(Trimmer::kMostHeldBytes)}}) {
+    for (const uint32_t cut : {1, 2, 300, 5000})
+      CHECK(chat(trimming, given, cut) == chat(plain, kept, 5000));
   }
 }
 
@@ -198,7 +259,7 @@ TEST_CASE("bytes without a token are dropped, at a bounded cost for each read") 
   const std::string text = "a" + std::string(kMiB, '#');
   Trickle trickle{text, 4096};
   InArena<PromptReader> reader(model.get());
-  reader->start_text({nullptr, 0, Trickle::read, &trickle}, false);
+  reader->start_text({nullptr, 0, Trickle::read, &trickle}, TextPlace::alone);
   Tokens run(8);
   while (!reader->done()) {
     const size_t before = trickle.rest.size();

@@ -13,11 +13,11 @@ namespace {
 namespace fs = std::filesystem;
 using doctest::Contains;
 
-constexpr testing::TinyShape kShape = {.layers = 1, .context_tokens = 48};
+constexpr testing::TinyShape kOneLayer = {.layers = 1, .context_tokens = 48};
 constexpr const char* kKeys = "model.layers.0.self_attn.k_proj.weight";
 
 Config configured(const std::string& patch) {
-  const TinyFolder folder(kShape);
+  const TinyFolder folder(kOneLayer);
   folder.configure(patch);
   Progress silent;
   return read_config(folder.path() / "config.json", silent);
@@ -61,6 +61,10 @@ TEST_CASE("RoPE scaling slows the channels that it should") {
   }
 }
 
+TEST_CASE("YaRN lengthens the context") {
+  CHECK(configured(R"({"rope_scaling": {"type": "yarn", "factor": 4}})").context_tokens == 4 * 48);
+}
+
 TEST_CASE("a stated head size wins, and defaults follow transformers") {
   CHECK(configured("{}").head_size == 32);
   const Config config =
@@ -70,16 +74,35 @@ TEST_CASE("a stated head size wins, and defaults follow transformers") {
   CHECK_FALSE(config.tied);
 }
 
+TEST_CASE("a silent configuration has its family's window, and null turns that off") {
+  using Windows = std::vector<uint32_t>;
+  const auto windows = [](const char* text) {
+    nlohmann::json config = nlohmann::json::parse(
+        R"({"num_hidden_layers": 3, "hidden_size": 64, "intermediate_size": 8, "vocab_size": 300,
+            "num_attention_heads": 32})");
+    config.update(nlohmann::json::parse(text));
+    Progress silent;
+    return read_config(Settings(config, "config.json"), silent).window_tokens;
+  };
+  CHECK(windows(R"({"model_type": "mistral"})") == Windows{4096, 4096, 4096});
+  CHECK(windows(R"({"model_type": "mistral", "sliding_window": null})") == Windows{0, 0, 0});
+  CHECK(windows(R"({"model_type": "llama", "sliding_window": 9})") == Windows{0, 0, 0});
+  CHECK(windows(R"({"model_type": "qwen2", "max_window_layers": 1})") == Windows{0, 0, 0});
+  CHECK(windows(R"({"model_type": "qwen2", "max_window_layers": 1, "use_sliding_window": true})") ==
+        Windows{0, 4096, 4096});
+}
+
 TEST_CASE("what the runtime would compute differently is refused by name") {
   for (const auto& [patch, name] : std::initializer_list<std::pair<const char*, const char*>>{
            {R"({"model_type": "gpt2"})", "gpt2"},
            {R"({"hidden_act": "gelu"})", "gelu"},
-           {R"({"attention_bias": true})", "attention_bias"},
+           {R"({"model_type": "mistral", "layer_types": ["chunked_attention"]})", "layer_types"},
+           {R"({"model_type": "mistral", "layer_types": []})", "layer_types"},
            {R"({"mlp_bias": true})", "mlp_bias"},
            {R"({"rope_interleaved": true})", "rope_interleaved"},
            {R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor"},
            {R"({"quantization_config": {"bits": 4}})", "quantization_config"},
-           {R"({"rope_scaling": {"rope_type": "yarn"}})", "yarn"},
+           {R"({"rope_scaling": {"rope_type": "longrope"}})", "longrope"},
            {R"({"rope_scaling": {"type": "linear"}})", "factor"},
            {R"({"rope_scaling": 2})", "RoPE"},
            {R"({"rope_theta": 0})", "rope_theta"},
@@ -96,7 +119,7 @@ TEST_CASE("what the runtime would compute differently is refused by name") {
 }
 
 TEST_CASE("the way that weights are stored does not change the model") {
-  TinyFolder folder(kShape);
+  TinyFolder folder(kOneLayer);
   const Bytes expected = folder.convert().whole_file();
   SUBCASE("BF16") { folder.save("BF16"); }
   SUBCASE("FP16") { folder.save("F16"); }
@@ -133,7 +156,7 @@ TEST_CASE("a stored head that differs from the embedding is used") {
 }
 
 TEST_CASE("a bad tensor is named") {
-  TinyFolder folder(kShape);
+  TinyFolder folder(kOneLayer);
   const char* cause = "";
   SUBCASE("NaN") { folder.weights[kKeys][3][5] = NAN, cause = "k_proj.weight holds NaN"; }
   SUBCASE("infinity") { folder.weights[kKeys][0][0] = -INFINITY, cause = "infinity"; }
@@ -145,7 +168,7 @@ TEST_CASE("a bad tensor is named") {
 }
 
 TEST_CASE("a weight that its type cannot hold is refused") {
-  TinyFolder folder(kShape);
+  TinyFolder folder(kOneLayer);
   folder.weights["model.layers.0.mlp.down_proj.weight"][0][0] = 90000;
   folder.save();
   CHECK_THROWS_WITH(folder.convert(Recipe("fp16")), Contains("too large for fp16"));
@@ -154,7 +177,7 @@ TEST_CASE("a weight that its type cannot hold is refused") {
 }
 
 TEST_CASE("a file that is not the weights says what it is") {
-  const TinyFolder folder(kShape);
+  const TinyFolder folder(kOneLayer);
   const auto refusal = [&](const std::string& contents, const char* cause) {
     std::ofstream(folder.weights_file(), std::ios::binary) << contents;
     CHECK_THROWS_WITH(folder.convert(), Contains(cause));

@@ -14,7 +14,7 @@ constexpr uint32_t kContext = 64;
 constexpr testing::TinyShape kShape = {.context_tokens = kContext};
 
 std::vector<float> logits_of(Draft draft) {
-  const Engine engine(draft.whole_file(), 1, kContext, 1);
+  const Engine engine(draft.seal(), 1, kContext, 1);
   Tokens tokens;
   for (uint32_t at = 0; at < kContext; ++at) tokens.push_back((at * 89 + 7) % kShape.vocabulary);
   std::vector<float> logits(size_t{kContext} * kShape.vocabulary);
@@ -62,7 +62,19 @@ TEST_CASE("calibration lowers the error, and threads do not change the file") {
   Draft calibrated = folder.convert(recipe, 1536, 1);
   CHECK(folder.convert(recipe, 1536, 3).whole_file() == calibrated.whole_file());
   const std::vector<float> exact = logits_of(folder.convert());
-  CHECK(relative_error(exact, calibrated) < 0.9 * relative_error(exact, folder.convert(recipe)));
+  CHECK(relative_error(exact, std::move(calibrated)) <
+        0.9 * relative_error(exact, folder.convert(recipe)));
+}
+
+TEST_CASE("weights that wait on disk give the same file, and leave nothing there") {
+  const TinyFolder folder(kShape);
+  const testing::TemporaryFolder disk;
+  Options options = {.calibration_tokens = 0};
+  const Bytes expected = folder.convert(options).whole_file();
+  options.spill_folder = disk.path();
+  options.spill_bytes = 0;
+  CHECK(folder.convert(options).whole_file() == expected);
+  CHECK(std::filesystem::is_empty(disk.path()));
 }
 
 TEST_CASE("a calibration text is used, and topped up if it is short") {

@@ -2,6 +2,7 @@
 
 #include "tests/support/text_model.h"
 #include "tools/convert/text/chat_formats.h"
+#include "tools/convert/text/chat_template.h"
 
 namespace thimble::testing {
 namespace {
@@ -12,10 +13,10 @@ const std::string kPlainChatml =
     R"({% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %})";
 
 std::unique_ptr<schema::ChatFormatT> recognize(const std::string& source) {
-  return convert::recognize_chat_format(
-      source, {.bos = "<s>",
-               .eos = "<|im_end|>",
-               .control_ids = {{"<|im_start|>", 1}, {"<|im_end|>", 2}, {"<s>", 3}, {"<|im", 4}}});
+  const auto style = convert::recognize_template(source, "<s>", "<|im_end|>").style;
+  if (!style) return nullptr;
+  return convert::make_chat_format(
+      *style, {{"<|im_start|>", 1}, {"<|im_end|>", 2}, {"<s>", 3}, {"<|im", 4}});
 }
 
 // Control token 1 shows as [1].
@@ -68,9 +69,10 @@ TEST_CASE("a template may be spelled in many ways") {
 
 TEST_CASE("a template that does anything else is not taken for ChatML") {
   for (const std::string& source :
-       {changed(kPlainChatml, "['content']", "['content'] | trim"),
+       {changed(kPlainChatml, "['content']", "['content'] | upper"),
+        changed(kPlainChatml, "in messages", "in messages[-3:]"),
         changed(kPlainChatml, "'<|im_end|>' + '\\n'", "'<|im_end|>'"),
-        changed(kPlainChatml, "assistant\\n", "assistant\\n<think>"),
+        changed(kPlainChatml, "assistant\\n", "assistant\\nSure, "),
         changed(kPlainChatml, "in messages", "in messages[1:]"),
         changed(kPlainChatml, "message['content']", "'{{message.content}}'"),
         "{{ strftime_now('%Y') }}" + kPlainChatml, kPlainChatml + "{{ eos_token }}"}) {
@@ -79,6 +81,57 @@ TEST_CASE("a template that does anything else is not taken for ChatML") {
   }
   for (size_t bytes = 0; bytes < kPlainChatml.size(); ++bytes) {
     CHECK(!recognize(kPlainChatml.substr(0, bytes)));
+  }
+}
+
+TEST_CASE("trimming and thoughts are found out") {
+  CHECK(!recognize(kPlainChatml)->user->trims_end);
+  const auto trimming = recognize(changed(kPlainChatml, "['content']", ".content.rstrip()"));
+  REQUIRE(trimming);
+  CHECK((trimming->user->trims_end && !trimming->user->trims_start));
+  const auto thinking = recognize(changed(kPlainChatml, "assistant\\n", "assistant\\n<think>\\n"));
+  REQUIRE(thinking);
+  CHECK(show(thinking->reply_opening) == "[1]assistant\n<think>\n");
+}
+
+TEST_CASE("a template that would never end, or take all memory, is only unknown") {
+  const std::string doubling =
+      "{% set n = namespace(x='ab') %}{% for i in range(99) %}{% set n.x = ";
+  std::string long_sum = "{{ 1";
+  while (long_sum.size() < 100'000) long_sum += "+1";
+  for (const auto& [source, obstacle] : std::initializer_list<std::pair<std::string, const char*>>{
+           {"{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "recurses"},
+           {"{% for i in range(9999) %}{% for j in range(9999) %}{% endfor %}{% endfor %}", "work"},
+           {"{{ range(5, 0, 0) }}", "work"},
+           {doubling + "n.x + n.x %}{% endfor %}", "work"},
+           {doubling + "[n.x] %}{% endfor %}", "work"},
+           {doubling + "n.x.replace('a', n.x) %}{% endfor %}", "too long"},
+           {"{{ 2147483647 * 2147483647 * 2147483647 }}", "too large"},
+           {"{{ 1 % 0 }}", "'%'"},
+           {"{{ " + std::string(100'000, '(') + " }}", "nested"},
+           {long_sum + " }}", "nested"},
+           {"{{ 'a' + 1 }}", "wrong type"},
+           {"{{ messages | sort }}", "'sort'"},
+           {"{% include 'other' %}", "'include'"}}) {
+    CAPTURE(source.substr(0, 100));
+    CHECK(convert::recognize_template(source, "", "").obstacle.find(obstacle) != std::string::npos);
+  }
+}
+
+TEST_CASE("a named chat format overrides the template, unless the template has it") {
+  TextFiles files;
+  files.add_token("<s>", true);
+  files.add_bos("<s>");
+  files.chat_format = "chatml";
+  CHECK(!files.import().chat->default_system_turn.empty());
+  files.chat_format = "none";
+  CHECK(!files.import().chat);
+  for (const char* name : {"llama2", "llama3", "mistral", "zephyr"}) {
+    files.chat_format = name;
+    const schema::ModelT model = files.import();
+    CHECK(model.chat->name == name);
+    const std::string opening = show(model.chat->stream_opening) + show(model.chat->user->opening);
+    CHECK(opening.rfind("[295]") == 0);
   }
 }
 

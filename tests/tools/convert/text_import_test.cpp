@@ -55,7 +55,10 @@ TEST_CASE("what the runtime would not reproduce is refused by name") {
            {"/model/merges/0", "[1, 2]", "invalid merge"},
            {"/model", "3", "invalid model"},
            {"/model/type", R"("Unigram")", "Unigram"},
-           {"/model/ignore_merges", "true", "ignore_merges"},
+           {"/pre_tokenizer", R"({"type": "Metaspace", "replacement": "▁", "split": false})",
+            "byte_fallback"},
+           {"/pre_tokenizer/pretokenizers/0", R"({"type": "Split", "pattern": {"Regex": "ab+"}})",
+            "ab+"},
            {"/model/dropout", "0.1", "dropout"},
            {"/model/end_of_word_suffix", R"("</w>")", "end_of_word_suffix"},
            {"/model/vocab", "[]", "invalid vocabulary"},
@@ -79,6 +82,13 @@ TEST_CASE("what the runtime would not reproduce is refused by name") {
   }
 }
 
+TEST_CASE("a padding token that is odd, or that the model has no row for, does no harm") {
+  TextFiles files;
+  files.tokenizer["added_tokens"][0]["lstrip"] = true;
+  files.tokenizer["added_tokens"].push_back({{"id", kTextVocabulary}, {"content", "<pad>"}});
+  CHECK(files.import().tokenizer->added_tokens.empty());
+}
+
 TEST_CASE("an unknown token matters only when a byte has none") {
   TextFiles files;
   files.tokenizer["model"]["unk_token"] = "<|endoftext|>";
@@ -97,7 +107,9 @@ TEST_CASE("added tokens that the runtime cannot match are refused") {
   SUBCASE("in two passes") {
     files.add_token("<b>", false);
     files.tokenizer["added_tokens"].back()["normalized"] = true;
-    check_refusal(files, "<b>");
+    CHECK_NOTHROW(files.import());
+    files.add_token("b>c", false);
+    check_refusal(files, "b>c");
   }
 }
 

@@ -38,7 +38,7 @@ struct TinyFolder : testing::TemporaryFolder {
   }
   Draft convert(const Options& options) const {
     Progress silent;
-    return convert_checkpoint(path(), options, silent);
+    return convert_checkpoint(path(), options, silent).draft;
   }
 
   testing::TinyWeights weights;

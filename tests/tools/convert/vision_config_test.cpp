@@ -11,7 +11,7 @@ namespace {
 using doctest::Contains;
 using Markup = std::vector<uint32_t>;
 
-constexpr testing::TinyShape kShape = {
+constexpr testing::TinyShape kSeeingShape = {
     .layers = 1, .context_tokens = 48, .vision = testing::TinyVision{.layers = 1}};
 
 Markup text(std::string_view ascii) { return {ascii.begin(), ascii.end()}; }
@@ -20,11 +20,11 @@ Markup text(std::string_view ascii) { return {ascii.begin(), ascii.end()}; }
 Draft drafted(const TinyFolder& folder, const Recipe& recipe = Recipe()) {
   Progress silent;
   schema::ModelT base;
-  return start_draft(folder.path(), Checkpoint(folder.path(), silent), {"tiny", recipe}, base);
+  return start_conversion(Checkpoint(folder.path(), silent), {"tiny", recipe}, base, silent).draft;
 }
 
 TEST_CASE("both families get the processor's sizes and markup") {
-  const TinyFolder folder(kShape);
+  const TinyFolder folder(kSeeingShape);
   SUBCASE("smolvlm") {}
   SUBCASE("idefics3") { folder.configure(R"({"model_type": "idefics3"})"); }
   SUBCASE("with the image processor inside the processor") {
@@ -49,7 +49,7 @@ TEST_CASE("both families get the processor's sizes and markup") {
 }
 
 TEST_CASE("what the two halves of a configuration leave out follows transformers") {
-  const TinyFolder folder(kShape);
+  const TinyFolder folder(kSeeingShape);
   folder.configure(R"({"tie_word_embeddings": null, "scale_factor": null,
       "text_config": {"num_hidden_layers": null, "tie_word_embeddings": true},
       "vision_config": {"num_hidden_layers": null, "intermediate_size": null}})");
@@ -92,14 +92,14 @@ TEST_CASE("pictures that the runtime would treat differently are refused by name
            {"chat_template.json", R"({"chat_template": "{{ messages }}"})", "cannot place"},
            {"chat_template.json", R"({"chat_template": null})", "no chat template"},
        }) {
-    const TinyFolder folder(kShape);
+    const TinyFolder folder(kSeeingShape);
     folder.configure(bad.patch, bad.file);
     CHECK_THROWS_WITH(drafted(folder), Contains(bad.name));
   }
 }
 
 TEST_CASE("a tensor of the encoder that is missing or unused is named") {
-  TinyFolder folder(kShape);
+  TinyFolder folder(kSeeingShape);
   auto bias = folder.weights.extract("model.vision_model.post_layernorm.bias");
   folder.save();
   CHECK_THROWS_WITH(drafted(folder), Contains("post_layernorm.bias"));
@@ -111,7 +111,7 @@ TEST_CASE("a tensor of the encoder that is missing or unused is named") {
 
 TEST_CASE("the encoder's matrices follow the decoder's in order of use, each with its type") {
   using enum WeightType;
-  const TinyFolder folder(kShape);
+  const TinyFolder folder(kSeeingShape);
   const auto types = [&](const Recipe& recipe) {
     const Draft draft = drafted(folder, recipe);
     const schema::EncoderT& encoder = *draft.model.vision->encoder;

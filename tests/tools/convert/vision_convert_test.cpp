@@ -17,13 +17,13 @@ namespace {
 using doctest::Contains;
 
 constexpr testing::TinyVision kVision = {.tile_patches = 6, .picture_pixels = 24};
-constexpr testing::TinyShape kShape = {.layers = 1, .context_tokens = 96, .vision = kVision};
+constexpr testing::TinyShape kVisionShape = {.layers = 1, .context_tokens = 96, .vision = kVision};
 constexpr uint32_t kSide = kVision.tile_patches * kVision.patch_pixels;
 
 // Calibration paints the seeds from zero up.
 constexpr uint32_t kUnseenSeed = 100;
 
-double relative_error(std::span<const float> exact, std::span<const float> values) {
+double picture_error(std::span<const float> exact, std::span<const float> values) {
   REQUIRE(exact.size() == values.size());
   double error = 0;
   double size = 0;
@@ -35,7 +35,7 @@ double relative_error(std::span<const float> exact, std::span<const float> value
 }
 
 // What the runtime predicts after each of a few pictures.
-std::vector<float> logits_of(Draft draft) {
+std::vector<float> picture_logits(Draft draft) {
   const testing::TinyModel model = {draft.whole_file()};
   const testing::Runner runner(model, {.cache_tokens = 96, .cache_type = THIMBLE_CACHE_FP16});
   testing::must(thimble_enable_images(runner.runtime()));
@@ -46,9 +46,9 @@ std::vector<float> logits_of(Draft draft) {
     const thimble_message message = {THIMBLE_ROLE_USER, api::text("?"), &image, 1};
     thimble_session_reset(runner.session());
     testing::must(thimble_prompt_chat(runner.session(), &message, 1));
-    logits.resize(logits.size() + kShape.whole_vocabulary());
-    testing::must(
-        thimble_predict(runner.session(), &logits[logits.size() - kShape.whole_vocabulary()]));
+    logits.resize(logits.size() + kVisionShape.whole_vocabulary());
+    testing::must(thimble_predict(runner.session(),
+                                  &logits[logits.size() - kVisionShape.whole_vocabulary()]));
   }
   return logits;
 }
@@ -61,10 +61,10 @@ void write_picture(const std::filesystem::path& path, const pictures::Picture& p
 }
 
 TEST_CASE("every type of encoder sees what the checkpoint sees, as closely as its bits allow") {
-  const TinyFolder folder(kShape);
-  const std::vector<float> exact = logits_of(folder.convert());
+  const TinyFolder folder(kVisionShape);
+  const std::vector<float> exact = picture_logits(folder.convert());
   const auto error = [&](const Recipe& recipe, uint32_t calibration_tokens) {
-    return relative_error(exact, logits_of(folder.convert(recipe, calibration_tokens)));
+    return picture_error(exact, picture_logits(folder.convert(recipe, calibration_tokens)));
   };
   CHECK(error(with_encoder("fp16"), 0) < 0.002);
   CHECK(error(with_encoder("int8"), 0) < 0.04);
@@ -76,7 +76,7 @@ TEST_CASE("every type of encoder sees what the checkpoint sees, as closely as it
 }
 
 TEST_CASE("huge biases on the keys, the values and a norm cost an integer encoder nothing") {
-  TinyFolder folder(kShape);
+  TinyFolder folder(kVisionShape);
   const auto layer = [&](const std::string& name) -> FloatMatrix& {
     return folder.weights.at("model.vision_model.encoder.layers.0." + name);
   };
@@ -87,12 +87,12 @@ TEST_CASE("huge biases on the keys, the values and a norm cost an integer encode
   layer("layer_norm2.bias")[0][7] = 1000;
   for (uint32_t row = 0; row < kVision.hidden_width; ++row) layer("mlp.fc1.weight")[row][7] = 0;
   folder.save();
-  CHECK(relative_error(logits_of(folder.convert()),
-                       logits_of(folder.convert(with_encoder("int8")))) < 0.06);
+  CHECK(picture_error(picture_logits(folder.convert()),
+                      picture_logits(folder.convert(with_encoder("int8")))) < 0.06);
 }
 
 TEST_CASE("a channel that calibration never excites is not scaled up to swamp the others") {
-  TinyFolder folder(kShape);
+  TinyFolder folder(kVisionShape);
   folder.weights.at("model.vision_model.encoder.layers.0.mlp.fc1.bias")[0][0] = -30;
   folder.save();
   const Draft draft = folder.convert(with_encoder("int8"));
@@ -101,30 +101,30 @@ TEST_CASE("a channel that calibration never excites is not scaled up to swamp th
 }
 
 TEST_CASE("centring and balancing leave the pictures' tokens as they were") {
-  const TinyFolder folder(kShape);
+  const TinyFolder folder(kVisionShape);
   Progress silent;
   const Checkpoint checkpoint(folder.path(), silent);
   const auto encode = [&](const char* type, const std::vector<Tile>& tiles) {
     schema::ModelT base;
-    Draft draft = start_draft(folder.path(), checkpoint, {"tiny", with_encoder(type)}, base);
+    Draft draft = start_conversion(checkpoint, {"tiny", with_encoder(type)}, base, silent).draft;
     return pack_encoder(checkpoint, draft, tiles, Moments::Extent::diagonal, 1, silent);
   };
   const std::vector tiles = {paint_tile(kSide, 0), paint_tile(kSide, 1)};
   const FloatMatrix exact = encode("fp32", tiles);
   CHECK(exact.rows == 2 * 9);
-  CHECK(relative_error(exact.values, encode("int8", tiles).values) < 1e-4);
+  CHECK(picture_error(exact.values, encode("int8", tiles).values) < 1e-4);
   CHECK(std::ranges::equal(exact[9], encode("fp32", {tiles[1]})[0]));
 }
 
 TEST_CASE("the decoder is calibrated on pictures too, and threads do not change the file") {
-  const TinyFolder folder(kShape);
+  const TinyFolder folder(kVisionShape);
   Options options = {.recipe = Recipe("int4", 32, {}, "fp32"),
-                     .calibration_tokens = 4 * kShape.context_tokens,
+                     .calibration_tokens = 4 * kVisionShape.context_tokens,
                      .calibration_pictures = 1};
-  const Bytes painted = folder.convert(options).weights;
+  const Bytes painted = folder.convert(options).whole_file();
   options.calibration_folder = folder.path();
   write_picture(folder.path() / "a.png", {kSide, kSide, paint_tile(kSide, kUnseenSeed)});
-  CHECK(folder.convert(options).weights != painted);
+  CHECK(folder.convert(options).whole_file() != painted);
 
   options.recipe = Recipe("int4", 32, {}, "int4");
   const Bytes expected = folder.convert(options).whole_file();
@@ -133,22 +133,24 @@ TEST_CASE("the decoder is calibrated on pictures too, and threads do not change 
 }
 
 TEST_CASE("the model answers a sample's question with the picture in view") {
-  const TinyFolder folder(kShape);
+  const TinyFolder folder(kVisionShape);
   Progress silent;
   const Checkpoint checkpoint(folder.path(), silent);
   schema::ModelT base;
-  const Draft draft = start_draft(folder.path(), checkpoint, Options(), base);
+  const Draft draft = start_conversion(checkpoint, Options(), base, silent).draft;
   const auto write = [&](float value) {
-    EncodedPictures pictures = {draft.model.vision->format.get(), 9, FloatMatrix(9, kShape.width)};
+    EncodedPictures pictures = {draft.model.vision->format.get(), 9,
+                                FloatMatrix(9, kVisionShape.width)};
     std::ranges::fill(pictures.rows.values, value);
-    return write_samples(base, checkpoint, {1, kShape.context_tokens}, pictures, 1, 1, silent)[0];
+    return write_samples(base, checkpoint, {1, kVisionShape.context_tokens}, pictures, 1, 1,
+                         silent)[0];
   };
   const Sample sample = write(1);
   REQUIRE(sample.picture_rows.size() == 9);
   const uint32_t first = sample.picture_rows.begin()->first;
   CHECK(sample.tokens[first - 1] == testing::kTinyWholePicture);
   CHECK(sample.tokens[first + 9] == testing::kTinyPictureBorder);
-  CHECK(sample.tokens.size() == kShape.context_tokens);
+  CHECK(sample.tokens.size() == kVisionShape.context_tokens);
   CHECK(sample.tokens != write(-1).tokens);
 }
 

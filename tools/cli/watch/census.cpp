@@ -18,7 +18,7 @@ Json with_kinds(Json row, std::span<const uint64_t> slots) {
   return row;
 }
 
-void note_row(const auto& label, const auto& cells) {
+void note_census_row(const auto& label, const auto& cells) {
   note(fmt::format("{:<8}{:>9}", label, fmt::join(cells, "")));
 }
 
@@ -58,12 +58,12 @@ void add_census(Model& model, Json& report) {
 }
 
 void note_census(Model& model) {
-  note_row("layer", kKindNames);
+  note_census_row("layer", kKindNames);
   for (uint32_t layer = 0; layer < model.shape().layers; ++layer) {
-    note_row(layer, model.cache_stats(layer).kind_slots);
+    note_census_row(layer, model.cache_stats(layer).kind_slots);
   }
-  note_row("frame", kKindNames);
-  for (const auto& [frame, slots] : take_census(model)) note_row(frame, slots.by_kind);
+  note_census_row("frame", kKindNames);
+  for (const auto& [frame, slots] : take_census(model)) note_census_row(frame, slots.by_kind);
 }
 
 }  // namespace thimble::cli

@@ -18,7 +18,7 @@ namespace thimble::cli {
 namespace {
 
 constexpr size_t kLongestHeaderBytes = 32;
-constexpr size_t kLongestLineBytes = 16384;
+constexpr size_t kLongestLogLineBytes = 16384;
 
 std::vector<std::string> command(const FfmpegInput& input, const std::string& filter) {
   std::vector<std::string> words = {"ffmpeg", "-nostdin", "-loglevel", "repeat+error"};
@@ -106,7 +106,7 @@ void Ffmpeg::read_errors() {
   for (const char byte : std::span(buffer).first(bytes)) {
     if (byte == '\n') {
       hear(std::exchange(error_line_, {}));
-    } else if (error_line_.size() < kLongestLineBytes) {
+    } else if (error_line_.size() < kLongestLogLineBytes) {
       error_line_ += byte;
     }
   }

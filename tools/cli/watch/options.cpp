@@ -33,7 +33,7 @@ void declare_questions(CommandLine& line, WatchOptions& options) {
             "Score these ids instead of generating: a line for each answer");
 }
 
-void declare_session(CommandLine& line, WatchOptions& options) {
+void declare_saved_stream(CommandLine& line, WatchOptions& options) {
   line.section("Session");
   line.path("--session", options.session_path,
             "Go on with the stream in this file, and save to it");
@@ -57,7 +57,7 @@ WatchOptions::WatchOptions(CommandLine& line) {
   frames.declare(line);
   declare_source(line, *this);
   declare_questions(line, *this);
-  declare_session(line, *this);
+  declare_saved_stream(line, *this);
   questions.reply.declare(line);
   line.parse(
       "  thimble watch vlm.thm street.avi --ask 'What happened?'\n"

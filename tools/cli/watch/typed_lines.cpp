@@ -6,7 +6,6 @@
 #include <array>
 #include <cerrno>
 
-#include "tools/cli/input.h"
 #include "tools/cli/values.h"
 
 namespace thimble::cli {
@@ -30,8 +29,6 @@ std::optional<std::string> TypedLines::next() {
     if (unread_.empty()) return std::nullopt;
     std::string line = unread_.substr(0, end);
     unread_.erase(0, line.size() + 1);
-    if (std::exchange(at_start_, false)) drop_byte_order_mark(line, "standard input");
-    if (line.ends_with('\r')) line.pop_back();
     if (!trimmed(line).empty()) return line;
   }
 }
@@ -46,11 +43,8 @@ bool TypedLines::read_more() {
   std::array<char, 4096> buffer{};
   const ssize_t bytes = read(input_.get(), buffer.data(), buffer.size());
   if (bytes < 0 && (errno == EINTR || errno == EAGAIN)) return false;
-  if (bytes > 0) {
-    unread_.append(buffer.data(), bytes);
-  } else {
-    input_ = {};
-  }
+  unread_ += decoder_.decode({buffer.data(), bytes > 0 ? static_cast<size_t>(bytes) : 0});
+  if (bytes <= 0) input_ = {};
   return true;
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "tools/cli/watch/descriptor.h"
+#include "tools/typed/text_decoder.h"
 
 namespace thimble::cli {
 
@@ -23,7 +24,7 @@ class TypedLines {
 
   Descriptor input_;  // None after its end.
   std::string unread_;
-  bool at_start_ = true;
+  typed::TextDecoder decoder_;
 };
 
 }  // namespace thimble::cli

@@ -28,7 +28,7 @@ class Watcher {
   void ask();
   bool answer_typed();
   void close_stream();
-  void summarize();
+  void summarize_stream();
 
   const WatchOptions& options_;
   TypedLines typed_;
@@ -85,7 +85,7 @@ void Watcher::run() {
     if (frames_when_asked_ != frames_) ask();
   }
   questions_.finish();
-  summarize();
+  summarize_stream();
 }
 
 void Watcher::follow_source() {
@@ -167,7 +167,7 @@ void Watcher::close_stream() {
   if (gallery_ && model_.frame_stats().frames > 0) gallery_->draw();
 }
 
-void Watcher::summarize() {
+void Watcher::summarize_stream() {
   const thimble_frame_stats stream = model_.frame_stats();
   const thimble_cache_stats cache = model_.cache_stats();
   if (options_.stats && options_.json) {

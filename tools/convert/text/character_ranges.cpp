@@ -13,7 +13,6 @@ namespace {
 
 using schema::CharacterClass;
 
-constexpr uint32_t kLastCodePoint = 0x10FFFF;
 constexpr uint32_t kNextLine = 0x85;  // The one control character past ASCII that is white space.
 
 struct Run {

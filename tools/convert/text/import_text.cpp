@@ -1,128 +1,95 @@
 #include "tools/convert/text/import_text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
-#include <optional>
-#include <set>
-#include <stdexcept>
+#include <algorithm>
 
 #include "format/text_tables.h"
+#include "tools/convert/failure.h"
 #include "tools/convert/text/chat_formats.h"
-#include "tools/convert/text/image_format.h"
-#include "tools/convert/text/import_tokenizer.h"
+#include "tools/convert/text/chat_template.h"
 #include "tools/convert/text/json_file.h"
 
 namespace thimble::convert {
 namespace {
 
-namespace fs = std::filesystem;
-using nlohmann::json;
-
-json read_json_if_present(const fs::path& path) {
-  return fs::exists(path) ? read_json(path) : json::object();
+ChatStyle named_style(const std::string& name, const TextSource& source, bool adds_bos) {
+  const std::vector<ChatStyle> styles = known_chat_styles(source.bos, source.eos);
+  ChatStyle style = styles.at(std::ranges::find(styles, name, &ChatStyle::name) - styles.begin());
+  if (adds_bos && style.stream_opening.empty() && !style.user.opening.starts_with(source.bos)) {
+    style.stream_opening = source.bos;
+  }
+  return style;
 }
 
-// Configs give a token as its spelling, or as an object that holds it. Empty if there is none.
-std::string configured_token(const json& config, std::string_view key) {
-  const json& entry = member(config, key);
-  const json& spelling = entry.is_object() ? member(entry, "content") : entry;
-  return spelling.is_string() ? spelling.get<std::string>() : "";
+std::optional<ChatStyle> choose_style(const TextSource& source, const std::string& name,
+                                      bool adds_bos, Progress& progress) {
+  if (name == kNoChatFormat) return std::nullopt;
+  Recognition found;
+  if (source.chat_template)
+    found = recognize_template(*source.chat_template, source.bos, source.eos);
+  if (found.style && (name.empty() || name == found.style->name)) return found.style;
+  if (!name.empty()) return named_style(name, source, adds_bos);
+  if (source.chat_template) {
+    progress.warn(
+        fmt::format("unknown chat template {} ({}); the model will take only raw prompts (--raw), "
+                    "unless you give --chat-format one of {}",
+                    excerpt(*source.chat_template), excerpt(found.obstacle),
+                    fmt::join(chat_style_names(), ", ")));
+  }
+  return std::nullopt;
 }
 
-// As in transformers, a file of its own overrides the config.
-std::optional<std::string> find_chat_template(const fs::path& folder, const json& config) {
-  if (const fs::path file = folder / "chat_template.jinja"; fs::exists(file)) {
-    return read_text_file(file);
-  }
-  const json processors = read_json_if_present(folder / "chat_template.json");
-  const json& entry =
-      member(processors.contains("chat_template") ? processors : config, "chat_template");
-  if (entry.is_null()) return std::nullopt;
-  if (entry.is_string()) return entry.get<std::string>();
-  for (const json& named : entry) {
-    const json& source = member(named, "template");
-    if (member(named, "name") == "default" && source.is_string()) return source.get<std::string>();
-  }
-  return entry.dump();  // No format matches this, so the warning will show it.
-}
-
-std::unique_ptr<schema::ChatFormatT> import_chat(const fs::path& folder, const json& config,
-                                                 const ImportedTokenizer& tokenizer,
-                                                 bool pictures) {
-  const std::optional<std::string> source = find_chat_template(folder, config);
-  if (!source && pictures) {
-    throw std::runtime_error(fmt::format(
-        "{} has no chat template, which pictures need; download it again", folder.string()));
-  }
-  if (!source) return nullptr;
-  auto chat = recognize_chat_format(*source, {.bos = configured_token(config, "bos_token"),
-                                              .eos = configured_token(config, "eos_token"),
-                                              .control_ids = tokenizer.control_ids});
-  if (pictures && (!chat || chat->user->picture_opening.empty())) {
-    throw std::runtime_error(fmt::format(
-        "Thimble cannot place pictures in the chat template {}; it knows only SmolVLM's",
-        excerpt(*source)));
-  }
-  if (!chat) {
-    fmt::print(stderr,
-               "warning: unknown chat template {}; the model will take only raw prompts (--raw)\n",
-               excerpt(*source));
-  }
-  return chat;
-}
-
-// Stopping on an id that the model cannot produce is harmless, so such ids are left out.
-void add_configured_stops(const fs::path& file, uint32_t vocabulary, std::set<uint32_t>& stops) {
-  const json config = read_json_if_present(file);
-  for (const json& id : member(config, "eos_token_id")) {  // One number iterates as a list of one.
-    if (!id.is_number_integer()) {
-      throw std::runtime_error(fmt::format("{} has an eos_token_id that is not a token id: {}",
-                                           file.string(), excerpt(id)));
-    }
-    if (id.is_number_unsigned() && id.get<uint64_t>() < vocabulary)
-      stops.insert(id.get<uint32_t>());
+void refuse_stripping(const ChatStyle& style, const ImportedTokenizer& tokenizer,
+                      const std::string& file) {
+  const std::string markup =
+      spell_chat(style, {{"system", ""}, {"user", ""}, {"assistant", ""}, {"user", ""}});
+  for (const std::string& token : tokenizer.stripping_controls) {
+    if (markup.find(token) == markup.npos) continue;
+    fail(
+        "{} sets lstrip or rstrip on {}, which the chat format uses; Thimble does not support that",
+        file, token);
   }
 }
 
-void add_end_of_turn(const schema::ChatFormatT& chat, std::set<uint32_t>& stops) {
-  for (const uint32_t symbol : chat.assistant->closing) {
-    if (symbol < kFirstMarkupToken) continue;
-    stops.insert(symbol - kFirstMarkupToken);
-    return;
-  }
+// Mistral's later templates write their own space after a control token, and its tokenizer adds
+// none.
+bool writes_own_spaces(const ChatStyle& style, const TokenIds& control_ids) {
+  return style.name == "mistral" &&
+         (style.user.opening.starts_with(' ') || control_ids.contains("[INST]"));
 }
 
-// Returns the control tokens.
-TokenIds import_tables(const fs::path& folder, uint32_t vocabulary, bool pictures,
-                       schema::ModelT& model) {
-  ImportedTokenizer tokenizer = import_tokenizer(folder / "tokenizer.json", vocabulary);
-  const json config = read_json_if_present(folder / "tokenizer_config.json");
-  model.chat = import_chat(folder, config, tokenizer, pictures);
-  model.tokenizer = std::move(tokenizer.tables);
-
-  std::set<uint32_t> stops;
-  add_configured_stops(folder / "config.json", vocabulary, stops);
-  add_configured_stops(folder / "generation_config.json", vocabulary, stops);
-  if (const auto eos = tokenizer.ids.find(configured_token(config, "eos_token"));
-      eos != tokenizer.ids.end()) {
-    stops.insert(eos->second);
+std::vector<uint32_t> gather_stops(const TextSource& source, const TokenIds& ids,
+                                   uint32_t vocabulary, const schema::ChatFormatT* chat) {
+  std::set<uint64_t> stops = source.stop_tokens;
+  if (const auto eos = ids.find(source.eos); eos != ids.end()) stops.insert(eos->second);
+  if (chat != nullptr) {
+    const std::vector<uint32_t>& closing = chat->assistant->closing;
+    const auto control =
+        std::ranges::find_if(closing, [](uint32_t symbol) { return symbol >= kFirstMarkupToken; });
+    if (control != closing.end()) stops.insert(*control - kFirstMarkupToken);
   }
-  if (model.chat) add_end_of_turn(*model.chat, stops);
-  model.stop_tokens.assign(stops.begin(), stops.end());
-  return std::move(tokenizer.control_ids);
+  // Stopping on an id that the model cannot produce is harmless, so such ids are left out.
+  return {stops.begin(), stops.lower_bound(vocabulary)};
 }
 
 }  // namespace
 
-void import_text(const fs::path& folder, uint32_t vocabulary, schema::ModelT& model) {
-  import_tables(folder, vocabulary, false, model);
-}
-
-std::unique_ptr<schema::ImageFormatT> import_text_with_pictures(const fs::path& folder,
-                                                                uint32_t vocabulary,
-                                                                uint32_t grid_tiles,
-                                                                schema::ModelT& model) {
-  return make_image_format(grid_tiles, import_tables(folder, vocabulary, true, model));
+TokenIds import_text(const TextSource& source, uint32_t vocabulary, const std::string& chat_format,
+                     schema::ModelT& model, Progress& progress) {
+  ImportedTokenizer tokenizer = import_tokenizer(source.tokenizer, source.name, vocabulary);
+  const bool adds_bos = tokenizer.tables->bos_token != kNoToken;
+  if (const auto style = choose_style(source, chat_format, adds_bos, progress)) {
+    refuse_stripping(*style, tokenizer, source.name);
+    if (source.guesses_prefix_space && writes_own_spaces(*style, tokenizer.control_ids)) {
+      tokenizer.tables->prefix_space =
+          std::min(tokenizer.tables->prefix_space, schema::PrefixSpace::first);
+    }
+    model.chat = make_chat_format(*style, tokenizer.control_ids);
+  }
+  model.tokenizer = std::move(tokenizer.tables);
+  model.stop_tokens = gather_stops(source, tokenizer.ids, vocabulary, model.chat.get());
+  return std::move(tokenizer.control_ids);
 }
 
 }  // namespace thimble::convert

@@ -1,23 +1,21 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
-#include <memory>
+#include <string>
 
 #include "format/model_generated.h"
+#include "tools/convert/progress.h"
+#include "tools/convert/text/import_tokenizer.h"
+#include "tools/convert/text/text_source.h"
 
 namespace thimble::convert {
 
-// Fills in a model's tokenizer, chat format and stop tokens from a Hugging Face folder.
-// `vocabulary` is the embedding's rows. Throws std::runtime_error, with one line for the user.
-// An unknown chat template is only a warning on standard error: the model then has no chat format.
-void import_text(const std::filesystem::path& folder, uint32_t vocabulary, schema::ModelT& model);
+constexpr const char* kNoChatFormat = "none";
 
-// The same for a model with an encoder, whose template must be known and have a place for pictures.
-// Returns their markup, for up to `grid_tiles` tiles a side.
-std::unique_ptr<schema::ImageFormatT> import_text_with_pictures(const std::filesystem::path& folder,
-                                                                uint32_t vocabulary,
-                                                                uint32_t grid_tiles,
-                                                                schema::ModelT& model);
+// Fills in a model's tokenizer, chat format and stop tokens, and returns the control tokens.
+// `vocabulary` is the embedding's rows. Unless `chat_format` is empty, it overrides the template.
+// An unknown template only earns a warning: the model then has no chat format.
+TokenIds import_text(const TextSource& source, uint32_t vocabulary, const std::string& chat_format,
+                     schema::ModelT& model, Progress& progress);
 
 }  // namespace thimble::convert

@@ -1,19 +1,17 @@
 #include "tools/convert/text/import_tokenizer.h"
 
 #include <fmt/core.h>
-#include <utf8proc.h>
 
 #include <algorithm>
-#include <array>
 #include <numeric>
-#include <set>
 #include <stdexcept>
 #include <vector>
 
 #include "format/model_file.h"
 #include "format/text_tables.h"
-#include "tools/convert/text/character_ranges.h"
+#include "tools/convert/text/alphabet.h"
 #include "tools/convert/text/json_file.h"
+#include "tools/convert/text/pipeline.h"
 
 namespace thimble::convert {
 namespace {
@@ -22,40 +20,8 @@ using nlohmann::json;
 
 static_assert(kMaxVocabulary <= 1U << Merge::kTokenBits);
 
-// Its message continues a sentence that begins with the file's name.
-struct Refusal : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-[[noreturn]] void unsupported(std::string_view what, const json& value) {
-  throw Refusal(fmt::format("has {} that Thimble does not support: {}", what, excerpt(value)));
-}
-
 [[noreturn]] void invalid(std::string_view what, const json& value) {
   throw Refusal(fmt::format("has an invalid {}: {}; download it again", what, excerpt(value)));
-}
-
-// A stage of the pipeline is absent, one step, or a Sequence of steps.
-json steps_of(const json& stage, std::string_view list_key) {
-  if (stage.is_null()) return json::array();
-  const json& list = member(stage, list_key);
-  return member(stage, "type") == "Sequence" && list.is_array() ? list : json::array({stage});
-}
-
-schema::SplitRule import_split_rule(const json& stage) {
-  const auto is_gpt2 = [](const json& step) {
-    return member(step, "type") == "ByteLevel" && member(step, "use_regex") != false &&
-           member(step, "add_prefix_space") == false;
-  };
-  const auto is_digits = [](const json& step) {
-    return member(step, "type") == "Digits" && member(step, "individual_digits") == true;
-  };
-  const json steps = steps_of(stage, "pretokenizers");
-  if (steps.size() == 1 && is_gpt2(steps[0])) return schema::SplitRule::gpt2;
-  if (steps.size() == 2 && is_digits(steps[0]) && is_gpt2(steps[1])) {
-    return schema::SplitRule::digits_gpt2;
-  }
-  unsupported("a splitting rule", stage);
 }
 
 void require_plain_bpe(const json& file) {
@@ -65,51 +31,23 @@ void require_plain_bpe(const json& file) {
   if (const json& type = member(model, "type"); type != "BPE" && !type.is_null()) {
     unsupported("a model type", type);
   }
-  for (const char* key :
-       {"dropout", "continuing_subword_prefix", "end_of_word_suffix", "ignore_merges"}) {
+  for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const json& value = member(model, key);
     const bool off = value.is_null() || value == false || value == 0 || value == json("");
     if (!off) unsupported("a BPE option", json::object({{key, value}}));
   }
-  if (const json& stage = member(file, "normalizer"); !steps_of(stage, "normalizers").empty()) {
-    unsupported("a normalizer", stage);
-  }
 }
 
-// Byte-level vocabularies spell each byte as a visible character: itself if it is one in Latin-1,
-// and otherwise the next code point from U+0100 on.
-class ByteAlphabet {
- public:
-  ByteAlphabet() {
-    int32_t stand_in = kByteValues;
-    for (int32_t byte = 0; byte < int32_t{kByteValues}; ++byte) {
-      const bool visible = (byte > ' ' && byte <= '~') || (byte > 0xA0 && byte != 0xAD);
-      std::array<uint8_t, 4> utf8{};
-      const auto length = utf8proc_encode_char(visible ? byte : stand_in++, utf8.data());
-      letters_[byte].assign(utf8.begin(), utf8.begin() + length);
-      bytes_[letters_[byte]] = static_cast<char>(byte);
+// Whether one could be found where the other starts or goes on.
+bool can_overlap(std::string_view one, std::string_view other) {
+  const auto runs_into = [](std::string_view left, std::string_view right) {
+    for (; !left.empty(); left.remove_prefix(1)) {
+      if (left.starts_with(right) || right.starts_with(left)) return true;
     }
-  }
-
-  const std::string& letter(uint32_t byte) const { return letters_[byte]; }
-
-  // As in the reference's decoder, a spelling outside the alphabet stands for itself.
-  std::string decode(const std::string& spelling) const {
-    std::string text;
-    for (size_t at = 0; at < spelling.size();) {
-      const size_t length = static_cast<uint8_t>(spelling[at]) < 0x80 ? 1 : 2;
-      const auto found = bytes_.find(spelling.substr(at, length));
-      if (found == bytes_.end()) return spelling;
-      text += found->second;
-      at += length;
-    }
-    return text;
-  }
-
- private:
-  std::array<std::string, kByteValues> letters_;
-  std::map<std::string, char> bytes_;
-};
+    return false;
+  };
+  return runs_into(one, other) || runs_into(other, one);
+}
 
 class Importer {
  public:
@@ -117,20 +55,23 @@ class Importer {
 
   ImportedTokenizer run(const json& file) && {
     require_plain_bpe(file);
-    tables_.split_rule = import_split_rule(member(file, "pre_tokenizer"));
-    tables_.character_ranges = character_ranges(tables_.split_rule);
+    import_pipeline(file, tables_);
+    if (is_sentencepiece()) alphabet_ = Alphabet(Alphabet::Kind::sentencepiece);
     const json& model = member(file, "model");
     import_vocabulary(member(model, "vocab"));
     import_byte_tokens(model);
     import_merges(member(model, "merges"));
+    if (member(model, "ignore_merges") == true) list_word_tokens();
     import_added_tokens(member(file, "added_tokens"));
     import_bos(member(file, "post_processor"));
     pack_tokens();
     return {std::make_unique<schema::TokenizerT>(std::move(tables_)), std::move(ids_),
-            std::move(control_ids_)};
+            std::move(control_ids_), std::move(stripping_controls_)};
   }
 
  private:
+  bool is_sentencepiece() const { return tables_.split_rule == schema::SplitRule::whole; }
+
   uint32_t define_token(const std::string& spelling, const json& id, std::string text) {
     if (spelling.empty() || !id.is_number_unsigned()) invalid("token", json::array({spelling, id}));
     if (id.get<uint64_t>() >= vocabulary_) {
@@ -152,14 +93,23 @@ class Importer {
   void import_vocabulary(const json& vocab) {
     if (!vocab.is_object()) invalid("vocabulary", vocab);
     for (const auto& [spelling, id] : vocab.items()) {
-      define_token(spelling, id, alphabet_.decode(spelling));
+      const uint32_t token = define_token(spelling, id, alphabet_.decode(spelling));
+      if (const auto character = lone_wide_character(spelling); character && is_sentencepiece()) {
+        tables_.character_tokens.push_back(uint64_t{*character} << 32U | token);
+      }
     }
+    std::ranges::sort(tables_.character_tokens);
   }
 
   // The reference drops a byte that has no token, unless one of two options stands in for it.
   void import_byte_tokens(const json& model) {
     for (uint32_t byte = 0; byte < kByteValues; ++byte) {
-      const auto found = ids_.find(alphabet_.letter(byte));
+      auto found = ids_.find(alphabet_.letter(byte));
+      if (found == ids_.end() && is_sentencepiece()) {
+        found = ids_.find(Alphabet::fallback(byte));
+        if (found == ids_.end() || member(model, "byte_fallback") != true)
+          unsupported("a SentencePiece vocabulary without byte_fallback", Alphabet::fallback(byte));
+      }
       tables_.byte_tokens.push_back(found == ids_.end() ? kNoToken : found->second);
     }
     if (std::ranges::count(tables_.byte_tokens, kNoToken) == 0) return;
@@ -198,28 +148,68 @@ class Importer {
     }
   }
 
+  // With ignore_merges, a word that is in the vocabulary is one token. Most get there by merging.
+  void list_word_tokens() {
+    if (is_sentencepiece()) unsupported("a BPE option", "ignore_merges");
+    TokenIds words;
+    for (const auto& [spelling, token] : ids_) {
+      if (merged(texts_[token]) != std::vector{token}) words[texts_[token]] = token;
+    }
+    for (const auto& [text, token] : words) tables_.word_tokens.push_back(token);
+  }
+
+  std::vector<uint32_t> merged(const std::string& word) const {
+    std::vector<uint32_t> tokens;
+    for (const char byte : word) tokens.push_back(tables_.byte_tokens[static_cast<uint8_t>(byte)]);
+    for (;;) {
+      Merge best;
+      size_t place = 0;
+      for (size_t at = 1; at < tokens.size(); ++at) {
+        const auto found = merges_.find({tokens[at - 1], tokens[at]});
+        if (found == merges_.end() || found->second.rank >= best.rank) continue;
+        best = found->second;
+        place = at;
+      }
+      if (place == 0) return tokens;
+      tokens[place - 1] = best.merged;
+      tokens.erase(tokens.begin() + static_cast<ptrdiff_t>(place));
+    }
+  }
+
   void import_added_tokens(const json& entries) {
     TokenIds added;
-    std::set<bool> passes;
+    std::map<bool, std::vector<std::string>> passes;
     for (const json& entry : entries) {
       if (!member(entry, "content").is_string()) invalid("added token", entry);
       const std::string content = member(entry, "content");
+      // Fine-tunes often add a padding token that the model has no row for.
+      if (const json& id = member(entry, "id"); id.is_number_unsigned() && id >= vocabulary_)
+        continue;
       const uint32_t token = define_token(content, member(entry, "id"), content);
-      if (member(entry, "lstrip") == true || member(entry, "rstrip") == true ||
-          member(entry, "single_word") == true) {
-        unsupported("an added token with options", entry);
-      }
+      const bool strips = member(entry, "lstrip") == true || member(entry, "rstrip") == true;
       if (member(entry, "special") == true) {
         control_ids_[content] = token;
+        if (strips) stripping_controls_.push_back(content);
         continue;
       }
+      if (strips || member(entry, "single_word") == true)
+        unsupported("an added token with options", entry);
       // The reference looks for normalized tokens in a second pass. The runtime makes one.
-      passes.insert(member(entry, "normalized") == true);
-      if (passes.size() > 1) unsupported("a mix of normalized and other added tokens", entry);
+      const bool normalized = member(entry, "normalized") == true;
+      const auto overlaps = [&](const std::string& other) { return can_overlap(content, other); };
       if (content.size() > kMaxAddedTokenBytes) unsupported("an added token of a length", entry);
+      if ((normalized && tables_.prefix_space == schema::PrefixSpace::always) ||
+          std::ranges::any_of(passes[!normalized], overlaps)) {
+        unsupported("an added token that is matched after normalizing", entry);
+      }
+      passes[normalized].push_back(content);
       added[content] = token;
+      if (added.size() > kMaxAddedTokens) unsupported("a number of added tokens", added.size());
     }
-    if (added.size() > kMaxAddedTokens) unsupported("a number of added tokens", added.size());
+    // Typed text never gives a control token, not even as a whole word.
+    std::erase_if(tables_.word_tokens, [&](uint32_t token) {
+      return control_ids_.contains(texts_[token]) || added.contains(texts_[token]);
+    });
     for (const auto& [content, token] : added) tables_.added_tokens.push_back(token);
     for (const auto& [content, token] : control_ids_) tables_.control_tokens.push_back(token);
     std::ranges::sort(tables_.control_tokens);
@@ -260,21 +250,22 @@ class Importer {
   }
 
   uint32_t vocabulary_;
-  ByteAlphabet alphabet_;
+  Alphabet alphabet_{Alphabet::Kind::byte_level};
   schema::TokenizerT tables_;
   TokenIds ids_;
   TokenIds control_ids_;
+  std::vector<std::string> stripping_controls_;
   std::vector<std::string> texts_;  // By id.
   std::map<std::pair<uint32_t, uint32_t>, Merge> merges_;
 };
 
 }  // namespace
 
-ImportedTokenizer import_tokenizer(const std::filesystem::path& file, uint32_t vocabulary) {
+ImportedTokenizer import_tokenizer(const json& file, const std::string& name, uint32_t vocabulary) {
   try {
-    return Importer(vocabulary).run(read_json(file));
+    return Importer(vocabulary).run(file);
   } catch (const Refusal& refusal) {
-    throw std::runtime_error(fmt::format("{} {}", file.string(), refusal.what()));
+    throw std::runtime_error(fmt::format("{} {}", name, refusal.what()));
   }
 }
 

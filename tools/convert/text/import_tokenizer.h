@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <memory>
+#include <nlohmann/json.hpp>
 #include <string>
+#include <vector>
 
 #include "format/text_generated.h"
 
@@ -17,9 +18,12 @@ struct ImportedTokenizer {
   std::unique_ptr<schema::TokenizerT> tables;
   TokenIds ids;
   TokenIds control_ids;
+  std::vector<std::string> stripping_controls;  // They swallow white space beside them.
 };
 
-// Reads a tokenizer.json. Whatever the runtime would not reproduce is refused by name.
-ImportedTokenizer import_tokenizer(const std::filesystem::path& file, uint32_t vocabulary);
+// From the contents of a tokenizer.json. Whatever the runtime would not reproduce is refused by
+// name.
+ImportedTokenizer import_tokenizer(const nlohmann::json& file, const std::string& name,
+                                   uint32_t vocabulary);
 
 }  // namespace thimble::convert

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "arena/checked.h"
+#include "tools/typed/text_decoder.h"
 
 namespace thimble::convert {
 namespace {
@@ -54,9 +55,7 @@ std::string read_text_file(const std::filesystem::path& path) {
   if (text.starts_with("version https://git-lfs")) {
     refuse(path, "is a Git LFS pointer, not the file itself; run `git lfs pull` in its folder");
   }
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  return text;
+  return typed::decode_text(text);
 }
 
 json read_json(const std::filesystem::path& path) {

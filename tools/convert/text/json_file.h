@@ -9,7 +9,7 @@ namespace thimble::convert {
 
 // These two throw std::runtime_error, with one line that names the file and what is wrong with it.
 
-// The text without any byte order mark.
+// As UTF-8 with plain newlines, however it was saved.
 std::string read_text_file(const std::filesystem::path& path);
 
 // Always an object.

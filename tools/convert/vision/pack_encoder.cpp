@@ -21,7 +21,7 @@ constexpr Packer::Tuning kTuning = {.scale_roots = 2, .damping = 0.1F, .input_fl
 
 // A dead channel of the queries or the keys must not get a scale without bound.
 constexpr double kLargestBalance = 16;
-constexpr double kLeastSquare = 1e-30;
+constexpr double kSmallestSquare = 1e-30;
 
 // The tanh form, which is x times the logistic function of twice tanh's argument.
 float gelu(float x) {
@@ -34,7 +34,7 @@ float gelu(float x) {
 // channel the same mean square on both sides makes that product least, and changes no logit.
 void balance(FloatLinear& query, const FloatMatrix& queries, FloatLinear& key,
              const FloatMatrix& keys) {
-  std::vector<double> query_squares(keys.columns, kLeastSquare);
+  std::vector<double> query_squares(keys.columns, kSmallestSquare);
   std::vector<double> key_squares = query_squares;
   for (uint32_t row = 0; row < keys.rows; ++row) {
     for (uint32_t channel = 0; channel < keys.columns; ++channel) {

@@ -1,0 +1,40 @@
+"""The C fragments in the docs, each put into the whole program of api.md."""
+
+import re
+
+from outside import BUILD, PROMPT, listing, run
+
+
+def output_with(replacements, prefix, folder, model):
+    """Each pattern stands for some lines of the program."""
+    source = listing("api.md", "c")
+    for pattern, lines in replacements.items():
+        source, count = re.subn(pattern, lambda _, lines=lines: lines, source, flags=re.DOTALL)
+        assert count == 1
+    (folder / "app.c").write_text(source)
+    [library] = prefix.glob("**/libthimble.a")
+    flags = ["-std=c11", "-Wall", "-Werror", f"-I{prefix}/include"]
+    run("cc", *flags, "app.c", library, "-llz4", "-pthread", cwd=folder)
+    return run(folder / "a.out", model, PROMPT)
+
+
+def test_the_store(prefix, tmp_path, model, answer):
+    setting, request, closing = re.split(r"/\*.*?\*/", listing("sessions.md", "c"))
+    replacements = {
+        r"(?=  thimble_plan plan)": setting,
+        r"check\(thimble_session_open.*?\n": "",
+        r"check\(thimble_prompt_chat.*?\n": request,
+        r"thimble_session_close.*?\n": closing,
+    }
+    assert output_with(replacements, prefix, tmp_path, model) == answer
+
+
+def test_a_camera(thimble, prefix, tmp_path):
+    run(BUILD / "tests/make_tiny_checkpoint", tmp_path / "source", "--vision")
+    model = tmp_path / "vision.thm"
+    thimble("convert", tmp_path / "source", "-o", model, "--calibration", "none")
+    camera = "static uint8_t pixels[640 * 480 * 2]; uint64_t uptime_milliseconds = 0;\n"
+    replacements = {
+        r"thimble_message question.*?&sampling\)\);": camera + listing("vision.md", "c")
+    }
+    assert output_with(replacements, prefix, tmp_path, model).strip()

@@ -1,0 +1,67 @@
+#include "tools/convert/report.h"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <nlohmann/json.hpp>
+
+namespace thimble::convert {
+namespace {
+
+double ratio(uint64_t numerator, uint64_t denominator) {
+  return static_cast<double>(numerator) / static_cast<double>(denominator);
+}
+
+std::map<std::string, uint64_t> bytes_by_type(const Draft& draft) {
+  std::map<std::string, uint64_t> bytes;
+  for (uint32_t index = 0; index < draft.model.matrices.size(); ++index) {
+    bytes[schema::EnumNameWeightType(draft.model.matrices[index]->type)] +=
+        draft.matrix(index).bytes();
+  }
+  return bytes;
+}
+
+}  // namespace
+
+std::string Report::text() const {
+  const schema::ModelT& model = conversion.draft.model;
+  std::vector<std::string> types;
+  for (const auto& [type, size] : bytes_by_type(conversion.draft)) {
+    types.push_back(fmt::format("{:.1f} MiB of {}", ratio(size, kMiB), type));
+  }
+  const std::optional<Divergence>& divergence = conversion.divergence;
+  return fmt::format(
+      "wrote {} in {:.0f} s: {}, with {}\n"
+      "  size         {:.1f} MiB, with {}\n"
+      "  compression  {:.2f} times, from {:.1f} MiB; {:.2f} bits a weight\n"
+      "  KL           {}\n",
+      output, seconds, model.architecture,
+      model.chat ? "the chat format " + model.chat->name : "no chat format", ratio(bytes, kMiB),
+      fmt::join(types, " and "), ratio(conversion.source_bytes, bytes),
+      ratio(conversion.source_bytes, kMiB), ratio(8 * bytes, conversion.source_weights),
+      divergence ? fmt::format("{:.4f} from the source, on {} held-out tokens of text",
+                               divergence->nats, divergence->tokens)
+                 : "not measured, since the decoder's weights are the source's");
+}
+
+std::string Report::json() const {
+  using nlohmann::json;
+  const schema::ModelT& model = conversion.draft.model;
+  const std::optional<Divergence>& divergence = conversion.divergence;
+  const json result = {{"output", output},
+                       {"name", model.name},
+                       {"architecture", model.architecture},
+                       {"chat_format", model.chat ? json(model.chat->name) : json()},
+                       {"weights", conversion.weights},
+                       {"bytes", bytes},
+                       {"bytes_by_type", bytes_by_type(conversion.draft)},
+                       {"source_bytes", conversion.source_bytes},
+                       {"compression", ratio(conversion.source_bytes, bytes)},
+                       {"bits_per_weight", ratio(8 * bytes, conversion.source_weights)},
+                       {"kl", divergence ? json(divergence->nats) : json()},
+                       {"kl_tokens", divergence ? divergence->tokens : 0},
+                       {"seconds", seconds}};
+  return result.dump(-1, ' ', false, json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace thimble::convert

@@ -1,0 +1,21 @@
+// What a conversion ends with.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "tools/convert/convert.h"
+
+namespace thimble::convert {
+
+struct Report {
+  const Conversion& conversion;
+  std::string output;
+  uint64_t bytes = 0;
+  double seconds = 0;
+
+  std::string text() const;
+  std::string json() const;
+};
+
+}  // namespace thimble::convert

@@ -1,0 +1,64 @@
+#include "tools/convert/source.h"
+
+#include <vector>
+
+#include "tools/convert/failure.h"
+#include "tools/convert/hub.h"
+#include "tools/convert/hub_cache.h"
+
+namespace thimble::convert {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A folder with no configuration stands for the one GGUF file in it.
+fs::path only_gguf_in(const fs::path& folder) {
+  std::vector<fs::path> files;
+  for (const fs::path& file : fs::directory_iterator(folder)) {
+    if (file.extension() == ".gguf") files.push_back(file);
+  }
+  if (files.size() > 1) fail("{} has several GGUF files; give the path of one", folder.string());
+  return files.empty() ? folder : files.front();
+}
+
+}  // namespace
+
+Source find_source(const std::string& typed, Progress& progress) {
+  if (typed.starts_with(kHubPrefix)) {
+    const HubModel model(typed);
+    return {fetch_checkpoint(model, progress), model.name};
+  }
+  fs::path path = typed;
+  if (fs::is_directory(path / "snapshots")) {
+    path = find_snapshot(path, "main");
+    if (path.empty())
+      fail("{} has no snapshot of main; give one of the folders in its snapshots", typed);
+  }
+  if (fs::is_directory(path) && !fs::exists(path / "config.json")) path = only_gguf_in(path);
+  if (!fs::is_directory(path)) return {path, path.stem()};
+
+  const fs::path folder = fs::canonical(path);
+  const std::string repository = folder.parent_path().parent_path().filename();
+  const bool cached =
+      folder.parent_path().filename() == "snapshots" && repository.starts_with("models--");
+  return {path,
+          cached ? repository.substr(repository.rfind("--") + 2) : folder.filename().string()};
+}
+
+void protect_source(const Source& source, const fs::path& output) {
+  const fs::path folder = fs::is_directory(source.path)
+                              ? source.path
+                              : (fs::current_path() / source.path).parent_path();
+  std::error_code ignored;
+  bool is_part = fs::equivalent(source.path, output, ignored);
+  for (const fs::path& file : fs::directory_iterator(folder, ignored)) {
+    const fs::path extension = file.extension();
+    const bool is_input = extension == ".safetensors" || extension == ".json" ||
+                          extension == ".jinja" || extension == ".gguf";
+    is_part = is_part || (is_input && fs::equivalent(file, output, ignored));
+  }
+  if (is_part)
+    fail("{} is part of the checkpoint; choose another name for the model", output.string());
+}
+
+}  // namespace thimble::convert

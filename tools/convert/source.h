@@ -1,0 +1,22 @@
+// What SOURCE may be.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "tools/convert/progress.h"
+
+namespace thimble::convert {
+
+struct Source {
+  std::filesystem::path path;  // A checkpoint's folder or a GGUF file, unless the user erred.
+  std::string name;
+};
+
+// Downloads it if need be.
+Source find_source(const std::string& typed, Progress& progress);
+
+// Fails if writing `output` would replace one of its files.
+void protect_source(const Source& source, const std::filesystem::path& output);
+
+}  // namespace thimble::convert

@@ -1,0 +1,22 @@
+// Finds out which known style a Jinja template has, by giving it sample chats.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "tools/convert/text/chat_style.h"
+
+namespace thimble::convert {
+
+struct Recognition {
+  // With the template's own opening, default system prompt and trimming. Absent unless that spells
+  // the samples exactly as the template does.
+  std::optional<ChatStyle> style;
+  std::string obstacle;  // Otherwise.
+};
+
+Recognition recognize_template(std::string_view source, const std::string& bos,
+                               const std::string& eos);
+
+}  // namespace thimble::convert
