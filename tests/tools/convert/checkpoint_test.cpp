@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "tests/tools/convert/tiny_folder.h"
+#include "tools/convert/safetensors.h"
 
 namespace thimble::convert {
 namespace {

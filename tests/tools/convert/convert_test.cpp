@@ -69,7 +69,8 @@ TEST_CASE("calibration lowers the error, and threads do not change the file") {
 TEST_CASE("weights that wait on disk give the same file, and leave nothing there") {
   const TinyFolder folder(kShape);
   const testing::TemporaryFolder disk;
-  Options options = {.calibration_tokens = 0};
+  Options options;
+  options.calibration_tokens = 0;
   const Bytes expected = folder.convert(options).whole_file();
   options.spill_folder = disk.path();
   options.spill_bytes = 0;
