@@ -21,13 +21,14 @@ enum class Purpose : uint8_t {
   cache_index,
   asides,
   frames,
+  schemas,
 };
-constexpr size_t kPurposeCount = 12;
+constexpr size_t kPurposeCount = 13;
 
 // These names appear in plans and in users' limit files.
 constexpr std::array<const char*, kPurposeCount> kPurposeNames = {
-    "runtime",  "metadata",   "weights",     "activations", "workspace", "logits",
-    "sessions", "cache_data", "cache_slots", "cache_index", "asides",    "frames"};
+    "runtime",    "metadata",    "weights",     "activations", "workspace", "logits", "sessions",
+    "cache_data", "cache_slots", "cache_index", "asides",      "frames",    "schemas"};
 
 // Who owns each byte of an arena. Padding is charged to the buffer that it follows.
 class Ledger {

@@ -1,7 +1,7 @@
 target_sources(
   thimble
-  PRIVATE api/models.cpp api/roofs.cpp api/runtimes.cpp api/selfcheck.cpp api/sessions.cpp
-          api/snapshots.cpp api/stores.cpp api/vision.cpp
+  PRIVATE api/models.cpp api/roofs.cpp api/runtimes.cpp api/schemas.cpp api/selfcheck.cpp
+          api/sessions.cpp api/snapshots.cpp api/stores.cpp api/vision.cpp
           attention.cpp attention_tile.cpp decoder.cpp embedding.cpp loader.cpp plan.cpp
           projector.cpp runtime.cpp settings.cpp
           cache/aside.cpp cache/cache.cpp cache/cache_rewind.cpp cache/cache_transfer.cpp cache/census.cpp
@@ -19,5 +19,6 @@ if(NOT THIMBLE_BARE_METAL)
 endif()
 set_source_files_properties(api/models.cpp TARGET_DIRECTORY thimble
                             PROPERTIES COMPILE_DEFINITIONS THIMBLE_VERSION="${PROJECT_VERSION}")
+add_subdirectory(json)
 add_subdirectory(text)
 add_subdirectory(vision)

@@ -27,7 +27,8 @@ Engine make_engine(Arena& arena, const ModelFile& model, const Settings& setting
        model.has_encoder() ? vision::Encoder::workspace_bytes(model, settings.batch_tokens) : 0,
        Attention::workspace_bytes(cache_shape, settings.batch_tokens),
        SnapshotScratch::workspace_bytes(cache_shape.channels),
-       store::Parker::scratch_bytes(cache_shape.channels)});
+       store::Parker::scratch_bytes(cache_shape.channels),
+       settings.schema_bytes > 0 ? json::kScratchBytes : 0});
   return {*settings.kernels, workers, arena.take<uint8_t>(Purpose::workspace, bytes), bytes};
 }
 
@@ -55,6 +56,8 @@ Runtime::Runtime(Arena& arena, const ModelFile& model, const Plan& plan)
       optics_(make_optics(arena)),
       logits_(arena.take<float>(Purpose::logits,
                                 uint64_t{plan.settings.sessions} * model.decoder().vocabulary())),
+      token_classes_(arena.take<uint8_t>(
+          Purpose::schemas, plan.settings.schema_bytes > 0 ? model.decoder().vocabulary() : 0)),
       sequences_(
           arena.reserve<Sequence, kSequenceBytes>(Purpose::sessions, plan.settings.sessions)),
       sessions_(arena.reserve<Session, kSessionBytes>(Purpose::sessions, plan.settings.sessions)),

@@ -55,6 +55,7 @@ class Runtime {
   Keeper& keeper() { return *keeper_; }
   void set_keeper(Keeper& keeper) { keeper_ = &keeper; }
   store::StoreMemory& store_memory() { return store_memory_; }
+  uint8_t* token_classes() { return token_classes_; }
   Engine& engine() { return engine_; }
   const Engine& engine() const { return engine_; }
   Decoder& decoder() { return decoder_; }
@@ -77,6 +78,7 @@ class Runtime {
   vision::Optics optics_;
   TileSeer tile_seer_ = nullptr;
   float* logits_;
+  uint8_t* token_classes_;  // For every session's json::Constraint.
   Sequence* sequences_;
   Session* sessions_;
   store::StoreMemory store_memory_;

@@ -72,6 +72,7 @@ Status check(const thimble_config& config, const ModelFile& model) {
   }
   THIMBLE_TRY(check_limit(config.history_tokens, kMaxHistoryTokens, "too many tokens of history"));
   THIMBLE_TRY(check_limit(config.batch_tokens, kMaxBatchTokens, "too many tokens in a batch"));
+  THIMBLE_TRY(check_limit(config.schema_bytes, kMaxSchemaBytes, "too many bytes for a schema"));
   THIMBLE_TRY(check_limit(config.threads, platform::kMaxThreads, "too many threads"));
   return check_layer_shares(config, model.decoder().layers()->size());
 }
@@ -120,6 +121,7 @@ Result<Settings> Settings::from(const thimble_config& config, const ModelFile& m
                   .window_frames = model.has_encoder() ? config.window_frames : 0,
                   .special_tokens = config.special_tokens,
                   .sight_transfer_bytes = vision::Sight::most_transfer_bytes(model),
+                  .schema_bytes = config.schema_bytes,
                   .threads = config.threads,
                   .kernels = *kernels,
                   .in_place = config.in_place};

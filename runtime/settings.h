@@ -14,6 +14,7 @@ constexpr uint32_t kMaxSessions = 1024;
 constexpr uint32_t kMaxStoredSessions = 65536;
 constexpr uint32_t kMaxBatchTokens = 4096;
 constexpr uint32_t kMaxHistoryTokens = 1U << 24U;
+constexpr uint32_t kMaxSchemaBytes = THIMBLE_MAX_SCHEMA_BYTES;
 
 // A thimble_config that has been checked, with its defaults filled in.
 struct Settings {
@@ -27,6 +28,7 @@ struct Settings {
   uint32_t window_frames = 0;
   uint32_t special_tokens = 0;  // Zero leaves it to the cache's size.
   uint64_t sight_transfer_bytes = 0;
+  uint32_t schema_bytes = 0;
   uint32_t threads = 0;  // Zero leaves it to the platform.
   const kernels::KernelSet* kernels = nullptr;
   bool in_place = false;

@@ -59,6 +59,14 @@ thimble_status thimble_store_open(thimble_runtime* runtime, const char* id,
   });
 }
 
+thimble_status thimble_store_copy(thimble_runtime* runtime, const char* id, const char* copy_id) {
+  return call_on_entry(runtime, id, [&](Store& store, Entry& entry) -> Status {
+    const Result<std::string_view> name = read_id(copy_id);
+    THIMBLE_TRY(name.status());
+    return store.copy(entry, *name);
+  });
+}
+
 thimble_status thimble_store_touch(thimble_runtime* runtime, const char* id) {
   return call_on_entry(runtime, id, [](Store& store, Entry& entry) {
     store.touch(entry);

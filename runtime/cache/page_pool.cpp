@@ -50,24 +50,28 @@ ChunkList PagePool::chunks_of(const Page& page) const {
   return list;
 }
 
-uint32_t PagePool::take(PageFormat format, Cursors& cursors) {
-  const uint32_t id = records_.take(cursors.records);
-  ChunkList list{.count = format.chunks()};
+ChunkList PagePool::take_chunks(uint32_t count, PageFormat format, Cursors& cursors) {
+  ChunkList list{.count = count};
   for (uint32_t i = 0; i < list.count; ++i)
     list.ids[i] = chunks_.take(i < format.key_chunks() ? cursors.keys : cursors.values);
-  assign_chunks(*new (&memory_.pages[id]) Page(empty_page(format)), list);
+  return list;
+}
+
+uint32_t PagePool::take(PageFormat format, Cursors& cursors) {
+  const uint32_t id = records_.take(cursors.records);
+  assign_chunks(*new (&memory_.pages[id]) Page(empty_page(format)),
+                take_chunks(format.chunks(), format, cursors));
   return id;
 }
 
 uint32_t PagePool::clone(uint32_t id, Cursors& cursors) {
   const Page& original = memory_.pages[id];
-  const uint32_t copy_id = take(format_of(original), cursors);
-  Page& copy = memory_.pages[copy_id];
+  const uint32_t copy_id = records_.take(cursors.records);
   const ChunkList from = chunks_of(original);
-  const ChunkList to = chunks_of(copy);
+  const ChunkList to = take_chunks(from.count, format_of(original), cursors);
   for (uint32_t i = 0; i < to.count; ++i)
     std::memcpy(memory_.chunk(to.ids[i]), memory_.chunk(from.ids[i]), memory_.chunk_bytes());
-  copy = original;
+  Page& copy = *new (&memory_.pages[copy_id]) Page(original);
   copy.sharers = 0;
   assign_chunks(copy, to);
   return copy_id;

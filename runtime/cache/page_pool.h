@@ -71,6 +71,7 @@ class PagePool {
 
  private:
   ChunkList chunks_of(const kernels::Page& page) const;
+  ChunkList take_chunks(uint32_t count, PageFormat format, Cursors& cursors);
 
   const kernels::KernelSet& kernels_;
   kernels::PageMemory memory_;

@@ -29,7 +29,8 @@ Session::Session(Arena& arena, Runtime& runtime, const cache::Shape& shape, cach
       queue_(arena, runtime.model().model(), runtime.plan().settings.batch_tokens + 1, history_),
       sampler_(arena),
       reply_(arena, *runtime.model().model().tokenizer()),
-      sight_(arena, runtime.model(), runtime.plan().remembers_patches) {}
+      sight_(arena, runtime.model(), runtime.plan().remembers_patches),
+      schema_memory_(arena, runtime.plan().settings.schema_bytes) {}
 
 bool Session::open() { return !std::exchange(open_, true); }
 
@@ -38,6 +39,7 @@ void Session::close() {
   end_aside();
   runtime_.keeper().before_close(*this);
   reset();
+  filter_ = nullptr;
   open_ = false;
 }
 
@@ -175,6 +177,9 @@ Status Session::generate(const thimble_sampling& sampling) {
   if (sampling.stop_strings == nullptr && sampling.stop_string_count > 0) {
     return {Code::invalid_argument, "the stop strings are null"};
   }
+  if (filter_ != nullptr && sampling.stop_string_count > 0) {
+    return {Code::invalid_argument, "a stop string could cut the JSON, so a schema allows none"};
+  }
   THIMBLE_TRY(sampler_.start(sampling));
   THIMBLE_TRY(
       reply_.start({sampling.stop_strings, sampling.stop_string_count},
@@ -182,8 +187,15 @@ Status Session::generate(const thimble_sampling& sampling) {
   at_reply_opening_ = false;
   if (state() == THIMBLE_STATE_IDLE) queue_.wake(TokenQueue::kNoTurn);
   reply_tokens_left_ = sampling.max_tokens > 0 ? sampling.max_tokens : kDefaultReplyTokens;
-  ignore_stop_tokens_ = sampling.ignore_stop_tokens;
+  ignore_stop_tokens_ = sampling.ignore_stop_tokens && filter_ == nullptr;
+  if (filter_ != nullptr) filter_->restart();
   ++stats_.turns;
+  return {};
+}
+
+Status Session::set_filter(TokenFilter* filter) {
+  if (reply_tokens_left_ > 0) return kBusy;
+  filter_ = filter;
   return {};
 }
 

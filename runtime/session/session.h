@@ -9,6 +9,7 @@
 #include "platform/status.h"
 #include "runtime/cache/cache.h"
 #include "runtime/decoder.h"
+#include "runtime/json/memory.h"
 #include "runtime/session/history.h"
 #include "runtime/session/keeper.h"
 #include "runtime/session/matcher.h"
@@ -50,6 +51,8 @@ class Session {
   Result<uint64_t> prompt_whole(const thimble_prompt& prompt);  // Returns the tokens reused.
   Status undo();
   Status generate(const thimble_sampling& sampling);
+  Status set_filter(TokenFilter* filter);
+  const json::SessionMemory& schema_memory() const { return schema_memory_; }
   Status pin(uint64_t first_position, uint64_t tokens);
   void cancel() { cancelled_.store(1, std::memory_order_relaxed); }
 
@@ -116,7 +119,7 @@ class Session {
   const float* patch_rows();
   Status compute_queue(float* logits, bool of_frames);
   void account_for(const Sequence& sequence);
-  void extend_reply(std::span<float> logits);
+  Status extend_reply(std::span<float> logits);
   void end_reply(thimble_finish finish);
   void report_text(std::span<const char> text);
 
@@ -127,6 +130,8 @@ class Session {
   Sampler sampler_;
   ReplyStream reply_;
   vision::Sight sight_;
+  json::SessionMemory schema_memory_;
+  TokenFilter* filter_ = nullptr;
   thimble_event event_{};
   thimble_session_stats stats_{};
   uint64_t reported_evictions_ = 0;

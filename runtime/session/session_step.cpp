@@ -99,7 +99,7 @@ Status Session::end_step(const Sequence& sequence, std::span<float> logits) {
   Status status;
   if (sequence.logit_rows > 0) {
     status = check_finite(logits);
-    if (status.ok()) extend_reply(logits);
+    if (status.ok()) status = extend_reply(logits);
   } else if (reply_tokens_left_ > 0 && queue_.prompt_read() && queue_.count() == 0) {
     status = {Code::invalid_argument, "the prompt is empty"};
   }
@@ -109,23 +109,30 @@ Status Session::end_step(const Sequence& sequence, std::span<float> logits) {
   return status;
 }
 
-void Session::extend_reply(std::span<float> logits) {
-  const uint32_t token = sampler_.pick(logits, runtime_.engine().kernels);
+Status Session::extend_reply(std::span<float> logits) {
+  const uint32_t token = sampler_.pick(logits, runtime_.engine().kernels, filter_);
+  if (token == kNoToken)
+    return {Code::unsupported, "the model has no token for what the schema needs next"};
   const auto& stop_tokens = *runtime_.model().model().stop_tokens();
   if (!ignore_stop_tokens_ &&
       std::find(stop_tokens.begin(), stop_tokens.end(), token) != stop_tokens.end()) {
-    return end_reply(THIMBLE_FINISH_STOP_TOKEN);
+    end_reply(THIMBLE_FINISH_STOP_TOKEN);
+    return {};
   }
 
   queue_.push_reply(token);
   ++stats_.generated_tokens;
   event_.token = token;
-  const ReplyStream::Piece piece = reply_.push(token, --reply_tokens_left_ == 0);
+  const bool whole = filter_ != nullptr && filter_->take(token);
+  const ReplyStream::Piece piece = reply_.push(token, --reply_tokens_left_ == 0 || whole);
   report_text(piece.text);
-  if (piece.stopped) reply_tokens_left_ = 0;
+  if (piece.stopped || whole) reply_tokens_left_ = 0;
   if (reply_tokens_left_ == 0) {
-    event_.finish = piece.stopped ? THIMBLE_FINISH_STOP_STRING : THIMBLE_FINISH_LENGTH;
+    event_.finish = whole           ? THIMBLE_FINISH_STOP_TOKEN
+                    : piece.stopped ? THIMBLE_FINISH_STOP_STRING
+                                    : THIMBLE_FINISH_LENGTH;
   }
+  return {};
 }
 
 void Session::end_reply(thimble_finish finish) {

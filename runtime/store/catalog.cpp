@@ -5,6 +5,17 @@
 
 namespace thimble::store {
 
+void Entry::take_facts_of(const Entry& original) {
+  parked_level = original.parked_level;
+  altered = original.altered;
+  requantized = original.requantized;
+  claim = original.claim;
+  turns = original.turns;
+  tokens = original.tokens;
+  cached_tokens = original.cached_tokens;
+  bytes = original.bytes;
+}
+
 Catalog::Catalog(cache::PagePool& pool, std::span<Entry> entries) : pool_(pool), entries_(entries) {
   std::uninitialized_value_construct(entries.begin(), entries.end());
 }
@@ -45,6 +56,10 @@ void Catalog::empty(Entry& entry) {
 void Catalog::remove(Entry& entry) {
   empty(entry);
   entry = {};
+}
+
+bool Catalog::evict_another(const Entry& spared) {
+  return evict_oldest([&spared](const Entry& entry) { return &entry != &spared; });
 }
 
 void Catalog::make_room(cache::Room room) {

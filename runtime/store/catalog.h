@@ -40,6 +40,9 @@ struct Entry {
   uint64_t bytes = 0;
 
   std::array<char, THIMBLE_MAX_ID_BYTES + 1> id{};
+
+  // For a copy: all that describes the stream and the state of its pages.
+  void take_facts_of(const Entry& original);
 };
 
 // Who is in the store, and who leaves first.
@@ -70,6 +73,7 @@ class Catalog {
 
   // Evicts until this much is free, or only open sessions are left.
   void make_room(cache::Room room);
+  bool evict_another(const Entry& spared);  // False if there is none.
   cache::Room free_room() const { return pool_.capacity().less(pool_.taken()); }
 
  private:

@@ -26,6 +26,19 @@ Chain Chain::take(cache::PagePool& pool, uint64_t bytes) {
   return chain;
 }
 
+Chain Chain::copy(cache::PagePool& pool) const {
+  const kernels::PageMemory& memory = pool.memory();
+  const uint32_t payload_bytes = memory.chunk_bytes() - uint32_t{sizeof(uint32_t)};
+  const Chain copied = take(pool, uint64_t{chunks} * payload_bytes);
+  for (uint32_t i = 0, from = first_chunk, to = copied.first_chunk; i < chunks; ++i) {
+    std::memcpy(memory.chunk(to) + sizeof(uint32_t), memory.chunk(from) + sizeof(uint32_t),
+                payload_bytes);
+    from = next_chunk(memory, from);
+    to = next_chunk(memory, to);
+  }
+  return copied;
+}
+
 void Chain::release(cache::PagePool& pool) {
   for (IndexPool::Cursor cursor; chunks > 0; --chunks) {
     pool.chunks().release(std::exchange(first_chunk, next_chunk(pool.memory(), first_chunk)),

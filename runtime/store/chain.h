@@ -19,6 +19,7 @@ struct Chain {
 
   // The pool has room.
   static Chain take(cache::PagePool& pool, uint64_t bytes);
+  Chain copy(cache::PagePool& pool) const;
   void release(cache::PagePool& pool);
 };
 

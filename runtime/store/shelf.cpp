@@ -18,6 +18,19 @@ cache::Room Shelf::own_room(const cache::PagePool& pool) const {
   return room;
 }
 
+Shelf Shelf::copy(cache::PagePool& pool) const {
+  const Shelf copied{state.copy(pool),
+                     Chain::take(pool, uint64_t{page_count} * sizeof(ShelvedPage)), page_count};
+  ChainCursor out(pool, copied.pages, ChainCursor::Mode::write);
+  cache::PagePool::Cursors cursors;
+  for (PageCursor cursor(pool, *this); !cursor.done();) {
+    ShelvedPage page = cursor.next();
+    page.id = pool[page.id].sharers > 0 ? pool.share(page.id) : pool.clone(page.id, cursors);
+    out(page);
+  }
+  return copied;
+}
+
 void Shelf::vacate(cache::PagePool& pool) {
   state.release(pool);
   pages.release(pool);

@@ -43,6 +43,9 @@ struct Shelf {
   // The chains, and the pages that nobody shares.
   cache::Room own_room(const cache::PagePool& pool) const;
 
+  // It takes own_room, which the pool has. Pages that are shared already are shared once more.
+  Shelf copy(cache::PagePool& pool) const;
+
   // Frees the chains, once the pages are in other hands; or the pages too.
   void vacate(cache::PagePool& pool);
   void discard(cache::PagePool& pool);

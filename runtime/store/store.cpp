@@ -66,6 +66,13 @@ void Store::touch(Entry& entry) {
   parker_.count_use(entry);
 }
 
+Entry& Store::add_session(std::string_view id) {
+  Entry& entry = catalog_.add(Entry::Kind::session);
+  std::ranges::copy(id, entry.id.begin());
+  entry.created_unix_seconds = platform::unix_seconds();
+  return entry;
+}
+
 Result<Session*> Store::open(std::string_view id) {
   Entry* entry = *find(id);
   if (entry != nullptr && entry->open_in != nullptr) return kOpen;
@@ -74,9 +81,7 @@ Result<Session*> Store::open(std::string_view id) {
   Session& session = **opened;
 
   if (entry == nullptr) {
-    entry = &catalog_.add(Entry::Kind::session);
-    std::ranges::copy(id, entry->id.begin());
-    entry->created_unix_seconds = platform::unix_seconds();
+    entry = &add_session(id);
   } else if (entry->shelf.state.chunks > 0) {
     ChainCursor in(catalog_.pool(), entry->shelf.state, ChainCursor::Mode::read);
     session.transfer(in);
@@ -124,6 +129,29 @@ void Store::before_close(Session& session) {
   catalog_.touch(*entry);
 }
 
+Status Store::copy(Entry& entry, std::string_view copy_id) {
+  constexpr Status kNoRoom{Code::limit, "the store has no room for both a session and its copy"};
+  if (entry.open_in != nullptr) return kOpen;
+  if (find(copy_id).ok()) return {Code::wrong_state, "the store has a session of that id already"};
+  cache::PagePool& pool = catalog_.pool();
+  const cache::Room room = entry.shelf.own_room(pool);
+  if (statistics().open_sessions + 2 > runtime_.plan().settings.stored_sessions ||
+      !(room * 2).fits_in(uncommitted_room()))
+    return kNoRoom;
+
+  // The original is now the last to make way. A page that others let go of becomes its own.
+  touch(entry);
+  while (!entry.shelf.own_room(pool).fits_in(catalog_.free_room())) {
+    if (!catalog_.evict_another(entry)) return kNoRoom;
+  }
+  const Shelf shelf = entry.shelf.copy(pool);
+  Entry& copied = add_session(copy_id);
+  copied.shelf = shelf;
+  copied.take_facts_of(entry);
+  touch(copied);
+  return {};
+}
+
 Status Store::reset(Entry& entry) {
   if (entry.open_in != nullptr) return kOpen;
   catalog_.empty(entry);
@@ -143,10 +171,13 @@ bool Store::start_from_prefix(Session& session, uint64_t key) {
 
 void Store::after_step(Session& session) {
   busy_nanoseconds_ = platform::now_nanoseconds();
-  const cache::Room committed =
-      (runtime_.cache_shape().quota + runtime_.cache_shape().aside_room()) *
-      runtime_.open_sessions();
-  advance_claim(catalog_, session, catalog_.pool().capacity().less(committed));
+  advance_claim(catalog_, session, uncommitted_room());
+}
+
+cache::Room Store::uncommitted_room() const {
+  const cache::Shape& shape = runtime_.cache_shape();
+  return catalog_.pool().capacity().less((shape.quota + shape.aside_room()) *
+                                         runtime_.open_sessions());
 }
 
 thimble_stored_session Store::describe(const Entry& entry) const {

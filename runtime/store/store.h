@@ -20,6 +20,7 @@ class Store final : public Keeper {
   Result<Session*> open(std::string_view id);
   Result<Entry*> find(std::string_view id) const;
   void touch(Entry& entry);
+  Status copy(Entry& entry, std::string_view copy_id);
   Status reset(Entry& entry);
   Status remove(Entry& entry);
 
@@ -32,6 +33,9 @@ class Store final : public Keeper {
 
  private:
   explicit Store(Runtime& runtime);
+
+  Entry& add_session(std::string_view id);
+  cache::Room uncommitted_room() const;  // Beyond what the open sessions may grow to.
 
   void make_room(cache::Room room) override { catalog_.make_room(room); }
   bool unpark(Session& session) override { return parker_.unpark_step(session); }

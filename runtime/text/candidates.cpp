@@ -99,20 +99,22 @@ float Candidates::kth_largest(uint32_t k) {
   // The k highest peaks are k logits, so the answer is at least the lowest of them.
   const auto scan_peaks = [&](auto count) { std::for_each(peaks_.begin(), peaks_.end(), count); };
   const float bound = k <= peaks_.size() ? select_largest(k, histogram_, scan_peaks) : kLowest;
-  return select_largest(k, histogram_, [&](auto count) {
+  // Masked logits are passed over. If there are not k others, the search ends below every number.
+  const float kth = select_largest(k, histogram_, [&](auto count) {
     for (uint32_t b = 0; b < peaks_.size(); ++b) {
-      if (peaks_[b] < bound) continue;
+      if (peaks_[b] < bound || peaks_[b] == kLowest) continue;
       for (const float logit : block(b)) {
-        if (logit >= bound) count(logit);
+        if (logit >= bound && logit != kLowest) count(logit);
       }
     }
   });
+  return kth > kLowest ? kth : kLowest;
 }
 
 void Candidates::weigh(float least_logit, float scale) {
   const float largest = maximum(peaks_);
   for (uint32_t b = 0; b < peaks_.size(); ++b) {
-    if (peaks_[b] < least_logit) {
+    if (peaks_[b] < least_logit || (peaks_[b] == kLowest && largest != kLowest)) {
       peaks_[b] = sums_[b] = 0;  // Its logits stay, but a block without weight is never read.
       continue;
     }

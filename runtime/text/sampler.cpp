@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "format/text_tables.h"
 #include "kernels/numerics.h"
 
 namespace thimble {
@@ -19,9 +20,12 @@ constexpr Status require_up_to(float limit, float value, const char* reason) {
   return value >= 0 && value <= limit ? Status{} : Status{Code::invalid_argument, reason};
 }
 
+// No token that may be picked is less likely than this.
+constexpr float kLeastLogit = kMaskedLogit / 2;
+
 // Clamped, so that logits stay finite whatever the penalty.
 float penalized(float logit, float penalty) {
-  return std::clamp(logit < 0 ? logit * penalty : logit / penalty, -kLargestFloat, kLargestFloat);
+  return std::clamp(logit < 0 ? logit * penalty : logit / penalty, kLeastLogit, kLargestFloat);
 }
 
 }  // namespace
@@ -58,13 +62,16 @@ void Sampler::observe(uint32_t token) {
   buffers_->recent[observed_++ % kMaxRepetitionTokens] = token;
 }
 
-uint32_t Sampler::pick(std::span<float> logits, const kernels::KernelSet& kernels) {
+uint32_t Sampler::pick(std::span<float> logits, const kernels::KernelSet& kernels,
+                       TokenFilter* filter) {
   if (penalty_ != 1) penalize(logits);
+  const size_t tokens = filter != nullptr ? filter->mask(logits) : logits.size();
+  if (tokens == 0) return kNoToken;
   Candidates candidates(logits, kernels, buffers_->candidates);
   if (temperature_ < kLeastTemperature) return candidates.likeliest();
 
-  const bool limited = top_k_ != 0 && top_k_ < logits.size();
-  candidates.weigh(limited ? candidates.kth_largest(top_k_) : -kLargestFloat,
+  const bool limited = top_k_ != 0 && top_k_ < tokens;
+  candidates.weigh(limited ? candidates.kth_largest(top_k_) : kMaskedLogit,
                    kernels::kLog2E / temperature_);
   const float nucleus_weight = top_p_ * candidates.total_weight();
 

@@ -8,6 +8,7 @@
 #include "kernels/kernels.h"
 #include "platform/status.h"
 #include "runtime/text/candidates.h"
+#include "runtime/text/token_filter.h"
 #include "thimble/thimble.h"
 
 namespace thimble {
@@ -28,8 +29,10 @@ class Sampler {
   void observe(uint32_t token);
   void forget() { observed_ = 0; }
 
-  // The logits are finite, and are overwritten.
-  uint32_t pick(std::span<float> logits, const kernels::KernelSet& kernels);
+  // The logits are finite, and are overwritten. The settings apply to the tokens that the filter
+  // leaves. kNoToken if there are none.
+  uint32_t pick(std::span<float> logits, const kernels::KernelSet& kernels,
+                TokenFilter* filter = nullptr);
 
  private:
   struct Buffers {

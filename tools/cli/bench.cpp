@@ -8,6 +8,7 @@
 #include "tools/cli/failure.h"
 #include "tools/cli/output.h"
 #include "tools/cli/profile_report.h"
+#include "tools/cli/schema_bench.h"
 #include "tools/cli/session_bench.h"
 #include "tools/cli/stopwatch.h"
 
@@ -88,11 +89,16 @@ BenchOptions parse_bench_options(CommandLine& line) {
   line.flag("--json", options.json, "Print one JSON object");
   line.flag("--sessions", options.sessions,
             "Measure reuse, parking and snapshots instead. Default depth: 4,096");
-  for (const char* flag : {"--prefill", "--profile", "--stats"}) line.exclusive("--sessions", flag);
+  options.model.declare_schema(line);
+  for (const char* flag : {"--prefill", "--profile", "--stats"}) {
+    for (const char* instead : {"--sessions", "--schema"}) line.exclusive(instead, flag);
+  }
+  for (const char* flag : {"--sessions", "--depth"}) line.exclusive("--schema", flag);
   options.model.declare(line);
   line.parse(
       "  thimble bench smol.thm --threads 2 --profile\n"
       "  thimble bench smol.thm -p 0 --depth 4096 --cache 6MiB\n"
+      "  thimble bench smol.thm --schema person.json --repeat 9\n"
       "  thimble bench smol.thm --sessions --cache-type fp16");
 
   if (options.sessions) {
@@ -236,6 +242,8 @@ void print_speeds_table(const BenchOptions& options, const Results& results) {
 
 void bench(CommandLine& line) {
   const BenchOptions options = parse_bench_options(line);
+  if (!options.model.schema.empty())
+    return bench_schema(options.model, options.decode_tokens, options.repeats, options.json);
   if (options.sessions) {
     SessionBench bench{options.model, options.depth_tokens, options.decode_tokens, options.repeats};
     measure(bench);

@@ -33,7 +33,7 @@ ChatOptions parse_chat_options(CommandLine& line) {
   line.path("--session", options.session_path, "Go on from this file, and save each turn to it");
   line.flag("--stats", options.stats, "Show speed and memory after each reply");
   line.flag("--json", options.json, "Print a line of JSON for each reply instead of streaming");
-  options.reply.declare(line);
+  options.reply.declare(line, options.model);
   options.model.declare(line);
   line.parse(
       "  thimble chat smol.thm --system 'Answer in one sentence.' --session talk.ths\n"
@@ -160,7 +160,8 @@ void Chat::answer(const std::string& text) {
     reply.reused_tokens = start;
     if (options_.json) print_json(model_, reply);
     if (options_.stats) note_summary(model_, reply);
-    if (reply.finish == THIMBLE_FINISH_LENGTH) note("(Cut at -n.)");
+    if (reply.finish == THIMBLE_FINISH_LENGTH)
+      model_.has_schema() ? note_cut_json() : note("(Cut at -n.)");
     if (reply.finish == THIMBLE_FINISH_CANCELLED) {
       reply.token_count > 0 ? note("(Stopped.)") : take_back(start);
     }

@@ -11,6 +11,7 @@ void convert(CommandLine& line);
 void eval(CommandLine& line);
 void info(CommandLine& line);
 void plan(CommandLine& line);
+void serve(CommandLine& line);
 void run(CommandLine& line);
 void selfcheck(CommandLine& line);
 void tokenize(CommandLine& line);

@@ -2,13 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
-#include <new>
 
 #include "tools/cli/commands.h"
 #include "tools/cli/failure.h"
-#include "tools/cli/interrupt.h"
 #include "tools/cli/output.h"
+#include "tools/cli/program.h"
 
 namespace thimble::cli {
 namespace {
@@ -19,11 +17,12 @@ struct Command {
   const char* summary;
 };
 
-constexpr std::array<Command, 10> kCommands = {{
+constexpr std::array<Command, 11> kCommands = {{
     {"convert", convert, "Make a model file from a Hugging Face checkpoint"},
     {"run", run, "Answer one prompt"},
     {"chat", chat, "Hold a conversation"},
     {"watch", watch, "Watch a video or a camera, and answer questions about it"},
+    {"serve", serve, "Answer OpenAI-compatible requests over HTTP"},
     {"plan", plan, "Show the memory that a model needs, without loading it"},
     {"info", info, "Describe a model file, and this CPU's kernels"},
     {"tokenize", tokenize, "Print the token ids of a text"},
@@ -45,6 +44,7 @@ std::string overview() {
          "  thimble run smol.thm --budget 88MiB -p 'Why is the sky blue?'\n"
          "  thimble chat smol.thm --session talk.ths\n"
          "  thimble watch vlm.thm street.avi --ask 'What happened?'\n"
+         "  thimble serve smol.thm --port 8080\n"
          "  thimble run --help\n"
          "  thimble --version\n";
 }
@@ -63,35 +63,9 @@ void dispatch(std::span<char*> arguments) {
   command->execute(line);
 }
 
-Exit fail(Exit exit, std::string_view message) {
-  note(fmt::format("thimble: {}", message));
-  return exit;
-}
-
-Exit dispatch_and_report(std::span<char*> arguments) {
-  try {
-    dispatch(arguments);
-    return Exit::done;
-  } catch (const Finished&) {
-    return Exit::done;
-  } catch (const Failure& failure) {
-    return fail(failure.exit(), failure.what());
-  } catch (const std::bad_alloc&) {
-    return fail(Exit::over_budget, "this machine is out of memory");
-  } catch (const std::exception& error) {
-    return fail(Exit::bad_input, error.what());
-  }
-}
-
 }  // namespace
 }  // namespace thimble::cli
 
 int main(int argc, char** argv) {
-  // Writes report these two themselves.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-  const auto exit = thimble::cli::dispatch_and_report({argv + 1, argv + argc});
-  // Dying of the signal tells a shell to stop the script or loop around us too.
-  if (const int signal = thimble::cli::interrupting_signal()) std::raise(signal);
-  return static_cast<int>(exit);
+  return thimble::cli::run_program([=] { thimble::cli::dispatch({argv + 1, argv + argc}); });
 }

@@ -11,13 +11,7 @@
 namespace thimble::cli {
 namespace {
 
-// Null if the value is no object, or lacks the key.
-const nlohmann::json& member(const nlohmann::json& value, const char* key) {
-  static const nlohmann::json null;
-  return value.contains(key) ? value[key] : null;
-}
-
-thimble_role parse_role(const nlohmann::json& role) {
+thimble_role parse_role(const nlohmann::ordered_json& role) {
   if (role == "user") return THIMBLE_ROLE_USER;
   if (role == "assistant") return THIMBLE_ROLE_ASSISTANT;
   if (role == "system" || role == "developer") return THIMBLE_ROLE_SYSTEM;
@@ -25,13 +19,14 @@ thimble_role parse_role(const nlohmann::json& role) {
 }
 
 // Nothing is ever fetched, so a URL has to hold the picture itself.
-pictures::Picture decode_data_url(std::string_view url) {
+pictures::Picture decode_data_url(std::string_view url, const pictures::Admit& admit) {
   constexpr std::string_view kMark = ";base64,";
   constexpr std::string_view kDigits =
       "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
   const size_t mark = url.find(kMark);
   if (!url.starts_with("data:") || mark == url.npos) {
-    throw std::runtime_error("a picture's URL must be like data:image/png;base64,...");
+    throw std::runtime_error(
+        "nothing is fetched, so a picture's URL must be like data:image/png;base64,...");
   }
   std::vector<uint8_t> bytes;
   uint32_t bits = 0;
@@ -43,22 +38,23 @@ pictures::Picture decode_data_url(std::string_view url) {
     bits = bits << 6 | static_cast<uint32_t>(value);
     if ((bit_count += 6) >= 8) bytes.push_back(static_cast<uint8_t>(bits >> (bit_count -= 8)));
   }
-  return pictures::decode_picture(bytes, "the picture");
+  return pictures::decode_picture(bytes, "the picture", admit);
 }
 
-void add_part(Message& message, const nlohmann::json& part, const MessageRules& rules) {
-  const nlohmann::json& type = member(part, "type");
-  const nlohmann::json& text = member(part, "text");
-  const nlohmann::json& url = member(member(part, "image_url"), "url");
-  const nlohmann::json& path = member(part, "path");
+void add_part(Message& message, const nlohmann::ordered_json& part, const MessageRules& rules) {
+  const nlohmann::ordered_json& type = member(part, "type");
+  const nlohmann::ordered_json& text = member(part, "text");
+  const nlohmann::ordered_json& url = member(member(part, "image_url"), "url");
+  const nlohmann::ordered_json& path = member(part, "path");
   const auto add = [&](pictures::Picture picture) {
     if (message.role != THIMBLE_ROLE_USER) throw std::runtime_error("only a user shows pictures");
-    message.images.add(std::move(picture), message.text.size(), rules.no_tiles);
+    message.images.add(std::move(picture), message.text.size(),
+                       rules.no_tiles || member(member(part, "image_url"), "detail") == "low");
   };
   if (type == "text" && text.is_string()) {
     message.text += text.get_ref<const std::string&>();
   } else if (type == "image_url" && url.is_string()) {
-    add(decode_data_url(url.get_ref<const std::string&>()));
+    add(decode_data_url(url.get_ref<const std::string&>(), rules.admit));
   } else if (type == "image" && path.is_string() && rules.may_name_files) {
     add(pictures::read_picture(path.get<std::string>()));
   } else {
@@ -67,13 +63,13 @@ void add_part(Message& message, const nlohmann::json& part, const MessageRules& 
   }
 }
 
-Message parse_message(const nlohmann::json& object, const MessageRules& rules) {
+Message parse_message(const nlohmann::ordered_json& object, const MessageRules& rules) {
   Message message = {parse_role(member(object, "role"))};
-  const nlohmann::json& content = member(object, "content");
+  const nlohmann::ordered_json& content = member(object, "content");
   if (content.is_string()) {
     message.text = content.get<std::string>();
   } else if (content.is_array()) {
-    for (const nlohmann::json& part : content) add_part(message, part, rules);
+    for (const nlohmann::ordered_json& part : content) add_part(message, part, rules);
   } else {
     throw std::runtime_error("the content must be a string or an array of parts");
   }
@@ -82,12 +78,18 @@ Message parse_message(const nlohmann::json& object, const MessageRules& rules) {
 
 }  // namespace
 
-std::vector<Message> parse_messages(const nlohmann::json& array, const MessageRules& rules) {
+const nlohmann::ordered_json& member(const nlohmann::ordered_json& value, const char* key) {
+  static const nlohmann::ordered_json null;
+  return value.contains(key) ? value[key] : null;
+}
+
+std::vector<Message> parse_messages(const nlohmann::ordered_json& array,
+                                    const MessageRules& rules) {
   if (!array.is_array() || array.empty()) {
     throw Failure(Exit::bad_input, "the messages must be an array of at least one {role, content}");
   }
   std::vector<Message> messages;
-  for (const nlohmann::json& message : array) {
+  for (const nlohmann::ordered_json& message : array) {
     try {
       messages.push_back(parse_message(message, rules));
     } catch (const std::runtime_error& error) {
@@ -102,12 +104,12 @@ std::vector<Message> read_messages(const std::string& path, bool no_tiles) {
   Input input(path, Input::Mode::text);
   const std::string text = input.read_all();
   try {
-    return parse_messages(nlohmann::json::parse(text),
+    return parse_messages(nlohmann::ordered_json::parse(text),
                           {.no_tiles = no_tiles, .may_name_files = true});
-  } catch (const nlohmann::json::parse_error& error) {
+  } catch (const nlohmann::ordered_json::parse_error& error) {
     throw Failure(Exit::bad_input,
                   fmt::format("{} is not JSON: look at byte {}", input.name(), error.byte));
-  } catch (const nlohmann::json::out_of_range&) {
+  } catch (const nlohmann::ordered_json::out_of_range&) {
     throw Failure(Exit::bad_input, input.name() + " holds a number that is too large");
   } catch (const Failure& failure) {
     throw Failure(failure.exit(), input.name() + ": " + failure.what());

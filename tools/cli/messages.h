@@ -19,11 +19,15 @@ struct Message {
 struct MessageRules {
   bool no_tiles = false;
   bool may_name_files = false;  // Never for messages from the network.
+  pictures::Admit admit = [](uint64_t /*pixels*/) {};
 };
+
+// Null if the value is no object, or lacks the key.
+const nlohmann::ordered_json& member(const nlohmann::ordered_json& value, const char* key);
 
 // An array of {role, content}, where the content is a string or an array of texts and pictures.
 // Other keys are ignored. Throws a Failure that names the message at fault.
-std::vector<Message> parse_messages(const nlohmann::json& array, const MessageRules& rules);
+std::vector<Message> parse_messages(const nlohmann::ordered_json& array, const MessageRules& rules);
 std::vector<Message> read_messages(const std::string& path, bool no_tiles);
 
 // The result points into the messages.

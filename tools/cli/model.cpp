@@ -71,7 +71,9 @@ Model::Model(const ModelOptions& options)
   check(runtime_.create(file_, options.config(), arena_->span()), options.path);
   // What was read through the mapping would stay resident beside its copy.
   if (!options.settings.in_place) file_.close();
+  if (options.serves) return;
   check(options.settings.store ? session_.open(runtime_, kSessionId) : session_.open(runtime_));
+  check(session_.constrain(options.schema));
 }
 
 void Model::restart() {

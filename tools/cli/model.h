@@ -16,7 +16,8 @@ thimble_model_info open_model(api::File& file, const std::string& path);
 void require_encoder(const thimble_model_info& shape, const std::string& path);
 thimble_plan plan_model(const api::File& file, const ModelOptions& options);
 
-// A model loaded into its arena, with one session: from the store, if the options ask for one.
+// A model loaded into its arena, with one session: from the store, if the options ask for one. A
+// server opens its own instead.
 class Model {
  public:
   explicit Model(const ModelOptions& options);
@@ -50,6 +51,7 @@ class Model {
   const std::string& name() const { return name_; }
   const thimble_model_info& shape() const { return shape_; }  // Its strings are null.
   bool has_chat_format() const { return has_chat_format_; }
+  bool has_schema() const { return !options_.schema.empty(); }
   bool remembers_patches() const { return remembers_patches_; }
   uint64_t file_bytes() const { return file_bytes_; }
   uint64_t arena_bytes() const { return arena_->span().size(); }

@@ -6,13 +6,16 @@
 #include <sstream>
 
 #include "tools/cli/failure.h"
+#include "tools/cli/input.h"
 #include "tools/cli/kernels.h"
+#include "tools/cli/schema.h"
 
 namespace thimble::cli {
 namespace {
 
 constexpr uint32_t kMostThreads = 64;
 constexpr uint32_t kMostBatchTokens = 4096;
+constexpr uint32_t kServedSchemaBytes = 128 << 10;
 
 std::vector<float> parse_shares(const std::string& typed) {
   std::vector<float> shares;
@@ -77,6 +80,30 @@ void ModelOptions::declare_pins(CommandLine& line) {
   line.section("Cache");
   line.repeatable("--pin", "FIRST:COUNT", "Never evict these tokens of the stream; may be repeated",
                   [this](const std::string& typed) { pins.push_back(parse_pin(typed)); });
+}
+
+void ModelOptions::declare_schema(CommandLine& line) {
+  line.option("--schema", "FILE", "Reply in JSON that fits this JSON Schema",
+              [this](const std::string& typed) {
+                if (typed.empty()) throw Failure(Exit::usage, "the file name is empty");
+                schema = Input(typed, Input::Mode::text).read_all();
+                settings.schema_bytes = check_schema(schema, THIMBLE_MAX_SCHEMA_BYTES, true);
+              });
+}
+
+void ModelOptions::declare_sessions(CommandLine& line) {
+  line.section("Sessions");
+  line.count("--active", settings.sessions, 1,
+             "Running at once. Default with a store: 4, or what fits");
+  line.count("--sessions", settings.stored_sessions, 1,
+             "Kept in a store. Default for a server: 100");
+  line.count("--history", settings.history_tokens, 1,
+             "Token ids that a session keeps. Default: 4,096");
+}
+
+void ModelOptions::plan_to_serve() {
+  serves = settings.store = true;
+  settings.schema_bytes = std::max(settings.schema_bytes, kServedSchemaBytes);
 }
 
 thimble_config ModelOptions::config() const {

@@ -24,11 +24,18 @@ struct ModelOptions {
   std::string kernels;
   std::vector<float> layer_shares;
   std::vector<Pin> pins;
+  std::string schema;  // The text of one that has been checked, or empty.
   bool takes_frames = false;
+  bool serves = false;
 
   // Declares MODEL, and the flags for memory, the cache and the processor.
   void declare(CommandLine& line);
   void declare_pins(CommandLine& line);
+  void declare_schema(CommandLine& line);
+  void declare_sessions(CommandLine& line);
+
+  // A server has a store, and room for any request's schema.
+  void plan_to_serve();
 
   // Points into this object.
   thimble_config config() const;

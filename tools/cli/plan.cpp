@@ -48,6 +48,7 @@ void plan(CommandLine& line) {
   ModelOptions options;
   FrameOptions frames;
   bool watching = false;
+  bool serving = false;
   BudgetCheck budget;
   std::string header_path;
   std::string svg_path;
@@ -56,13 +57,9 @@ void plan(CommandLine& line) {
   line.path("--header", header_path, "Write the arena's size and alignment as a C header");
   line.path("--svg", svg_path, "Draw the arena as a map");
   options.declare(line);
-  line.section("Sessions");
-  line.count("--active", options.settings.sessions, 1,
-             "Sessions open at once. Default: 1, or 4 with a store");
-  line.count("--sessions", options.settings.stored_sessions, 1,
-             "Plan a store for this many sessions");
-  line.count("--history", options.settings.history_tokens, 1,
-             "Token ids that a session keeps. Default: 4,096");
+  options.declare_schema(line);
+  options.declare_sessions(line);
+  line.flag("--serve", serving, "Plan as `serve` does");
   frames.declare(line);
   line.flag("--watch", watching, "Plan as `watch` does. The other flags for frames imply it");
   budget.declare(line);
@@ -72,6 +69,7 @@ void plan(CommandLine& line) {
       "  thimble plan smol.thm --in-place --cache 4MiB --batch 16 --header arena.h\n"
       "  thimble plan smol.thm --cache 4MiB --check limits.txt --junit memory.xml");
   budget.forget_report();
+  if (serving) options.plan_to_serve();
   if (watching || frames.any_given()) frames.apply(options);
 
   api::File file;

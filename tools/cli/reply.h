@@ -7,6 +7,7 @@
 #include "tools/cli/input.h"
 #include "tools/cli/json.h"
 #include "tools/cli/model.h"
+#include "tools/cli/output.h"
 
 namespace thimble::cli {
 
@@ -32,6 +33,10 @@ Reply take_reply(Model& model, const thimble_sampling& sampling, bool json,
 const char* finish_name(const Reply& reply);
 
 void print_json(const Model& model, const Reply& reply);
+
+inline void note_cut_json() {
+  note("(Cut at the token limit, so the JSON is incomplete; raise -n.)");
+}
 
 // One line of speed and memory on standard error.
 void note_summary(const Model& model, const Reply& reply);

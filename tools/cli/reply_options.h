@@ -5,30 +5,31 @@
 #include <string>
 #include <vector>
 
-#include "thimble/thimble.h"
-#include "tools/cli/command_line.h"
+#include "tools/cli/model_options.h"
 
 namespace thimble::cli {
 
 class ReplyOptions {
  public:
-  void declare(CommandLine& line);
+  // A schema takes memory, so it goes to the model's options.
+  void declare(CommandLine& line, ModelOptions& model);
 
-  // For one reply: without --seed, each call draws another. Its max_tokens is zero for -n 0, which
+  // For one reply: without a seed, each call draws another. Its max_tokens is zero for -n 0, which
   // wants no reply. It points into this object.
   thimble_sampling sampling();
 
- private:
   // A small model rambles when hot and loops when cold, so: cool, with a light penalty.
   static constexpr float kUsualPenalty = 1.1F;
-  thimble_sampling settings_ = {.struct_size = sizeof(thimble_sampling),
-                                .max_tokens = 512,
-                                .temperature = 0.3F,
-                                .top_k = 40,
-                                .top_p = 0.9F,
-                                .min_p = 0.05F};
-  std::optional<uint64_t> seed_;
-  std::vector<std::string> stop_strings_;
+  thimble_sampling settings = {.struct_size = sizeof(thimble_sampling),
+                               .max_tokens = 512,
+                               .temperature = 0.3F,
+                               .top_k = 40,
+                               .top_p = 0.9F,
+                               .min_p = 0.05F};
+  std::optional<uint64_t> seed;
+  std::vector<std::string> stop_strings;
+
+ private:
   std::vector<const char*> stop_pointers_;
 };
 

@@ -66,7 +66,7 @@ RunOptions parse_run_options(CommandLine& line) {
   line.flag("--json", options.json, "Print one JSON object instead of streaming");
   declare_prompt(line, options);
   declare_session(line, options);
-  options.reply.declare(line);
+  options.reply.declare(line, options.model);
   options.model.declare(line);
   options.model.declare_pins(line);
   line.parse(
@@ -167,6 +167,7 @@ void run(CommandLine& line) {
     if (options.json) print_json(model, reply);
     if (options.stats) note_cache_table(model);
     note_summary(model, reply);
+    if (model.has_schema() && reply.finish == THIMBLE_FINISH_LENGTH) note_cut_json();
     // Half a message, or half a system prompt, would mislead every later turn.
     if (options.further_turn && reply.finish == THIMBLE_FINISH_CANCELLED &&
         reply.token_count == 0) {

@@ -76,8 +76,8 @@ set_target_properties(thimble_cli PROPERTIES EXPORT_NAME command)
 install(TARGETS thimble_cli EXPORT thimble)
 set(programs thimble_cli)
 if(TARGET thimble-convert)
-  install(TARGETS thimble-convert) # The command looks for it beside itself.
-  list(APPEND programs thimble-convert)
+  install(TARGETS thimble-convert thimble-serve) # The command looks for them beside itself.
+  list(APPEND programs thimble-convert thimble-serve)
 endif()
 install(FILES completion.bash RENAME thimble
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
@@ -100,7 +100,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CROSSCOMPILING)
   set(CPACK_GENERATOR DEB)
   set(CPACK_PACKAGE_CONTACT "Thimble's maintainers" CACHE STRING "The .deb's Maintainer field")
   set(CPACK_PACKAGE_DESCRIPTION
-      "The thimble command and its converter, and the library with its headers.")
+      "The thimble command with its converter and server, and the library with its headers.")
   set(CPACK_STRIP_FILES ON)
   set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
       OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)

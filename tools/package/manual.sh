@@ -32,7 +32,7 @@ commands=$(sed -n '/^Commands:/,/^$/s/^  \([a-z-]*\) .*/\1/p' <<<"$overview")
   echo .SH DESCRIPTION
   to_roff <<<"$overview"
   for command in $commands; do
-    # A static build has no converter to ask.
+    # A static build has no converter or server to ask.
     help=$("$thimble" "$command" --help 2>/dev/null) || continue
     echo ".SH THIMBLE ${command^^}"
     to_roff <<<"$help"

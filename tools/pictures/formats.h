@@ -8,8 +8,8 @@ namespace thimble::pictures {
 inline constexpr std::string_view kJpegSignature = "\xFF\xD8\xFF";
 inline constexpr std::string_view kPngSignature = "\x89PNG";
 
-Picture decode_jpeg(std::span<const uint8_t> bytes);
-Picture decode_png(std::span<const uint8_t> bytes);
+Picture decode_jpeg(std::span<const uint8_t> bytes, const Admit& admit);
+Picture decode_png(std::span<const uint8_t> bytes, const Admit& admit);
 
 // An EXIF block that is empty or damaged changes nothing.
 Picture turn_upright(Picture stored, std::span<const uint8_t> exif);

@@ -33,7 +33,7 @@ class Decoder {
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder() { jpeg_destroy_decompress(&info_); }
 
-  Picture decode(std::span<const uint8_t> bytes) {
+  Picture decode(std::span<const uint8_t> bytes, const Admit& admit) {
     if (setjmp(on_failure_) != 0) throw std::runtime_error(explain());
     jpeg_create_decompress(&info_);
     info_.progress = &progress_;
@@ -41,6 +41,7 @@ class Decoder {
     jpeg_save_markers(&info_, kExifMarker, 0xFFFF);
     jpeg_read_header(&info_, TRUE);
     check_size(info_.image_width, info_.image_height);
+    admit(uint64_t{info_.image_width} * info_.image_height);
     read_rows();
     return turn_upright(std::move(picture_), exif());
   }
@@ -120,6 +121,8 @@ class Decoder {
 
 }  // namespace
 
-Picture decode_jpeg(std::span<const uint8_t> bytes) { return Decoder().decode(bytes); }
+Picture decode_jpeg(std::span<const uint8_t> bytes, const Admit& admit) {
+  return Decoder().decode(bytes, admit);
+}
 
 }  // namespace thimble::pictures

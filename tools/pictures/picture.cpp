@@ -88,11 +88,12 @@ Picture read_picture(const std::filesystem::path& path) {
   return decode_picture(read_bytes(path), path.string());
 }
 
-Picture decode_picture(std::span<const uint8_t> bytes, const std::string& name) {
+Picture decode_picture(std::span<const uint8_t> bytes, const std::string& name,
+                       const Admit& admit) {
   try {
     const std::string_view head = as_text(bytes);
     if (!is_jpeg_or_png(head)) throw std::runtime_error(why_unreadable(head));
-    return head.starts_with(kJpegSignature) ? decode_jpeg(bytes) : decode_png(bytes);
+    return head.starts_with(kJpegSignature) ? decode_jpeg(bytes, admit) : decode_png(bytes, admit);
   } catch (const std::runtime_error& error) {
     throw std::runtime_error("cannot read " + name + ": " + error.what());
   }

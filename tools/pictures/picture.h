@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,9 +25,14 @@ inline constexpr uint64_t kMostPixels = 8192 * 8192;
 // Throws unless each side is from 1 to THIMBLE_MAX_IMAGE_SIDE, with at most kMostPixels in all.
 void check_size(uint64_t width, uint64_t height);
 
+// It may throw, to refuse a picture of this many pixels.
+using Admit = std::function<void(uint64_t pixels)>;
+
 // The content decides the format, never the name. The size is checked before any pixel is decoded.
 Picture read_picture(const std::filesystem::path& path);
-Picture decode_picture(std::span<const uint8_t> bytes, const std::string& name);
+Picture decode_picture(
+    std::span<const uint8_t> bytes, const std::string& name,
+    const Admit& admit = [](uint64_t /*pixels*/) {});
 
 // Favours speed over size.
 std::vector<uint8_t> encode_png(const Picture& picture);

@@ -35,10 +35,11 @@ class Decoder {
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-  Picture decode() {
+  Picture decode(const Admit& admit) {
     if (info_ == nullptr) throw std::bad_alloc();
     if (setjmp(png_jmpbuf(png_)) != 0) throw std::runtime_error(failure_);
     read_header();
+    admit(uint64_t{picture_.width} * picture_.height);
     read_rows();
     png_read_end(png_, info_);  // EXIF may follow the pixels.
     png_bytep exif = nullptr;
@@ -104,7 +105,9 @@ class Decoder {
 
 }  // namespace
 
-Picture decode_png(std::span<const uint8_t> bytes) { return Decoder(bytes).decode(); }
+Picture decode_png(std::span<const uint8_t> bytes, const Admit& admit) {
+  return Decoder(bytes).decode(admit);
+}
 
 std::vector<uint8_t> encode_png(const Picture& picture) {
   png_image image = {.version = PNG_IMAGE_VERSION,

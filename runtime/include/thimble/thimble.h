@@ -171,6 +171,9 @@ typedef struct thimble_config {
   /* Keep the encoder's keys and values for each session, if the budget has room, so that a frame
    * computes only the patches that changed. */
   bool remember_patches;
+
+  /* Room in each session for thimble_constrain. Default: none. At most THIMBLE_MAX_SCHEMA_BYTES. */
+  uint32_t schema_bytes;
 } thimble_config;
 
 #define THIMBLE_MAX_PARTS 32
@@ -397,7 +400,7 @@ typedef enum thimble_state {
 
 typedef enum thimble_finish {
   THIMBLE_FINISH_NONE = 0,
-  THIMBLE_FINISH_STOP_TOKEN = 1,
+  THIMBLE_FINISH_STOP_TOKEN = 1, /* Or the value that a schema asks for is whole. */
   THIMBLE_FINISH_STOP_STRING = 2,
   THIMBLE_FINISH_LENGTH = 3,
   THIMBLE_FINISH_CANCELLED = 4
@@ -437,6 +440,30 @@ thimble_status thimble_evaluate(thimble_session* session, const uint32_t* tokens
  * Tokens may be appended after it, but no reply. A cancel stops it only while a picture is encoded,
  * with THIMBLE_ERROR_WRONG_STATE. */
 thimble_status thimble_predict(thimble_session* session, float* logits);
+
+/* ---- Schemas --------------------------------------------------------------------------------- */
+
+#define THIMBLE_MAX_SCHEMA_TEXT_BYTES 262144
+#define THIMBLE_MAX_SCHEMA_BYTES 1048576
+
+typedef struct thimble_schema_report {
+  uint32_t struct_size;
+  uint32_t schema_bytes; /* The least that a config needs for this schema, on any target. */
+  const char* fault;     /* If it was refused: the keyword or other part of it at fault, or null. */
+  size_t fault_bytes;
+} thimble_schema_report;
+
+/* Holds the session's replies to a JSON Schema, until it is closed or this is called again. A reply
+ * that ends with THIMBLE_FINISH_STOP_TOKEN is then JSON that fits, and stop strings are refused.
+ * A null schema lifts that, and so does one that is refused: THIMBLE_ERROR_UNSUPPORTED means a
+ * keyword that is not enforced. The text is not borrowed, and the report may be null. */
+thimble_status thimble_constrain(thimble_session* session, const char* schema, size_t bytes,
+                                 thimble_schema_report* report);
+
+/* Gives the same answer without a runtime, as if schema_bytes were the size of the scratch. That
+ * starts at a multiple of 8 bytes. */
+thimble_status thimble_schema_check(const char* schema, size_t bytes, void* scratch,
+                                    size_t scratch_bytes, thimble_schema_report* report);
 
 /* ---- Frames ---------------------------------------------------------------------------------- */
 
@@ -528,6 +555,10 @@ thimble_status thimble_session_load_file(thimble_session* session, const char* p
  * THIMBLE_ERROR_WRONG_STATE if it is open already; THIMBLE_ERROR_LIMIT if too many are. */
 thimble_status thimble_store_open(thimble_runtime* runtime, const char* id,
                                   thimble_session** session);
+
+/* Stores a copy of a session that is not open, under an id that is not yet in use. It counts as a
+ * use of both. THIMBLE_ERROR_LIMIT if there is no room for the two of them. */
+thimble_status thimble_store_copy(thimble_runtime* runtime, const char* id, const char* copy_id);
 
 /* Counts as a use. */
 thimble_status thimble_store_touch(thimble_runtime* runtime, const char* id);

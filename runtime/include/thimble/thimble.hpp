@@ -134,6 +134,9 @@ class Runtime {
   }
 
   // The store. Session::open gets a session from it.
+  Status copy(const char* id, const char* copy_id) {
+    return thimble_store_copy(get(), id, copy_id);
+  }
   Status touch(const char* id) { return thimble_store_touch(get(), id); }
   Status reset(const char* id) { return thimble_store_reset(get(), id); }
   Status remove(const char* id) { return thimble_store_remove(get(), id); }
@@ -212,6 +215,11 @@ class Session {
   }
   Status undo() { return thimble_undo(get()); }
 
+  // An empty schema lifts the constraint.
+  Status constrain(std::string_view schema, thimble_schema_report* report = nullptr) {
+    return thimble_constrain(get(), schema.empty() ? nullptr : schema.data(), schema.size(),
+                             report);
+  }
   Status generate(const thimble_sampling& sampling) { return thimble_generate(get(), &sampling); }
   Status step(thimble_event& event) {
     event = defaults<thimble_event>();

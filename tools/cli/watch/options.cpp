@@ -58,7 +58,7 @@ WatchOptions::WatchOptions(CommandLine& line) {
   declare_source(line, *this);
   declare_questions(line, *this);
   declare_saved_stream(line, *this);
-  questions.reply.declare(line);
+  questions.reply.declare(line, model);
   line.parse(
       "  thimble watch vlm.thm street.avi --ask 'What happened?'\n"
       "  thimble watch vlm.thm /dev/video0 --budget 224MiB --session door.ths --quiet\n"

@@ -34,6 +34,7 @@ void Questions::answer(const std::string& question) {
   if (options_.answer_ids_path.empty()) {
     check(model_.session().ask(text));
     reply = take_reply(model_, options_.reply.sampling(), json_ || scored);
+    if (model_.has_schema() && reply.finish == THIMBLE_FINISH_LENGTH) note_cut_json();
     report.set("finish", finish_name(reply));
     report.set("seed", reply.seed);
   } else {

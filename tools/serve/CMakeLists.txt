@@ -1,0 +1,17 @@
+find_package(PkgConfig REQUIRED)
+# Its flags decide the layout of its classes, so they have to come from its own description.
+pkg_check_modules(HTTPLIB REQUIRED IMPORTED_TARGET cpp-httplib)
+
+foreach(kind html css js)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/page.${kind})
+  file(READ page/page.${kind} page_${kind})
+endforeach()
+configure_file(page.cpp.in page.cpp @ONLY)
+
+add_executable(
+  thimble-serve
+  api_error.cpp chats.cpp connection.cpp gate.cpp job.cpp listener.cpp main.cpp options.cpp
+  reports.cpp request.cpp response.cpp routes.cpp scheduler.cpp
+  ${CMAKE_CURRENT_BINARY_DIR}/page.cpp)
+thimble_compile_in_batches(thimble-serve 20)
+target_link_libraries(thimble-serve PRIVATE thimble_cli_common PkgConfig::HTTPLIB)

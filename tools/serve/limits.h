@@ -1,0 +1,26 @@
+// What a client may send. docs/server.md states each of these.
+#pragma once
+
+#include <cstdint>
+
+namespace thimble::serve {
+
+constexpr uint64_t kMostHeadBytes = 32 << 10;
+constexpr uint64_t kDefaultBodyBytes = 16 << 20;
+
+constexpr uint32_t kMostNesting = 128;
+constexpr uint32_t kMostValues = 1 << 18;
+constexpr uint32_t kMostMembers = 1024;  // Of one object.
+
+constexpr uint32_t kMostPictures = 64;
+constexpr uint64_t kMostPixels = 1 << 25;  // Of all the pictures in a request.
+
+// All requests together may hold this much outside the arena, or one may hold whatever it needs.
+constexpr uint64_t kAllowanceBytes = 256 << 20;
+constexpr uint64_t kChargePerBodyByte =
+    4;  // It is also held parsed, as messages and as a transcript.
+
+// Connections beyond those that the queue and the active sessions account for.
+constexpr uint32_t kSpareConnections = 64;
+
+}  // namespace thimble::serve

@@ -1,0 +1,99 @@
+#include "tools/serve/options.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "tools/cli/failure.h"
+#include "tools/cli/input.h"
+
+namespace thimble::serve {
+namespace {
+
+// With the spare ones, its connections stay within the usual limit on open files.
+constexpr uint32_t kLongestQueue = 512;
+constexpr float kDaySeconds = 86400;
+
+// An empty key would leave open a server that its owner thinks is locked.
+std::string checked_key(std::string_view typed) {
+  const std::string_view key = cli::trimmed(typed);
+  if (key.empty() || !std::ranges::all_of(key, [](char c) { return c > ' ' && c <= '~'; }))
+    throw cli::Failure(cli::Exit::usage, "an API key must be one word of printable ASCII");
+  return std::string(key);
+}
+
+void declare_network(cli::CommandLine& line, Options& options) {
+  line.section("Network");
+  line.count("--port", options.port, 0, "0 takes any that is free. Default: 8080");
+  line.option("--host", "ADDRESS", "0.0.0.0 lets other machines in. Default: 127.0.0.1",
+              [&options](const std::string& typed) {
+                if (typed.empty()) throw cli::Failure(cli::Exit::usage, "the address is empty");
+                options.host = typed;
+              });
+  line.option("--api-key", "KEY", "Clients must send this. Default: $THIMBLE_API_KEY, or none",
+              [&options](const std::string& typed) { options.api_key = checked_key(typed); });
+  line.option("--api-key-file", "FILE", "The same, kept out of the list of processes",
+              [&options](const std::string& typed) {
+                options.api_key = checked_key(cli::Input(typed, cli::Input::Mode::text).read_all());
+              });
+  line.exclusive("--api-key", "--api-key-file");
+  line.repeatable("--allow-host", "NAME", "Answer to this name too; may be repeated",
+                  [&options](const std::string& typed) { options.allowed_hosts.push_back(typed); });
+
+  line.section("Limits");
+  line.count("--queue", options.queue_length, 0, "Requests that may wait. Default: 32",
+             kLongestQueue);
+  line.option(
+      "--max-body", "SIZE", "Of a request. Default: 16MiB",
+      [&options](const std::string& typed) { options.body_bytes = cli::parse_size(typed); });
+  line.real("--timeout", options.timeout_seconds, 0.1F, kDaySeconds,
+            "Seconds to wait for a client to send or to read. Default: 30");
+}
+
+void declare_store(cli::CommandLine& line, Options& options) {
+  options.model.declare_sessions(line);
+  // Choices stand in the order of their enums.
+  line.option("--reuse", "HOW", "For a chat that was edited: cheap (default) or exact; or off",
+              [&options](const std::string& typed) {
+                options.reuse = cli::parse_choice(typed, {"cheap", "exact", "off"});
+              });
+  line.option("--park", "LEVEL", "For idle chats: lossless (default), precision, hybrid or auto",
+              [&options](const std::string& typed) {
+                options.parking.level =
+                    THIMBLE_PARK_LOSSLESS +
+                    cli::parse_choice(typed, {"lossless", "precision", "hybrid", "auto"});
+              });
+  line.option("--park-after", "X", "Seconds of idleness. Default: 30",
+              [&options](const std::string& typed) {
+                options.parking.idle_milliseconds =
+                    static_cast<uint32_t>(1000 * cli::parse_real(typed, 0.01F, kDaySeconds));
+              });
+}
+
+}  // namespace
+
+Options::Options(cli::CommandLine& line) {
+  line.flag("--no-tiles", no_tiles, "Show each picture only whole: faster, but with less detail");
+  line.flag("--stats", stats, "Print a line of figures for each reply");
+  line.flag("--json", json, "Print the address as a JSON object, once it answers there");
+  declare_network(line, *this);
+  declare_store(line, *this);
+  reply.declare(line, model);
+  model.declare(line);
+  line.parse(
+      "  thimble serve smol.thm\n"
+      "  thimble serve smol.thm --budget 128MiB --active 2 --sessions 20\n"
+      "  thimble serve vlm.thm --host 0.0.0.0 --api-key-file key.txt");
+
+  if (reply.settings.max_tokens == 0)
+    throw cli::Failure(cli::Exit::usage, "a server's -n must be at least 1");
+  if (const char* key = std::getenv("THIMBLE_API_KEY"); key != nullptr && api_key.empty()) {
+    try {
+      api_key = checked_key(key);
+    } catch (const cli::Failure& failure) {
+      throw cli::Failure(failure.exit(), std::string("THIMBLE_API_KEY: ") + failure.what());
+    }
+  }
+  model.plan_to_serve();
+}
+
+}  // namespace thimble::serve

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/cli/reply_options.h"
+#include "tools/serve/limits.h"
+
+namespace thimble::serve {
+
+struct Options {
+  explicit Options(cli::CommandLine& line);
+
+  cli::ModelOptions model;
+  cli::ReplyOptions reply;  // For whatever a request leaves unsaid.
+  thimble_parking parking = api::defaults<thimble_parking>();
+  int32_t reuse = THIMBLE_REUSE_CHEAP;
+  bool no_tiles = false;
+
+  std::string host = "127.0.0.1";
+  uint16_t port = 8080;
+  std::string api_key;
+  std::vector<std::string> allowed_hosts;
+
+  uint32_t queue_length = 32;
+  uint64_t body_bytes = kDefaultBodyBytes;
+  float timeout_seconds = 30;
+
+  bool stats = false;
+  bool json = false;
+};
+
+}  // namespace thimble::serve

@@ -1,0 +1,219 @@
+#include "tools/serve/request.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "tools/cli/failure.h"
+#include "tools/cli/schema.h"
+#include "tools/serve/document.h"
+
+namespace thimble::serve {
+namespace {
+
+using cli::member;
+
+// As the library has them.
+constexpr size_t kMostStops = 16;
+constexpr size_t kMostStopBytes = 256;
+
+[[noreturn]] void refuse(const char* parameter, std::string_view complaint) {
+  throw ApiError(400, fmt::format("{} {}", parameter, complaint), parameter);
+}
+
+// Bounds the parser's time, memory and stack before it starts.
+void check_extent(std::string_view body) {
+  struct Level {
+    bool object;
+    uint32_t values;
+  };
+  std::array<Level, kMostNesting + 1> levels{};
+  const auto check = [](uint32_t count, uint32_t most, const char* what) {
+    if (count > most) throw ApiError(400, fmt::format("the body has more than {} {}", most, what));
+  };
+  uint32_t depth = 0;
+  uint32_t values = 0;
+  bool quoted = false;
+  for (size_t at = 0; at < body.size(); ++at) {
+    const char byte = body[at];
+    if (byte == '"') quoted = !quoted;
+    if (byte == '\\') ++at;
+    if (quoted) continue;
+    if ((byte == ']' || byte == '}') && depth > 0) --depth;
+    if (byte == '[' || byte == '{') {
+      check(++depth, kMostNesting, "levels of nesting");
+      levels[depth] = {byte == '{', 0};
+    } else if (byte != ',') {
+      continue;
+    }
+    check(++values, kMostValues, "values");
+    if (levels[depth].object) check(++levels[depth].values, kMostMembers, "members in one object");
+  }
+}
+
+Document parse_body(std::string_view body) {
+  check_extent(body);
+  try {
+    Document document = Document::parse(body);
+    if (!document.is_object()) throw ApiError(400, "the body must be a JSON object");
+    return document;
+  } catch (const Document::parse_error& error) {
+    throw ApiError(400, fmt::format("the body is not JSON in UTF-8: look at byte {}", error.byte));
+  } catch (const Document::out_of_range&) {
+    throw ApiError(400, "the body holds a number that is too large");
+  }
+}
+
+// In each of these, null is the same as absent.
+
+void read_flag(const Document& object, const char* name, bool& value) {
+  const Document& given = member(object, name);
+  if (given.is_null()) return;
+  if (!given.is_boolean()) refuse(name, "must be true or false");
+  value = given.get<bool>();
+}
+
+template <class Number>
+void read_number(const Document& object, const char* name, Number least, Number most,
+                 Number& value) {
+  const Document& given = member(object, name);
+  if (given.is_null()) return;
+  constexpr bool kWhole = std::is_integral_v<Number>;
+  const double number = given.is_number() ? given.get<double>() : -1;
+  if (number < least || number > most || (kWhole && number != static_cast<Number>(number)))
+    refuse(name,
+           fmt::format("must be a {}number from {} to {}", kWhole ? "whole " : "", least, most));
+  value = static_cast<Number>(number);
+}
+
+// To ignore one of these would give the client something other than what it asked for.
+void refuse_unsupported(const Document& body) {
+  const auto asks = [&body](const char* name) {
+    const Document& given = member(body, name);
+    return !given.empty() && given != false && given != 0 && given != "";
+  };
+  for (const char* name : {"frequency_penalty", "presence_penalty"}) {
+    if (asks(name)) refuse(name, "is not supported; repetition_penalty is");
+  }
+  for (const char* name : {"logprobs", "top_logprobs", "logit_bias", "echo", "suffix", "audio"}) {
+    if (asks(name)) refuse(name, "is not supported");
+  }
+  for (const char* name : {"tools", "functions"}) {
+    if (asks(name) && member(body, "tool_choice") != "none")
+      refuse(name, "are not supported; describe a call with response_format instead");
+  }
+  for (const char* name : {"n", "best_of"}) {
+    if (!member(body, name).is_null() && member(body, name) != 1) refuse(name, "must be 1");
+  }
+}
+
+void read_stops(const Document& given, std::vector<std::string>& stops) {
+  if (given.is_null()) return;
+  stops.clear();
+  if (given.is_object() || given.size() > kMostStops)
+    refuse("stop", fmt::format("must be a string, or an array of at most {}", kMostStops));
+  for (const Document& stop : given) {  // A string is its own only item.
+    const std::string* text = stop.get_ptr<const std::string*>();
+    if (text == nullptr || text->size() > kMostStopBytes || text->find('\0') != std::string::npos)
+      refuse("stop", fmt::format("takes strings of at most {} bytes, with no NUL", kMostStopBytes));
+    if (!text->empty()) stops.push_back(*text);
+  }
+}
+
+void read_sampling(const Document& body, cli::ReplyOptions& reply) {
+  thimble_sampling& settings = reply.settings;
+  for (const char* name : {"max_tokens", "max_completion_tokens"})
+    read_number(body, name, 1U, UINT32_MAX, settings.max_tokens);
+  read_number(body, "temperature", 0.0F, 2.0F, settings.temperature);
+  read_number(body, "top_p", 0.0F, 1.0F, settings.top_p);
+  settings.top_p = std::max(settings.top_p, 1e-6F);  // To the library, zero is off.
+  read_number(body, "top_k", 0U, UINT32_MAX, settings.top_k);
+  read_number(body, "min_p", 0.0F, 1.0F, settings.min_p);
+  read_number(body, "repetition_penalty", 1.0F, 100.0F, settings.repetition_penalty);
+  if (const Document& seed = member(body, "seed"); !seed.is_null()) {
+    if (!seed.is_number_integer()) refuse("seed", "must be a whole number of at most 64 bits");
+    reply.seed = seed.get<uint64_t>();
+  }
+}
+
+std::string read_schema(const Document& format, const cli::ModelOptions& model) {
+  constexpr const char* kName = "response_format";
+  if (format.is_null()) return model.schema;
+  const Document& type = member(format, "type");
+  if (type == "text") return "";
+  if (type != "json_object" && type != "json_schema")
+    refuse(kName, "must have a type of text, json_object or json_schema");
+  const Document& schema =
+      member(type == "json_schema" ? member(format, "json_schema") : format, "schema");
+  if (schema.is_null()) {
+    if (type == "json_schema") refuse(kName, "must have a json_schema that holds a schema");
+    return R"({"type":"object"})";
+  }
+  std::string text = to_text(schema);
+  try {
+    cli::check_schema(text, model.settings.schema_bytes, false);
+  } catch (const cli::Failure& failure) {
+    throw ApiError(400, failure.what(), kName);
+  }
+  return text;
+}
+
+void read_messages(const Document& given, const Options& options, const cli::Model& model,
+                   Request& request) {
+  if (!model.has_chat_format())
+    throw ApiError(400, "the model has no chat format; use /v1/completions", "messages");
+  uint32_t pictures = 0;
+  uint64_t all_pixels = 0;
+  const auto admit = [&](uint64_t pixels) {
+    if (model.shape().tile_pixels == 0)
+      refuse("messages", "show a picture, but the model takes only text");
+    if (++pictures > kMostPictures || (all_pixels += pixels) > kMostPixels) {
+      refuse("messages", fmt::format("may show at most {} pictures, of {} pixels in all",
+                                     kMostPictures, kMostPixels));
+    }
+    request.allowance.take(3 * pixels);
+  };
+  try {
+    request.messages = cli::parse_messages(given, {.no_tiles = options.no_tiles, .admit = admit});
+  } catch (const cli::Failure& failure) {
+    throw ApiError(400, failure.what(), "messages");
+  }
+}
+
+void read_prompt(const Document& given, uint32_t vocabulary, Request& request) {
+  const bool wrapped = given.is_array() && given.size() == 1 && !given[0].is_number();
+  const Document& prompt = wrapped ? given[0] : given;
+  if (prompt.is_string()) request.text = prompt.get<std::string>();
+  for (size_t i = 0; prompt.is_array() && i < prompt.size(); ++i) {
+    if (!prompt[i].is_number_unsigned() || prompt[i].get<uint64_t>() >= vocabulary)
+      refuse("prompt", fmt::format("must be one text, or token ids below {}", vocabulary));
+    request.tokens.push_back(prompt[i].get<uint32_t>());
+  }
+  if (request.text.empty() && request.tokens.empty())
+    refuse("prompt", "must be a text or token ids, and not empty");
+}
+
+}  // namespace
+
+void parse_request(std::string_view body, const Options& options, const cli::Model& model,
+                   Request& request) {
+  const Document document = parse_body(body);
+  refuse_unsupported(document);
+  read_flag(document, "stream", request.stream);
+  read_flag(member(document, "stream_options"), "include_usage", request.stream_usage);
+
+  request.schema = read_schema(member(document, "response_format"), options.model);
+  request.reply = options.reply;
+  read_sampling(document, request.reply);
+  if (!request.schema.empty()) request.reply.stop_strings.clear();
+  read_stops(member(document, "stop"), request.reply.stop_strings);
+  if (!request.schema.empty() && !request.reply.stop_strings.empty())
+    refuse("stop", "could cut the JSON, so it cannot go with a schema");
+
+  request.endpoint == Endpoint::chat
+      ? read_messages(member(document, "messages"), options, model, request)
+      : read_prompt(member(document, "prompt"), model.shape().vocabulary, request);
+}
+
+}  // namespace thimble::serve

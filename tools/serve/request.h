@@ -1,0 +1,38 @@
+// A request for a completion, in OpenAI's JSON.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tools/cli/messages.h"
+#include "tools/cli/model.h"
+#include "tools/serve/allowance.h"
+#include "tools/serve/options.h"
+
+namespace thimble::serve {
+
+enum class Endpoint : uint8_t { chat, text };
+
+struct Request {
+  Allowance allowance;
+  Endpoint endpoint;
+  cli::ReplyOptions reply;
+
+  // The prompt is one of these three.
+  std::vector<cli::Message> messages;
+  std::string text;
+  std::vector<uint32_t> tokens;
+
+  std::string schema;
+  bool stream = false;
+  bool stream_usage = false;
+};
+
+// Fills in the rest of a request. Throws an ApiError for anything that the library would refuse, as
+// far as that can be known without a session.
+void parse_request(std::string_view body, const Options& options, const cli::Model& model,
+                   Request& request);
+
+}  // namespace thimble::serve

@@ -1,0 +1,95 @@
+#include "tools/serve/response.h"
+
+#include <fmt/format.h>
+
+#include <ctime>
+#include <random>
+
+namespace thimble::serve {
+namespace {
+
+std::string random_id(bool chat) {
+  std::random_device random;
+  return fmt::format("{}-{:08x}{:08x}{:08x}", chat ? "chatcmpl" : "cmpl", random(), random(),
+                     random());
+}
+
+Document choices_of(const char* key, Document content, const Document& finish_reason) {
+  return Document::array({{{"index", 0},
+                           {key, std::move(content)},
+                           {"logprobs", nullptr},
+                           {"finish_reason", finish_reason}}});
+}
+
+const char* finish_reason_of(const Ending& ending) { return ending.cut ? "length" : "stop"; }
+
+Document usage_of(const Ending& ending) {
+  return {{"prompt_tokens", ending.prompt_tokens},
+          {"completion_tokens", ending.reply_tokens},
+          {"total_tokens", ending.prompt_tokens + ending.reply_tokens},
+          {"prompt_tokens_details", {{"cached_tokens", ending.cached_tokens}}}};
+}
+
+std::string as_event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
+
+// Some clients split a stream at Unicode's line breaks too, so events are in ASCII.
+std::string as_ascii(const Document& document) {
+  return document.dump(-1, ' ', /*ensure_ascii=*/true, Document::error_handler_t::replace);
+}
+
+}  // namespace
+
+Response::Response(const Request& request, const std::string& model_name)
+    : chat_(request.endpoint == Endpoint::chat),
+      streamed_(request.stream),
+      stream_usage_(request.stream && request.stream_usage),
+      model_name_(model_name),
+      id_(random_id(chat_)),
+      created_unix_seconds_(std::time(nullptr)) {}
+
+Document Response::envelope(Document choices) const {
+  const char* chat_object = streamed_ ? "chat.completion.chunk" : "chat.completion";
+  Document document = {{"id", id_},
+                       {"object", chat_ ? chat_object : "text_completion"},
+                       {"created", created_unix_seconds_},
+                       {"model", model_name_},
+                       {"choices", std::move(choices)}};
+  if (stream_usage_) document["usage"] = nullptr;
+  return document;
+}
+
+std::string Response::whole(std::string_view text, const Ending& ending) const {
+  Document content = text;
+  if (chat_) content = {{"role", "assistant"}, {"content", text}, {"refusal", nullptr}};
+  Document document = envelope(
+      choices_of(chat_ ? "message" : "text", std::move(content), finish_reason_of(ending)));
+  document["usage"] = usage_of(ending);
+  return to_text(document);
+}
+
+std::string Response::event(Document delta, const Document& finish_reason) const {
+  return as_event(
+      as_ascii(envelope(choices_of(chat_ ? "delta" : "text", std::move(delta), finish_reason))));
+}
+
+std::string Response::opening_events() const {
+  return chat_ ? event({{"role", "assistant"}, {"content", ""}}, nullptr) : "";
+}
+
+std::string Response::events(const Progress& progress) const {
+  std::string events;
+  if (!progress.text.empty())
+    events = event(chat_ ? Document{{"content", progress.text}} : Document(progress.text), nullptr);
+  if (progress.error) return events + as_event(progress.error->json());
+  if (!progress.ending) return events;
+
+  events += event(chat_ ? Document::object() : Document(""), finish_reason_of(*progress.ending));
+  if (stream_usage_) {
+    Document document = envelope(Document::array());
+    document["usage"] = usage_of(*progress.ending);
+    events += as_event(as_ascii(document));
+  }
+  return events + as_event("[DONE]");
+}
+
+}  // namespace thimble::serve

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <httplib.h>
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "tools/serve/gate.h"
+#include "tools/serve/scheduler.h"
+
+namespace thimble::serve {
+
+// What each path answers. Its handlers run on the connections' threads.
+class Routes {
+ public:
+  Routes(httplib::Server& server, const Options& options, const cli::Model& model,
+         Scheduler& scheduler, std::atomic<uint64_t>& held_bytes);
+
+ private:
+  bool answer_without_body(const httplib::Request& request, httplib::Response& response);
+  void answer_get(const std::string& path, httplib::Response& response);
+  std::string read_body(const httplib::Request& request, const httplib::ContentReader& reader,
+                        Allowance& allowance) const;
+  void complete(Endpoint endpoint, const httplib::Request& request,
+                const httplib::ContentReader& reader, httplib::Response& response);
+  void seal(httplib::Response& response);
+
+  const Options& options_;
+  const cli::Model& model_;
+  Scheduler& scheduler_;
+  std::atomic<uint64_t>& held_bytes_;
+  Gate gate_;
+  int64_t started_unix_seconds_;
+
+  std::mutex mutex_;
+  std::map<int, uint64_t> responses_;
+};
+
+}  // namespace thimble::serve

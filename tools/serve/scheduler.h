@@ -1,0 +1,73 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "tools/serve/chats.h"
+#include "tools/serve/figures.h"
+#include "tools/serve/job.h"
+
+namespace thimble::serve {
+
+// Gives jobs their sessions, and steps them all in one batch. It alone calls the runtime.
+class Scheduler {
+ public:
+  Scheduler(cli::Model& model, const Options& options);
+
+  // Until a signal comes. Replies that are under way then get a moment to end.
+  void run();
+
+  // These are for any thread. A full queue or a server that is stopping is an ApiError.
+  void submit(std::shared_ptr<Job> job);
+  Figures figures();
+  void check_open();
+  const thimble_plan& plan() const { return plan_; }
+
+ private:
+  struct Task {
+    std::shared_ptr<Job> job;
+    std::string id;
+    api::Session session;
+    std::vector<thimble_message> messages;  // The session borrows these two.
+    thimble_text text{};
+    Ending ending;
+    int32_t state = THIMBLE_STATE_READING;
+  };
+
+  std::shared_ptr<Job> next_job();
+  void admit(std::shared_ptr<Job> job);
+  void begin(Task& task);
+  void step();
+  void take_event(Task& task, const thimble_event& event);
+  void finish(Task& task);
+  void put_away(Task& task);
+  void discard(Task& task, const ApiError& error);
+  void drop_abandoned();
+  void close_queue();
+
+  CacheFigures describe(const Task& task) const;
+  void publish_figures();
+
+  cli::Model& model_;
+  const Options& options_;
+  thimble_plan plan_;
+  Chats chats_;
+  std::list<Task> tasks_;
+  Totals totals_;
+  CacheFigures last_cache_;
+
+  std::mutex mutex_;  // For all that follows.
+  std::condition_variable wanted_;
+  std::condition_variable published_;
+  std::deque<std::shared_ptr<Job>> queue_;
+  size_t running_ = 0;
+  Figures figures_;
+  uint64_t figures_edition_ = 0;
+  bool figures_wanted_ = false;
+  bool open_ = true;
+};
+
+}  // namespace thimble::serve
