@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from serving import Server
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -51,3 +52,8 @@ class Thimble:
 @pytest.fixture(scope="session")
 def thimble():
     return Thimble(Path(os.environ.get("THIMBLE", ROOT / "build/release/bin/thimble")))
+
+
+@pytest.fixture(scope="session")
+def serve(thimble):
+    return lambda *args: Server(thimble.argv("serve", *args))

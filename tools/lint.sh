@@ -27,7 +27,7 @@ compiled=$(
   grep -Fx -e "$sources" <<<"$units" || true
 )
 
-over clang-format "$sources" '\.(c|cpp|h|hpp)$' clang-format-14 --dry-run --Werror
+over clang-format "$sources" '\.(c|cpp|h|hpp|js)$' clang-format-14 --dry-run --Werror
 over shellcheck "$sources" '\.sh$|^\.ci/run$' shellcheck --external-sources
 over 'ruff check' "$sources" '\.py$' "$venv/bin/ruff" check --quiet
 over 'ruff format' "$sources" '\.py$' "$venv/bin/ruff" format --quiet --diff

@@ -10,7 +10,7 @@ readonly thimble=build/release/bin/thimble model=build/smol.thm
 # Only the answer goes to standard output.
 {
   tools/setup.sh release
-  build release thimble_cli thimble-convert
+  build release thimble_cli thimble-convert thimble-serve
   # This also replaces a model that is damaged, or of an older format.
   if ! "$thimble" info "$model" &>/dev/null; then
     say "Fetching and converting SmolLM2-135M-Instruct into $PWD/$model"

@@ -121,7 +121,8 @@ for name in "$@"; do
       install_python lint
       ;;
     reference)
-      install_packages ffmpeg opencv-doc # For its photographs and its street video.
+      # opencv-doc has photographs and a street video.
+      install_packages chromium chromium-driver ffmpeg opencv-doc
       install_python reference
       ;;
     *) usage "$synopsis" ;;

@@ -3,7 +3,7 @@
 #   release    the suites that need no download (default)
 #   sanitize   the same under AddressSanitizer and UndefinedBehaviorSanitizer
 #   threads    many threads on one store, under ThreadSanitizer
-#   reference  comparisons with transformers; downloads PyTorch and a real model
+#   reference  transformers, OpenAI's client and a browser; downloads PyTorch and real models
 #   emulation  every kernel set, under QEMU and Bochs; needs an x86-64 machine
 #   firmware   the Cortex-M55 library and its example, under QEMU
 #   packages   the installed library, FetchContent and the .deb, from outside the checkout
@@ -30,7 +30,7 @@ case $suite in
     ;;
   reference)
     tools/setup.sh release reference
-    build release thimble_cli thimble-convert
+    build release thimble_cli thimble-convert thimble-serve
     "$venv/bin/python" -m pytest -ra tests/reference "${@:2}"
     ;;
   emulation)

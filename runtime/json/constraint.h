@@ -21,8 +21,8 @@ class Constraint final : public TokenFilter {
   // Needed only during a call.
   struct Scratch {
     std::array<Paths, 2> paths;
-    std::array<uint32_t, 256 * 256 / 32>
-        open_pairs;  // A bit for each two bytes that may come next.
+    // A bit for each two bytes that may come next.
+    std::array<uint32_t, 256 * 256 / 32> open_pairs;
   };
 
   // `token_classes` has a byte for each of the model's tokens, which this fills in.

@@ -9,7 +9,7 @@
 namespace thimble::json {
 
 struct SessionMemory {
-  static constexpr uint64_t kConstraintBytes = 6016;
+  static constexpr uint64_t kConstraintBytes = 6208;
 
   SessionMemory(Arena& arena, uint32_t schema_bytes)
       : grammar(arena.take<uint8_t>(Purpose::schemas, schema_bytes)),
@@ -21,7 +21,7 @@ struct SessionMemory {
 };
 
 // Of the workspace, on every target.
-constexpr uint64_t kScratchBytes = 20 * kKiB;
+constexpr uint64_t kScratchBytes = 21 * kKiB;
 static_assert(sizeof(Constraint::Scratch) <= kScratchBytes);
 
 }  // namespace thimble::json

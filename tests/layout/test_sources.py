@@ -35,7 +35,8 @@ def include_fault(path, bracket, header):
         return "is not relative to the root"
     if FOLDERS.index(owner) > FOLDERS.index(folder):
         return "comes from a later folder"
-    if path.startswith("tools/cli/") and owner in LIBRARY and not header.startswith("thimble/"):
+    is_client = path.startswith(("tools/cli/", "tools/serve/"))
+    if is_client and owner in LIBRARY and not header.startswith("thimble/"):
         return "is not public"
     return None
 

@@ -14,6 +14,7 @@ from random_models import write_checkpoint
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 MODEL_NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
+VISION_MODEL_NAME = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 
 
 @pytest.fixture(scope="session")
@@ -46,6 +47,28 @@ def fp32_model(convert_real_model):
 @pytest.fixture(scope="session")
 def int4_model(convert_real_model):
     return convert_real_model("int4")
+
+
+@pytest.fixture(scope="session")
+def vision_checkpoint():
+    """THIMBLE_TEST_VISION_CHECKPOINT names a copy, as THIMBLE_TEST_CHECKPOINT does for text."""
+    folder = os.environ.get("THIMBLE_TEST_VISION_CHECKPOINT") or snapshot_download(
+        VISION_MODEL_NAME, allow_patterns=["*.json", "*.jinja", "model.safetensors"]
+    )
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def convert_vision_model(thimble, vision_checkpoint, tmp_path_factory):
+    folder = Path(os.environ.get("THIMBLE_TEST_MODELS") or tmp_path_factory.mktemp("models"))
+
+    def convert(name, *flags):
+        model = folder / f"vlm2-{name}.thm"
+        if not model.exists():
+            thimble("convert", vision_checkpoint, "-o", model, "--weights", "fp32", *flags)
+        return model
+
+    return convert
 
 
 @pytest.fixture(scope="session")

@@ -1,34 +1,22 @@
 """SmolVLM against transformers. Pictures are resized by its Pillow backend, as Thimble does."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from huggingface_hub import snapshot_download
 from measures import mean_kl
 from PIL import Image
 from transformers import AutoConfig, AutoImageProcessor, AutoModelForImageTextToText, AutoProcessor
 
-MODEL_NAME = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 PHOTOGRAPHS = Path("/usr/share/doc/opencv-doc/examples/data")
 QUESTION = "Describe this image."
 ANSWER = " The picture shows a man in a striped shirt, who kicks a ball across the grass."
 TOLERANCE = 0.0005
 
 FAMILIES = {"smolvlm": "SmolVLM", "idefics3": "Idefics3"}
-
-
-@pytest.fixture(scope="module")
-def vision_checkpoint():
-    """THIMBLE_TEST_VISION_CHECKPOINT names a copy, as THIMBLE_TEST_CHECKPOINT does for text."""
-    folder = os.environ.get("THIMBLE_TEST_VISION_CHECKPOINT") or snapshot_download(
-        MODEL_NAME, allow_patterns=["*.json", "*.jinja", "model.safetensors"]
-    )
-    return Path(folder)
 
 
 class Pair:
@@ -161,19 +149,6 @@ def test_the_order_of_pictures_matters(tiny, tmp_path):
     logits = tiny.logits(files, tmp_path)
     assert mean_kl(tiny.expected(files), logits) < TOLERANCE
     assert mean_kl(tiny.expected(files[::-1]), logits) > 20 * TOLERANCE
-
-
-@pytest.fixture(scope="module")
-def convert_vision_model(thimble, vision_checkpoint, tmp_path_factory):
-    folder = Path(os.environ.get("THIMBLE_TEST_MODELS") or tmp_path_factory.mktemp("models"))
-
-    def convert(name, *flags):
-        model = folder / f"vlm2-{name}.thm"
-        if not model.exists():
-            thimble("convert", vision_checkpoint, "-o", model, "--weights", "fp32", *flags)
-        return model
-
-    return convert
 
 
 @pytest.fixture(scope="module")

@@ -205,6 +205,23 @@ TEST_CASE("nor does reuse, the store, parking or a snapshot") {
   CHECK(count == 0);
 }
 
+TEST_CASE("nor does a schema") {
+  if (!can_count()) return;
+  const Runner runner(usual_model(), {.schema_bytes = 1024});
+  constexpr std::string_view kSchema = R"({"items":{"enum":["b","a",1]},"minItems":9})";
+  const thimble_message question = user_says("Say.");
+  const thimble_sampling sampling = sized_sampling({.temperature = 1, .top_k = 3});
+  const uint32_t count = allocations_in([&] {
+    must(thimble_constrain(runner.session(), kSchema.data(), kSchema.size(), nullptr));
+    must(thimble_prompt_chat(runner.session(), &question, 1));
+    must(thimble_generate(runner.session(), &sampling));
+    while (runner.step().state != THIMBLE_STATE_IDLE) {
+    }
+  });
+  CHECK(count == 0);
+  CHECK(runner.statistics().generated_tokens > 18);
+}
+
 TEST_CASE("nor do pictures, frames and questions") {
   if (!can_count()) return;
   const Runner runner(usual_vision_model(), {.threads = 2, .remember_patches = true});

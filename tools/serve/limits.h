@@ -17,8 +17,8 @@ constexpr uint64_t kMostPixels = 1 << 25;  // Of all the pictures in a request.
 
 // All requests together may hold this much outside the arena, or one may hold whatever it needs.
 constexpr uint64_t kAllowanceBytes = 256 << 20;
-constexpr uint64_t kChargePerBodyByte =
-    4;  // It is also held parsed, as messages and as a transcript.
+// A body is also held parsed, as messages and as a transcript.
+constexpr uint64_t kChargePerBodyByte = 4;
 
 // Connections beyond those that the queue and the active sessions account for.
 constexpr uint32_t kSpareConnections = 64;

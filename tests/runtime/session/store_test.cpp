@@ -186,6 +186,55 @@ __attribute__((no_sanitize("vptr"), noinline)) void evict_all(Runtime& runtime) 
   runtime.keeper().make_room(runtime.pool().capacity());
 }
 
+TEST_CASE("a copy goes on as its original would, parked or not, and leaves that as it was") {
+  const Transcript chat = Transcript().system(random_words(150, 2)).user(random_words(400));
+  for (const int32_t level : {0, int{THIMBLE_PARK_LOSSLESS}, int{THIMBLE_PARK_HYBRID}}) {
+    CAPTURE(level);
+    const Runner runner(usual_model(),
+                        {.cache_bytes = 4 * kMiB, .cache_tokens = 320, .store = true});
+    for (const char* id : {"twin", "original"}) {
+      Client(runner, id).send(chat);
+      if (level != 0) must(thimble_park(runner.runtime(), id, level));
+      park_all(runner);
+    }
+    for (const char* id : {"copy", "edited"})
+      must(thimble_store_copy(runner.runtime(), "original", id));
+    CHECK(describe(runner, "copy").tokens == describe(runner, "original").tokens);
+
+    Transcript other = chat;
+    other.turns.back().second.replace(300, 100, "something else");
+    CHECK(Client(runner, "edited").send(other) > 100);
+    const Logits expected = Client(runner, "twin").probe();
+    CHECK(same_bits(Client(runner, "original").probe(), expected));
+    must(thimble_store_remove(runner.runtime(), "original"));
+    CHECK(same_bits(Client(runner, "copy").probe(), expected));
+
+    evict_all(unwrap(runner.runtime()));
+    CHECK(store_statistics(runner).used_bytes == 0);
+  }
+}
+
+TEST_CASE("a copy makes others give way, but never its original") {
+  const Runner runner(usual_model(), {.cache_bytes = 300'000, .cache_tokens = 128, .store = true});
+  thimble_runtime* runtime = runner.runtime();
+  Client(runner, "original").send(random_tokens(200));
+  for (int i = 0; i < 20; ++i)
+    must(thimble_store_copy(runtime, "original", std::to_string(i).c_str()));
+  CHECK(store_statistics(runner).evictions > 0);
+  CHECK(same_bits(Client(runner, "original").probe(), Client(runner, "19").probe()));
+
+  CHECK(thimble_store_copy(runtime, "original", "19").code == THIMBLE_ERROR_WRONG_STATE);
+  CHECK(thimble_store_copy(runtime, "nobody", "new").code == THIMBLE_ERROR_NOT_FOUND);
+  CHECK(thimble_store_copy(runtime, "original", "").code == THIMBLE_ERROR_INVALID_ARGUMENT);
+  const Client open(runner, "original");
+  CHECK(thimble_store_copy(runtime, "original", "new").code == THIMBLE_ERROR_WRONG_STATE);
+
+  const Runner single(usual_model(), {.cache_tokens = 128, .stored_sessions = 1});
+  Client(single, "only").send(random_tokens(9));
+  CHECK(thimble_store_copy(single.runtime(), "only", "new").code == THIMBLE_ERROR_LIMIT);
+  CHECK(is_stored(single, "only"));
+}
+
 // One user's life in the store, which a second runtime repeats with no neighbours.
 class Life {
  public:

@@ -7,6 +7,7 @@
 #include <random>
 #include <set>
 
+#include "format/text_tables.h"
 #include "tests/support/text_model.h"
 
 namespace thimble::testing {
@@ -106,6 +107,49 @@ TEST_CASE("picks follow the distribution that sorting gives") {
   for (size_t index = 0; index < cases.size(); ++index) {
     CAPTURE(index);
     check_distribution(random_logits(1001, 2), cases[index]);
+  }
+}
+
+class EveryNth final : public TokenFilter {
+ public:
+  explicit EveryNth(uint32_t stride) : stride_(stride) {}
+  void restart() override {}
+  bool take(uint32_t /*token*/) override { return false; }
+  uint32_t mask(std::span<float> logits) override {
+    for (uint32_t token = 0; token < logits.size(); ++token) {
+      if ((token + 1) % stride_ != 0) logits[token] = kMaskedLogit;
+    }
+    return static_cast<uint32_t>(logits.size() / stride_);
+  }
+
+ private:
+  uint32_t stride_;
+};
+
+TEST_CASE("the settings apply to the tokens that a filter leaves, as if there were no others") {
+  const Logits logits = random_logits(5000, 2);
+  for (const uint32_t stride : {3, 170, 2600, 6000}) {
+    Logits left;
+    for (size_t token = stride - 1; token < logits.size(); token += stride)
+      left.push_back(logits[token]);
+    for (const thimble_sampling& settings : std::vector<thimble_sampling>{
+             {}, {.temperature = 1000, .top_k = 5}, {.temperature = 1, .min_p = 0.5F}}) {
+      InArena<Sampler> sampler;
+      REQUIRE(sampler->start(settings).ok());
+      EveryNth filter(stride);
+      std::set<uint32_t> picked;
+      for (int i = 0; i < 200; ++i) {
+        Logits row = logits;
+        picked.insert(sampler->pick(row, *kernels::supported_set(0), &filter));
+      }
+      std::set<uint32_t> expected = {kNoToken};
+      if (!left.empty()) {
+        expected.clear();
+        for (const uint32_t index : outcomes(left, settings))
+          expected.insert((index + 1) * stride - 1);
+      }
+      CHECK(picked == expected);
+    }
   }
 }
 

@@ -148,8 +148,8 @@ function legendItem({name, bytes, colour}) {
 }
 
 function tiers(bytesOf) {
-  return Object.entries(TIER_COLOURS).map(([name,
-                                            colour]) => ({name, colour, bytes: bytesOf(name)}));
+  const tier = ([name, colour]) => ({name, colour, bytes: bytesOf(name)});
+  return Object.entries(TIER_COLOURS).map(tier);
 }
 
 function drawCache({state, tokens, evicted_slots: evicted, layer_bytes: layers}) {
@@ -168,11 +168,9 @@ function drawCache({state, tokens, evicted_slots: evicted, layer_bytes: layers})
 
 function draw(status) {
   const colours = OTHER_COLOURS.values();
-  const parts = Object.entries(status.parts)
-                    .filter(([, bytes]) => bytes > 0)
-                    .map(
-                        ([name, bytes]) =>
-                            ({name, bytes, colour: PURPOSE_COLOURS[name] ?? colours.next().value}));
+  const colourOf = (name) => PURPOSE_COLOURS[name] ?? colours.next().value;
+  const planned = Object.entries(status.parts).filter(([, bytes]) => bytes > 0);
+  const parts = planned.map(([name, bytes]) => ({name, bytes, colour: colourOf(name)}));
   byId('model').textContent = status.model;
   byId('arena-size').textContent = size(status.arena_bytes);
   byId('arena').replaceChildren(...parts.map((part) => block(part, status.arena_bytes)));
@@ -181,9 +179,9 @@ function draw(status) {
   const used = {name: 'used', bytes: status.cache_used_bytes, colour: PURPOSE_COLOURS.cache_data};
   byId('pool-size').textContent = `${size(used.bytes)} of ${size(status.cache_capacity_bytes)}`;
   byId('pool').replaceChildren(block(used, status.cache_capacity_bytes));
-  byId('sessions').textContent = `${status.active_requests} active · ` +
-      `${status.queued_requests} queued · ${status.stored_sessions} stored · ${
-                                     status.parked_sessions} parked`;
+  const requests = `${status.active_requests} active · ${status.queued_requests} queued`;
+  const sessions = `${status.stored_sessions} stored · ${status.parked_sessions} parked`;
+  byId('sessions').textContent = `${requests} · ${sessions}`;
 
   const caches = status.caches.flatMap(drawCache);
   byId('caches').replaceChildren(
