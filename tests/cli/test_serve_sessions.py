@@ -65,8 +65,10 @@ def test_a_chat_that_was_forgotten_is_computed_again(serve, model):
 
 
 def test_an_idle_chat_is_parked_and_goes_on(serve, model):
-    chat = [user(STORY * 6)]
-    with serve(model, "--park", "precision", "--park-after", 0.01) as server:
+    chat = [user(STORY)]
+    with serve(
+        model, "--park", "precision", "--park-after", 0.01
+    ) as server:
         first = server.chat(chat)
         server.wait_for("parked_sessions", 1)
         assert has_continued(server.chat(follow_up(chat, first)), first)

@@ -82,7 +82,7 @@ def test_a_command_and_a_model_must_be_named(thimble):
         ("serve", "-n 0"),
         ("serve", "--timeout 0"),
         ("serve", "--api-key clé"),
-        ("serve", "--api-key a --api-key-file b"),
+        ("serve", "--api-key a --api-key-file /dev/null"),
         ("plan", "--threads 0"),
         ("plan", "--batch 0"),
         ("plan", "--kernels abacus"),

@@ -33,7 +33,7 @@ bool is_bound_to_loopback(int socket) {
 
 }  // namespace
 
-Listener::Listener(const Options& options)
+Listener::Listener(const serve::Options& options)
     : options_(options),
       timeout_(std::chrono::duration_cast<Clock::duration>(
           std::chrono::duration<float>(options.timeout_seconds))) {

@@ -17,7 +17,7 @@ namespace thimble::serve {
 // cpp-httplib's own loop would queue any number of them behind a few slow clients.
 class Listener final : public httplib::Server {
  public:
-  explicit Listener(const Options& options);  // It binds, or throws a Failure.
+  explicit Listener(const serve::Options& options);  // It binds, or throws a Failure.
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
   ~Listener() override;
@@ -38,7 +38,7 @@ class Listener final : public httplib::Server {
   void converse(Connection& connection);
   void prepare(httplib::Request& request, Connection& connection) const;
 
-  const Options& options_;
+  const serve::Options& options_;
   Clock::duration timeout_;
   uint16_t port_ = 0;
   bool loopback_ = false;

@@ -93,6 +93,7 @@ Options::Options(cli::CommandLine& line) {
       throw cli::Failure(failure.exit(), std::string("THIMBLE_API_KEY: ") + failure.what());
     }
   }
+  parking.least_bytes = 1;  // A server's sessions are many, so small ones add up.
   model.plan_to_serve();
 }
 

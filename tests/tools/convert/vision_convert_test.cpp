@@ -142,8 +142,10 @@ TEST_CASE("the model answers a sample's question with the picture in view") {
     EncodedPictures pictures = {draft.model.vision->format.get(), 9,
                                 FloatMatrix(9, kVisionShape.width)};
     std::ranges::fill(pictures.rows.values, value);
-    return write_samples(base, checkpoint, {1, kVisionShape.context_tokens}, pictures, 1, 1,
-                         silent)[0];
+    return write_calibration_samples(
+        base, checkpoint,
+        {.sequences = 1, .tokens = kVisionShape.context_tokens, .picture_sequences = 1}, pictures,
+        1, silent)[0];
   };
   const Sample sample = write(1);
   REQUIRE(sample.picture_rows.size() == 9);
