@@ -33,6 +33,9 @@ foreach(folder platform arena format kernels runtime runtime/cache runtime/json 
   endif()
 endforeach()
 
+# It defines malloc and its kin, which a later file's headers would declare differently.
+set_source_files_properties(runtime/allocation_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 add_executable(store_stress EXCLUDE_FROM_ALL runtime/session/stress.cpp)
 target_link_libraries(store_stress PRIVATE thimble)
 

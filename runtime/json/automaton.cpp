@@ -161,7 +161,7 @@ class Step {
   }
 
   void close(Path& path) const {
-    if (byte_ != (top(path).object ? '}' : ']') || !may_close(path)) return;
+    if (static_cast<char>(byte_) != (top(path).object ? '}' : ']') || !may_close(path)) return;
     path.frames[--path.depth] = {};
     move_to(path, Place::after_value);
     out_.add(path);

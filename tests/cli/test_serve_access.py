@@ -28,7 +28,9 @@ def test_an_empty_key_is_refused(thimble, model, monkeypatch):
 
 
 def test_a_page_of_another_origin_is_refused(serve, model):
-    with serve(model, "--allow-host", "Box.example") as server:
+    with serve(
+        model, "--allow-host", "Box.example", "--allow-host", "proxy.example:8443"
+    ) as server:
         for origin in ("http://other.example", "null", f"http://127.0.0.1:{server.port + 1}"):
             for method in ("POST", "OPTIONS"):
                 answer = server.ask(CHAT, HELLO, method, Origin=origin)
@@ -41,7 +43,8 @@ def test_a_page_of_another_origin_is_refused(serve, model):
         assert "--allow-host" in server.ask(CHAT, HELLO, **rebound).error(403)
         assert server.metric("replies_total") == 0
 
-        assert server.ask(CHAT, HELLO, Origin=server.url).status == 200
+        for origin in (server.url, "https://proxy.example:8443"):
+            assert server.ask(CHAT, HELLO, Origin=origin).status == 200
         for host in ("localhost:1", "[::1]:1", "box.example"):
             assert server.ask(CHAT, HELLO, Host=host, Origin=f"http://{host}").status == 200
 

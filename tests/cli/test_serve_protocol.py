@@ -119,6 +119,8 @@ def test_pictures_are_seen_as_run_sees_them(thimble, serve, vision_model, tmp_pa
         ({"stop": "}", "response_format": {"type": "json_object"}}, "stop"),
         ({"n": 2}, "n must be 1"),
         ({"tools": [{}]}, "tools"),
+        ({"tool_choice": "required"}, "tools"),
+        ({"messages": [{"role": "system", "content": "long " * 999}, user("a")]}, "system prompt"),
         ({"logprobs": True}, "logprobs"),
         ({"response_format": {"type": "yaml"}}, "response_format"),
         ({"response_format": {"type": "json_schema"}}, "schema"),
@@ -133,6 +135,7 @@ def test_a_faulty_field_is_named(server, fields, word):
 def test_nulls_defaults_and_unknown_fields_change_nothing(server):
     fields = dict.fromkeys(["stop", "seed", "top_p", "response_format", "stream", "logit_bias"])
     fields |= {"n": 1, "frequency_penalty": 0.0, "logprobs": False, "tools": [], "user": "ann"}
+    fields |= {"top_k": -1, "functions": [{}], "function_call": "none"}
     assert server.chat("Hello", **fields).text == server.chat("Hello").text
 
 

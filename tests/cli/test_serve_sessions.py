@@ -55,6 +55,32 @@ def test_a_seeded_reply_does_not_depend_on_what_others_asked(serve, model):
             assert reply.text == cold.text
 
 
+def test_a_seeded_turn_does_not_build_on_a_copy(serve, model):
+    chat = [user(STORY + "Where?")]
+    with serve(model) as server:
+        server.chat(STORY + "Who?")
+        assert server.chat(follow_up(chat, server.chat(chat)), seed=1).cached_tokens < 25
+
+
+@pytest.mark.parametrize("story", [STORY, STORY * 70], ids=["short", "long"])
+def test_a_repeat_at_temperature_zero_starts_as_it_did_before(serve, model, story):
+    with serve(model) as server:
+        fresh, copied = (server.chat(story + end) for end in ("Who?" * 40, "Where?"))
+        assert copied.cached_tokens > copied.prompt_tokens // 2
+        assert vars(server.chat(story + "Where?")) == vars(copied)
+        again = server.chat(story + "Who?" * 40)
+        assert (again.text, again.cached_tokens < 25) == (fresh.text, True)
+
+
+def test_a_padded_or_trimmed_reply_extends_a_chat_and_a_longer_one_does_not(serve, model):
+    with serve(model) as server:
+        text = server.chat(STORY).text
+        server.chat([user(STORY), assistant(text + " and more"), user("And?")])
+        assert server.metric("sessions_continued_total") == 0
+        server.chat([user(STORY), assistant(text.strip(" \t\r\n") + "\n"), user("And?")], seed=1)
+        assert server.metric("sessions_continued_total") == 1
+
+
 def test_a_chat_that_was_forgotten_is_computed_again(serve, model):
     with serve(model, "--sessions", 2) as server:
         chat = follow_up([user("First")], server.chat("First"))
@@ -66,9 +92,7 @@ def test_a_chat_that_was_forgotten_is_computed_again(serve, model):
 
 def test_an_idle_chat_is_parked_and_goes_on(serve, model):
     chat = [user(STORY)]
-    with serve(
-        model, "--park", "precision", "--park-after", 0.01
-    ) as server:
+    with serve(model, "--park", "precision", "--park-after", 0.01) as server:
         first = server.chat(chat)
         server.wait_for("parked_sessions", 1)
         assert has_continued(server.chat(follow_up(chat, first)), first)

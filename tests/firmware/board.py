@@ -31,10 +31,13 @@ def boot(image, folder, *options, text="", status=0):
     return done
 
 
-def handoff(folder, model, budget=0, threads=1, tasks=0, reply_tokens=0, kernels="helium"):
+def handoff(
+    folder, model, budget=0, threads=1, tasks=0, reply_tokens=0, kernels="helium", schema=""
+):
     """QEMU's options to load a model behind the struct in handoff.h."""
     data = model.read_bytes()
-    head = struct.pack("<5I44s", len(data), budget, threads, tasks, reply_tokens, kernels.encode())
+    texts = kernels.encode(), schema.encode()
+    head = struct.pack("<5I44s256s", len(data), budget, threads, tasks, reply_tokens, *texts)
     (folder / "handoff.bin").write_bytes(head + data)
     return ["-device", f"loader,file=handoff.bin,addr={HANDOFF_ADDRESS},force-raw=on"]
 

@@ -9,6 +9,7 @@ TOKENS = ["set_port", "create", "session_open", "prompt_tokens", "generate", "st
 TEXT = [*TOKENS, "prompt_chat", "prompt_text"]
 SNAPSHOTS = [*TEXT, "session_save", "session_load"]
 STORE = [*SNAPSHOTS, "store_open", "session_close", "parking_step"]
+SCHEMAS = [*TEXT, "constrain"]
 VISION = [*TEXT, "enable_images", "watch", "prompt_question"]
 
 

@@ -9,7 +9,8 @@ struct handoff {
   uint32_t threads;
   uint32_t tasks; /* That the board can start. With none it has no RTOS at all. */
   uint32_t reply_tokens;
-  char kernels[44]; /* The model follows, at 64 bytes. */
+  char kernels[44];
+  char schema[256]; /* Or empty. The model follows, at a multiple of 64 bytes. */
 };
 
 #define HANDOFF ((const struct handoff*)0x60000000)

@@ -36,8 +36,9 @@ def test_it_has_no_global_constructors():
         (["LZ4_", "FrameWriter", "FrameReader"], footprint.SNAPSHOTS, footprint.TEXT),
         (["store::Parker", "store::Catalog"], footprint.STORE, footprint.SNAPSHOTS),
         (["Encoder::encode", "Resampler::take", "Sight::see"], footprint.VISION, footprint.STORE),
+        (["json::compile", "Constraint::mask"], footprint.SCHEMAS, footprint.STORE),
     ],
-    ids=["tokenizer", "snapshots", "store", "vision"],
+    ids=["tokenizer", "snapshots", "store", "vision", "schemas"],
 )
 def test_a_part_that_is_not_called_is_not_linked(marks, with_it, without_it, tmp_path):
     def found(calls):

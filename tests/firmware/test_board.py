@@ -9,12 +9,12 @@ from board import ROOT, boot, built, handoff, run_workload
 
 MEMORY = ["--in-place", "--cache", "192KiB"]
 REPLY_TOKENS = 48
+REPLY = ["--system", "Be brief.", "--temp", 0.8, "--seed", 3, "-n", REPLY_TOKENS]
 
 
 @pytest.fixture(scope="module")
 def host(thimble, model, long_text):
-    reply = ["--system", "Be brief.", "--temp", 0.8, "--seed", 3, "-n", REPLY_TOKENS]
-    return thimble.json("run", model, "-p", long_text, *reply, *MEMORY)
+    return thimble.json("run", model, "-p", long_text, *REPLY, *MEMORY)
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +56,18 @@ def test_helium_passes_the_selfcheck_and_gives_the_hosts_logits(model, tmp_path)
     assert findings(done.stderr) == expected | {"default_kernels": "helium", "kernels": "helium"}
 
 
+def test_a_schema_gives_the_hosts_tokens_and_plan(thimble, model, long_text, workload, tmp_path):
+    schema = """{"properties": {"a": {"minimum": -2.5, "maximum": 99}, "b": {"maxLength": 3},
+                                "c": {"items": {"enum": [1, "x"]}, "minItems": 2, "maxItems": 3}},
+                 "required": ["a", "b", "c"]}"""
+    (tmp_path / "schema.json").write_text(schema)
+    flags = [*REPLY, *MEMORY, "--schema", tmp_path / "schema.json"]
+    expected = thimble.json("run", model, "-p", long_text, *flags)
+    found = workload(budget=expected["arena_bytes"], schema=schema)
+    assert (found["tokens"], found["arena_bytes"]) == (expected["tokens"], expected["arena_bytes"])
+    assert found["stack_bytes"] <= 6 * 1024
+
+
 def test_workers_on_an_rtos_change_nothing_and_end(with_workers, host):
     assert with_workers["tokens"] == host["tokens"]
     assert with_workers["task_wakings"] > 100
@@ -86,6 +98,8 @@ def test_memory_keeps_to_its_limits(thimble, model, alone, with_workers, tmp_pat
         "worker_stack": with_workers["task_stack_bytes"],
     }
     print(measured)
+    for calls in ("SNAPSHOTS", "VISION", "SCHEMAS"):
+        print(calls, footprint.footprint(getattr(footprint, calls), tmp_path).flash)
     assert all(measured.values())
     flags = [f"--measured={name}={size}" for name, size in measured.items()]
     thimble("plan", model, *MEMORY, *flags, "--check", ROOT / "tests/firmware/limits.txt")

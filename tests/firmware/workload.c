@@ -47,6 +47,13 @@ static void finish_work(thimble_session* session, const char* key) {
   report(key, board_nanoseconds() - start);
 }
 
+static uint32_t needed_schema_bytes(void) {
+  const char* schema = HANDOFF->schema;
+  thimble_schema_report needs = THIMBLE_INIT(thimble_schema_report);
+  if (*schema) check(thimble_schema_check(schema, strlen(schema), arena, sizeof arena, &needs));
+  return needs.schema_bytes;
+}
+
 /* Out of line, like the next, so that its variables add to the stack only while it runs. */
 __attribute__((noinline)) static thimble_runtime* create(void) {
   thimble_port port = THIMBLE_INIT(thimble_port);
@@ -61,6 +68,7 @@ __attribute__((noinline)) static thimble_runtime* create(void) {
   config.threads = HANDOFF->threads;
   config.kernels = HANDOFF->kernels;
   config.in_place = true;
+  config.schema_bytes = needed_schema_bytes();
   thimble_runtime* runtime;
   check(thimble_create(&model, &config, arena, sizeof arena, &runtime));
   return runtime;
@@ -78,6 +86,8 @@ __attribute__((noinline)) static void chat(thimble_runtime* runtime) {
   thimble_session_reset(session);
   check(thimble_session_load(session, &board_flash));
 
+  const char* schema = HANDOFF->schema;
+  if (*schema) check(thimble_constrain(session, schema, strlen(schema), NULL));
   const thimble_sampling sampling = {.struct_size = sizeof sampling,
                                      .max_tokens = HANDOFF->reply_tokens,
                                      .temperature = 0.8F,

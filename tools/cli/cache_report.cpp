@@ -40,6 +40,7 @@ void note_row(std::string_view label, const thimble_cache_stats& stats, uint32_t
 
 Json cache_json(const Model& model) {
   std::vector<Json> layers;
+  layers.reserve(model.shape().layers);
   for (uint32_t layer = 0; layer < model.shape().layers; ++layer) {
     layers.push_back(stats_json(model.cache_stats(layer)));
   }

@@ -36,7 +36,10 @@ pictures::Picture decode_data_url(std::string_view url, const pictures::Admit& a
     const size_t value = kDigits.find(digit);
     if (value == kDigits.npos) throw std::runtime_error("the picture's data is not base64");
     bits = bits << 6 | static_cast<uint32_t>(value);
-    if ((bit_count += 6) >= 8) bytes.push_back(static_cast<uint8_t>(bits >> (bit_count -= 8)));
+    bit_count += 6;
+    if (bit_count < 8) continue;
+    bit_count -= 8;
+    bytes.push_back(static_cast<uint8_t>(bits >> bit_count));
   }
   return pictures::decode_picture(bytes, "the picture", admit);
 }
@@ -70,7 +73,7 @@ Message parse_message(const nlohmann::ordered_json& object, const MessageRules& 
     message.text = content.get<std::string>();
   } else if (content.is_array()) {
     for (const nlohmann::ordered_json& part : content) add_part(message, part, rules);
-  } else {
+  } else if (!content.is_null() || message.role != THIMBLE_ROLE_ASSISTANT) {
     throw std::runtime_error("the content must be a string or an array of parts");
   }
   return message;

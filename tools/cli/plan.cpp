@@ -85,7 +85,7 @@ void plan(CommandLine& line) {
   budget.add_to(report);
   try {
     json ? report.print() : print_table(memory, options.settings);
-  } catch (const Finished&) {
+  } catch (const Finished&) {  // NOLINT(bugprone-empty-catch)
     // The reader has left, but the exit status still has to give the verdict.
   }
   budget.judge();

@@ -70,6 +70,7 @@ Recipe fit_recipe(const Recipe& recipe, const Checkpoint& checkpoint, uint64_t m
     if (step == kPromotionsBeforeHead) add_rules({"lm_head=int4-fine"});
     const auto [stage, member] = kPromotions[step];
     std::vector<std::string> layers;
+    layers.reserve(checkpoint.config().layers);
     for (uint32_t layer = 0; layer < checkpoint.config().layers; ++layer) {
       layers.push_back(checkpoint.layer_stages(layer)[stage].matrices[member].name + "=int8");
     }

@@ -84,6 +84,7 @@ void Packer::pack_decoder_uncalibrated() {
 
 std::vector<FloatMatrix> Packer::read(const Stage& stage) const {
   std::vector<FloatMatrix> sources;
+  sources.reserve(stage.matrices.size());
   for (const SourceMatrix& source : stage.matrices)
     sources.push_back(checkpoint_.read(source.name));
   return sources;

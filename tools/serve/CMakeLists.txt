@@ -11,7 +11,7 @@ configure_file(page.cpp.in page.cpp @ONLY)
 add_executable(
   thimble-serve
   api_error.cpp chats.cpp connection.cpp gate.cpp job.cpp listener.cpp main.cpp options.cpp
-  reports.cpp request.cpp response.cpp routes.cpp scheduler.cpp
+  reports.cpp request.cpp response.cpp routes.cpp scheduler.cpp transcript.cpp
   ${CMAKE_CURRENT_BINARY_DIR}/page.cpp)
 thimble_compile_in_batches(thimble-serve 20)
 target_link_libraries(thimble-serve PRIVATE thimble_cli_common PkgConfig::HTTPLIB)

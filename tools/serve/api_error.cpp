@@ -29,8 +29,16 @@ ApiError::ApiError(const thimble_status& status) : status_(500), message_(status
                                      THIMBLE_ERROR_BUDGET, THIMBLE_ERROR_LIMIT}) {
     if (status.code == clients) status_ = 400;
   }
-  if (status.needed > 0)
+  if (status.code == THIMBLE_ERROR_BUDGET) {
+    // Nothing else that a request brings is pinned.
+    message_ =
+        "the system prompt is too long to keep in a session's cache; shorten it, or give the "
+        "server a larger --budget or a smaller --active";
+    parameter_ = "messages";
+    code_ = "context_length_exceeded";
+  } else if (status.needed > 0) {
     message_ += fmt::format(" (needed {}, available {})", status.needed, status.available);
+  }
 }
 
 std::string ApiError::json() const {
@@ -41,7 +49,7 @@ std::string ApiError::json() const {
                    {{"message", message_},
                     {"type", type},
                     {"param", or_null(parameter_)},
-                    {"code", or_null(code_of(status_))}}}});
+                    {"code", or_null(code_ != nullptr ? code_ : code_of(status_))}}}});
 }
 
 }  // namespace thimble::serve

@@ -25,6 +25,7 @@ class ApiError : public std::exception {
   int status_;
   std::string message_;
   const char* parameter_ = nullptr;
+  const char* code_ = nullptr;  // If the status does not tell it.
 };
 
 inline void require_ok(const thimble_status& status) {

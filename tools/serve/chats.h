@@ -4,46 +4,61 @@
 #include <cstdint>
 #include <list>
 #include <string>
+#include <string_view>
 
 #include "thimble/thimble.hpp"
-#include "tools/serve/request.h"
+#include "tools/serve/transcript.h"
 
 namespace thimble::serve {
 
-// A prompt as one string, which a later turn of the same chat extends. It only guides a choice:
-// what is really reused is the library's decision, token by token.
-struct Transcript {
-  explicit Transcript(const Request& request);
-  void add_reply(const thimble_event& event);
-
-  std::string bytes;
-  size_t system_bytes = 0;
-  bool of_tokens;
-};
-
 class Chats {
  public:
-  // Which requests may start from a copy of a session that they only partly agree with. That is
-  // cheap, but not the same to the bit as a fresh start.
-  enum class Copying : uint8_t { any, not_repeats, none };
+  // Whether a request may build on a session that it only partly agrees with. That is cheap, but
+  // not the same to the bit as a fresh start.
+  enum class Copying : uint8_t {
+    any,
+    as_before,  // If the prompt has been answered already, only if that answer did.
+    none,
+  };
+
+  // A session that is the caller's to change. Nobody else is given it until it is put back.
+  struct Lease {
+    std::string id;
+    bool from_copy = false;
+  };
 
   Chats(api::Runtime& runtime, uint32_t capacity) : runtime_(runtime), capacity_(capacity) {}
 
-  // The id of a session that is the caller's to change: one that the transcript extends, a copy, or
-  // a new one. Nobody else is given it until it is put back.
-  std::string take(const Transcript& transcript, Copying copying);
-  void put_back(const std::string& id, const Transcript& transcript);
+  // One that the transcript extends, a copy, or a new one.
+  Lease take(const Transcript& transcript, Copying copying);
+  void put_back(const Lease& lease, const Transcript& transcript);
 
   uint64_t continued() const { return continued_; }
   uint64_t copied() const { return copied_; }
 
  private:
-  struct Chat {
-    std::string id;
-    std::string head;  // Of its transcript.
+  // Stands for a text that is too long to keep.
+  struct Print {
+    explicit Print(std::string_view text);
+    bool operator==(const Print&) const = default;
+
     size_t bytes;
     size_t hash;
   };
+
+  struct Chat {
+    Lease lease;
+    std::string head;  // Of its transcript.
+    Print prompt;
+    Print whole;
+  };
+
+  struct Choice {
+    std::list<Chat>::iterator chat;
+    bool copy = false;
+  };
+
+  Choice choose(const Transcript& transcript, Copying copying);
 
   api::Runtime& runtime_;
   uint32_t capacity_;

@@ -34,12 +34,14 @@ bool is_secret(std::string_view offered, std::string_view secret) {
 }  // namespace
 
 Gate::Gate(const Options& options) : key_(options.api_key) {
-  for (const std::string& name : options.allowed_hosts) allowed_names_.push_back(name_in(name));
   std::array<char, HOST_NAME_MAX + 1> machine{};
   gethostname(machine.data(), HOST_NAME_MAX);
   const std::string name = lowered(machine.data());
   own_names_ = {"localhost", lowered(options.host), name, name + ".local"};
-  own_names_.insert(own_names_.end(), allowed_names_.begin(), allowed_names_.end());
+  for (const std::string& host : options.allowed_hosts) {
+    allowed_hosts_.push_back(lowered(host));
+    own_names_.push_back(name_in(host));
+  }
 }
 
 bool Gate::is_our_name(std::string name) const {
@@ -60,11 +62,11 @@ void Gate::check_origin(const httplib::Request& request) const {
   }
 
   const std::string origin = lowered(request.get_header_value("Origin"));
-  const bool own_origin = origin.empty() || origin == "http://" + host ||
-                          origin == "https://" + host ||
-                          std::ranges::any_of(allowed_names_, [&](const std::string& name) {
-                            return origin == "http://" + name || origin == "https://" + name;
-                          });
+  const auto is_origin = [&origin](const std::string& authority) {
+    return origin == "http://" + authority || origin == "https://" + authority;
+  };
+  const bool own_origin =
+      origin.empty() || is_origin(host) || std::ranges::any_of(allowed_hosts_, is_origin);
   // A picture or a script is asked for with no Origin. A link to the page may be followed.
   const std::string site = request.get_header_value("Sec-Fetch-Site");
   const bool embedded = (site == "cross-site" || site == "same-site") &&

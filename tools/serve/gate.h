@@ -22,7 +22,7 @@ class Gate {
   bool is_our_name(std::string name) const;
 
   std::string key_;
-  std::vector<std::string> allowed_names_;  // The user's, such as that of a proxy in front.
+  std::vector<std::string> allowed_hosts_;  // The user's, such as that of a proxy in front.
   std::vector<std::string> own_names_;
 };
 

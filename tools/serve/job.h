@@ -8,8 +8,8 @@
 #include <string>
 
 #include "tools/cli/stopwatch.h"
-#include "tools/serve/chats.h"
 #include "tools/serve/request.h"
+#include "tools/serve/transcript.h"
 
 namespace thimble::serve {
 

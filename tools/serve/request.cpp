@@ -91,7 +91,8 @@ void read_number(const Document& object, const char* name, Number least, Number 
 void refuse_unsupported(const Document& body) {
   const auto asks = [&body](const char* name) {
     const Document& given = member(body, name);
-    return !given.empty() && given != false && given != 0 && given != "";
+    if (given.is_string()) return !given.get_ref<const std::string&>().empty();
+    return !given.empty() && given != false && given != 0;
   };
   for (const char* name : {"frequency_penalty", "presence_penalty"}) {
     if (asks(name)) refuse(name, "is not supported; repetition_penalty is");
@@ -99,8 +100,9 @@ void refuse_unsupported(const Document& body) {
   for (const char* name : {"logprobs", "top_logprobs", "logit_bias", "echo", "suffix", "audio"}) {
     if (asks(name)) refuse(name, "is not supported");
   }
-  for (const char* name : {"tools", "functions"}) {
-    if (asks(name) && member(body, "tool_choice") != "none")
+  for (const auto& [name, choice] :
+       {std::pair{"tools", "tool_choice"}, {"functions", "function_call"}}) {
+    if ((asks(name) && member(body, choice) != "none") || member(body, choice) == "required")
       refuse(name, "are not supported; describe a call with response_format instead");
   }
   for (const char* name : {"n", "best_of"}) {
@@ -128,7 +130,11 @@ void read_sampling(const Document& body, cli::ReplyOptions& reply) {
   read_number(body, "temperature", 0.0F, 2.0F, settings.temperature);
   read_number(body, "top_p", 0.0F, 1.0F, settings.top_p);
   settings.top_p = std::max(settings.top_p, 1e-6F);  // To the library, zero is off.
-  read_number(body, "top_k", 0U, UINT32_MAX, settings.top_k);
+  if (member(body, "top_k") == -1) {
+    settings.top_k = 0;  // As some other servers spell "off".
+  } else {
+    read_number(body, "top_k", 0U, UINT32_MAX, settings.top_k);
+  }
   read_number(body, "min_p", 0.0F, 1.0F, settings.min_p);
   read_number(body, "repetition_penalty", 1.0F, 100.0F, settings.repetition_penalty);
   if (const Document& seed = member(body, "seed"); !seed.is_null()) {
@@ -168,7 +174,9 @@ void read_messages(const Document& given, const Options& options, const cli::Mod
   const auto admit = [&](uint64_t pixels) {
     if (model.shape().tile_pixels == 0)
       refuse("messages", "show a picture, but the model takes only text");
-    if (++pictures > kMostPictures || (all_pixels += pixels) > kMostPixels) {
+    ++pictures;
+    all_pixels += pixels;
+    if (pictures > kMostPictures || all_pixels > kMostPixels) {
       refuse("messages", fmt::format("may show at most {} pictures, of {} pixels in all",
                                      kMostPictures, kMostPixels));
     }

@@ -25,7 +25,7 @@ thimble_plan plan_of(cli::Model& model) {
 // Whoever gives a seed, or asks the same thing again at temperature 0, expects the same answer.
 Chats::Copying copying_for(const cli::ReplyOptions& reply, int32_t reuse) {
   if (reuse != THIMBLE_REUSE_CHEAP || reply.seed) return Chats::Copying::none;
-  return reply.settings.temperature == 0 ? Chats::Copying::not_repeats : Chats::Copying::any;
+  return reply.settings.temperature == 0 ? Chats::Copying::as_before : Chats::Copying::any;
 }
 
 }  // namespace
@@ -93,7 +93,8 @@ void Scheduler::close_queue() {
 
 void Scheduler::admit(std::shared_ptr<Job> job) {
   Task& task = tasks_.emplace_front(std::move(job));
-  task.id = chats_.take(task.job->transcript, copying_for(task.job->request.reply, options_.reuse));
+  task.lease =
+      chats_.take(task.job->transcript, copying_for(task.job->request.reply, options_.reuse));
   try {
     begin(task);
     task.job->start();
@@ -114,7 +115,7 @@ void Scheduler::begin(Task& task) {
                                  .tokens = request.tokens.data(),
                                  .token_count = request.tokens.size(),
                                  .reuse = options_.reuse};
-  require_ok(task.session.open(model_.runtime(), task.id.c_str()));
+  require_ok(task.session.open(model_.runtime(), task.lease.id.c_str()));
   require_ok(task.session.constrain(request.schema));
   require_ok(task.session.prompt_whole(prompt, &task.ending.cached_tokens));
   require_ok(task.session.generate(request.reply.sampling()));
@@ -176,21 +177,19 @@ void Scheduler::finish(Task& task) {
 }
 
 // The client hears of the end only after this, so its next request finds the session and its place.
-void Scheduler::put_away(Task& task) {
+void Scheduler::put_away(Task& task, bool keep) {
   task.session.close();
-  if (options_.reuse == THIMBLE_REUSE_OFF) {
-    static_cast<void>(model_.runtime().remove(task.id.c_str()));
-  } else if (!task.job->transcript.bytes.empty()) {
-    chats_.put_back(task.id, task.job->transcript);
+  if (keep && options_.reuse != THIMBLE_REUSE_OFF) {
+    chats_.put_back(task.lease, task.job->transcript);
+  } else {
+    static_cast<void>(model_.runtime().remove(task.lease.id.c_str()));
   }
   const std::lock_guard lock(mutex_);
   --running_;
 }
 
 void Scheduler::discard(Task& task, const ApiError& error) {
-  task.job->transcript.bytes.clear();
-  put_away(task);
-  static_cast<void>(model_.runtime().remove(task.id.c_str()));
+  put_away(task, /*keep=*/false);
   task.job->fail(error);
 }
 

@@ -29,7 +29,7 @@ class Scheduler {
  private:
   struct Task {
     std::shared_ptr<Job> job;
-    std::string id;
+    Chats::Lease lease;
     api::Session session;
     std::vector<thimble_message> messages;  // The session borrows these two.
     thimble_text text{};
@@ -43,7 +43,7 @@ class Scheduler {
   void step();
   void take_event(Task& task, const thimble_event& event);
   void finish(Task& task);
-  void put_away(Task& task);
+  void put_away(Task& task, bool keep = true);
   void discard(Task& task, const ApiError& error);
   void drop_abandoned();
   void close_queue();

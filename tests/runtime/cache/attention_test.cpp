@@ -69,6 +69,7 @@ class AttendedStream : public CheckedStream {
       }
 
       std::vector<NaiveEvidence> expected;
+      expected.reserve(head.slots.size());
       for (const NaiveSlot& slot : head.slots) expected.push_back(slot.evidence);
       for (uint32_t token = 0; token < tokens; ++token) {
         std::vector<double> received(held.size() - tokens + token + 1);

@@ -239,11 +239,12 @@ TEST_CASE("a message is trimmed however reads are cut") {
     return read_all(*reader);
   };
   const std::string wide(2000, ' ');
+  const std::string spread = "a" + wide + "b";
   for (const auto& [given, kept] : std::initializer_list<std::pair<std::string, std::string>>{
            {" \u3000\n", ""},
            {"\u2003\x1C a \u00A0b\n\u0085 ", "a \u00A0b"},
            {"a \xE2\x80", "a \xE2\x80"},
-           {wide + "a" + wide + "b \n", "a" + wide + "b"},
+           {wide + spread + " \n", spread},
            {"a" + wide, "a" + wide.substr(Trimmer::kMostHeldBytes)}}) {
     for (const uint32_t cut : {1, 2, 300, 5000})
       CHECK(chat(trimming, given, cut) == chat(plain, kept, 5000));

@@ -89,7 +89,8 @@ TEST_CASE("pictures that the runtime would treat differently are refused by name
            {kPreprocessorFile, R"({"size": {"longest_edge": 97}})", "<row_1_col_3>"},
            {kPreprocessorFile, R"({"max_image_size": {"longest_edge": 64}})", "max_image_size"},
            {kProcessorFile, R"({"image_seq_len": 64})", "image_seq_len"},
-           {"chat_template.json", R"({"chat_template": "{{ messages }}"})", "--chat-format smolvlm"},
+           {"chat_template.json", R"({"chat_template": "{{ messages }}"})",
+            "--chat-format smolvlm"},
            {"chat_template.json", R"({"chat_template": null})", "--chat-format smolvlm"},
        }) {
     const TinyFolder folder(kSeeingShape);

@@ -45,6 +45,7 @@ Census take_census(Model& model) {
 
 void add_census(Model& model, Json& report) {
   std::vector<Json> layers;
+  layers.reserve(model.shape().layers);
   for (uint32_t layer = 0; layer < model.shape().layers; ++layer) {
     layers.push_back(with_kinds({{"layer", layer}}, model.cache_stats(layer).kind_slots));
   }

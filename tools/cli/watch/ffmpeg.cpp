@@ -86,6 +86,7 @@ bool Ffmpeg::read_output() {
 
 void Ffmpeg::parse_header() {
   try {
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): nine digits fit.
     if (std::sscanf(header_.c_str(), "P6 %9u %9u", &partial_.width, &partial_.height) != 2 ||
         !header_.ends_with("\n255\n")) {
       throw std::runtime_error("ffmpeg sent something other than a picture");

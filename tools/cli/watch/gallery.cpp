@@ -23,6 +23,7 @@ std::string file_name(uint64_t frame) { return fmt::format("evicted-{:06}.png", 
 
 std::optional<uint64_t> frame_named(const std::string& name) {
   uint64_t frame = 0;
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): nineteen digits fit.
   const bool ours = std::sscanf(name.c_str(), "evicted-%19" SCNu64, &frame) == 1;
   return ours && name == file_name(frame) ? std::optional(frame) : std::nullopt;
 }
