@@ -8,6 +8,9 @@
 
 namespace thimble::json {
 
+// A step looks at one byte of the text, or compares one node or member.
+constexpr uint64_t kMaxCompileSteps = uint64_t{1} << 27U;
+
 // Fills a grammar's memory. What does not fit is dropped, and status() says so from then on.
 class Builder {
  public:
@@ -17,8 +20,12 @@ class Builder {
   uint32_t nodes() const { return nodes_; }
   uint32_t needed_bytes() const { return peak_bytes_; }
   Status status() const {
+    if (steps_ > kMaxCompileSteps) return {Code::limit, "the schema takes too long to compile"};
     return full_ ? Status{Code::limit, "the schema is too large for its buffer"} : Status{};
   }
+
+  // With no index, searches are linear, and a contrived schema could hold up a server for seconds.
+  void count_steps(size_t steps) { steps_ += steps; }
 
   NodeId add_node(Text source) {
     full_ = full_ || nodes_ == kMaxNodes;
@@ -61,6 +68,7 @@ class Builder {
   uint32_t list_bytes_ = 0;
   uint32_t nodes_ = 0;
   uint32_t peak_bytes_ = 0;
+  uint64_t steps_ = 0;
   bool full_ = false;
 };
 

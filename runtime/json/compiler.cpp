@@ -11,6 +11,23 @@
 namespace thimble::json {
 namespace {
 
+uint32_t hash_of(Value string) {
+  uint32_t hash = 0;
+  StringBytes bytes(string);
+  for (int byte = bytes.next(); byte >= 0; byte = bytes.next())
+    hash = hash_name_byte(hash, static_cast<uint8_t>(byte));
+  return hash;
+}
+
+// Arrays and objects count as the same only if they are spelt alike.
+bool same_constants(Value one, Value other) {
+  if (type_of(one) != type_of(other)) return false;
+  if (type_of(one) == kString) return same_strings(one, other);
+  if (type_of(one) != kNumber || one == other) return one == other;
+  const Interval around = enclose(one);
+  return around.least == around.most && around == enclose(other);
+}
+
 // Nodes are compiled in the order in which they are first named, so nothing recurses.
 class Compiler {
  public:
@@ -21,6 +38,10 @@ class Compiler {
     node_for(root_);
     for (uint32_t id = 0; id < builder_.nodes() && builder_.status().ok(); ++id) {
       THIMBLE_TRY(compile_node(grammar_[id]));
+    }
+    if (has_references_ && !inner_base_.empty()) {
+      fault_ = inner_base_;
+      return {Code::unsupported, "the schema has an inner $id, which changes what a $ref means"};
     }
     fault_ = {};
     return builder_.status();
@@ -37,6 +58,7 @@ class Compiler {
   // No subschema at all takes anything.
   NodeId node_for(Value subschema) {
     const Text source = source_of(subschema);
+    builder_.count_steps(builder_.nodes());
     for (uint32_t id = 0; id < builder_.nodes(); ++id) {
       const Text known = grammar_[id].source;
       if (known.offset == source.offset && known.count == source.count)
@@ -48,6 +70,8 @@ class Compiler {
   Status compile_node(Node& node) {
     Keywords keywords;
     THIMBLE_TRY(keywords.read(value_at(node.source), fault_));
+    builder_.count_steps(node.source.count);
+    if (node.source.offset > 0 && !keywords.base.empty()) inner_base_ = keywords.base;
     if (!keywords.reference.empty() || !keywords.alternatives.empty())
       return add_alternatives(node, keywords);
     if (!keywords.constant.empty() || !keywords.choices.empty()) return add_choices(node, keywords);
@@ -60,7 +84,10 @@ class Compiler {
       builder_.append(node.alternatives, node_for(parts.value()));
     if (keywords.reference.empty()) return {};
     fault_ = keywords.reference;
-    const Result<Value> target = follow_pointer(root_, keywords.reference);
+    has_references_ = true;
+    uint32_t searched_bytes = 0;
+    const Result<Value> target = follow_pointer(root_, keywords.reference, searched_bytes);
+    builder_.count_steps(searched_bytes);
     if (target.ok()) builder_.append(node.alternatives, node_for(*target));
     return target.status();
   }
@@ -77,7 +104,7 @@ class Compiler {
     };
     if (keywords.choices.empty()) THIMBLE_TRY(add(keywords.constant));
     for (Children choices(keywords.choices); choices.next();) {
-      if (keywords.constant.empty() || keywords.constant == choices.value())
+      if (keywords.constant.empty() || same_constants(keywords.constant, choices.value()))
         THIMBLE_TRY(add(choices.value()));
     }
     for (Text& literal : grammar_[node.literals]) literal = spell(value_at(literal));
@@ -112,20 +139,26 @@ class Compiler {
     for (const Text word : std::span(words).first(count)) builder_.append(node.literals, word);
   }
 
-  // Until the list is complete, a member's name is its place in the schema.
+  // Until the list is complete, a member's name is its place in the schema, hashed unescaped.
   Status add_members(Node& node, const Keywords& keywords) {
     node.members = builder_.start_list<Member>();
     const auto find = [&](Value name) -> Member* {
+      const uint32_t hash = hash_of(name);
+      builder_.count_steps(node.members.count);
       for (Member& member : grammar_[node.members]) {
-        if (same_strings(value_at(member.name), name)) return &member;
+        if (member.name_hash == hash && same_strings(value_at(member.name), name)) return &member;
       }
       return nullptr;
+    };
+    const auto add = [&](Value name, Value subschema, bool required) {
+      builder_.append(node.members,
+                      {source_of(name), hash_of(name), node_for(subschema), required});
     };
     for (Children named(keywords.properties); named.next() && builder_.status().ok();) {
       fault_ = named.name();
       if (find(named.name()) != nullptr)
         return {Code::invalid_argument, "the schema names a property twice"};
-      builder_.append(node.members, {source_of(named.name()), 0, node_for(named.value())});
+      add(named.name(), named.value(), false);
     }
     // Nobody who lists properties wants a model to invent more, unless they say so.
     node.has_extra_members = node.members.count == 0 || !keywords.extra_member.empty();
@@ -133,8 +166,7 @@ class Compiler {
       if (Member* member = find(names.value())) {
         member->required = true;
       } else {
-        builder_.append(node.members,
-                        {source_of(names.value()), 0, node_for(keywords.extra_member), true});
+        add(names.value(), keywords.extra_member, true);
       }
     }
     if (node.has_extra_members) node.extra_member = node_for(keywords.extra_member);
@@ -142,6 +174,7 @@ class Compiler {
     uint16_t count = 0;
     for (Member& member : grammar_[node.members]) {
       member.name = spell(value_at(member.name));
+      member.name_hash = 0;
       for (const char byte : grammar_[member.name])
         member.name_hash = hash_name_byte(member.name_hash, byte);
       ++count;
@@ -189,6 +222,8 @@ class Compiler {
   Builder& builder_;
   Grammar grammar_;
   std::string_view& fault_;
+  Value inner_base_;
+  bool has_references_ = false;
 };
 
 }  // namespace

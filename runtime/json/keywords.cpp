@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "format/prefix.h"
+
 namespace thimble::json {
 namespace {
 
@@ -132,6 +134,7 @@ Status Keywords::read(Value subschema, std::string_view& fault) {
   Value leader;  // The first keyword that constrains.
   for (Children members(subschema); members.next();) {
     const auto is_named = [&](std::string_view name) { return string_is(members.name(), name); };
+    if (is_named("$id") && !starts_with(members.value(), "\"#")) base = members.value();
     if (std::ranges::any_of(kAnnotations, is_named)) continue;
     fault = members.name();
     const auto* rule = std::ranges::find_if(kRules, is_named, &Rule::name);

@@ -20,6 +20,7 @@ struct Keywords {
   Value reference;
   Value alternatives;
 
+  Value base;  // An `$id` that is more than a fragment.
   Value constant;
   Value choices;
   Value properties;

@@ -84,22 +84,36 @@ Status take_value(std::string_view& rest) {
   }
 }
 
-Result<Value> cut_value(std::string_view& rest) {
+// Within a container that has passed `parse`, only quotes and brackets need to be followed.
+Value cut_child(std::string_view& rest) {
   take_space(rest);
-  const char* start = rest.data();
-  THIMBLE_TRY(take_value(rest));
-  const Value value(start, static_cast<size_t>(rest.data() - start));
+  size_t end = 0;
+  for (uint32_t depth = 0;; ++end) {
+    const char byte = rest[end];
+    const bool closes = byte == '}' || byte == ']';
+    if (depth == 0 && (closes || byte == ',' || byte == ':' || byte <= ' ')) break;
+    if (closes) --depth;
+    if (byte == '{' || byte == '[') ++depth;
+    if (byte != '"') continue;
+    while (rest[++end] != '"') end += rest[end] == '\\' ? 1 : 0;
+  }
+  const Value child(rest.data(), end);
+  rest.remove_prefix(end);
   take_space(rest);
-  return value;
+  return child;
 }
 
 }  // namespace
 
 Result<Value> parse(std::string_view text, std::string_view& fault) {
-  const Result<Value> value = cut_value(text);
-  if (value.ok() && text.empty()) return value;
+  take_space(text);
+  const char* start = text.data();
+  const Status status = take_value(text);
+  const Value value(start, static_cast<size_t>(text.data() - start));
+  if (status.ok()) take_space(text);
+  if (status.ok() && text.empty()) return value;
   fault = {text.data(), text.empty() ? 0 : utf8::decode(text).bytes};
-  return value.ok() ? Status{Code::invalid_argument, "text follows the schema"} : value.status();
+  return status.ok() ? Status{Code::invalid_argument, "text follows the schema"} : status;
 }
 
 Type type_of(Value value) {
@@ -119,10 +133,10 @@ bool Children::next() {
   take_space(rest_);
   if (rest_.size() == 1) return false;
   if (named_) {
-    name_ = *cut_value(rest_);
+    name_ = cut_child(rest_);
     take(rest_, ":");
   }
-  value_ = *cut_value(rest_);
+  value_ = cut_child(rest_);
   return true;
 }
 

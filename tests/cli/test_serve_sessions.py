@@ -62,10 +62,11 @@ def test_a_seeded_turn_does_not_build_on_a_copy(serve, model):
         assert server.chat(follow_up(chat, server.chat(chat)), seed=1).cached_tokens < 25
 
 
-@pytest.mark.parametrize("story", [STORY, STORY * 70], ids=["short", "long"])
+@pytest.mark.parametrize("story", [STORY, STORY * 72], ids=["short", "long"])
 def test_a_repeat_at_temperature_zero_starts_as_it_did_before(serve, model, story):
     with serve(model) as server:
         fresh, copied = (server.chat(story + end) for end in ("Who?" * 40, "Where?"))
+        assert copied.text
         assert copied.cached_tokens > copied.prompt_tokens // 2
         assert vars(server.chat(story + "Where?")) == vars(copied)
         again = server.chat(story + "Who?" * 40)

@@ -29,11 +29,11 @@ ApiError::ApiError(const thimble_status& status) : status_(500), message_(status
                                      THIMBLE_ERROR_BUDGET, THIMBLE_ERROR_LIMIT}) {
     if (status.code == clients) status_ = 400;
   }
-  if (status.code == THIMBLE_ERROR_BUDGET) {
-    // Nothing else that a request brings is pinned.
-    message_ =
-        "the system prompt is too long to keep in a session's cache; shorten it, or give the "
-        "server a larger --budget or a smaller --active";
+  // Pins outgrow the cache or the model's context, and nothing else in a request is pinned.
+  if (status.code == THIMBLE_ERROR_BUDGET || message_.ends_with("pinned")) {
+    message_ = "the system prompt is too long to keep in a session's cache; shorten it";
+    if (status.code == THIMBLE_ERROR_BUDGET)
+      message_ += ", or give the server a larger --budget or a smaller --active";
     parameter_ = "messages";
     code_ = "context_length_exceeded";
   } else if (status.needed > 0) {

@@ -30,6 +30,34 @@ TEST_CASE("a keyword that is not enforced is refused by name, wherever it counts
   check_refusal(R"({"$ref":"other.json"})", Code::unsupported, R"("other.json")");
 }
 
+TEST_CASE("an inner $id is refused only where it could change what a reference means") {
+  const auto with_id = [](const std::string& id, const std::string& item) {
+    return R"({"$id":"root.json","$defs":{"a":{}},"items":{"$id":)" + id + R"(,"items":)" + item +
+           "}}";
+  };
+  const std::string reference = R"({"$ref":"#/$defs/a"})";
+  check_refusal(with_id(R"("inner.json")", reference), Code::unsupported, R"("inner.json")");
+  CHECK(Compiled(with_id(R"("#/items")", reference)).status().ok());
+  CHECK(Compiled(with_id(R"("inner.json")", "{}")).status().ok());
+}
+
+TEST_CASE("const picks from enum by value, however either is spelt") {
+  CHECK(Compiled(R"({"const":"\u0061","enum":["b","a"]})").accepts(R"("a")"));
+  CHECK(Compiled(R"({"const":1e1,"enum":[1,10]})").accepts("10"));
+  check_refusal(R"({"const":1e30,"enum":[2e30,"1e30"]})", Code::invalid_argument, "");
+}
+
+TEST_CASE("a schema that needs too much searching is refused, and a merely large one is not") {
+  const auto with_references = [](size_t count) {
+    return R"({"$defs":{"a":{"type":"null","title":")" + repeated("x", 100'000) +
+           R"("}},"anyOf":[)" + repeated(R"({"$ref":"#/$defs/a"},)", count) + "false]}";
+  };
+  constexpr uint32_t kRoomBytes = 1U << 20U;
+  CHECK(Compiled(with_references(500), kRoomBytes).status().ok());
+  CHECK(std::string_view(Compiled(with_references(700), kRoomBytes).status().reason) ==
+        "the schema takes too long to compile");
+}
+
 TEST_CASE("annotations are ignored") {
   const Compiled compiled(R"({"$schema":"x","title":"T","description":"{\"not\":1}",
                               "default":{"pattern":1},"examples":[],"type":"null"})");

@@ -117,6 +117,7 @@ int main(int argc, char** argv) {
   };
   {
     std::vector<std::jthread> threads;
+    threads.reserve(kThreads);
     for (uint32_t seed = 0; seed < kThreads; ++seed) threads.emplace_back(work, seed);
   }
 
