@@ -91,7 +91,7 @@ def test_a_pydantic_model_is_filled_in(client):
 
 
 def test_json_mode(client):
-    question = [user("Give France's capital as a JSON object with one key.")]
+    question = [user('Write {"capital": "..."} for France, and nothing else.')]
     request = CAPITAL | {"messages": question, "response_format": {"type": "json_object"}}
     reply = client.chat.completions.create(**request)
     assert isinstance(json.loads(reply.choices[0].message.content), dict)

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from measures import mean_kl, reference_logits, thimble_logits
+from measures import distance, mean_kl, reference_logits, thimble_logits
 
 MIB = 2**20
 
@@ -17,9 +17,11 @@ def expected_logits(reference_model, ids):
     return reference_logits(reference_model, ids[:512])
 
 
-def test_fp32_matches(thimble, fp32_model, ids, expected_logits):
-    logits = thimble_logits(thimble, fp32_model, ids[:512], "--cache-type", "fp16")
-    assert mean_kl(expected_logits, logits) < 0.0005
+@pytest.mark.parametrize("first", [0, 2000])
+def test_fp32_matches(thimble, fp32_model, reference_model, ids, first):
+    kl = distance(thimble, fp32_model, reference_model, ids[: first + 100], first)
+    print(f"KL from position {first}: {kl:.7f}")
+    assert kl < 0.0005
 
 
 def test_int4_stays_close(thimble, int4_model, ids, expected_logits):
