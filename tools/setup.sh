@@ -9,7 +9,7 @@ readonly build_packages=(
   ca-certificates cmake g++ ninja-build pkg-config
   flatbuffers-compiler libflatbuffers-dev liblz4-dev libxxhash-dev
   libcli11-dev libcpp-httplib-dev libcurl4-openssl-dev libedit-dev libeigen3-dev libfmt-dev libmimalloc-dev
-  libssl-dev libutf8proc-dev nlohmann-json3-dev
+  libprotozero-dev libssl-dev libutf8proc-dev nlohmann-json3-dev
   libjpeg62-turbo-dev libpng-dev zlib1g-dev
   doctest-dev python3-jsonschema python3-pil python3-pytest
 )

@@ -119,6 +119,7 @@ def test_an_unknown_template_is_named_until_a_format_is_given(thimble, checkpoin
     convert = ["convert", copy, "-o", output, "--weights", "fp32"]
     assert re.search("unknown chat template .*Human:.*--chat-format", thimble(*convert).stderr)
     assert "--raw" in thimble.error("run", output, "-p", "Hi", status=1)
+    assert re.search("eot_id.*no token", thimble(*convert, "--chat-format", "llama3").stderr)
     assert "warning" not in thimble(*convert, "--chat-format", "zephyr").stderr
     thimble("run", output, "-p", "Hi", "-n", 1)
 
@@ -153,7 +154,11 @@ def renaming(old, new):
         (end_in_nan, "norm.weight holds NaN.*; download"),
         (renaming("config.json", "adapter_config.json"), "adapter.*merge"),
         (renaming("model.safetensors", "pytorch_model.bin"), "save_pretrained"),
-        (renaming("tokenizer.json", "tokenizer.model"), "older form.*save_pretrained"),
+        (renaming("model.safetensors", "model-1-of-1.safetensors"), "index.json"),
+        (renaming("tokenizer.json", "merges.txt"), "older form.*save_pretrained"),
+        (renaming("tokenizer.json", "tokenizer.model"), "not a SentencePiece model; download"),
+        (lambda folder: reconfigure(folder, limit=float("inf")), "Infinity.*a number"),
+        (lambda folder: (folder / "config.json").write_text("{}", "utf-16-be"), "UTF-16.*UTF-8"),
     ],
 )
 def test_a_faulty_checkpoint_gets_one_line_and_leaves_nothing(

@@ -1,6 +1,5 @@
 """GGUF files, written by the gguf package or by llama.cpp's converter."""
 
-import io
 import json
 import os
 import random
@@ -14,7 +13,7 @@ import sentencepiece
 from gguf import GGMLQuantizationType as Type
 from measures import distance
 from random_models import TOLERANCE, llama3_rope, random_ids, random_model
-from vocabularies import PIPELINES, SIZE, random_strings
+from vocabularies import PIPELINES, SIZE, random_strings, train_sentencepiece
 
 SIX_HEADS = {"hidden_size": 192, "num_attention_heads": 6, "num_key_value_heads": 2, "head_dim": 32}
 RULE_NAMES = {"gpt2": "gpt-2", "smollm": "smollm", "llama3": "llama-bpe", "qwen2": "qwen2"}
@@ -185,21 +184,7 @@ def test_a_type_decodes_as_the_gguf_package_has_it(thimble, tmp_path, name):
 
 
 def test_scored_pieces_give_sentencepieces_own_ids(thimble, prose, tmp_path):
-    proto = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter([*random_strings(400, seed=0), *prose.splitlines()]),
-        model_writer=proto,
-        model_type="bpe",
-        vocab_size=SIZE,
-        character_coverage=0.98,
-        byte_fallback=True,
-        split_digits=True,
-        allow_whitespace_only_pieces=True,
-        remove_extra_whitespaces=False,
-        normalization_rule_name="identity",
-        minloglevel=2,
-    )
-    reference = sentencepiece.SentencePieceProcessor(model_proto=proto.getvalue())
+    reference = sentencepiece.SentencePieceProcessor(model_proto=train_sentencepiece(prose))
 
     def add_pieces(writer):
         kinds = gguf.TokenType
@@ -219,6 +204,14 @@ def test_scored_pieces_give_sentencepieces_own_ids(thimble, prose, tmp_path):
     text = prose + "".join(random_strings(30_000, seed=3))
     same_ids = thimble.tokenize(path, text) == reference.encode(text)
     assert same_ids
+
+
+def test_a_folder_stands_for_its_one_file(thimble, tmp_path):
+    folder = tmp_path / "model"
+    model = random_model(num_hidden_layers=1)
+    model.config.save_pretrained(folder)
+    write_gguf(folder / "a.gguf", model)
+    assert distance(thimble, convert(thimble, folder)[0], model, random_ids(16)) < TOLERANCE
 
 
 def test_a_faulty_file_gets_one_line(thimble, tmp_path):

@@ -1,10 +1,12 @@
 """A small tokenizer for each family's pipeline, which tokenizers trains on seeded text."""
 
+import io
 import json
 import random
 from functools import cache
 from pathlib import Path
 
+import sentencepiece
 from tokenizers import (
     AddedToken,
     Regex,
@@ -122,6 +124,28 @@ def sentencepiece_style(scheme):
         steps = [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
         tokenizer.normalizer = normalizers.Sequence(steps)
     return finished(tokenizer, adds_bos=True)
+
+
+def train_sentencepiece(prose, **changes):
+    """The bytes of a tokenizer.model, with Llama 2's options."""
+    proto = io.BytesIO()
+    options = {
+        "model_type": "bpe",
+        "vocab_size": SIZE,
+        "character_coverage": 0.98,
+        "byte_fallback": True,
+        "split_digits": True,
+        "allow_whitespace_only_pieces": True,
+        "remove_extra_whitespaces": False,
+        "normalization_rule_name": "identity",
+    }
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([*random_strings(400, seed=0), *prose.splitlines()]),
+        model_writer=proto,
+        minloglevel=2,
+        **options | changes,
+    )
+    return proto.getvalue()
 
 
 def split_by(pattern):

@@ -55,8 +55,10 @@ void Input::read_ahead() {
   }
 }
 
-void Input::check() const {
+void Input::check() {
   if (error_number_ != 0) throw system_failure("read", name_, error_number_);
+  if (decoder_ && decoder_->suspects_other_encoding() && !std::exchange(warned_, true))
+    note("warning: " + name_ + " is not UTF-8 text, and is taken byte for byte; save it as UTF-8");
 }
 
 std::string Input::read_all() {

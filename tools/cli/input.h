@@ -24,7 +24,7 @@ class Input {
   // Returns zero at the end. The library calls it, so it cannot throw: a failure ends the text,
   // and check() reports it.
   size_t read(std::span<char> out) noexcept;
-  void check() const;
+  void check();
 
   std::string read_all();
 
@@ -46,6 +46,7 @@ class Input {
   std::string lookahead_;  // Not yet handed out.
   std::optional<typed::TextDecoder> decoder_;
   bool ended_ = false;
+  bool warned_ = false;
   int error_number_ = 0;
 };
 

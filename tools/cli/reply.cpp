@@ -25,7 +25,7 @@ double decode_tokens_per_second(const Reply& reply) {
 
 }  // namespace
 
-Reply take_reply(Model& model, const thimble_sampling& sampling, bool json, const Input* input) {
+Reply take_reply(Model& model, const thimble_sampling& sampling, bool json, Input* input) {
   api::Session& session = model.session();
   if (sampling.max_tokens > 0) check(session.generate(sampling));
   const thimble_session_stats before = model.session_stats();

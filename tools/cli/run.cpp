@@ -97,7 +97,7 @@ class Prompt {
     text_ = input_ ? api::streamed_text(*input_) : api::text(typed_);
   }
 
-  const Input* input() const { return input_ ? &*input_ : nullptr; }
+  Input* input() { return input_ ? &*input_ : nullptr; }
 
   // Returns how many tokens are reused.
   uint64_t give_to(Model& model) {

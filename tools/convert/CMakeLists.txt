@@ -6,6 +6,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(Threads REQUIRED)
 find_library(THIMBLE_UTF8PROC utf8proc REQUIRED)
+find_path(THIMBLE_PROTOZERO protozero/pbf_reader.hpp REQUIRED CMAKE_FIND_ROOT_PATH_BOTH)
 
 add_library(
   thimble_convert STATIC
@@ -44,7 +45,9 @@ add_library(
   text/import_text.cpp
   text/import_tokenizer.cpp
   text/json_file.cpp
+  text/pieces.cpp
   text/pipeline.cpp
+  text/sentencepiece_file.cpp
   text/text_source.cpp
   vision/calibration_tiles.cpp
   vision/config.cpp
@@ -54,7 +57,8 @@ add_library(
   vision/tensors.cpp)
 target_link_libraries(thimble_convert PUBLIC thimble_convert_arithmetic thimble_typed Threads::Threads
                                       PRIVATE thimble_pictures ${THIMBLE_UTF8PROC})
-thimble_compile_in_batches(thimble_convert 15)
+target_include_directories(thimble_convert SYSTEM PRIVATE ${THIMBLE_PROTOZERO})
+thimble_compile_in_batches(thimble_convert 16)
 
 # Under the sanitizers only this part is optimized.
 add_library(

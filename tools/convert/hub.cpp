@@ -17,6 +17,7 @@
 #include "tools/convert/http.h"
 #include "tools/convert/hub_cache.h"
 #include "tools/convert/safetensors.h"
+#include "tools/convert/text/text_source.h"
 
 namespace thimble::convert {
 namespace {
@@ -130,9 +131,11 @@ class Mirror {
       read_processing(folder_, encoder->tile);
     }
 
-    require("tokenizer.json");
-    for (const char* name : {"tokenizer_config.json", "special_tokens_map.json",
-                             "generation_config.json", "chat_template.jinja"}) {
+    if (!fetch("tokenizer.json") && !fetch(kSentencePieceFile))
+      fail("{} has no tokenizer.json, so it cannot be converted", title_);
+    for (const char* name :
+         {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+          "generation_config.json", "chat_template.jinja"}) {
       fetch(name);
     }
     if (!fetch(kSingleWeightsFile)) {

@@ -65,7 +65,7 @@ double read_base(const Settings& root, const Settings& rope, Progress& progress)
 
 void read_rope(const Settings& root, Config& config, Progress& progress) {
   // Newer files keep everything in rope_parameters. Older ones have rope_scaling, which wins.
-  const char* key = root.has("rope_scaling") ? "rope_scaling" : "rope_parameters";
+  const char* key = !root["rope_scaling"].empty() ? "rope_scaling" : "rope_parameters";
   if (root.has(key) &&
       (!root[key].is_object() || std::ranges::any_of(root[key], &json::is_structured))) {
     root.refuse(key, "Thimble does not support such RoPE settings");

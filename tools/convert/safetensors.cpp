@@ -92,9 +92,10 @@ Tensors list_safetensors(const fs::path& folder) {
       add_file(folder / shard, tensors);
   } else {
     fail(
-        "{} has no {}; if its weights are in another format, load them with transformers, whose "
+        "{} has no {}, nor a {} of its shards; if its weights are in another format, load them "
+        "with transformers, whose "
         "save_pretrained writes that",
-        folder.string(), kSingleWeightsFile);
+        folder.string(), kSingleWeightsFile, kShardIndexFile);
   }
   return tensors;
 }

@@ -1,5 +1,6 @@
 #include "tools/convert/source.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "tools/convert/failure.h"
@@ -11,7 +12,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A folder with no configuration stands for the one GGUF file in it.
+bool has_safetensors(const fs::path& folder) {
+  return std::ranges::any_of(fs::directory_iterator(folder), [](const fs::path& file) {
+    return file.extension() == ".safetensors";
+  });
+}
+
+// A folder with no other checkpoint stands for the one GGUF file in it.
 fs::path only_gguf_in(const fs::path& folder) {
   std::vector<fs::path> files;
   for (const fs::path& file : fs::directory_iterator(folder)) {
@@ -34,7 +41,8 @@ Source find_source(const std::string& typed, Progress& progress) {
     if (path.empty())
       fail("{} has no snapshot of main; give one of the folders in its snapshots", typed);
   }
-  if (fs::is_directory(path) && !fs::exists(path / "config.json")) path = only_gguf_in(path);
+  if (fs::is_directory(path) && !(fs::exists(path / "config.json") && has_safetensors(path)))
+    path = only_gguf_in(path);
   if (!fs::is_directory(path)) return {path, path.stem()};
 
   const fs::path folder = fs::canonical(path);

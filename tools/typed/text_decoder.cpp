@@ -1,6 +1,7 @@
 #include "tools/typed/text_decoder.h"
 
 #include <array>
+#include <bit>
 #include <utility>
 
 namespace thimble::typed {
@@ -39,9 +40,11 @@ std::string TextDecoder::decode(std::string_view piece) {
       unit = unit << 8U |
              static_cast<uint8_t>(unread_[at + (big_endian_ ? byte : unit_bytes_ - 1 - byte)]);
     }
+    if (unit_bytes_ == 1) inspect(static_cast<uint8_t>(unit));
     unit_bytes_ == 1 ? add_byte(static_cast<char>(unit), text) : add_unit(unit, text);
   }
   unread_.erase(0, at);
+  suspects_ = suspects_ || (ends && awaited_bytes_ > 0);
   if (ends && (std::exchange(high_surrogate_, 0) != 0 || !unread_.empty())) {
     add_character(kReplacement, text);
     unread_.clear();
@@ -61,6 +64,12 @@ bool TextDecoder::find_encoding(bool ends) {
     if (!ends && mark.starts_with(unread_)) break;
   }
   return unit_bytes_ != 0;
+}
+
+void TextDecoder::inspect(uint8_t byte) {
+  const int ones = std::countl_one(byte);
+  suspects_ = suspects_ || byte == 0 || ones > 4 || (ones == 1) != (awaited_bytes_ > 0);
+  awaited_bytes_ = ones > 1 ? ones - 1 : ones == 1 && awaited_bytes_ > 0 ? awaited_bytes_ - 1 : 0;
 }
 
 void TextDecoder::add_unit(uint32_t unit, std::string& text) {

@@ -15,7 +15,11 @@ class TextDecoder {
   // An empty piece ends the file.
   std::string decode(std::string_view piece);
 
+  // Whether bytes have passed that no UTF-8 text has, as in Windows-1252 or unmarked UTF-16.
+  bool suspects_other_encoding() const { return suspects_; }
+
  private:
+  void inspect(uint8_t byte);
   bool find_encoding(bool ends);
   void add_unit(uint32_t unit, std::string& text);
   void add_character(uint32_t code_point, std::string& text);
@@ -25,7 +29,9 @@ class TextDecoder {
   uint32_t unit_bytes_ = 0;  // Until the encoding is known.
   bool big_endian_ = false;
   uint32_t high_surrogate_ = 0;
+  uint32_t awaited_bytes_ = 0;  // Of a UTF-8 character.
   bool after_return_ = false;
+  bool suspects_ = false;
 };
 
 std::string decode_text(std::string_view file);

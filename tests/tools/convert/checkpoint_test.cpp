@@ -63,6 +63,8 @@ TEST_CASE("RoPE scaling slows the channels that it should") {
 }
 
 TEST_CASE("YaRN lengthens the context") {
+  CHECK(configured(R"({"rope_scaling": {}, "rope_parameters": {"type": "yarn", "factor": 4}})")
+            .context_tokens == 4 * 48);
   CHECK(configured(R"({"rope_scaling": {"type": "yarn", "factor": 4}})").context_tokens == 4 * 48);
 }
 

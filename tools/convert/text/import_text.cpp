@@ -59,16 +59,19 @@ bool writes_own_spaces(const ChatStyle& style, const TokenIds& control_ids) {
          (style.user.opening.starts_with(' ') || control_ids.contains("[INST]"));
 }
 
+std::optional<uint32_t> closing_token(const schema::ChatFormatT& chat) {
+  for (const uint32_t symbol : chat.assistant->closing) {
+    if (symbol >= kFirstMarkupToken) return symbol - kFirstMarkupToken;
+  }
+  return std::nullopt;
+}
+
 std::vector<uint32_t> gather_stops(const TextSource& source, const TokenIds& ids,
                                    uint32_t vocabulary, const schema::ChatFormatT* chat) {
   std::set<uint64_t> stops = source.stop_tokens;
   if (const auto eos = ids.find(source.eos); eos != ids.end()) stops.insert(eos->second);
-  if (chat != nullptr) {
-    const std::vector<uint32_t>& closing = chat->assistant->closing;
-    const auto control =
-        std::ranges::find_if(closing, [](uint32_t symbol) { return symbol >= kFirstMarkupToken; });
-    if (control != closing.end()) stops.insert(*control - kFirstMarkupToken);
-  }
+  if (const auto closing = chat != nullptr ? closing_token(*chat) : std::nullopt)
+    stops.insert(*closing);
   // Stopping on an id that the model cannot produce is harmless, so such ids are left out.
   return {stops.begin(), stops.lower_bound(vocabulary)};
 }
@@ -86,6 +89,12 @@ TokenIds import_text(const TextSource& source, uint32_t vocabulary, const std::s
           std::min(tokenizer.tables->prefix_space, schema::PrefixSpace::first);
     }
     model.chat = make_chat_format(*style, tokenizer.control_ids);
+    if (!chat_format.empty() && !closing_token(*model.chat)) {
+      progress.warn(
+          fmt::format("the {} format ends a reply with {}, which is no token of this model; "
+                      "replies may run on, so check --chat-format",
+                      style->name, excerpt(style->assistant.closing)));
+    }
   }
   model.tokenizer = std::move(tokenizer.tables);
   model.stop_tokens = gather_stops(source, tokenizer.ids, vocabulary, model.chat.get());

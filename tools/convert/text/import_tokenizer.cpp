@@ -200,7 +200,10 @@ class Importer {
       if (content.size() > kMaxAddedTokenBytes) unsupported("an added token of a length", entry);
       if ((normalized && tables_.prefix_space == schema::PrefixSpace::always) ||
           std::ranges::any_of(passes[!normalized], overlaps)) {
-        unsupported("an added token that is matched after normalizing", entry);
+        throw Refusal(
+            fmt::format("has an added token that is matched after normalizing, {}; to match it as "
+                        "typed, set its \"normalized\" to false",
+                        excerpt(content)));
       }
       passes[normalized].push_back(content);
       added[content] = token;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <fstream>
 #include <stdexcept>
 
@@ -39,7 +40,7 @@ bool nests_too_deeply(std::string_view text) {
 
 }  // namespace
 
-std::string read_text_file(const std::filesystem::path& path) {
+std::string read_small_file(const std::filesystem::path& path) {
   std::error_code error;
   const uint64_t bytes = std::filesystem::file_size(path, error);
   if (error == std::errc::no_such_file_or_directory) {
@@ -55,7 +56,14 @@ std::string read_text_file(const std::filesystem::path& path) {
   if (text.starts_with("version https://git-lfs")) {
     refuse(path, "is a Git LFS pointer, not the file itself; run `git lfs pull` in its folder");
   }
-  return typed::decode_text(text);
+  return text;
+}
+
+std::string read_text_file(const std::filesystem::path& path) {
+  std::string text = typed::decode_text(read_small_file(path));
+  if (text.find('\0') < 2)
+    refuse(path, "looks like UTF-16 with no byte order mark; save it as UTF-8");
+  return text;
 }
 
 json read_json(const std::filesystem::path& path) {
@@ -67,6 +75,11 @@ json read_json(const std::filesystem::path& path) {
     return value;
   } catch (const json::parse_error& error) {
     if (error.byte > text.size()) refuse(path, "is cut off; download it again");
+    const std::string_view rest =
+        std::string_view(text).substr(std::max<size_t>(error.byte, 1) - 1);
+    if (rest.starts_with("Infinity") || rest.starts_with("NaN"))
+      refuse(path,
+             "holds Infinity or NaN, which JSON does not allow; give that key a number, or null");
     refuse(path, fmt::format("is not valid JSON at byte {}; download it again", error.byte));
   } catch (const json::out_of_range&) {
     refuse(path, "holds a number that is too large; download it again");

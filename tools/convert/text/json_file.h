@@ -7,7 +7,10 @@
 
 namespace thimble::convert {
 
-// These two throw std::runtime_error, with one line that names the file and what is wrong with it.
+// These three throw std::runtime_error, with one line that names the file and what is wrong with
+// it.
+
+std::string read_small_file(const std::filesystem::path& path);
 
 // As UTF-8 with plain newlines, however it was saved.
 std::string read_text_file(const std::filesystem::path& path);

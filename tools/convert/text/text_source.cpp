@@ -1,7 +1,11 @@
 #include "tools/convert/text/text_source.h"
 
+#include <cstdlib>
+
 #include "tools/convert/failure.h"
 #include "tools/convert/text/json_file.h"
+#include "tools/convert/text/pipeline.h"
+#include "tools/convert/text/sentencepiece_file.h"
 
 namespace thimble::convert {
 namespace {
@@ -47,12 +51,52 @@ void add_configured_stops(const fs::path& file, std::set<uint64_t>& stops) {
   }
 }
 
+// Older folders list them in a file of their own, and name the special ones in another.
+void add_configured_tokens(const fs::path& folder, const json& config, const json& special,
+                           size_t pieces, json& tokenizer) {
+  std::set<json> added;
+  const auto add = [&](const json& id, const std::string& spelling, bool is_special) {
+    if (id >= pieces && added.insert(id).second)
+      tokenizer["added_tokens"].push_back(
+          {{"id", id}, {"content", spelling}, {"special", is_special}});
+  };
+  for (const auto& [id, token] : member(config, "added_tokens_decoder").items()) {
+    add(std::strtoull(id.c_str(), nullptr, 10), configured_token(token, "content"),
+        member(token, "special") == true);
+  }
+  const json listed = read_json_if_present(folder / "added_tokens.json");
+  const json names = special.flatten();
+  for (const auto& [spelling, id] : listed.items()) {
+    add(id, spelling, std::find(names.begin(), names.end(), spelling) != names.end());
+  }
+}
+
+// The defaults are those of transformers' LlamaTokenizer.
+void read_sentencepiece(const fs::path& folder, const json& config, const json& special,
+                        TextSource& source) {
+  source.name = folder / kSentencePieceFile;
+  const auto [pieces, adds_prefix_space] = read_sentencepiece_file(source.name);
+  const bool prefixed = adds_prefix_space && member(config, "add_prefix_space") != false;
+  source.tokenizer = sentencepiece_tokenizer(pieces, prefixed);
+  if (prefixed && member(config, "legacy") == false) {
+    source.tokenizer["normalizer"] = nullptr;
+    source.tokenizer["pre_tokenizer"] = {{"type", "Metaspace"},
+                                         {"replacement", kSpaceMark},
+                                         {"prepend_scheme", "first"},
+                                         {"split", false}};
+  }
+  add_vocabulary(pieces, source.tokenizer);
+  add_configured_tokens(folder, config, special, pieces.size(), source.tokenizer);
+  if (source.bos.empty()) source.bos = "<s>";
+  if (source.eos.empty()) source.eos = "</s>";
+  if (member(config, "add_bos_token") != false) open_texts_with(source.bos, source.tokenizer);
+}
+
 }  // namespace
 
 TextSource read_text_source(const fs::path& folder) {
   const fs::path file = folder / "tokenizer.json";
-  if (!fs::exists(file) &&
-      (fs::exists(folder / "tokenizer.model") || fs::exists(folder / "merges.txt"))) {
+  if (!fs::exists(file) && fs::exists(folder / "merges.txt")) {
     fail(
         "{} has its tokenizer only in an older form; load it with transformers' AutoTokenizer, "
         "whose save_pretrained writes tokenizer.json",
@@ -63,8 +107,16 @@ TextSource read_text_source(const fs::path& folder) {
   const auto token = [&](const char* key) {
     return configured_token(config.contains(key) ? config : special, key);
   };
-  TextSource source = {file.string(), read_json(file), token("bos_token"), token("eos_token"),
+  TextSource source = {file.string(),
+                       {},
+                       token("bos_token"),
+                       token("eos_token"),
                        find_chat_template(folder, config)};
+  if (!fs::exists(file) && fs::exists(folder / kSentencePieceFile)) {
+    read_sentencepiece(folder, config, special, source);
+  } else {
+    source.tokenizer = read_json(file);
+  }
   for (const char* name : {"config.json", "generation_config.json"}) {
     add_configured_stops(folder / name, source.stop_tokens);
   }

@@ -9,6 +9,9 @@
 
 namespace thimble::convert {
 
+// It is read only where there is no tokenizer.json.
+constexpr const char* kSentencePieceFile = "tokenizer.model";
+
 // What a checkpoint says about text, whichever way it stores that.
 struct TextSource {
   std::string name;          // Of the file with the tokenizer.

@@ -1,0 +1,72 @@
+#include "tools/convert/text/pieces.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <tuple>
+
+#include "format/text_tables.h"
+#include "tools/convert/text/pipeline.h"
+
+namespace thimble::convert {
+namespace {
+
+using nlohmann::json;
+
+// SentencePiece joins the two neighbours that make the piece with the best score.
+json merges_by_score(const std::vector<Piece>& pieces) {
+  std::map<std::string, size_t> ids;
+  for (size_t id = 0; id < pieces.size(); ++id) {
+    if (pieces[id].type == Piece::kNormal && pieces[id].spelling.size() <= kMaxTokenBytes)
+      ids.emplace(pieces[id].spelling, id);
+  }
+  std::vector<std::tuple<double, size_t, size_t, size_t>> merges;
+  // A file made from tokenizer.json has no scores. Its ids are in order, but runs of spaces go
+  // last.
+  const bool scored =
+      std::ranges::adjacent_find(pieces, std::not_equal_to<>(), &Piece::score) != pieces.end();
+  for (const auto& [piece, id] : ids) {
+    const bool only_spaces =
+        piece.starts_with(kSpaceMark) && piece.find_first_not_of(kSpaceMark) == piece.npos;
+    const double score = scored ? pieces[id].score : only_spaces ? -1 : 0;
+    for (size_t cut = 1; cut < piece.size(); ++cut) {
+      const auto left = ids.find(piece.substr(0, cut));
+      const auto right = ids.find(piece.substr(cut));
+      if (left == ids.end() || right == ids.end() || std::isnan(score)) continue;
+      merges.emplace_back(-score, id, left->second, right->second);
+    }
+  }
+  std::ranges::sort(merges);
+  json pairs = json::array();
+  for (const auto& [cost, id, left, right] : merges)
+    pairs.push_back(json::array({pieces[left].spelling, pieces[right].spelling}));
+  return pairs;
+}
+
+}  // namespace
+
+json sentencepiece_tokenizer(const std::vector<Piece>& pieces, bool with_prefix_space) {
+  const json steps = space_marking_steps(with_prefix_space);
+  return {{"normalizer", {{"type", "Sequence"}, {"normalizers", steps}}},
+          {"model", {{"byte_fallback", true}, {"merges", merges_by_score(pieces)}}}};
+}
+
+void add_vocabulary(const std::vector<Piece>& pieces, json& tokenizer) {
+  json& vocab = tokenizer["model"]["vocab"] = json::object();
+  for (size_t id = 0; id < pieces.size(); ++id) {
+    const auto& [spelling, type, score] = pieces[id];
+    // Unused ones pad the vocabulary out to the embedding's rows.
+    if (type == Piece::kUnused || !vocab.emplace(spelling, id).second) continue;
+    const bool special = type == Piece::kControl || type == Piece::kUnknown;
+    if (special || type == Piece::kUserDefined)
+      tokenizer["added_tokens"].push_back(
+          {{"id", id}, {"content", spelling}, {"special", special}});
+  }
+}
+
+void open_texts_with(const std::string& bos, json& tokenizer) {
+  tokenizer["post_processor"] = {{"type", "TemplateProcessing"},
+                                 {"single", json::array({{{"SpecialToken", {{"id", bos}}}}})}};
+}
+
+}  // namespace thimble::convert

@@ -1,0 +1,26 @@
+// A vocabulary as a list, the way that SentencePiece and GGUF store it, turned into tokenizer.json.
+#pragma once
+
+#include <cstdint>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+namespace thimble::convert {
+
+struct Piece {
+  // Both formats number them alike. Bytes are 6.
+  enum Type : uint8_t { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused };
+
+  std::string spelling;
+  int type = kNormal;
+  double score = 0;
+};
+
+// All but the vocabulary.
+nlohmann::json sentencepiece_tokenizer(const std::vector<Piece>& pieces, bool with_prefix_space);
+
+void add_vocabulary(const std::vector<Piece>& pieces, nlohmann::json& tokenizer);
+void open_texts_with(const std::string& bos, nlohmann::json& tokenizer);
+
+}  // namespace thimble::convert

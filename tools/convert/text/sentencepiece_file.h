@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "tools/convert/text/pieces.h"
+
+namespace thimble::convert {
+
+struct SentencePieceModel {
+  std::vector<Piece> pieces;
+  bool adds_prefix_space = true;
+};
+
+// Reads a tokenizer.model. Throws std::runtime_error, with one line for the user.
+SentencePieceModel read_sentencepiece_file(const std::filesystem::path& path);
+
+}  // namespace thimble::convert
