@@ -1,19 +1,19 @@
 find_program(THIMBLE_FLATC flatc REQUIRED)
 
 set(generated_dir ${PROJECT_BINARY_DIR}/generated/format)
+set(schemas geometry.fbs model.fbs snapshot.fbs text.fbs vision.fbs)
+list(TRANSFORM schemas REPLACE "(.+)\\.fbs" "${generated_dir}/\\1_generated.h" OUTPUT_VARIABLE readers)
 add_custom_command(
-  OUTPUT ${generated_dir}/model_generated.h ${generated_dir}/snapshot_generated.h
-         ${generated_dir}/text_generated.h ${generated_dir}/vision_generated.h
-  COMMAND ${THIMBLE_FLATC} --cpp --scoped-enums --gen-object-api -o ${generated_dir} model.fbs
-          snapshot.fbs text.fbs vision.fbs
-  DEPENDS model.fbs snapshot.fbs text.fbs vision.fbs
+  OUTPUT ${readers}
+  COMMAND ${THIMBLE_FLATC} --cpp --scoped-enums --gen-object-api -o ${generated_dir} ${schemas}
+  DEPENDS ${schemas}
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
   COMMENT "Generating the FlatBuffers readers")
 add_custom_target(thimble_schemas DEPENDS ${generated_dir}/model_generated.h)
 add_dependencies(thimble_internal thimble_schemas)
 
-target_sources(thimble PRIVATE checksum.cpp frames.cpp lz4_block.cpp model_file.cpp model_tables.cpp
-                               snapshot_head.cpp text_tables.cpp vision_tables.cpp)
+target_sources(thimble PRIVATE checksum.cpp frames.cpp geometry_tables.cpp lz4_block.cpp model_file.cpp
+                               model_tables.cpp snapshot_head.cpp text_tables.cpp vision_tables.cpp)
 
 if(NOT THIMBLE_BARE_METAL)
   # Statically, so that the command needs no more libraries on the box that it is copied to.

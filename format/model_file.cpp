@@ -86,29 +86,46 @@ Result<ModelFile> ModelFile::open(const uint8_t* data, uint64_t file_bytes) {
   }
 
   ModelFile file;
-  file.data_ = data;
   file.model_ = schema::GetModel(metadata);
   file.head_bytes_ = sizeof(ModelHeader) + header->metadata_bytes;
-  file.weight_bytes_ = header->weight_bytes;
+  file.weights_ = data + file.head_bytes_;
+  file.end_block_ = file.model_->block_checksums()->size();
+  file.all_weight_bytes_ = header->weight_bytes;
   file.identity_ = header->header_checksum;
-  THIMBLE_TRY(verify_model_tables(*file.model_, file.weight_bytes_));
+  THIMBLE_TRY(verify_model_tables(*file.model_, file.all_weight_bytes_));
   return file;
 }
 
-uint32_t ModelFile::block_count() const { return model_->block_checksums()->size(); }
+ModelFile ModelFile::part(uint32_t first_block, uint32_t end_block, const uint8_t* weights) const {
+  ModelFile some = *this;
+  some.weights_ = weights;
+  some.first_block_ = first_block;
+  some.end_block_ = end_block;
+  return some;
+}
+
+uint64_t ModelFile::weight_bytes() const {
+  return std::min(all_weight_bytes_, uint64_t{end_block_} * kChecksumBlockBytes) - first_offset();
+}
+
+uint64_t ModelFile::bytes_from(uint32_t matrix_index) const {
+  if (matrix_index >= model_->matrices()->size()) return 0;
+  const uint64_t offset = model_->matrices()->Get(matrix_index)->offset() - first_offset();
+  return weight_bytes() - std::min(offset, weight_bytes());
+}
 
 uint64_t ModelFile::block_offset(uint32_t block) const {
   return head_bytes_ + uint64_t{block} * kChecksumBlockBytes;
 }
 
 uint32_t ModelFile::block_bytes(uint32_t block) const {
-  const uint64_t left = weight_bytes_ - uint64_t{block} * kChecksumBlockBytes;
+  const uint64_t left = all_weight_bytes_ - uint64_t{block} * kChecksumBlockBytes;
   return static_cast<uint32_t>(std::min<uint64_t>(left, kChecksumBlockBytes));
 }
 
 Status ModelFile::verify_block(uint32_t block) const {
-  if (checksum(data_ + block_offset(block), block_bytes(block)) !=
-      model_->block_checksums()->Get(block)) {
+  const uint8_t* bytes = weights_ + size_t{block - first_block_} * kChecksumBlockBytes;
+  if (checksum(bytes, block_bytes(block)) != model_->block_checksums()->Get(block)) {
     return {Code::corrupt, "the model file's weights are damaged; copy or convert it again"};
   }
   return {};
@@ -116,7 +133,7 @@ Status ModelFile::verify_block(uint32_t block) const {
 
 Matrix ModelFile::matrix(uint32_t index) const {
   const schema::Matrix& entry = *model_->matrices()->Get(index);
-  return {shape_of(entry), data_ + head_bytes_ + entry.offset()};
+  return {shape_of(entry), weights_ + (entry.offset() - first_offset())};
 }
 
 }  // namespace thimble

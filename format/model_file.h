@@ -21,6 +21,7 @@ constexpr uint32_t kMaxContextTokens = 1U << 24U;
 
 // They share one decoder, and differ in which fields of a layer they set.
 constexpr std::array<std::string_view, 4> kArchitectures = {"llama", "mistral", "qwen2", "qwen3"};
+constexpr std::string_view kGeometryArchitecture = "stream3r";
 
 constexpr int32_t kNoRemainder = -1;
 
@@ -28,6 +29,7 @@ constexpr uint32_t kChecksumBlockBytes = 256 * kKiB;
 
 // A .thm file whose head (the header and the metadata) has been verified: its checksum, its
 // structure, and every size, index and offset in it. Code that holds one need check none of those.
+// A geometry model's own tables wait for verify_geometry_tables, which firmware need not link.
 class ModelFile {
  public:
   ModelFile() = default;
@@ -37,29 +39,42 @@ class ModelFile {
   static Result<ModelFile> open(const uint8_t* data, uint64_t file_bytes);
 
   // The weights are checked block by block, so that loading can share the work among threads.
-  uint32_t block_count() const;
+  uint32_t first_block() const { return first_block_; }
+  uint32_t end_block() const { return end_block_; }
   uint64_t block_offset(uint32_t block) const;  // From the start of the file.
   uint32_t block_bytes(uint32_t block) const;
   Status verify_block(uint32_t block) const;
+
+  // The same model with only some blocks of its weights at hand, which start at `weights`.
+  ModelFile part(uint32_t first_block, uint32_t end_block, const uint8_t* weights) const;
+  const uint8_t* weights() const { return weights_; }
+  uint64_t weight_bytes() const;  // Those at hand; a multiple of 64.
+
+  // The bytes at hand from the start of a matrix on. Zero if it is not at hand, or does not exist.
+  uint64_t bytes_from(uint32_t matrix_index) const;
 
   const schema::Model& model() const { return *model_; }
   const schema::Decoder& decoder() const { return *model_->decoder(); }
   bool has_encoder() const { return model_->vision() != nullptr; }
   const schema::Encoder& encoder() const { return *model_->vision()->encoder(); }
+  bool has_geometry() const { return model_->geometry() != nullptr; }
+  const schema::Geometry& geometry() const { return *model_->geometry(); }
   Matrix matrix(uint32_t index) const;
 
-  const uint8_t* data() const { return data_; }
-  uint64_t head_bytes() const { return head_bytes_; }      // A multiple of 64.
-  uint64_t weight_bytes() const { return weight_bytes_; }  // Likewise; the rest of the file.
+  uint64_t head_bytes() const { return head_bytes_; }  // A multiple of 64.
 
   // The head's checksum. The head holds the weights' checksums, so this identifies the whole file.
   uint64_t identity() const { return identity_; }
 
  private:
-  const uint8_t* data_ = nullptr;
+  uint64_t first_offset() const { return uint64_t{first_block_} * kChecksumBlockBytes; }
+
   const schema::Model* model_ = nullptr;
+  const uint8_t* weights_ = nullptr;
+  uint32_t first_block_ = 0;
+  uint32_t end_block_ = 0;
   uint64_t head_bytes_ = 0;
-  uint64_t weight_bytes_ = 0;
+  uint64_t all_weight_bytes_ = 0;
   uint64_t identity_ = 0;
 };
 

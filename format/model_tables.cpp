@@ -112,11 +112,20 @@ Status verify_model_tables(const schema::Model& model, uint64_t weight_bytes) {
   THIMBLE_TRY(
       require(has_words(*model.block_checksums(), divide_up(weight_bytes, kChecksumBlockBytes)),
               "the model's checksums do not cover its weights"));
-  THIMBLE_TRY(require(std::ranges::count(kArchitectures, model.architecture()->string_view()) == 1,
+  const std::string_view architecture = model.architecture()->string_view();
+  const bool geometric = architecture == kGeometryArchitecture;
+  THIMBLE_TRY(require(geometric || std::ranges::count(kArchitectures, architecture) == 1,
                       "the model's architecture is unknown; upgrade Thimble", Code::unsupported));
+  THIMBLE_TRY(require(
+      geometric
+          ? model.geometry() != nullptr && model.decoder() == nullptr && model.vision() == nullptr
+          : model.geometry() == nullptr && model.decoder() != nullptr &&
+                model.tokenizer() != nullptr && model.stop_tokens() != nullptr,
+      "the model's tables are not those of its architecture"));
   for (const schema::Matrix* matrix : *model.matrices()) {
     THIMBLE_TRY(verify_matrix(*matrix, weight_bytes));
   }
+  if (geometric) return {};
 
   const schema::Decoder& decoder = *model.decoder();
   THIMBLE_TRY(verify_sizes(decoder));

@@ -53,10 +53,11 @@ struct InputRecipe {
 };
 
 enum class Combine : uint8_t {
-  store,   // out = product
-  add,     // out = out + product
-  swiglu,  // out = silu(out) * product
-  gelu,    // out = gelu(product), in its tanh form
+  store,     // out = product
+  add,       // out = out + product
+  swiglu,    // out = silu(out) * product
+  gelu,      // out = gelu(product), in its tanh form
+  erf_gelu,  // out = gelu(product), as it is defined
 };
 
 struct Output {

@@ -24,6 +24,10 @@ constexpr float kLog2E = 1.44269504F;
 constexpr float kGeluLinear = -2 * 0.797884561F * kLog2E;
 constexpr float kGeluCubic = 0.044715F * kGeluLinear;
 
+// The defined GELU has the same form, to within 4e-6, with this polynomial in x^2: highest first.
+constexpr std::array<float, 5> kErfGeluPolynomial = {-3.21037760e-6F, 8.79097715e-5F,
+                                                     3.62047664e-4F, -0.105229974F, -2.30204368F};
+
 // Powers of two below this count as zero, which keeps later products clear of denormals.
 constexpr float kSmallestExponent = -60.0F;
 constexpr float kLargestExponent = 60.0F;
@@ -32,13 +36,17 @@ constexpr float kLargestExponent = 60.0F;
 constexpr std::array<float, 5> kExp2Polynomial = {9.58287326e-3F, 5.59064813e-2F, 2.40240986e-1F,
                                                   6.93124187e-1F, 1.0F};
 
+constexpr float horner(const std::array<float, 5>& polynomial, float x) {
+  float value = polynomial[0];
+  for (size_t i = 1; i < polynomial.size(); ++i) value = value * x + polynomial[i];
+  return value;
+}
+
 // 2^x for x up to kLargestExponent.
 constexpr float power_of_two(float x) {
   if (x < kSmallestExponent) return 0.0F;
   const float biased = x + kRoundingBias;
-  const float fraction = x - (biased - kRoundingBias);
-  float power = kExp2Polynomial[0];
-  for (size_t i = 1; i < kExp2Polynomial.size(); ++i) power = power * fraction + kExp2Polynomial[i];
+  const float power = horner(kExp2Polynomial, x - (biased - kRoundingBias));
   return std::bit_cast<float>(std::bit_cast<uint32_t>(power) +
                               (std::bit_cast<uint32_t>(biased) << 23U));
 }

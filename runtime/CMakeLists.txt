@@ -1,6 +1,6 @@
 target_sources(
   thimble
-  PRIVATE api/models.cpp api/roofs.cpp api/runtimes.cpp api/schemas.cpp api/selfcheck.cpp
+  PRIVATE api/geometry.cpp api/models.cpp api/roofs.cpp api/runtimes.cpp api/schemas.cpp api/selfcheck.cpp
           api/sessions.cpp api/snapshots.cpp api/stores.cpp api/vision.cpp
           attention.cpp attention_tile.cpp decoder.cpp embedding.cpp loader.cpp plan.cpp
           projector.cpp runtime.cpp settings.cpp
@@ -19,6 +19,7 @@ if(NOT THIMBLE_BARE_METAL)
 endif()
 set_source_files_properties(api/models.cpp TARGET_DIRECTORY thimble
                             PROPERTIES COMPILE_DEFINITIONS THIMBLE_VERSION="${PROJECT_VERSION}")
+add_subdirectory(geometry)
 add_subdirectory(json)
 add_subdirectory(text)
 add_subdirectory(vision)

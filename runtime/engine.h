@@ -68,10 +68,20 @@ struct Rows {
 
 // Rows start on a cache line, and are an odd number of lines apart so that a column of them spreads
 // over all the sets of a cache.
-inline Rows take_rows(Arena& arena, uint32_t tokens, uint32_t columns) {
+constexpr uint32_t row_stride(uint32_t columns) {
   constexpr uint32_t kLineFloats = 16;
-  const uint32_t stride = (divide_up(columns, kLineFloats) | 1U) * kLineFloats;
+  return (divide_up(columns, kLineFloats) | 1U) * kLineFloats;
+}
+
+inline Rows take_rows(Arena& arena, uint32_t tokens, uint32_t columns) {
+  const uint32_t stride = row_stride(columns);
   return {arena.take<float>(Purpose::activations, uint64_t{tokens} * stride), stride};
+}
+
+// From rows that lie end to end.
+inline void copy_rows(const float* values, uint32_t tokens, uint32_t columns, Rows out) {
+  for (uint32_t token = 0; token < tokens; ++token, values += columns)
+    std::copy_n(values, columns, out[token]);
 }
 
 }  // namespace thimble

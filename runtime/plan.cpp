@@ -14,7 +14,6 @@ using cache::Room;
 using cache::Shape;
 
 constexpr uint32_t kDefaultCacheTokens = 4096;
-constexpr uint64_t kDefaultStoreBytes = 512 * kMiB;
 
 // The sizes that a session's quota may have, in chunks.
 class Quotas {
@@ -38,26 +37,6 @@ class Quotas {
   Shape shape_;
   uint32_t most_;
 };
-
-struct Limits {
-  uint64_t arena_bytes = kSaturated;
-  uint64_t cache_bytes = kSaturated;
-
-  bool hold(const Ledger& ledger) const {
-    return ledger.total_bytes() <= arena_bytes && ledger.cache_bytes() <= cache_bytes;
-  }
-};
-
-// What the config asks for. Spare memory is a limit only where it names none.
-Limits limits_of(const thimble_config& config, bool store, uint64_t spare_bytes) {
-  Limits limits;
-  const bool unsized = config.cache_bytes == 0 && (store || config.cache_tokens == 0);
-  if (config.budget_bytes > 0 || unsized)
-    limits.arena_bytes = config.budget_bytes > 0 ? config.budget_bytes : spare_bytes;
-  if (config.cache_bytes > 0 || store)
-    limits.cache_bytes = config.cache_bytes > 0 ? config.cache_bytes : kDefaultStoreBytes;
-  return limits;
-}
 
 uint32_t wanted_quota(const thimble_config& config, bool store, const Quotas& quotas) {
   if (!store && (config.budget_bytes > 0 || config.cache_bytes > 0)) return quotas.most();
@@ -86,27 +65,22 @@ Result<Plan> make_plan(const ModelFile& model, const thimble_config& config, uin
   const Result<Settings> settings = Settings::from(config, model);
   THIMBLE_TRY(settings.status());
   const bool store = settings->stored_sessions > 0;
-  const Limits limits = limits_of(config, store, spare_bytes);
   const Quotas quotas(Shape(model.decoder(), settings->cache), settings->sessions);
   Plan plan{*settings, quotas.least()};
 
-  // Each choice in turn takes as much as fits, with the later ones at their least.
-  const auto grow = [&](uint32_t& choice, uint32_t least, uint32_t most) {
-    choice = last_passing(least, most, [&](uint32_t candidate) {
-      choice = candidate;
-      return limits.hold(Runtime::measure(model, plan));
-    });
-  };
   if (config.sessions == 0) plan.settings.sessions = 1;
   const Ledger least = Runtime::measure(model, plan);
   plan.minimum_bytes = least.total_bytes();
-  if (config.budget_bytes > 0 && config.budget_bytes < least.total_bytes()) {
-    return Status{Code::budget, "the budget is too small", least.total_bytes(),
-                  config.budget_bytes};
-  }
-  if (config.cache_bytes > 0 && config.cache_bytes < least.cache_bytes()) {
-    return Status{Code::budget, "the cache is too small", least.cache_bytes(), config.cache_bytes};
-  }
+  const Result<Limits> limits = Limits::from(config, least, spare_bytes);
+  THIMBLE_TRY(limits.status());
+
+  // Each choice in turn takes as much as fits, with the later ones at their least.
+  const auto grow = [&](uint32_t& choice, uint32_t lowest, uint32_t most) {
+    choice = last_passing(lowest, most, [&](uint32_t candidate) {
+      choice = candidate;
+      return limits->hold(Runtime::measure(model, plan));
+    });
+  };
   grow(plan.settings.sessions, plan.settings.sessions, settings->sessions);
   if (config.remember_patches && model.has_encoder()) {
     // It buys only speed, so it must leave the cache something to remember with.
@@ -114,7 +88,7 @@ Result<Plan> make_plan(const ModelFile& model, const thimble_config& config, uin
     trial.remembers_patches = true;
     trial.cache_chunks =
         std::min(quotas.least() + quotas.least() / 2, wanted_quota(config, store, quotas));
-    plan.remembers_patches = Runtime::measure(model, trial).total_bytes() <= limits.arena_bytes;
+    plan.remembers_patches = Runtime::measure(model, trial).total_bytes() <= limits->arena_bytes;
   }
   grow(plan.cache_chunks, quotas.least(), wanted_quota(config, store, quotas));
   // Beyond this, every stored session and prefix would have a whole quota and its index.

@@ -136,10 +136,9 @@ Projector::Projector(Arena& arena, Engine& engine, const ModelFile& model,
                load.bounded ? arena.take<kernels::RunStarts>(Purpose::activations, load.units)
                             : nullptr} {}
 
-uint64_t Projector::workspace_bytes(const ModelFile& model, const ProjectorLoad& load) {
+uint64_t Projector::workspace_bytes(const ProjectorLoad& load, uint32_t width) {
   // More lanes than one to every two strips of the residual stream would not be worth their bytes.
-  const uint32_t lanes =
-      std::clamp(model.decoder().width() / (2 * kStripRows), 1U, platform::kMaxThreads);
+  const uint32_t lanes = std::clamp(width / (2 * kStripRows), 1U, platform::kMaxThreads);
   const FewLayout few(load.columns, std::min(kFewTokens, load.tokens), load.floats > 0,
                       load.bounded);
   return std::max(lanes * uint64_t{kernels::product_workspace_bytes(load.tokens)},
@@ -167,11 +166,9 @@ void Projector::project(Operation operation, Rows rows, uint32_t tokens,
   rows_after_[static_cast<size_t>(std::exchange(last_operation_, operation))] =
       job.products[0].matrix.rows;
   if (const uint32_t next = std::rbegin(products)->matrix + 1;
-      next < model_.model().matrices()->size()) {
+      const uint64_t bytes_left = model_.bytes_from(next)) {
     job.next = model_.matrix(next);
-    const auto strips_left = static_cast<uint64_t>(model_.data() + model_.head_bytes() +
-                                                   model_.weight_bytes() - job.next.data) /
-                             job.next.strip_bytes();
+    const uint64_t strips_left = bytes_left / job.next.strip_bytes();
     job.next.rows = static_cast<uint32_t>(
         std::min<uint64_t>(rows_after_[static_cast<size_t>(operation)], strips_left * kStripRows));
   }

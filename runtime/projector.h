@@ -34,7 +34,8 @@ class Projector {
  public:
   Projector(Arena& arena, Engine& engine, const ModelFile& model, const ProjectorLoad& load);
 
-  static uint64_t workspace_bytes(const ModelFile& model, const ProjectorLoad& load);
+  // `width` is that of the residual stream.
+  static uint64_t workspace_bytes(const ProjectorLoad& load, uint32_t width);
 
   // At most three matrices share the input, which is prepared once. Matrices with equal rows may
   // share an output too: each part of it is then combined in the order given.

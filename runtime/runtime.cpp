@@ -14,16 +14,15 @@ namespace {
 
 // What objects that hold pointers are charged on every target.
 constexpr uint64_t kRuntimeBytes = 1856;
-constexpr uint64_t kWorkersBytes = 4160;
 constexpr uint64_t kSessionBytes = 2048;
 constexpr uint64_t kSequenceBytes = 64;
 
 Engine make_engine(Arena& arena, const ModelFile& model, const Settings& settings,
                    const cache::Shape& cache_shape) {
-  auto* workers = arena.reserve<platform::Workers, kWorkersBytes>(Purpose::runtime);
-  if (arena.placing()) new (workers) platform::Workers;
+  platform::Workers* workers = take_workers(arena);
   const uint64_t bytes = std::max(
-      {Projector::workspace_bytes(model, Decoder::load(model, settings.batch_tokens)),
+      {Projector::workspace_bytes(Decoder::load(model, settings.batch_tokens),
+                                  model.decoder().width()),
        model.has_encoder() ? vision::Encoder::workspace_bytes(model, settings.batch_tokens) : 0,
        Attention::workspace_bytes(cache_shape, settings.batch_tokens),
        SnapshotScratch::workspace_bytes(cache_shape.channels),
@@ -97,13 +96,7 @@ Ledger Runtime::measure(const ModelFile& model, const Plan& plan) {
 
 Result<Runtime*> Runtime::create(const thimble_file& file, const ModelFile& model, const Plan& plan,
                                  std::span<uint8_t> memory) {
-  if (!is_arena_aligned(memory.data())) {
-    return Status{Code::misaligned, "the arena does not start at a multiple of 64 bytes"};
-  }
-  if (memory.size() < plan.ledger.total_bytes()) {
-    return Status{Code::budget, "the arena is too small", plan.ledger.total_bytes(), memory.size()};
-  }
-
+  THIMBLE_TRY(check_arena(memory, plan.ledger));
   Arena arena(memory);
   const auto [copy, runtime] = take_places(arena, model, plan);
   const Result<ModelFile> placed = copy != nullptr ? copy_head(file, model, copy) : model;
@@ -113,10 +106,8 @@ Result<Runtime*> Runtime::create(const thimble_file& file, const ModelFile& mode
   runtime->plan_.ledger = arena.ledger();
 
   platform::Workers& workers = *runtime->engine_.workers;
-  const uint32_t threads = plan.settings.threads;
-  Status status = workers.start(
-      threads > 0 ? threads : std::min(platform::default_threads(), platform::kMaxThreads));
-  if (status.ok()) status = load_weights(file, *placed, copy, workers);
+  Status status = start_workers(workers, plan.settings.threads);
+  if (status.ok()) status = load_weights(file, *placed, copy != nullptr, workers);
   if (status.ok()) return runtime;
   std::destroy_at(runtime);
   return status;

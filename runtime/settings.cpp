@@ -10,7 +10,7 @@
 namespace thimble {
 namespace {
 
-constexpr uint32_t kDefaultBatchTokens = 128;
+constexpr uint64_t kDefaultStoreBytes = 512 * kMiB;
 constexpr uint32_t kDefaultStoredSessions = 100;
 constexpr uint32_t kDefaultActiveSessions = 4;
 constexpr uint32_t kDefaultHistoryTokens = 4096;
@@ -49,7 +49,23 @@ Status check_layer_shares(const thimble_config& config, uint32_t layers) {
   return {};
 }
 
-Status check(const thimble_config& config, const ModelFile& model) {
+cache::Options cache_options(const thimble_config& config, const ModelFile& model) {
+  cache::Options options{config.cache_type == THIMBLE_CACHE_TIERED,
+                         static_cast<cache::Policy>(config.policy),
+                         config.evict_ratio,
+                         {config.layer_shares, config.layer_share_count}};
+  if (!model.has_encoder()) return options;
+  options.anchor_tokens = most_anchor_tokens(model.model());
+  const uint64_t frame_tokens =
+      TileShape(model.encoder()).tokens() + frame_specials(*model.model().vision());
+  options.window_tokens =
+      static_cast<uint32_t>(std::min<uint64_t>(config.window_frames * frame_tokens, UINT32_MAX));
+  return options;
+}
+
+}  // namespace
+
+Status check_config(const thimble_config& config, uint32_t layers) {
   const std::array sizes = {config.budget_bytes, config.cache_bytes, uint64_t{config.cache_tokens}};
   if (!has_store(config) && std::ranges::count(sizes, 0U) < 2) {
     return invalid("give only one of a budget, a cache size and a number of cached tokens");
@@ -74,24 +90,26 @@ Status check(const thimble_config& config, const ModelFile& model) {
   THIMBLE_TRY(check_limit(config.batch_tokens, kMaxBatchTokens, "too many tokens in a batch"));
   THIMBLE_TRY(check_limit(config.schema_bytes, kMaxSchemaBytes, "too many bytes for a schema"));
   THIMBLE_TRY(check_limit(config.threads, platform::kMaxThreads, "too many threads"));
-  return check_layer_shares(config, model.decoder().layers()->size());
+  return check_layer_shares(config, layers);
 }
 
-cache::Options cache_options(const thimble_config& config, const ModelFile& model) {
-  cache::Options options{config.cache_type == THIMBLE_CACHE_TIERED,
-                         static_cast<cache::Policy>(config.policy),
-                         config.evict_ratio,
-                         {config.layer_shares, config.layer_share_count}};
-  if (!model.has_encoder()) return options;
-  options.anchor_tokens = most_anchor_tokens(model.model());
-  const uint64_t frame_tokens =
-      TileShape(model.encoder()).tokens() + frame_specials(*model.model().vision());
-  options.window_tokens =
-      static_cast<uint32_t>(std::min<uint64_t>(config.window_frames * frame_tokens, UINT32_MAX));
-  return options;
+Result<Limits> Limits::from(const thimble_config& config, const Ledger& least,
+                            uint64_t spare_bytes) {
+  if (config.budget_bytes > 0 && config.budget_bytes < least.total_bytes()) {
+    return Status{Code::budget, "the budget is too small", least.total_bytes(),
+                  config.budget_bytes};
+  }
+  if (config.cache_bytes > 0 && config.cache_bytes < least.cache_bytes()) {
+    return Status{Code::budget, "the cache is too small", least.cache_bytes(), config.cache_bytes};
+  }
+  Limits limits;
+  const bool unsized = config.cache_bytes == 0 && (has_store(config) || config.cache_tokens == 0);
+  if (config.budget_bytes > 0 || unsized)
+    limits.arena_bytes = config.budget_bytes > 0 ? config.budget_bytes : spare_bytes;
+  if (config.cache_bytes > 0 || has_store(config))
+    limits.cache_bytes = config.cache_bytes > 0 ? config.cache_bytes : kDefaultStoreBytes;
+  return limits;
 }
-
-}  // namespace
 
 Result<const kernels::KernelSet*> find_kernels(const char* name) {
   for (uint32_t index = 0; const kernels::KernelSet* set = kernels::supported_set(index); ++index) {
@@ -101,7 +119,7 @@ Result<const kernels::KernelSet*> find_kernels(const char* name) {
 }
 
 Result<Settings> Settings::from(const thimble_config& config, const ModelFile& model) {
-  THIMBLE_TRY(check(config, model));
+  THIMBLE_TRY(check_config(config, model.decoder().layers()->size()));
   const Result<const kernels::KernelSet*> kernels = find_kernels(config.kernels);
   THIMBLE_TRY(kernels.status());
 

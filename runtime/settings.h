@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "arena/ledger.h"
 #include "format/model_file.h"
 #include "kernels/kernels.h"
 #include "platform/status.h"
@@ -10,6 +11,7 @@
 
 namespace thimble {
 
+constexpr uint32_t kDefaultBatchTokens = 128;
 constexpr uint32_t kMaxSessions = 1024;
 constexpr uint32_t kMaxStoredSessions = 65536;
 constexpr uint32_t kMaxBatchTokens = 4096;
@@ -33,6 +35,24 @@ struct Settings {
   const kernels::KernelSet* kernels = nullptr;
   bool in_place = false;
 };
+
+// How much memory a config allows.
+struct Limits {
+  // Fails if the least that runs is over a size that it names. Spare memory is a limit only where
+  // it names none.
+  static Result<Limits> from(const thimble_config& config, const Ledger& least,
+                             uint64_t spare_bytes);
+
+  bool hold(const Ledger& ledger) const {
+    return ledger.total_bytes() <= arena_bytes && ledger.cache_bytes() <= cache_bytes;
+  }
+
+  uint64_t arena_bytes = kSaturated;
+  uint64_t cache_bytes = kSaturated;
+};
+
+// For a model whose cache has this many layers.
+Status check_config(const thimble_config& config, uint32_t layers);
 
 // A set that this CPU can run. A null name means the fastest.
 Result<const kernels::KernelSet*> find_kernels(const char* name);

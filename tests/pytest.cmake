@@ -22,12 +22,13 @@ set(environment
     THIMBLE_LIBRARY=$<TARGET_FILE:thimble>
     THIMBLE_MAKE_TINY_CHECKPOINT=$<TARGET_FILE:make_tiny_checkpoint>
     THIMBLE_SANITIZERS=${THIMBLE_SANITIZERS})
-foreach(folder layout cli)
-  add_test(NAME ${folder} COMMAND ${THIMBLE_PYTEST} -q -ra -p no:cacheprovider
-                                  ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
-  set_tests_properties(${folder} PROPERTIES ENVIRONMENT "${environment}")
+foreach(suite layout cli stream3r/test_original.py stream3r/test_eviction.py stream3r/test_command.py)
+  string(REGEX REPLACE "/test|\\.py" "" name ${suite})
+  add_test(NAME ${name} COMMAND ${THIMBLE_PYTEST} -q -ra -p no:cacheprovider
+                                ${CMAKE_CURRENT_SOURCE_DIR}/${suite})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}")
   if(NOT THIMBLE_PYTEST)
-    message(WARNING "pytest is missing, so the ${folder} tests will be skipped")
-    set_tests_properties(${folder} PROPERTIES DISABLED ON)
+    message(WARNING "pytest is missing, so the ${name} tests will be skipped")
+    set_tests_properties(${name} PROPERTIES DISABLED ON)
   endif()
 endforeach()

@@ -11,7 +11,7 @@ readonly build_packages=(
   libcli11-dev libcpp-httplib-dev libcurl4-openssl-dev libedit-dev libeigen3-dev libfmt-dev libmimalloc-dev
   libprotozero-dev libssl-dev libutf8proc-dev nlohmann-json3-dev
   libjpeg62-turbo-dev libpng-dev zlib1g-dev
-  doctest-dev python3-jsonschema python3-pil python3-pytest
+  doctest-dev python3-jsonschema python3-numpy python3-pil python3-pytest
 )
 # What a cross build needs again for its own architecture: always, and unless it is static.
 readonly target_libraries=(

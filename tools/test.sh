@@ -30,7 +30,7 @@ case $suite in
     ;;
   reference)
     tools/setup.sh release reference
-    build release thimble_cli thimble-convert thimble-serve
+    build release thimble_cli thimble-convert thimble-serve make_tiny_checkpoint
     "$venv/bin/python" -m pytest -ra tests/reference "${@:2}"
     ;;
   emulation)

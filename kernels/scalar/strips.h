@@ -18,7 +18,10 @@ inline float combine(float before, float product, Combine how) {
   if (how == Combine::store) return product;
   if (how == Combine::add) return before + product;
   if (how == Combine::swiglu) return over_one_plus_power(before * product, before * -kLog2E);
-  return over_one_plus_power(product, product * (product * product * kGeluCubic + kGeluLinear));
+  const float square = product * product;
+  const float slope =
+      how == Combine::gelu ? square * kGeluCubic + kGeluLinear : horner(kErfGeluPolynomial, square);
+  return over_one_plus_power(product, product * slope);
 }
 
 // Calls product(strip, token) for each strip and token, and combines it into the output.

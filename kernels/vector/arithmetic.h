@@ -7,12 +7,16 @@ namespace thimble::kernels::THIMBLE_SET {
 
 THIMBLE_INLINE Floats load_halves(const Half* halves) { return load_halves(halves, halves + 8); }
 
+THIMBLE_INLINE Floats horner(const std::array<float, 5>& polynomial, Floats x) {
+  Floats value = splat(polynomial[0]);
+  THIMBLE_UNROLL
+  for (size_t i = 1; i < polynomial.size(); ++i) value = value * x + polynomial[i];
+  return value;
+}
+
 THIMBLE_INLINE Floats powers_of_two(Floats x) {
   const Floats biased = x + kRoundingBias;
-  const Floats fraction = x - (biased - kRoundingBias);
-  Floats power = splat(kExp2Polynomial[0]);
-  THIMBLE_UNROLL
-  for (size_t i = 1; i < kExp2Polynomial.size(); ++i) power = power * fraction + kExp2Polynomial[i];
+  Floats power = horner(kExp2Polynomial, x - (biased - kRoundingBias));
   power = as<Floats>(as<Words>(power) + (as<Words>(biased) << 23U));
   return each([](auto... parts) { return zero_where_less(parts...); }, x, splat(kSmallestExponent),
               power);
@@ -106,8 +110,10 @@ THIMBLE_INLINE void emit(const Matrix& matrix, uint32_t strip, uint32_t token, F
   } else if (output.combine != Combine::store) {
     const bool gated = output.combine == Combine::swiglu;
     const Floats x = gated ? load_some(out, rows) : product;
-    product = over_one_plus_power(gated ? x * product : x,
-                                  gated ? x * -kLog2E : x * (x * x * kGeluCubic + kGeluLinear));
+    const Floats slope = gated                             ? splat(-kLog2E)
+                         : output.combine == Combine::gelu ? x * x * kGeluCubic + kGeluLinear
+                                                           : horner(kErfGeluPolynomial, x * x);
+    product = over_one_plus_power(gated ? x * product : x, x * slope);
   }
   store_some(out, rows, product);
 }

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "arena/ledger.h"
 #include "platform/cpu.h"
+#include "platform/port.h"
 #include "platform/status.h"
 #include "thimble/thimble.h"
 
@@ -76,5 +78,19 @@ Status write_struct(Struct ours, Struct* theirs) {
   std::memcpy(theirs, &ours, std::min<size_t>(ours.struct_size, sizeof ours));
   return {};
 }
+
+// Adds what the ledger says to the other figures.
+inline Status write_plan(thimble_plan figures, const Ledger& ledger, thimble_plan* out) {
+  figures.arena_bytes = ledger.total_bytes();
+  figures.cache_bytes = ledger.cache_bytes();
+  figures.part_count = kPurposeCount;
+  for (size_t i = 0; i < kPurposeCount; ++i) {
+    figures.parts[i] = {kPurposeNames[i], ledger.bytes(static_cast<Purpose>(i))};
+  }
+  return write_struct(figures, out);
+}
+
+// The rest of the process, and its neighbours, need some of what the machine has to spare.
+inline uint64_t spare_arena_bytes() { return platform::spare_memory_bytes() / 4 * 3; }
 
 }  // namespace thimble

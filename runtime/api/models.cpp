@@ -13,8 +13,51 @@ uint64_t count_parameters(const ModelFile& model) {
     // A matrix and its remainder are the same parameters.
     if (matrix->remainder() < 0) parameters += uint64_t{matrix->rows()} * matrix->columns();
   }
+  if (model.has_geometry()) return parameters;
   const uint32_t norms = 2 * model.decoder().layers()->size() + 1;
   return parameters + uint64_t{norms} * model.decoder().width();
+}
+
+thimble_model_info describe_language(const ModelFile& model) {
+  const schema::Decoder& decoder = model.decoder();
+  const schema::ChatFormat* chat = model.model().chat();
+  thimble_model_info facts{.chat_format = chat != nullptr ? chat->name()->c_str() : nullptr,
+                           .layers = decoder.layers()->size(),
+                           .width = decoder.width(),
+                           .hidden_width = decoder.hidden_width(),
+                           .query_heads = decoder.query_heads(),
+                           .kv_heads = decoder.kv_heads(),
+                           .head_size = decoder.head_size(),
+                           .vocabulary = decoder.vocabulary(),
+                           .context_tokens = decoder.context_tokens()};
+  if (!model.has_encoder()) return facts;
+  const TileShape tile(model.encoder());
+  facts.tile_pixels = tile.side_pixels();
+  facts.tile_patches = tile.patches();
+  facts.tile_tokens = tile.tokens();
+  facts.encoder_layers = model.encoder().layers()->size();
+  facts.encoder_width = model.encoder().width();
+  facts.patch_pixels = tile.patch_side;
+  return facts;
+}
+
+thimble_model_info describe_geometry(const schema::Geometry& model) {
+  const schema::PatchEncoder& encoder = *model.encoder();
+  const schema::Stack& trunk = *model.trunk()->stack();
+  const uint32_t patches = encoder.side_patches() * encoder.side_patches();
+  return {.layers = layers_of(*model.trunk()),
+          .width = trunk.width(),
+          .hidden_width = trunk.hidden_width(),
+          .query_heads = trunk.heads(),
+          .kv_heads = trunk.heads(),
+          .head_size = head_size_of(trunk),
+          .tile_pixels = encoder.side_patches() * encoder.patch_pixels(),
+          .tile_patches = patches,
+          .tile_tokens = patches,
+          .encoder_layers = encoder.stack()->blocks()->size(),
+          .encoder_width = encoder.stack()->width(),
+          .patch_pixels = encoder.patch_pixels(),
+          .geometry = true};
 }
 
 }  // namespace
@@ -23,9 +66,9 @@ const char* thimble_version(void) { return THIMBLE_VERSION; }
 
 thimble_status thimble_file_verify(const thimble_file* file) {
   return call([&]() -> Status {
-    const Result<ModelFile> model = open_model(file);
+    const Result<ModelFile> model = open_any_model(file);
     THIMBLE_TRY(model.status());
-    for (uint32_t block = 0; block < model->block_count(); ++block) {
+    for (uint32_t block = 0; block < model->end_block(); ++block) {
       THIMBLE_TRY(model->verify_block(block));
     }
     return {};
@@ -34,32 +77,14 @@ thimble_status thimble_file_verify(const thimble_file* file) {
 
 thimble_status thimble_describe(const thimble_file* file, thimble_model_info* info) {
   return call([&]() -> Status {
-    const Result<ModelFile> opened = open_model(file);
+    const Result<ModelFile> opened = open_any_model(file);
     THIMBLE_TRY(opened.status());
-    const schema::Model& model = opened->model();
-    const schema::Decoder& decoder = opened->decoder();
-    thimble_model_info facts{
-        .name = model.name()->c_str(),
-        .architecture = model.architecture()->c_str(),
-        .chat_format = model.chat() != nullptr ? model.chat()->name()->c_str() : nullptr,
-        .identity = opened->identity(),
-        .parameters = count_parameters(*opened),
-        .layers = decoder.layers()->size(),
-        .width = decoder.width(),
-        .hidden_width = decoder.hidden_width(),
-        .query_heads = decoder.query_heads(),
-        .kv_heads = decoder.kv_heads(),
-        .head_size = decoder.head_size(),
-        .vocabulary = decoder.vocabulary(),
-        .context_tokens = decoder.context_tokens()};
-    if (opened->has_encoder()) {
-      const TileShape tile(opened->encoder());
-      facts.tile_pixels = tile.side_pixels();
-      facts.tile_patches = tile.patches();
-      facts.tile_tokens = tile.tokens();
-      facts.encoder_layers = opened->encoder().layers()->size();
-      facts.encoder_width = opened->encoder().width();
-    }
+    thimble_model_info facts =
+        opened->has_geometry() ? describe_geometry(opened->geometry()) : describe_language(*opened);
+    facts.name = opened->model().name()->c_str();
+    facts.architecture = opened->model().architecture()->c_str();
+    facts.identity = opened->identity();
+    facts.parameters = count_parameters(*opened);
     return write_struct(facts, info);
   });
 }
@@ -69,7 +94,7 @@ thimble_status thimble_list_tensors(const thimble_file* file,
                                     void* context) {
   return call([&]() -> Status {
     THIMBLE_TRY(require(visit));
-    const Result<ModelFile> model = open_model(file);
+    const Result<ModelFile> model = open_any_model(file);
     THIMBLE_TRY(model.status());
     const auto& records = *model->model().matrices();
     for (uint32_t index = 0; index < records.size(); ++index) {

@@ -39,9 +39,9 @@ thimble_status thimble_measure_roofs(thimble_runtime* runtime, const void* memor
     THIMBLE_TRY(require_sized(roofs));
     const Engine& engine = own.engine();
     const ModelFile& model = own.model();
-    const std::span data = memory != nullptr ? std::span(static_cast<const uint8_t*>(memory), bytes)
-                                             : std::span(model.data() + model.head_bytes(),
-                                                         static_cast<size_t>(model.weight_bytes()));
+    const std::span data =
+        memory != nullptr ? std::span(static_cast<const uint8_t*>(memory), bytes)
+                          : std::span(model.weights(), static_cast<size_t>(model.weight_bytes()));
 
     const auto read = [&](uint32_t lane, uint32_t lanes) {
       const size_t tiles = data.size() / kTileBytes / lanes;

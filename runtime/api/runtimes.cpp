@@ -2,7 +2,6 @@
 #include <memory>
 
 #include "kernels/dispatch.h"
-#include "platform/port.h"
 #include "runtime/api/calls.h"
 #include "runtime/loader.h"
 
@@ -18,24 +17,21 @@ static_assert(static_cast<int>(platform::Support::absent) == THIMBLE_SUPPORT_ABS
 Result<Plan> plan_for(const Result<ModelFile>& model, const thimble_config* config,
                       uint64_t spare_bytes) {
   THIMBLE_TRY(model.status());
+  if (model->has_geometry()) {
+    return Status{Code::unsupported, "this is a geometry model, which takes frames and no text"};
+  }
   const Result<thimble_config> whole = read_struct(config);
   THIMBLE_TRY(whole.status());
   return make_plan(*model, *whole, spare_bytes);
 }
 
 Status report(const Plan& plan, thimble_plan* out) {
-  thimble_plan figures{.arena_bytes = plan.ledger.total_bytes(),
-                       .minimum_bytes = plan.minimum_bytes,
-                       .cache_bytes = plan.ledger.cache_bytes(),
-                       .cache_tokens = plan.cache_tokens,
-                       .sessions = plan.settings.sessions,
-                       .stored_sessions = plan.settings.stored_sessions,
-                       .part_count = kPurposeCount,
-                       .remembers_patches = plan.remembers_patches};
-  for (size_t i = 0; i < kPurposeCount; ++i) {
-    figures.parts[i] = {kPurposeNames[i], plan.ledger.bytes(static_cast<Purpose>(i))};
-  }
-  return write_struct(figures, out);
+  return write_plan({.minimum_bytes = plan.minimum_bytes,
+                     .cache_tokens = plan.cache_tokens,
+                     .sessions = plan.settings.sessions,
+                     .stored_sessions = plan.settings.stored_sessions,
+                     .remembers_patches = plan.remembers_patches},
+                    plan.ledger, out);
 }
 
 }  // namespace
@@ -43,9 +39,7 @@ Status report(const Plan& plan, thimble_plan* out) {
 thimble_status thimble_plan_memory(const thimble_file* file, const thimble_config* config,
                                    thimble_plan* plan) {
   return call([&]() -> Status {
-    // The rest of the process, and its neighbours, need some of what the machine has to spare.
-    const Result<Plan> made =
-        plan_for(open_model(file), config, platform::spare_memory_bytes() / 4 * 3);
+    const Result<Plan> made = plan_for(open_model(file), config, spare_arena_bytes());
     THIMBLE_TRY(made.status());
     return report(*made, plan);
   });

@@ -7,14 +7,8 @@
 #include "runtime/bisect.h"
 
 namespace thimble::cache {
-namespace {
 
 using kernels::Page;
-
-// The usual key is a plain mean at first, and then follows about this many of the latest.
-constexpr uint64_t kUsualKeyTokens = 4096;
-
-}  // namespace
 
 void to_stored_basis(const kernels::KernelSet& kernels, const Shape& shape, const float* vector,
                      std::initializer_list<const float*> rotations, float* stored) {
@@ -28,8 +22,10 @@ void Head::append(const Pins& pins, uint64_t position, const float* rotation, co
   const kernels::KernelSet& kernels = pool_.kernels();
   Page& page = last_page(hot);
   const uint32_t slot = page.slots++;
-  const float novelty =
-      weighs_novelty() && !in_aside_ ? measure_novelty(key, position - pins.prefix().first) : 1.0F;
+  const float novelty = weighs_novelty() && !in_aside_
+                            ? measure_novelty(kernels, key, {usual_key_, shape_.head_size},
+                                              position - pins.prefix().first)
+                            : 1.0F;
   page.scores[slot] = 0;
   page.positions[slot] = static_cast<uint32_t>(position);
   page.tags[slot] = Tag(position, novelty, kind, pins.contains(position)).bits();
@@ -39,20 +35,6 @@ void Head::append(const Pins& pins, uint64_t position, const float* rotation, co
   kernels.write_key(pool_.memory(), page, slot, stored.data());
   to_stored_basis(kernels, shape_, value, {}, stored.data());
   kernels.write_value(pool_.memory(), page, slot, stored.data());
-}
-
-float Head::measure_novelty(const float* key, uint64_t keys_before) const {
-  const kernels::KernelSet& kernels = pool_.kernels();
-  const uint32_t size = shape_.head_size;
-  const auto inverse_length = [&](const float* vector) {
-    return 1 / __builtin_sqrtf(kernels.dot(vector, vector, size) + 1e-20F);
-  };
-  if (keys_before == 0) std::fill_n(usual_key_, size, 0.0F);
-  const float to_unit = inverse_length(key);
-  const float weight =
-      1 / static_cast<float>(static_cast<uint32_t>(std::min(keys_before + 1, kUsualKeyTokens)));
-  kernels.blend(usual_key_, 1 - weight, key, to_unit * weight, size);
-  return 1 - kernels.dot(key, usual_key_, size) * to_unit * inverse_length(usual_key_);
 }
 
 void Head::age(const Pins& pins, uint64_t now, const Allowance& allowance,

@@ -162,7 +162,6 @@ class Head {
   void remove_archive_slot(uint32_t index) const;
   void move_later(Slot slot, uint32_t positions, const float* rotation) const;
 
-  float measure_novelty(const float* key, uint64_t keys_before) const;
   void archive_oldest_warm_page() const;
   void cool_oldest_hot_page(const Pins& pins, uint64_t now) const;
   void evict(uint64_t now, uint64_t slots, const FrameBounds& frames, RankedSlot* ranks) const;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <span>
 
 #include "kernels/kernels.h"
 
@@ -22,21 +23,40 @@ constexpr kernels::Tally tally_of(Policy policy) {
 constexpr uint32_t kHalfLifeTokens = 4096;
 static_assert(2.0F * kHalfLifeTokens * kernels::kScoreUnit <= 0x1p31F);
 
-// The tokens that have looked at a slot of this age, each halved as often as its attention was.
+// The tokens, or frames, that have looked at a slot of this age, each halved as often as its
+// attention was.
+template <uint32_t kHalfLife = kHalfLifeTokens>
 constexpr float exposure(uint32_t age, uint64_t now) {
-  const uint32_t unhalved = static_cast<uint32_t>((now - 1) % kHalfLifeTokens) + 1;
+  const uint32_t unhalved = static_cast<uint32_t>((now - 1) % kHalfLife) + 1;
   if (age <= unhalved) return static_cast<float>(age);
-  const uint32_t half_lives = std::min((age - unhalved) / kHalfLifeTokens, 30U);
-  const uint32_t rest = (age - unhalved) % kHalfLifeTokens;
+  const uint32_t half_lives = std::min((age - unhalved) / kHalfLife, 30U);
+  const uint32_t rest = (age - unhalved) % kHalfLife;
   const auto faded = std::bit_cast<float>((127U - half_lives) << 23U);
-  return static_cast<float>(unhalved + kHalfLifeTokens) -
-         faded * (kHalfLifeTokens - 0.5F * static_cast<float>(rest));
+  return static_cast<float>(unhalved + kHalfLife) -
+         faded * (kHalfLife - 0.5F * static_cast<float>(rest));
 }
 
 // Only heads that reach this far can fetch a fact, so only they weigh novelty. In the others it
 // would displace slots that keep the text fluent, and every slot counts as having a novelty of 1.
 constexpr float kFarReach = 0.055F;
 constexpr uint32_t kNoveltyPower = 16;
+
+// Takes a key, before RoPE, into a head's usual key, and returns how novel it is. The usual key is
+// a plain mean at first, and then follows about kUsualKeyTokens of the latest.
+inline float measure_novelty(const kernels::KernelSet& kernels, const float* key,
+                             std::span<float> usual_key, uint64_t keys_before) {
+  constexpr uint64_t kUsualKeyTokens = 4096;
+  const auto size = static_cast<uint32_t>(usual_key.size());
+  const auto inverse_length = [&](const float* vector) {
+    return 1 / __builtin_sqrtf(kernels.dot(vector, vector, size) + 1e-20F);
+  };
+  if (keys_before == 0) std::ranges::fill(usual_key, 0.0F);
+  const float to_unit = inverse_length(key);
+  const float weight =
+      1 / static_cast<float>(static_cast<uint32_t>(std::min(keys_before + 1, kUsualKeyTokens)));
+  kernels.blend(usual_key.data(), 1 - weight, key, to_unit * weight, size);
+  return 1 - kernels.dot(key, usual_key.data(), size) * to_unit * inverse_length(usual_key.data());
+}
 
 struct Evidence {
   float attention;  // Its tally.

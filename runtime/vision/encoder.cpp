@@ -66,7 +66,7 @@ Encoder::Encoder(Arena& arena, Engine& engine, const ModelFile& model, uint32_t 
 
 uint64_t Encoder::workspace_bytes(const ModelFile& model, uint32_t batch_tokens) {
   const uint32_t batch = std::min(batch_tokens, TileShape(model.encoder()).patches());
-  return std::max(Projector::workspace_bytes(model, load_of(model, batch)),
+  return std::max(Projector::workspace_bytes(load_of(model, batch), model.decoder().width()),
                   PatchPages(model).workspace_bytes());
 }
 

@@ -9,12 +9,25 @@
 namespace thimble::vision {
 namespace {
 
-constexpr uint32_t kLobes = 3;
-constexpr uint32_t kWeightBits = 22;
+constexpr uint32_t kWeightBits = Filter::kWeightBits;
 constexpr int32_t kHalfLevel = 1 << (kWeightBits - 1);
 
 uint8_t to_level(int32_t sum) {
   return static_cast<uint8_t>(std::clamp(sum >> kWeightBits, 0, 255));
+}
+
+// Keys's cubic, with a = -0.5.
+float cubic_weight(float x) {
+  return x < 1 ? (1.5F * x - 2.5F) * x * x + 1 : ((2.5F - 0.5F * x) * x - 4) * x + 2;
+}
+
+// Up to a factor, at `distance` where a lobe is `lobe` wide.
+float lanczos_weight(uint32_t distance, uint32_t lobe, std::span<const uint64_t, 2> turns) {
+  if (distance == 0) return 3.14159265F * 3.14159265F / 3;
+  std::array<float, 4> cosines_and_sines{};
+  kernels::make_rotation(turns, distance, cosines_and_sines.data());
+  const float x = static_cast<float>(distance) / static_cast<float>(lobe);
+  return cosines_and_sines[2] * cosines_and_sines[3] / (x * x);
 }
 
 }  // namespace
@@ -24,19 +37,20 @@ uint8_t to_level(int32_t sum) {
 Extent Filter::taps_of(uint32_t output) const {
   if (in == out) return {output, output + 1};
   const uint32_t centre = (2 * output + 1) * in;
-  const uint32_t reach = 2 * kLobes * std::max(in, out);
+  const uint32_t reach = 2 * static_cast<uint32_t>(curve) * std::max(in, out);
   const uint32_t first = centre + out > reach ? (centre + out - reach) / (2 * out) : 0;
   return {first, std::min(in, divide_up(centre + reach - out, 2 * out))};
 }
 
 uint32_t Filter::most_taps() const {
-  return in == out ? 1 : std::min(in, divide_up(2 * kLobes * std::max(in, out), out));
+  return in == out
+             ? 1
+             : std::min(in, divide_up(2 * static_cast<uint32_t>(curve) * std::max(in, out), out));
 }
 
 void Filter::weigh(uint32_t output, int32_t* weights) const {
-  constexpr float kPeak = 3.14159265F * 3.14159265F / kLobes;
   const uint32_t lobe = 2 * std::max(in, out);
-  const std::array<uint64_t, 2> turns = {UINT64_MAX / 2 / lobe, UINT64_MAX / 2 / lobe / kLobes};
+  const std::array<uint64_t, 2> turns = {UINT64_MAX / 2 / lobe, UINT64_MAX / 2 / lobe / 3};
   const Extent taps = taps_of(output);
   const uint32_t centre = (2 * output + 1) * in;
 
@@ -44,11 +58,9 @@ void Filter::weigh(uint32_t output, int32_t* weights) const {
   for (uint32_t tap = 0; tap < taps.count(); ++tap) {
     const uint32_t place = (2 * (taps.first + tap) + 1) * out;
     const uint32_t distance = std::max(place, centre) - std::min(place, centre);
-    std::array<float, 4> cosines_and_sines{};
-    kernels::make_rotation(turns, distance, cosines_and_sines.data());
-    const float x = static_cast<float>(distance) / static_cast<float>(lobe);
-    const float weight =
-        distance == 0 ? kPeak : cosines_and_sines[2] * cosines_and_sines[3] / (x * x);
+    const float weight = curve == Curve::cubic
+                             ? cubic_weight(static_cast<float>(distance) / static_cast<float>(lobe))
+                             : lanczos_weight(distance, lobe, turns);
     weights[tap] = std::bit_cast<int32_t>(weight);  // Until the total is known.
     total += weight;
   }
@@ -58,9 +70,9 @@ void Filter::weigh(uint32_t output, int32_t* weights) const {
   }
 }
 
-Resampler::Resampler(Arena& arena, Size from, Size to, Extent columns, Extent rows)
-    : across_{from.width, to.width},
-      down_{from.height, to.height},
+Resampler::Resampler(Arena& arena, Size from, Size to, Extent columns, Extent rows, Curve curve)
+    : across_{from.width, to.width, curve},
+      down_{from.height, to.height, curve},
       columns_(columns),
       rows_(rows),
       next_input_(input_rows().first),

@@ -1,5 +1,4 @@
-// Lanczos resizing a row at a time, which rounds where Pillow does: models were trained on its
-// output.
+// Resizing a row at a time, which rounds where Pillow does: models were trained on its output.
 #pragma once
 
 #include <cstdint>
@@ -10,10 +9,16 @@
 
 namespace thimble::vision {
 
+// Each is its number of lobes.
+enum class Curve : uint8_t { cubic = 2, lanczos = 3 };
+
 // From so many samples to so many, along one axis.
 struct Filter {
+  static constexpr uint32_t kWeightBits = 22;
+
   uint32_t in = 1;
   uint32_t out = 1;
+  Curve curve = Curve::lanczos;
 
   Extent taps_of(uint32_t output) const;
   Extent taps_of(Extent outputs) const {
@@ -28,7 +33,7 @@ struct Filter {
 class Resampler {
  public:
   Resampler() = default;
-  Resampler(Arena& arena, Size from, Size to, Extent columns, Extent rows);
+  Resampler(Arena& arena, Size from, Size to, Extent columns, Extent rows, Curve curve);
 
   // The part of each input row that it needs, and the row that it needs next.
   Extent input_columns() const { return across_.taps_of(columns_); }

@@ -17,7 +17,8 @@ class Band {
     Extent columns{source.left, source.left + side};
     rows = {source.top + rows.first, source.top + rows.end};
     for (uint32_t i = source.resizes; i-- > 0;) {
-      stages_[i] = Resampler(arena, source.sizes[i], source.sizes[i + 1], columns, rows);
+      stages_[i] =
+          Resampler(arena, source.sizes[i], source.sizes[i + 1], columns, rows, Curve::lanczos);
       columns = stages_[i].input_columns();
       rows = stages_[i].input_rows();
     }

@@ -29,7 +29,7 @@ const Bytes& good_file() {
 Status verify(const uint8_t* data, uint64_t bytes) {
   const Result<ModelFile> file = ModelFile::open(data, bytes);
   THIMBLE_TRY(file.status());
-  for (uint32_t block = 0; block < file->block_count(); ++block) {
+  for (uint32_t block = 0; block < file->end_block(); ++block) {
     THIMBLE_TRY(file->verify_block(block));
   }
   return {};
@@ -54,7 +54,7 @@ Code verify_changed(const std::function<void(schema::ModelT&)>& change) {
   file.model().UnPackTo(&model);
   change(model);
   Bytes bytes = convert::write_head(model, file.weight_bytes());
-  std::copy_n(file.data() + file.head_bytes(), file.weight_bytes(), std::back_inserter(bytes));
+  std::copy_n(file.weights(), file.weight_bytes(), std::back_inserter(bytes));
   return verify(bytes).code;
 }
 
@@ -62,9 +62,9 @@ TEST_CASE("checksum blocks tile the weights") {
   const Bytes bytes = testing::make_tiny_model({}, "fp32").bytes;
   const Result<ModelFile> file = ModelFile::open(bytes.data(), bytes.size());
   REQUIRE(file.ok());
-  CHECK(file->block_count() > 1);
+  CHECK(file->end_block() > 1);
   uint64_t offset = file->head_bytes();
-  for (uint32_t block = 0; block < file->block_count(); ++block) {
+  for (uint32_t block = 0; block < file->end_block(); ++block) {
     CHECK(file->block_offset(block) == offset);
     CHECK(file->verify_block(block).ok());
     offset += file->block_bytes(block);

@@ -201,12 +201,14 @@ void check_product(WeightType type, uint32_t group_columns, Combine combine) {
     }
     if (combine == Combine::add) exact += before[row];
     if (combine == Combine::swiglu) exact *= before[row] / (1 + std::exp(-double{before[row]}));
-    CHECK(std::abs(out[row] - exact) < (combine == Combine::swiglu ? 5e-6 : 5e-7) * magnitude);
+    if (combine == Combine::erf_gelu) exact *= std::erfc(-exact / std::numbers::sqrt2) / 2;
+    const bool linear = combine == Combine::store || combine == Combine::add;
+    CHECK(std::abs(out[row] - exact) < (linear ? 5e-7 : 5e-6) * magnitude);
   }
 }
 
 TEST_CASE("products are those of the weights that the format defines") {
-  for (const Combine combine : {Combine::store, Combine::add, Combine::swiglu}) {
+  for (const Combine combine : {Combine::store, Combine::add, Combine::swiglu, Combine::erf_gelu}) {
     for (const WeightType type : {WeightType::fp32, WeightType::fp16, WeightType::int8}) {
       check_product(type, 0, combine);
     }

@@ -10,6 +10,7 @@
 #include "tests/runtime/vision/scene.h"
 #include "tests/support/runner.h"
 #include "tests/support/temporary_folder.h"
+#include "tests/support/tiny_stream3r.h"
 
 namespace {
 
@@ -108,6 +109,25 @@ TEST_CASE("the hook sees every kind of allocation, on any thread") {
   uint32_t on_thread = 0;
   std::thread([&] { on_thread = allocations_in([] { std::free(used(std::malloc(8))); }); }).join();
   CHECK(on_thread == 1);
+}
+
+TEST_CASE("nothing allocates for a geometry model") {
+  if (!can_count()) return;
+  const TinyModel model = make_tiny_stream3r("int4");
+  const api::File file(std::as_bytes(std::span(model.bytes)));
+  const thimble_config config = sized({.cache_tokens = 1});
+  const thimble_view view = {.struct_size = sizeof view, .width = 42};
+  convert::Bytes arena(size_t{8} << 20U);
+  const std::vector<uint8_t> grey(size_t{50} * 40, 90);
+  thimble_scene scene{};
+  CHECK(allocations_in([&] {
+          api::Geometry stream;
+          must(stream.create(file, config, view, std::as_writable_bytes(std::span(arena))));
+          for (int frame = 0; frame < 4; ++frame)
+            must(stream.watch({grey.data(), 50, 40, THIMBLE_PIXELS_GREY}, scene));
+          stream.clear();
+        }) == 0);
+  CHECK(scene.evicted_slots > 0);
 }
 
 TEST_CASE("nothing allocates from set-up to the last token") {

@@ -55,7 +55,7 @@ TinyModel edited(const TinyModel& model, const std::function<void(schema::ModelT
   file->model().UnPackTo(&metadata);
   edit(metadata);
   convert::Bytes bytes = convert::write_head(metadata, file->weight_bytes());
-  const uint8_t* weights = file->data() + file->head_bytes();
+  const uint8_t* weights = file->weights();
   bytes.insert(bytes.end(), weights, weights + file->weight_bytes());
   return {bytes};
 }

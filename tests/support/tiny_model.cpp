@@ -21,19 +21,6 @@ namespace {
 using convert::FloatMatrix;
 using nlohmann::json;
 
-// The standard fixes the generator's output but not its distributions', so this has its own.
-FloatMatrix random_matrix(std::mt19937& random, uint32_t rows, uint32_t columns, float mean,
-                          float deviation) {
-  FloatMatrix matrix(rows, columns);
-  for (float& value : matrix.values) {
-    float sum = 0;
-    for (int term = 0; term < 3; ++term) sum += static_cast<float>(random() >> 8U) * 0x1p-23F - 1;
-    const float half = kernels::half_to_float(kernels::float_to_half(mean + deviation * sum));
-    value = std::bit_cast<float>(std::bit_cast<uint32_t>(half) & 0xFFFF0000U);
-  }
-  return matrix;
-}
-
 template <class T>
 void append(std::string& bytes, T value) {
   bytes.append(reinterpret_cast<const char*>(&value), sizeof(value));
@@ -140,6 +127,19 @@ void write_vision_configs(const std::filesystem::path& folder, const TinyShape& 
 
 }  // namespace
 
+// The standard fixes the generator's output but not its distributions', so this has its own.
+FloatMatrix random_matrix(std::mt19937& random, uint32_t rows, uint32_t columns, float mean,
+                          float deviation) {
+  FloatMatrix matrix(rows, columns);
+  for (float& value : matrix.values) {
+    float sum = 0;
+    for (int term = 0; term < 3; ++term) sum += static_cast<float>(random() >> 8U) * 0x1p-23F - 1;
+    const float half = kernels::half_to_float(kernels::float_to_half(mean + deviation * sum));
+    value = std::bit_cast<float>(std::bit_cast<uint32_t>(half) & 0xFFFF0000U);
+  }
+  return matrix;
+}
+
 uint32_t TinyShape::whole_vocabulary() const {
   if (!vision) return vocabulary;
   return std::max(vocabulary, kTinyFirstTileMarker + vision->grid_tiles() * vision->grid_tiles());
@@ -170,7 +170,7 @@ TinyWeights tiny_weights(const TinyShape& shape) {
 }
 
 void write_safetensors(const std::filesystem::path& path, const TinyWeights& weights,
-                       const std::string& type) {
+                       const std::string& type, const TinyShapes& shapes) {
   json header = {{"__metadata__", {{"format", "pt"}}}};
   std::string data;
   for (const auto& [name, matrix] : weights) {
@@ -190,6 +190,7 @@ void write_safetensors(const std::filesystem::path& path, const TinyWeights& wei
       const auto side = static_cast<uint32_t>(std::sqrt(matrix.columns / 3));
       shape = {matrix.rows, 3, side, side};
     }
+    if (shapes.contains(name)) shape = shapes.at(name);
     header[name] = {{"dtype", type}, {"shape", shape}, {"data_offsets", {begin, data.size()}}};
   }
   const std::string text = header.dump();

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -60,9 +61,14 @@ struct TinyShape {
 using TinyWeights = std::map<std::string, convert::FloatMatrix>;
 TinyWeights tiny_weights(const TinyShape& shape = {});
 
-// `type` is F32, F16 or BF16.
+// The same on every machine.
+convert::FloatMatrix random_matrix(std::mt19937& random, uint32_t rows, uint32_t columns,
+                                   float mean, float deviation);
+
+// `type` is F32, F16 or BF16. `shapes` has those of tensors that are neither vectors nor matrices.
+using TinyShapes = std::map<std::string, std::vector<uint32_t>>;
 void write_safetensors(const std::filesystem::path& path, const TinyWeights& weights,
-                       const std::string& type = "F32");
+                       const std::string& type = "F32", const TinyShapes& shapes = {});
 
 // config.json, model.safetensors, the tiny tokenizer and any processor's files. Creates the folder.
 void write_tiny_checkpoint(const std::filesystem::path& folder, const TinyShape& shape = {});

@@ -25,10 +25,11 @@ add_executable(
   line_editor.cpp main.cpp perplexity.cpp plan.cpp plan_files.cpp profile_report.cpp recall.cpp
   recall_stream.cpp reply.cpp roofs.cpp run.cpp schema_bench.cpp scorer.cpp selfcheck.cpp
   session_bench.cpp session_bench_report.cpp session_file.cpp token_spool.cpp tokenize.cpp
+  view_options.cpp scene/folder.cpp scene/growing_file.cpp scene/mapper.cpp scene/trajectory.cpp
   watch/census.cpp watch/child.cpp watch/ffmpeg.cpp watch/gallery.cpp watch/live_source.cpp
   watch/options.cpp watch/questions.cpp watch/saved_stream.cpp watch/source.cpp
   watch/typed_lines.cpp watch/url.cpp watch/watch.cpp)
-thimble_compile_in_batches(thimble_cli 23)
+thimble_compile_in_batches(thimble_cli 26)
 set_target_properties(thimble_cli PROPERTIES OUTPUT_NAME thimble)
 target_link_libraries(thimble_cli PRIVATE thimble_cli_common)
 

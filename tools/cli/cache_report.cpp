@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "tools/cli/output.h"
 #include "tools/cli/stopwatch.h"
 
@@ -38,17 +40,28 @@ void note_row(std::string_view label, const thimble_cache_stats& stats, uint32_t
 
 }  // namespace
 
-Json cache_json(const Model& model) {
-  std::vector<Json> layers;
+std::vector<thimble_cache_stats> stats_by_layer(const Model& model) {
+  std::vector<thimble_cache_stats> layers;
   layers.reserve(model.shape().layers);
   for (uint32_t layer = 0; layer < model.shape().layers; ++layer) {
-    layers.push_back(stats_json(model.cache_stats(layer)));
+    layers.push_back(model.cache_stats(layer));
   }
+  return layers;
+}
+
+Json cache_json(const thimble_cache_stats& all, const std::vector<thimble_cache_stats>& layers) {
+  std::vector<Json> by_layer;
+  std::ranges::transform(layers, std::back_inserter(by_layer), stats_json);
+  Json report = stats_json(all);
+  report.set("layers", by_layer);
+  return report;
+}
+
+Json cache_json(const Model& model) {
   const thimble_session_stats session = model.session_stats();
-  Json report = stats_json(model.cache_stats());
+  Json report = cache_json(model.cache_stats(), stats_by_layer(model));
   report.set("upkeep_seconds", to_seconds(session.upkeep_nanoseconds));
   report.set("longest_upkeep_seconds", to_seconds(session.longest_upkeep_nanoseconds));
-  report.set("layers", layers);
   return report;
 }
 

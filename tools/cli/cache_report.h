@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <vector>
 
 #include "tools/cli/json.h"
 #include "tools/cli/model.h"
@@ -12,7 +13,10 @@ namespace thimble::cli {
 constexpr std::array<const char*, THIMBLE_TIER_COUNT> kTierNames = {"pinned", "archive", "warm",
                                                                     "hot"};
 
-Json cache_json(const Model& model);
+std::vector<thimble_cache_stats> stats_by_layer(const Model& model);
+
+Json cache_json(const thimble_cache_stats& all, const std::vector<thimble_cache_stats>& layers);
+Json cache_json(const Model& model);  // With its upkeep too.
 
 // A table on standard error.
 void note_cache_table(const Model& model);

@@ -29,11 +29,9 @@ Json& add_kernels(Json& report) {
 
 Json encoder_json(const thimble_model_info& model) {
   if (model.tile_pixels == 0) return Json::null();
-  return {{"layers", model.encoder_layers},
-          {"width", model.encoder_width},
-          {"tile_pixels", model.tile_pixels},
-          {"tile_patches", model.tile_patches},
-          {"tile_tokens", model.tile_tokens}};
+  return {{"layers", model.encoder_layers},     {"width", model.encoder_width},
+          {"patch_pixels", model.patch_pixels}, {"tile_pixels", model.tile_pixels},
+          {"tile_patches", model.tile_patches}, {"tile_tokens", model.tile_tokens}};
 }
 
 void print_json(const thimble_model_info& model, const Tensors& tensors, uint64_t file_bytes) {
@@ -50,6 +48,7 @@ void print_json(const thimble_model_info& model, const Tensors& tensors, uint64_
   }
   Json report{{"name", model.name},
               {"architecture", model.architecture},
+              {"geometry", Json::boolean(model.geometry)},
               {"chat_format", model.chat_format},
               {"identity", fmt::format("{:016x}", model.identity)},
               {"file_bytes", file_bytes},
@@ -98,9 +97,13 @@ void print_summary(const thimble_model_info& model, uint64_t file_bytes) {
                             model.hidden_width));
   row("heads", fmt::format("{} query, {} KV, of size {}", model.query_heads, model.kv_heads,
                            model.head_size));
-  row("vocabulary", fmt::format("{} tokens", model.vocabulary));
-  row("context", fmt::format("trained on {} tokens", model.context_tokens));
-  row("chat format", model.chat_format ? model.chat_format : "none");
+  if (model.geometry) {
+    row("outputs", "pose, depth, points and features");
+  } else {
+    row("vocabulary", fmt::format("{} tokens", model.vocabulary));
+    row("context", fmt::format("trained on {} tokens", model.context_tokens));
+    row("chat format", model.chat_format ? model.chat_format : "none");
+  }
   if (model.tile_pixels > 0) {
     row("encoder", fmt::format("{} layers of width {}", model.encoder_layers, model.encoder_width));
     row("tile", fmt::format("{0} x {0} pixels, as {1} patches, give {2} tokens", model.tile_pixels,

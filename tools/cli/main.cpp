@@ -21,7 +21,7 @@ constexpr std::array<Command, 11> kCommands = {{
     {"convert", convert, "Make a model file from a Hugging Face checkpoint"},
     {"run", run, "Answer one prompt"},
     {"chat", chat, "Hold a conversation"},
-    {"watch", watch, "Watch a video or a camera, and answer questions about it"},
+    {"watch", watch, "Watch a video or a camera: answer questions about it, or map it"},
     {"serve", serve, "Answer OpenAI-compatible requests over HTTP"},
     {"plan", plan, "Show the memory that a model needs, without loading it"},
     {"info", info, "Describe a model file, and this CPU's kernels"},

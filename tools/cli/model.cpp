@@ -41,9 +41,11 @@ void require_encoder(const thimble_model_info& shape, const std::string& path) {
                                      "hf:HuggingFaceTB/SmolVLM2-256M-Video-Instruct");
 }
 
-thimble_plan plan_model(const api::File& file, const ModelOptions& options) {
+thimble_plan plan_model(const api::File& file, const ModelOptions& options,
+                        const thimble_view* view) {
   thimble_plan plan;
-  const api::Status status = file.plan(options.config(), plan);
+  const api::Status status = view != nullptr ? file.plan(options.config(), *view, plan)
+                                             : file.plan(options.config(), plan);
   if (status.code == THIMBLE_ERROR_INVALID_ARGUMENT) {
     thimble_model_info shape;
     check(file.describe(shape), options.path);
@@ -61,6 +63,10 @@ Model::Model(const ModelOptions& options)
       shape_(open_model(file_, options.path)),
       has_chat_format_(shape_.chat_format != nullptr),
       file_bytes_(file_.bytes()) {
+  if (shape_.geometry) {
+    throw Failure(Exit::bad_input,
+                  options.path + " is a geometry model, which takes no text; use `thimble watch`");
+  }
   name_ = shape_.name;
   shape_.name = shape_.architecture = shape_.chat_format = nullptr;
 

@@ -14,7 +14,9 @@ namespace thimble::cli {
 // Everything here throws a Failure that says what to do.
 thimble_model_info open_model(api::File& file, const std::string& path);
 void require_encoder(const thimble_model_info& shape, const std::string& path);
-thimble_plan plan_model(const api::File& file, const ModelOptions& options);
+// A geometry model, and no other, needs a view.
+thimble_plan plan_model(const api::File& file, const ModelOptions& options,
+                        const thimble_view* view = nullptr);
 
 // A model loaded into its arena, with one session: from the store, if the options ask for one. A
 // server opens its own instead.

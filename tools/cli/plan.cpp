@@ -8,6 +8,7 @@
 #include "tools/cli/model.h"
 #include "tools/cli/output.h"
 #include "tools/cli/plan_files.h"
+#include "tools/cli/view_options.h"
 
 namespace thimble::cli {
 namespace {
@@ -47,6 +48,7 @@ void print_table(const thimble_plan& plan, const thimble_config& config) {
 void plan(CommandLine& line) {
   ModelOptions options;
   FrameOptions frames;
+  ViewOptions view;
   bool watching = false;
   bool serving = false;
   BudgetCheck budget;
@@ -62,6 +64,7 @@ void plan(CommandLine& line) {
   line.flag("--serve", serving, "Plan as `serve` does");
   frames.declare(line);
   line.flag("--watch", watching, "Plan as `watch` does. The other flags for frames imply it");
+  view.declare(line);
   budget.declare(line);
   line.parse(
       "  thimble plan smol.thm --budget 88MiB\n"
@@ -75,7 +78,15 @@ void plan(CommandLine& line) {
   api::File file;
   const thimble_model_info shape = open_model(file, options.path);
   if (options.takes_frames) require_encoder(shape, options.path);
-  const thimble_plan memory = plan_model(file, options);
+  if (shape.geometry) {
+    refuse_flags(line, {"--serve", "--schema", "--active", "--sessions", "--history", "--workload"},
+                 shape, options.path);
+    view.check(shape);
+    options.settings.remember_patches = false;
+  } else {
+    refuse_flags(line, {"--outputs", "--size"}, shape, options.path);
+  }
+  const thimble_plan memory = plan_model(file, options, shape.geometry ? &view.view() : nullptr);
   file.close();  // Its pages would count towards a workload's peak.
 
   budget.measure(memory, options);

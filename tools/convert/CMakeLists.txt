@@ -28,6 +28,10 @@ add_library(
   samples.cpp
   settings.cpp
   tensors.cpp
+  geometry/blueprint.cpp
+  geometry/convert.cpp
+  geometry/rehearsal.cpp
+  geometry/source.cpp
   gguf/file.cpp
   gguf/model.cpp
   gguf/text.cpp

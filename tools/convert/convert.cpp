@@ -7,6 +7,7 @@
 #include "tools/convert/checkpoint.h"
 #include "tools/convert/failure.h"
 #include "tools/convert/fitting.h"
+#include "tools/convert/geometry/convert.h"
 #include "tools/convert/layer_runner.h"
 #include "tools/convert/packer.h"
 #include "tools/convert/samples.h"
@@ -221,6 +222,7 @@ Conversion start_conversion(const Checkpoint& checkpoint, const Options& options
 
 Conversion convert_checkpoint(const std::filesystem::path& path, const Options& options,
                               Progress& progress) {
+  if (is_geometry_checkpoint(path)) return convert_geometry(path, options, progress);
   const Checkpoint checkpoint(path, progress);
   schema::ModelT base;
   Conversion conversion = start_conversion(checkpoint, options, base, progress);

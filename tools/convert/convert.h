@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "tools/convert/divergence.h"
 #include "tools/convert/draft.h"
@@ -35,6 +37,8 @@ struct Conversion {
   uint64_t source_weights = 0;
   uint64_t source_bytes = 0;
   std::optional<Divergence> divergence;  // If it was asked for, and the decoder is not all FP32.
+  // Of a geometry model with integer weights, instead: each output's name and relative error.
+  std::vector<std::pair<std::string, double>> output_errors;
 };
 
 // The name and the text tables go to `base`. Its draft is the whole model, with no weights packed

@@ -32,7 +32,7 @@ class Layout {
     const auto add = [&](StageIndex stage, size_t member) {
       const SourceMatrix& source = stages[stage].matrices[member];
       names_.push_back(source.name);
-      return place(source, stages[stage].columns, recipe_.choose({source.name}, false));
+      return draft_.place(source, stages[stage].columns, recipe_.choose({source.name}, false));
     };
     auto layer = std::make_unique<schema::LayerT>();
     layer->query = add(kAttention, 0);
@@ -55,10 +55,10 @@ class Layout {
     names_.insert(names_.end(), names.begin(), names.end());
     const SourceMatrix& source = stage.matrices.front();
     const Encoding encoding = recipe_.choose(names, true);
-    const uint32_t index = place(source, stage.columns, encoding);
+    const uint32_t index = draft_.place(source, stage.columns, encoding);
     if (encoding.remainder) {
       const uint32_t remainder =
-          place({source.name + ".remainder", source.rows}, stage.columns, encoding);
+          draft_.place({source.name + ".remainder", source.rows}, stage.columns, encoding);
       draft_.model.matrices[index]->remainder = static_cast<int32_t>(remainder);
     }
     return index;
@@ -80,7 +80,7 @@ class Layout {
 
   void finish() {
     recipe_.check_globs(names_);
-    draft_.buffer = ModelBuffer(weight_bytes_);
+    draft_.buffer = ModelBuffer(draft_.placed_bytes());
   }
 
  private:
@@ -104,27 +104,14 @@ class Layout {
     const SourceMatrix& source = stage.matrices[member];
     names_.push_back(source.name);
     auto linear = std::make_unique<schema::LinearT>();
-    linear->matrix = place(source, stage.columns, recipe_.choose_for_encoder(source.name, part));
+    linear->matrix =
+        draft_.place(source, stage.columns, recipe_.choose_for_encoder(source.name, part));
     return linear;
-  }
-
-  uint32_t place(const SourceMatrix& source, uint32_t columns, const Encoding& encoding) {
-    auto& matrix = *draft_.model.matrices.emplace_back(std::make_unique<schema::MatrixT>());
-    matrix.name = source.name;
-    matrix.type = static_cast<schema::WeightType>(encoding.type);
-    matrix.rows = source.rows;
-    matrix.columns = columns;
-    matrix.group_columns = encoding.group_columns;
-    matrix.offset = weight_bytes_;
-    const MatrixShape shape = {encoding.type, source.rows, columns, encoding.group_columns};
-    weight_bytes_ += round_up(shape.bytes(), kFileAlignment);
-    return static_cast<uint32_t>(draft_.model.matrices.size() - 1);
   }
 
   Draft& draft_;
   const Recipe& recipe_;
   std::vector<std::string> names_;
-  uint64_t weight_bytes_ = 0;
 };
 
 std::unique_ptr<schema::DecoderT> describe_decoder(const Config& config) {
@@ -144,6 +131,10 @@ std::unique_ptr<schema::DecoderT> describe_decoder(const Config& config) {
   return decoder;
 }
 
+MatrixShape shape_of(const schema::MatrixT& entry) {
+  return {static_cast<WeightType>(entry.type), entry.rows, entry.columns, entry.group_columns};
+}
+
 using Matrices = std::span<const std::unique_ptr<schema::MatrixT>>;
 
 bool any_integers(Matrices matrices) {
@@ -157,6 +148,24 @@ size_t count_decoder_matrices(const schema::ModelT& model) {
 
 }  // namespace
 
+uint32_t Draft::place(const SourceMatrix& source, uint32_t columns, const Encoding& encoding) {
+  const uint64_t offset = placed_bytes();
+  auto& entry = *model.matrices.emplace_back(std::make_unique<schema::MatrixT>());
+  entry.name = source.name;
+  entry.type = static_cast<schema::WeightType>(encoding.type);
+  entry.rows = source.rows;
+  entry.columns = columns;
+  entry.group_columns = encoding.group_columns;
+  entry.offset = offset;
+  return static_cast<uint32_t>(model.matrices.size() - 1);
+}
+
+uint64_t Draft::placed_bytes() const {
+  if (model.matrices.empty()) return 0;
+  const schema::MatrixT& last = *model.matrices.back();
+  return last.offset + round_up(shape_of(last).bytes(), kFileAlignment);
+}
+
 uint32_t Draft::find(const std::string& matrix_name) const {
   const auto found = std::ranges::find(model.matrices, matrix_name, &schema::MatrixT::name);
   return static_cast<uint32_t>(found - model.matrices.begin());
@@ -164,8 +173,7 @@ uint32_t Draft::find(const std::string& matrix_name) const {
 
 Matrix Draft::matrix(uint32_t index) const {
   const schema::MatrixT& entry = *model.matrices.at(index);
-  return {{static_cast<WeightType>(entry.type), entry.rows, entry.columns, entry.group_columns},
-          &buffer.weights()[addressable(entry.offset)]};
+  return {shape_of(entry), &buffer.weights()[addressable(entry.offset)]};
 }
 
 std::vector<float>& Draft::gain(uint32_t layer, StageIndex stage) {

@@ -18,6 +18,10 @@ struct Draft {
   schema::ModelT model;
   ModelBuffer buffer;
 
+  // Matrices are placed end to end, before the buffer is made.
+  uint32_t place(const SourceMatrix& source, uint32_t columns, const Encoding& encoding);
+  uint64_t placed_bytes() const;
+
   uint32_t find(const std::string& matrix_name) const;
   Matrix matrix(uint32_t index) const;
   uint8_t* matrix_data(uint32_t index) {

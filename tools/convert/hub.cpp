@@ -14,6 +14,7 @@
 #include "arena/checked.h"
 #include "tools/convert/config.h"
 #include "tools/convert/failure.h"
+#include "tools/convert/geometry/convert.h"
 #include "tools/convert/http.h"
 #include "tools/convert/hub_cache.h"
 #include "tools/convert/safetensors.h"
@@ -123,7 +124,17 @@ class Mirror {
           "file download it and give its path",
           endpoint_, title_, model_.revision);
     }
-    // Refuse an unsupported model before downloading its weights.
+    if (!is_geometry_checkpoint(folder_)) fetch_text_files();
+    if (!fetch(kSingleWeightsFile)) {
+      if (!fetch(kShardIndexFile)) fail("{} has no weights in the safetensors format", title_);
+      for (const std::string& shard : list_shards(folder_ / kShardIndexFile)) require(shard);
+    }
+    std::ofstream(folder_ / kCompleteMarker).flush();
+  }
+
+ private:
+  // It refuses an unsupported model before its weights are downloaded.
+  void fetch_text_files() {
     Progress silent;
     if (const auto encoder = read_config(folder_ / "config.json", silent).encoder) {
       require(kProcessorFile);
@@ -138,14 +149,8 @@ class Mirror {
           "generation_config.json", "chat_template.jinja"}) {
       fetch(name);
     }
-    if (!fetch(kSingleWeightsFile)) {
-      if (!fetch(kShardIndexFile)) fail("{} has no weights in the safetensors format", title_);
-      for (const std::string& shard : list_shards(folder_ / kShardIndexFile)) require(shard);
-    }
-    std::ofstream(folder_ / kCompleteMarker).flush();
   }
 
- private:
   void require(const std::string& name) {
     if (!fetch(name)) fail("{} has no {}, so it cannot be converted", title_, name);
   }

@@ -52,7 +52,7 @@ void declare_flags(CLI::App& app, Flags& flags) {
       ->type_name("TYPE");
   app.add_option("--encoder-weights", flags.encoder_weights,
                  "The same for a vision encoder.\n"
-                 "Default: int8, or the type of --weights if that is a float")
+                 "Default: that of --weights, but int8 for SmolVLM in place of int4")
       ->type_name("TYPE");
   app.add_option("--group", flags.group_columns,
                  "Weights that share an int4 scale: 32 (default), 64 or 128")
@@ -139,8 +139,9 @@ int report(std::string message, int status) {
 }
 
 int convert_command(int count, char** arguments) {
-  CLI::App app("Converts a Llama, Mistral, Qwen or SmolVLM checkpoint into one .thm model file.",
-               "thimble convert");
+  CLI::App app(
+      "Converts a Llama, Mistral, Qwen, SmolVLM or STream3R checkpoint into one .thm file.",
+      "thimble convert");
   try {
     Flags flags;
     declare_flags(app, flags);

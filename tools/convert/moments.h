@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "tools/convert/buffers.h"
@@ -16,6 +17,7 @@ class Moments {
   enum class Extent : uint8_t { diagonal, full };
 
   Moments(uint32_t columns, Extent extent);
+  explicit Moments(std::vector<float> squares) : squares_(std::move(squares)) {}
 
   // `inputs` has a row for each token of one sequence.
   void add(FloatMatrix inputs, uint32_t threads);

@@ -14,10 +14,10 @@
 namespace thimble::convert {
 namespace {
 
-constexpr Packer::Tuning kLayerTuning = {.scale_roots = 2, .damping = 0.01F};
+constexpr Tuning kLayerTuning = {.scale_roots = 2, .damping = 0.01F};
 
 // A tied head is also read row by row, where every channel counts the same.
-constexpr Packer::Tuning kHeadTuning = {.scale_roots = 3, .damping = 0.1F};
+constexpr Tuning kHeadTuning = {.scale_roots = 3, .damping = 0.1F};
 
 // A channel that is dead, on either side, must not get a scale without bound.
 constexpr double kLargestRatio = 1e6;
@@ -26,7 +26,7 @@ constexpr double kLeastSquare = 1e-30;
 // Splits each channel's size between the input and the weights, so that neither has outliers.
 // Without moments, all inputs count as the same size.
 std::vector<float> channel_scales(const std::vector<FloatMatrix>& matrices, const Moments* moments,
-                                  const Packer::Tuning& tuning) {
+                                  const Tuning& tuning) {
   const uint32_t columns = matrices.front().columns;
   std::vector<double> weight_squares(columns, kLeastSquare);
   for (const FloatMatrix& matrix : matrices) {
@@ -57,67 +57,13 @@ std::vector<float> channel_scales(const std::vector<FloatMatrix>& matrices, cons
   return scales;
 }
 
-}  // namespace
-
-std::vector<float> Packer::pack_stage(const Stage& stage, const Moments* moments) {
-  return divided(checkpoint_.read_norm(stage), pack(stage, read(stage), moments, kLayerTuning));
-}
-
-void Packer::pack_embedding_and_head(const Moments* head_moments) {
-  const Stage head = checkpoint_.head_stage();
-  std::vector<float> scales = pack(head, read(head), head_moments, kHeadTuning);
-  draft_.model.decoder->head_gain = divided(checkpoint_.read_norm(head), scales);
-
-  const Stage embedding = checkpoint_.embedding_stage();
-  if (!checkpoint_.config().tied) scales = pack(embedding, read(embedding), nullptr, kHeadTuning);
-  draft_.model.decoder->embedding_gain = divided(checkpoint_.read_norm(embedding), scales);
-}
-
-void Packer::pack_decoder_uncalibrated() {
-  for (uint32_t layer = 0; layer < checkpoint_.config().layers; ++layer) {
-    for (const StageIndex stage : kStages) {
-      draft_.gain(layer, stage) = pack_stage(checkpoint_.layer_stages(layer)[stage], nullptr);
-    }
-  }
-  pack_embedding_and_head(nullptr);
-}
-
-std::vector<FloatMatrix> Packer::read(const Stage& stage) const {
-  std::vector<FloatMatrix> sources;
-  sources.reserve(stage.matrices.size());
-  for (const SourceMatrix& source : stage.matrices)
-    sources.push_back(checkpoint_.read(source.name));
-  return sources;
-}
-
-std::vector<float> Packer::pack(const Stage& stage, const std::vector<FloatMatrix>& sources,
-                                const Moments* moments, const Tuning& tuning) {
-  std::vector<float> scales(stage.columns, 1);
-  if (draft_.has_integers(stage)) scales = channel_scales(sources, moments, tuning);
-
-  std::map<uint32_t, Schedule> schedules;  // By block size, which a stage's matrices mostly share.
-  for (size_t member = 0; member < sources.size(); ++member) {
-    const uint32_t index = draft_.find(stage.matrices[member].name);
-    const Matrix shape = draft_.matrix(index);
-    Schedule& schedule = schedules[block_columns(shape)];
-    if (is_integer(shape.type) && schedule.empty()) {
-      schedule =
-          moments != nullptr && moments->full()
-              ? calibrated_schedule(shape, moments->transformed(scales), tuning.damping, threads_)
-              : plain_schedule(shape);
-    }
-    store(index, sources[member], scales, schedule);
-  }
-  return scales;
-}
-
-void Packer::store(uint32_t index, const FloatMatrix& weights, const std::vector<float>& scales,
-                   const Schedule& schedule) {
-  const schema::MatrixT& entry = *draft_.model.matrices[index];
-  const Matrix matrix = draft_.matrix(index);
-  parallel_for(threads_, matrix.strips(), [&](uint32_t strip) {
+void store_matrix(Draft& draft, uint32_t index, const FloatMatrix& weights,
+                  const std::vector<float>& scales, const Schedule& schedule, uint32_t threads) {
+  const schema::MatrixT& entry = *draft.model.matrices[index];
+  const Matrix matrix = draft.matrix(index);
+  parallel_for(threads, matrix.strips(), [&](uint32_t strip) {
     const auto out = [&](uint32_t target) {
-      return draft_.matrix_data(target) + size_t{strip} * matrix.strip_bytes();
+      return draft.matrix_data(target) + size_t{strip} * matrix.strip_bytes();
     };
     Strip values = gather_strip(weights, strip, matrix.padded_columns());
     for (uint32_t column = 0; column < matrix.columns; ++column) values[column] *= scales[column];
@@ -136,6 +82,61 @@ void Packer::store(uint32_t index, const FloatMatrix& weights, const std::vector
       pack_integers(quantize(values, matrix, plain_schedule(matrix)), matrix, out(entry.remainder));
     }
   });
+}
+
+}  // namespace
+
+std::vector<float> pack_matrices(Draft& draft, const Stage& stage,
+                                 const std::vector<FloatMatrix>& sources, const Moments* moments,
+                                 const Tuning& tuning, uint32_t threads) {
+  std::vector<float> scales(stage.columns, 1);
+  if (draft.has_integers(stage)) scales = channel_scales(sources, moments, tuning);
+
+  std::map<uint32_t, Schedule> schedules;  // By block size, which a stage's matrices mostly share.
+  for (size_t member = 0; member < sources.size(); ++member) {
+    const uint32_t index = draft.find(stage.matrices[member].name);
+    const Matrix shape = draft.matrix(index);
+    Schedule& schedule = schedules[block_columns(shape)];
+    if (is_integer(shape.type) && schedule.empty()) {
+      schedule =
+          moments != nullptr && moments->full()
+              ? calibrated_schedule(shape, moments->transformed(scales), tuning.damping, threads)
+              : plain_schedule(shape);
+    }
+    store_matrix(draft, index, sources[member], scales, schedule, threads);
+  }
+  return scales;
+}
+
+std::vector<float> Packer::pack_stage(const Stage& stage, const Moments* moments) {
+  return divided(checkpoint_.read_norm(stage), pack(stage, moments, kLayerTuning));
+}
+
+void Packer::pack_embedding_and_head(const Moments* head_moments) {
+  const Stage head = checkpoint_.head_stage();
+  std::vector<float> scales = pack(head, head_moments, kHeadTuning);
+  draft_.model.decoder->head_gain = divided(checkpoint_.read_norm(head), scales);
+
+  const Stage embedding = checkpoint_.embedding_stage();
+  if (!checkpoint_.config().tied) scales = pack(embedding, nullptr, kHeadTuning);
+  draft_.model.decoder->embedding_gain = divided(checkpoint_.read_norm(embedding), scales);
+}
+
+void Packer::pack_decoder_uncalibrated() {
+  for (uint32_t layer = 0; layer < checkpoint_.config().layers; ++layer) {
+    for (const StageIndex stage : kStages) {
+      draft_.gain(layer, stage) = pack_stage(checkpoint_.layer_stages(layer)[stage], nullptr);
+    }
+  }
+  pack_embedding_and_head(nullptr);
+}
+
+std::vector<float> Packer::pack(const Stage& stage, const Moments* moments, const Tuning& tuning) {
+  std::vector<FloatMatrix> sources;
+  sources.reserve(stage.matrices.size());
+  for (const SourceMatrix& source : stage.matrices)
+    sources.push_back(checkpoint_.read(source.name));
+  return pack_matrices(draft_, stage, sources, moments, tuning, threads_);
 }
 
 }  // namespace thimble::convert

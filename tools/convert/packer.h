@@ -7,10 +7,28 @@
 #include "tools/convert/checkpoint.h"
 #include "tools/convert/draft.h"
 #include "tools/convert/moments.h"
-#include "tools/convert/schedule.h"
 
 namespace thimble::convert {
 
+// How evenly a kind of stage treats its channels.
+struct Tuning {
+  int scale_roots;  // A channel scale is this many square roots of a ratio of mean squares.
+  float damping;
+  // For the scales, each input gains this share of the mean square of all.
+  float input_floor = 0;
+};
+
+// A few pictures are a narrow sample of what a camera sees, so their moments are trusted less than
+// those of text. Above all, a hidden channel that answers only to faces, say, is silent on them.
+// Scaled up to match the others, it would swamp them in a photograph.
+constexpr Tuning kPictureTuning = {.scale_roots = 2, .damping = 0.1F, .input_floor = 0.25F};
+
+// Fills in a stage's matrices from `sources`, and returns the channel scales. Moments may be null.
+std::vector<float> pack_matrices(Draft& draft, const Stage& stage,
+                                 const std::vector<FloatMatrix>& sources, const Moments* moments,
+                                 const Tuning& tuning, uint32_t threads);
+
+// Packs a decoder.
 class Packer {
  public:
   Packer(const Checkpoint& checkpoint, Draft& draft, uint32_t threads)
@@ -24,22 +42,8 @@ class Packer {
 
   void pack_decoder_uncalibrated();
 
-  // How evenly a kind of stage treats its channels.
-  struct Tuning {
-    int scale_roots;  // A channel scale is this many square roots of a ratio of mean squares.
-    float damping;
-    float input_floor =
-        0;  // For the scales, each input gains this share of the mean square of all.
-  };
-
-  // Fills in a stage's matrices from `sources`, and returns the channel scales.
-  std::vector<float> pack(const Stage& stage, const std::vector<FloatMatrix>& sources,
-                          const Moments* moments, const Tuning& tuning);
-
  private:
-  std::vector<FloatMatrix> read(const Stage& stage) const;
-  void store(uint32_t index, const FloatMatrix& weights, const std::vector<float>& scales,
-             const Schedule& schedule);
+  std::vector<float> pack(const Stage& stage, const Moments* moments, const Tuning& tuning);
 
   const Checkpoint& checkpoint_;
   Draft& draft_;

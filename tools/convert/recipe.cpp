@@ -90,6 +90,14 @@ Encoding Recipe::choose_for_encoder(const std::string& name, EncoderPart part) c
   return {part == EncoderPart::embedding ? WeightType::fp16 : WeightType::int8};
 }
 
+Encoding Recipe::choose_for_geometry(const std::string& name, GeometryRole role) const {
+  Encoding usual = role == GeometryRole::encoder ? encoder_.value_or(default_) : default_;
+  if (role == GeometryRole::head && is_integer(usual.type)) usual = {WeightType::int8};
+  const Encoding encoding = apply_rules(usual, {name}, false);
+  return role == GeometryRole::small && is_integer(encoding.type) ? Encoding{WeightType::fp16}
+                                                                  : encoding;
+}
+
 Encoding Recipe::apply_rules(Encoding encoding, const std::vector<std::string>& names,
                              bool embedding_or_head) const {
   for (const Rule& rule : rules_) {

@@ -21,6 +21,10 @@ struct Encoding {
 // never int4.
 enum class EncoderPart : uint8_t { embedding, layer, connector };
 
+// Of a geometry model. Its heads are int8 unless a rule says otherwise, since nothing after them
+// averages their errors out. Its small matrices, at either end, are always floats.
+enum class GeometryRole : uint8_t { encoder, trunk, head, small };
+
 class Recipe {
  public:
   // Types are spelled int4, int4-fine, int8, fp16 or fp32; int4:64 gives a group size too. Each of
@@ -33,6 +37,7 @@ class Recipe {
   // `names` are the matrix's own and any alias. The last rule that matches one wins.
   Encoding choose(const std::vector<std::string>& names, bool embedding_or_head) const;
   Encoding choose_for_encoder(const std::string& name, EncoderPart part) const;
+  Encoding choose_for_geometry(const std::string& name, GeometryRole role) const;
 
   // Another recipe, which this one's rules and its encoder's type override.
   Recipe over(std::string_view weights, uint32_t group_columns,

@@ -21,6 +21,22 @@ std::map<std::string, uint64_t> bytes_by_type(const Draft& draft) {
   return bytes;
 }
 
+std::string quality_line(const Conversion& conversion) {
+  if (const std::optional<Divergence>& divergence = conversion.divergence) {
+    return fmt::format("KL           {:.4f} from the source, on {} held-out tokens of text",
+                       divergence->nats, divergence->tokens);
+  }
+  if (!conversion.draft.model.geometry)
+    return "KL           not measured, since the decoder's weights are the source's";
+  if (conversion.output_errors.empty())
+    return "error        not measured, since no weight is an integer";
+  std::vector<std::string> errors;
+  errors.reserve(conversion.output_errors.size());
+  for (const auto& [name, error] : conversion.output_errors)
+    errors.push_back(fmt::format("{:.1f}% in {}", 100 * error, name));
+  return fmt::format("error        {}, on held-out pictures", fmt::join(errors, ", "));
+}
+
 }  // namespace
 
 std::string Report::text() const {
@@ -29,25 +45,24 @@ std::string Report::text() const {
   for (const auto& [type, size] : bytes_by_type(conversion.draft)) {
     types.push_back(fmt::format("{:.1f} MiB of {}", ratio(size, kMiB), type));
   }
-  const std::optional<Divergence>& divergence = conversion.divergence;
   return fmt::format(
       "wrote {} in {:.0f} s: {}, with {}\n"
       "  size         {:.1f} MiB, with {}\n"
       "  compression  {:.2f} times, from {:.1f} MiB; {:.2f} bits a weight\n"
-      "  KL           {}\n",
+      "  {}\n",
       output, seconds, model.architecture,
       model.chat ? "the chat format " + model.chat->name : "no chat format", ratio(bytes, kMiB),
       fmt::join(types, " and "), ratio(conversion.source_bytes, bytes),
       ratio(conversion.source_bytes, kMiB), ratio(8 * bytes, conversion.source_weights),
-      divergence ? fmt::format("{:.4f} from the source, on {} held-out tokens of text",
-                               divergence->nats, divergence->tokens)
-                 : "not measured, since the decoder's weights are the source's");
+      quality_line(conversion));
 }
 
 std::string Report::json() const {
   using nlohmann::json;
   const schema::ModelT& model = conversion.draft.model;
   const std::optional<Divergence>& divergence = conversion.divergence;
+  json errors;
+  for (const auto& [name, error] : conversion.output_errors) errors[name] = error;
   const json result = {{"output", output},
                        {"name", model.name},
                        {"architecture", model.architecture},
@@ -60,6 +75,7 @@ std::string Report::json() const {
                        {"bits_per_weight", ratio(8 * bytes, conversion.source_weights)},
                        {"kl", divergence ? json(divergence->nats) : json()},
                        {"kl_tokens", divergence ? divergence->tokens : 0},
+                       {"output_errors", errors},
                        {"seconds", seconds}};
   return result.dump(-1, ' ', false, json::error_handler_t::replace) + "\n";
 }

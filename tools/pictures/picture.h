@@ -34,8 +34,9 @@ Picture decode_picture(
     std::span<const uint8_t> bytes, const std::string& name,
     const Admit& admit = [](uint64_t /*pixels*/) {});
 
-// Favours speed over size.
+// Both favour speed over size. The second is of one 16-bit channel.
 std::vector<uint8_t> encode_png(const Picture& picture);
+std::vector<uint8_t> encode_png(std::span<const uint16_t> levels, uint32_t width);
 
 // The files that are named like a picture or begin like one, in natural order. Hidden files and
 // subfolders are left out.

@@ -103,6 +103,22 @@ class Decoder {
   png_infop info_;
 };
 
+std::vector<uint8_t> encode(const void* samples, uint32_t width, uint32_t height, uint32_t format) {
+  png_image image = {.version = PNG_IMAGE_VERSION,
+                     .width = width,
+                     .height = height,
+                     .format = format,
+                     .flags = PNG_IMAGE_FLAG_FAST};
+  png_alloc_size_t bytes = PNG_IMAGE_PNG_SIZE_MAX(image);
+  std::vector<uint8_t> png(bytes);
+  if (png_image_write_to_memory(&image, png.data(), &bytes, /*convert_to_8_bit=*/0, samples,
+                                /*row_stride=*/0, nullptr) == 0) {
+    throw std::runtime_error(std::string("cannot make a PNG: ") + image.message);
+  }
+  png.resize(bytes);
+  return png;
+}
+
 }  // namespace
 
 Picture decode_png(std::span<const uint8_t> bytes, const Admit& admit) {
@@ -110,19 +126,12 @@ Picture decode_png(std::span<const uint8_t> bytes, const Admit& admit) {
 }
 
 std::vector<uint8_t> encode_png(const Picture& picture) {
-  png_image image = {.version = PNG_IMAGE_VERSION,
-                     .width = picture.width,
-                     .height = picture.height,
-                     .format = PNG_FORMAT_RGB,
-                     .flags = PNG_IMAGE_FLAG_FAST};
-  png_alloc_size_t bytes = PNG_IMAGE_PNG_SIZE_MAX(image);
-  std::vector<uint8_t> png(bytes);
-  if (png_image_write_to_memory(&image, png.data(), &bytes, /*convert_to_8_bit=*/0,
-                                picture.rgb.data(), /*row_stride=*/0, nullptr) == 0) {
-    throw std::runtime_error(std::string("cannot make a PNG: ") + image.message);
-  }
-  png.resize(bytes);
-  return png;
+  return encode(picture.rgb.data(), picture.width, picture.height, PNG_FORMAT_RGB);
+}
+
+std::vector<uint8_t> encode_png(std::span<const uint16_t> levels, uint32_t width) {
+  return encode(levels.data(), width, static_cast<uint32_t>(levels.size() / width),
+                PNG_FORMAT_LINEAR_Y);
 }
 
 }  // namespace thimble::pictures

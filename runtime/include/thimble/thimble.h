@@ -100,6 +100,9 @@ typedef struct thimble_model_info {
   uint32_t tile_tokens;  /* ...and what it makes of them, in reading order. */
   uint32_t encoder_layers;
   uint32_t encoder_width;
+  uint32_t patch_pixels; /* Along a side. */
+
+  bool geometry; /* It takes no text: see thimble_geometry_create. */
 } thimble_model_info;
 
 thimble_status thimble_describe(const thimble_file* file, thimble_model_info* info);
@@ -748,6 +751,84 @@ typedef struct thimble_roofs {
  * null the model's weights. */
 thimble_status thimble_measure_roofs(thimble_runtime* runtime, const void* memory, size_t bytes,
                                      thimble_roofs* roofs);
+
+/* ---- Geometry -------------------------------------------------------------------------------- */
+
+/* A geometry model and one stream of frames. Calls on it take turns. */
+typedef struct thimble_geometry thimble_geometry;
+
+/* What is not asked for is neither loaded nor computed. */
+typedef enum thimble_output {
+  THIMBLE_OUTPUT_POSE = 1,
+  THIMBLE_OUTPUT_DEPTH = 2,
+  THIMBLE_OUTPUT_POINTS = 4,
+  THIMBLE_OUTPUT_FEATURES = 8 /* The patch encoder's. Alone, they need no cache. */
+} thimble_output;
+
+typedef struct thimble_view {
+  uint32_t struct_size;
+  uint32_t outputs; /* Any of thimble_output, together. Default: pose, depth and points. */
+  /* Of the maps, in multiples of patch_pixels. A frame is resized to cover them, and cropped about
+   * its centre. Default: tile_pixels wide, and three quarters as high as wide. */
+  uint32_t width;
+  uint32_t height;
+} thimble_view;
+
+/* As thimble_plan_memory and thimble_create. By default the cache holds eight frames, and at least
+ * two. The config's fields for sessions, history, patches and schemas must be left at zero. A null
+ * view means the defaults. */
+thimble_status thimble_geometry_plan(const thimble_file* file, const thimble_config* config,
+                                     const thimble_view* view, thimble_plan* plan);
+thimble_status thimble_geometry_create(const thimble_file* file, const thimble_config* config,
+                                       const thimble_view* view, void* arena, size_t arena_bytes,
+                                       thimble_geometry** geometry);
+void thimble_geometry_destroy(thimble_geometry* geometry);
+
+/* A camera has x to the right, y down and z forward. The world is the first frame's camera, and the
+ * unit of length is the model's own. Arrays are in reading order, lie in the arena until the next
+ * frame, and are null unless they were asked for. A confidence is above 1. */
+typedef struct thimble_scene {
+  uint32_t struct_size;
+  uint32_t width;
+  uint32_t height;
+  uint64_t frame;        /* Its number in the stream, from 0. */
+  const uint8_t* pixels; /* The frame as the model saw it, in RGB. */
+
+  /* Camera from world: camera = rotation * world + translation. All zero unless asked for. */
+  float translation[3];
+  float rotation[4];      /* A unit quaternion: x, y, z, w. */
+  float field_of_view[2]; /* In radians: vertical, then horizontal. */
+
+  const float* depth; /* Along z. */
+  const float* depth_confidence;
+  const float* points; /* x, y and z in the world. */
+  const float* point_confidence;
+  const float* features; /* encoder_width floats for each patch. */
+
+  uint64_t evicted_slots;       /* By this frame. */
+  uint64_t encoder_nanoseconds; /* Resizing too. */
+  uint64_t trunk_nanoseconds;
+  uint64_t heads_nanoseconds;
+} thimble_scene;
+
+/* Adds a frame to the stream, and computes it now. The first is the anchor, and is never evicted.
+ * After THIMBLE_ERROR_NOT_FINITE the stream has been cleared. */
+thimble_status thimble_geometry_watch(thimble_geometry* geometry, const thimble_image* image,
+                                      thimble_scene* scene);
+
+/* Forgets the stream. The next frame is the anchor of a new world. */
+void thimble_geometry_clear(thimble_geometry* geometry);
+
+/* As their namesakes for a session. A special token is a frame's camera token or a register, a
+ * tile_token is a patch's number, and slots are visited in no order. */
+thimble_status thimble_geometry_frame_statistics(const thimble_geometry* geometry,
+                                                 thimble_frame_stats* stats);
+thimble_status thimble_geometry_cache_statistics(const thimble_geometry* geometry, uint32_t layer,
+                                                 thimble_cache_stats* stats);
+thimble_status thimble_geometry_list_slots(const thimble_geometry* geometry, uint32_t layer,
+                                           uint32_t kv_head,
+                                           void (*visit)(void* context, const thimble_slot* slot),
+                                           void* context);
 
 #ifdef __cplusplus
 }

@@ -82,6 +82,10 @@ class File {
     result = defaults<thimble_plan>();
     return thimble_plan_memory(&file_, &config, &result);
   }
+  Status plan(const thimble_config& config, const thimble_view& view, thimble_plan& result) const {
+    result = defaults<thimble_plan>();
+    return thimble_geometry_plan(&file_, &config, &view, &result);
+  }
   template <class Visitor>
   Status for_each_tensor(Visitor visitor) const {
     return thimble_list_tensors(&file_, detail::visit<Visitor, thimble_tensor_info>, &visitor);
@@ -263,6 +267,45 @@ class Session {
 
  private:
   std::unique_ptr<thimble_session, detail::Releaser<thimble_session_close>> handle_;
+};
+
+// The arena must outlive it.
+class Geometry {
+ public:
+  Status create(const File& file, const thimble_config& config, const thimble_view& view,
+                std::span<std::byte> arena) {
+    handle_.reset();
+    thimble_geometry* created = nullptr;
+    const Status status =
+        thimble_geometry_create(file.get(), &config, &view, arena.data(), arena.size(), &created);
+    if (ok(status)) handle_.reset(created);
+    return status;
+  }
+
+  Status watch(const thimble_image& image, thimble_scene& scene) {
+    scene = defaults<thimble_scene>();
+    return thimble_geometry_watch(get(), &image, &scene);
+  }
+  void clear() { thimble_geometry_clear(get()); }
+
+  Status statistics(thimble_frame_stats& stats) const {
+    stats = defaults<thimble_frame_stats>();
+    return thimble_geometry_frame_statistics(get(), &stats);
+  }
+  Status statistics(thimble_cache_stats& stats, uint32_t layer = THIMBLE_ALL_LAYERS) const {
+    stats = defaults<thimble_cache_stats>();
+    return thimble_geometry_cache_statistics(get(), layer, &stats);
+  }
+  template <class Visitor>
+  Status for_each_slot(uint32_t layer, uint32_t kv_head, Visitor visitor) const {
+    return thimble_geometry_list_slots(get(), layer, kv_head, detail::visit<Visitor, thimble_slot>,
+                                       &visitor);
+  }
+
+  thimble_geometry* get() const { return handle_.get(); }
+
+ private:
+  std::unique_ptr<thimble_geometry, detail::Releaser<thimble_geometry_destroy>> handle_;
 };
 
 }  // namespace thimble::api

@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "tools/cli/cache_report.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/output.h"
 
@@ -43,28 +44,32 @@ Census take_census(Model& model) {
   return census;
 }
 
-void add_census(Model& model, Json& report) {
-  std::vector<Json> layers;
-  layers.reserve(model.shape().layers);
-  for (uint32_t layer = 0; layer < model.shape().layers; ++layer) {
-    layers.push_back(with_kinds({{"layer", layer}}, model.cache_stats(layer).kind_slots));
-  }
-  std::vector<Json> frames;
-  for (const auto& [frame, slots] : take_census(model)) {
-    frames.push_back(with_kinds({{"stream_frame", frame}}, slots.by_kind));
-  }
-  report.set("slots_by_kind", with_kinds(Json::object(), model.cache_stats().kind_slots));
-  report.set("slots_by_layer", layers);
-  report.set("slots_by_frame", frames);
+Holdings take_holdings(Model& model) {
+  return {model.cache_stats(), stats_by_layer(model), take_census(model)};
 }
 
-void note_census(Model& model) {
-  note_census_row("layer", kKindNames);
-  for (uint32_t layer = 0; layer < model.shape().layers; ++layer) {
-    note_census_row(layer, model.cache_stats(layer).kind_slots);
+void Holdings::add_to(Json& report) const {
+  std::vector<Json> by_layer;
+  by_layer.reserve(layers.size());
+  for (size_t layer = 0; layer < layers.size(); ++layer) {
+    by_layer.push_back(with_kinds({{"layer", layer}}, layers[layer].kind_slots));
   }
+  std::vector<Json> by_frame;
+  by_frame.reserve(frames.size());
+  for (const auto& [frame, slots] : frames) {
+    by_frame.push_back(with_kinds({{"stream_frame", frame}}, slots.by_kind));
+  }
+  report.set("slots_by_kind", with_kinds(Json::object(), all.kind_slots));
+  report.set("slots_by_layer", by_layer);
+  report.set("slots_by_frame", by_frame);
+}
+
+void Holdings::note_tables() const {
+  note_census_row("layer", kKindNames);
+  for (size_t layer = 0; layer < layers.size(); ++layer)
+    note_census_row(layer, layers[layer].kind_slots);
   note_census_row("frame", kKindNames);
-  for (const auto& [frame, slots] : take_census(model)) note_census_row(frame, slots.by_kind);
+  for (const auto& [frame, slots] : frames) note_census_row(frame, slots.by_kind);
 }
 
 }  // namespace thimble::cli

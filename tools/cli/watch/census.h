@@ -20,8 +20,17 @@ using Census = std::map<uint64_t, FrameSlots>;
 
 Census take_census(Model& model);
 
-// Slots by kind, by layer and by frame: as keys of a report, or as tables on standard error.
-void add_census(Model& model, Json& report);
-void note_census(Model& model);
+// Slots by kind, by layer and by frame.
+struct Holdings {
+  // As keys of a report, or as tables on standard error.
+  void add_to(Json& report) const;
+  void note_tables() const;
+
+  thimble_cache_stats all;
+  std::vector<thimble_cache_stats> layers;
+  Census frames;
+};
+
+Holdings take_holdings(Model& model);
 
 }  // namespace thimble::cli

@@ -59,16 +59,33 @@ WatchOptions::WatchOptions(CommandLine& line) {
   declare_questions(line, *this);
   declare_saved_stream(line, *this);
   questions.reply.declare(line, model);
+  view.declare(line);
+  folder.declare(line);
   line.parse(
       "  thimble watch vlm.thm street.avi --ask 'What happened?'\n"
       "  thimble watch vlm.thm /dev/video0 --budget 224MiB --session door.ths --quiet\n"
-      "  thimble watch vlm.thm photos --cache 8MiB --show-evicted seen --stats");
+      "  thimble watch vlm.thm photos --cache 8MiB --show-evicted seen --stats\n"
+      "  thimble watch stream3r.thm walk.mp4 --budget 1.25GiB -o walk");
   frames.apply(model);
 
   std::error_code absent;
   if (std::filesystem::equivalent(gallery_folder, source.name, absent)) {
     throw Failure(Exit::usage, "--show-evicted needs a folder other than the one that is watched");
   }
+
+  api::File file;
+  const thimble_model_info shape = open_model(file, model.path);
+  geometry = shape.geometry;
+  if (!geometry) {
+    refuse_flags(line, {"--outputs", "--size", "--output"}, shape, model.path);
+    return;
+  }
+  refuse_flags(
+      line,
+      {"--ask", "--dump", "--answer-ids", "--session", "--show-evicted", "--schema", "--stop"},
+      shape, model.path);
+  view.check(shape);
+  model.settings.remember_patches = false;
 }
 
 }  // namespace thimble::cli

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "tools/cli/frame_options.h"
+#include "tools/cli/scene/folder.h"
+#include "tools/cli/view_options.h"
 #include "tools/cli/watch/questions.h"
 #include "tools/cli/watch/source.h"
 
@@ -19,6 +21,9 @@ struct WatchOptions {
   std::string session_path;
   float save_every_seconds = 300;
   std::string gallery_folder;
+  bool geometry = false;  // The model's kind, which decides the flags that it takes.
+  ViewOptions view;
+  SceneFolderOptions folder;
   bool quiet = false;
   bool stats = false;
   bool json = false;

@@ -5,6 +5,7 @@
 #include "tools/cli/failure.h"
 #include "tools/cli/images.h"
 #include "tools/cli/interrupt.h"
+#include "tools/cli/scene/mapper.h"
 #include "tools/cli/watch/gallery.h"
 #include "tools/cli/watch/options.h"
 #include "tools/cli/watch/saved_stream.h"
@@ -180,10 +181,10 @@ void Watcher::summarize_stream() {
                     {"arena_bytes", model_.arena_bytes()},
                     {"peak_resident_bytes", peak_resident_bytes()},
                     {"cache", cache_json(model_)}};
-    add_census(model_, summary);
+    take_holdings(model_).add_to(summary);
     Json{{"summary", summary}}.print();
   } else if (options_.stats) {
-    note_census(model_);
+    take_holdings(model_).note_tables();
   }
   note(fmt::format("{} frames in {:.1f} s, {} dropped | the stream took {} and skipped {}", frames_,
                    frame_seconds_, dropped_frames_, stream.frames, stream.skipped_frames));
@@ -199,7 +200,7 @@ void Watcher::summarize_stream() {
 
 void watch(CommandLine& line) {
   const WatchOptions options(line);
-  Watcher(options).run();
+  options.geometry ? map_scenes(options) : Watcher(options).run();
 }
 
 }  // namespace thimble::cli

@@ -14,11 +14,6 @@
 namespace thimble::convert {
 namespace {
 
-// A few tiles are a narrow sample of what a camera sees, so their moments are trusted less than
-// those of text. Above all, a hidden channel that answers only to faces, say, is silent on them.
-// Scaled up to match the others, it would swamp them in a photograph.
-constexpr Packer::Tuning kTuning = {.scale_roots = 2, .damping = 0.1F, .input_floor = 0.25F};
-
 // A dead channel of the queries or the keys must not get a scale without bound.
 constexpr double kLargestBalance = 16;
 constexpr double kSmallestSquare = 1e-30;
@@ -75,8 +70,7 @@ class EncoderWalk {
         draft_(draft),
         tables_(*draft.model.vision->encoder),
         extent_(extent),
-        threads_(threads),
-        packer_(checkpoint, draft, threads) {}
+        threads_(threads) {}
 
   void embed(std::span<const Tile> tiles) {
     FloatStage stage = read_patch_stage(checkpoint_);
@@ -92,7 +86,7 @@ class EncoderWalk {
     for (size_t at = 0; at < stream_.values.size(); ++at) {
       stream_.values[at] += positions.values[at % positions.values.size()];
     }
-    packer_.pack(position_stage(config_), {positions}, nullptr, kTuning);
+    pack_matrices(draft_, position_stage(config_), {positions}, nullptr, kPictureTuning, threads_);
   }
 
   void attention(uint32_t layer) {
@@ -217,8 +211,8 @@ class EncoderWalk {
       weights.push_back(std::move(stage.linears[member].weights));
       linears[member]->bias = std::move(stage.linears[member].bias);
     }
-    const std::vector<float> scales =
-        packer_.pack(stage.names, weights, moments ? &*moments : nullptr, kTuning);
+    const std::vector<float> scales = pack_matrices(
+        draft_, stage.names, weights, moments ? &*moments : nullptr, kPictureTuning, threads_);
     intake.gain = divided(stage.gain, scales);
     intake.offset = divided(stage.offset, scales);
   }
@@ -230,7 +224,6 @@ class EncoderWalk {
   schema::EncoderT& tables_;
   Moments::Extent extent_;
   uint32_t threads_;
-  Packer packer_;
   FloatMatrix stream_;  // A row for each patch of each tile.
 };
 

@@ -1,0 +1,129 @@
+// The part of the C API that runs a geometry model. A program that calls none of it links none.
+#include <memory>
+
+#include "runtime/api/boundary.h"
+#include "runtime/geometry/frame_census.h"
+#include "runtime/geometry/stream.h"
+#include "runtime/loader.h"
+
+using namespace thimble;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+using geometry::Stream;
+
+Result<geometry::Plan> plan_geometry(const Result<ModelFile>& model, const thimble_config* config,
+                                     const thimble_view* view, uint64_t spare_bytes) {
+  THIMBLE_TRY(model.status());
+  const Result<thimble_config> whole_config = read_struct(config);
+  THIMBLE_TRY(whole_config.status());
+  const Result<thimble_view> whole_view = read_struct(view);
+  THIMBLE_TRY(whole_view.status());
+  return geometry::make_plan(*model, *whole_config, *whole_view, spare_bytes);
+}
+
+template <class Handle, class Body>
+thimble_status call_on_stream(Handle* handle, const Body& body) {
+  return call([&]() -> Status {
+    THIMBLE_TRY(require(handle));
+    const platform::Lock lock(geometry::unwrap(handle).mutex());
+    return body(geometry::unwrap(handle));
+  });
+}
+
+Status require_below(uint32_t index, uint32_t count) {
+  if (index < count) return {};
+  return {Code::invalid_argument, "the cache has no such layer or head", index, count};
+}
+
+}  // namespace
+
+thimble_status thimble_geometry_plan(const thimble_file* file, const thimble_config* config,
+                                     const thimble_view* view, thimble_plan* plan) {
+  return call([&]() -> Status {
+    const Result<ModelFile> model = open_any_model(file);
+    const Result<geometry::Plan> made = plan_geometry(model, config, view, spare_arena_bytes());
+    THIMBLE_TRY(made.status());
+    const uint32_t layers =
+        made->uses(GeometryPart::trunk) ? layers_of(*model->geometry().trunk()) : 0;
+    return write_plan({.minimum_bytes = made->minimum_bytes,
+                       .cache_tokens = made->mean_slots(layers),
+                       .sessions = 1},
+                      made->ledger, plan);
+  });
+}
+
+thimble_status thimble_geometry_create(const thimble_file* file, const thimble_config* config,
+                                       const thimble_view* view, void* arena, size_t arena_bytes,
+                                       thimble_geometry** geometry) {
+  return call([&]() -> Status {
+    THIMBLE_TRY(require(geometry));
+    *geometry = nullptr;
+    THIMBLE_TRY(require(arena));
+    const Result<ModelFile> model = open_any_model(file);
+    const Result<geometry::Plan> plan = plan_geometry(model, config, view, arena_bytes);
+    THIMBLE_TRY(plan.status());
+    const Result<Stream*> created =
+        Stream::create(*file, *model, *plan, {static_cast<uint8_t*>(arena), arena_bytes});
+    *geometry = reinterpret_cast<thimble_geometry*>(*created);
+    return created.status();
+  });
+}
+
+void thimble_geometry_destroy(thimble_geometry* geometry) {
+  if (geometry != nullptr) std::destroy_at(&geometry::unwrap(geometry));
+}
+
+thimble_status thimble_geometry_watch(thimble_geometry* geometry, const thimble_image* image,
+                                      thimble_scene* scene) {
+  return call_on_stream(geometry, [&](Stream& stream) -> Status {
+    THIMBLE_TRY(require(image));
+    THIMBLE_TRY(require_sized(scene));
+    const Result<thimble_scene> watched = stream.watch(*image);
+    THIMBLE_TRY(watched.status());
+    return write_struct(*watched, scene);
+  });
+}
+
+void thimble_geometry_clear(thimble_geometry* geometry) {
+  static_cast<void>(call_on_stream(geometry, [](Stream& stream) {
+    stream.clear();
+    return Status{};
+  }));
+}
+
+thimble_status thimble_geometry_frame_statistics(const thimble_geometry* geometry,
+                                                 thimble_frame_stats* stats) {
+  return call_on_stream(geometry, [&](const Stream& stream) {
+    return write_struct(count_frames(stream.cache()), stats);
+  });
+}
+
+thimble_status thimble_geometry_cache_statistics(const thimble_geometry* geometry, uint32_t layer,
+                                                 thimble_cache_stats* stats) {
+  return call_on_stream(geometry, [&](const Stream& stream) -> Status {
+    const geometry::FrameCache& cache = stream.cache();
+    if (layer == THIMBLE_ALL_LAYERS)
+      return write_struct(count_layers(cache, 0, cache.layers()), stats);
+    THIMBLE_TRY(require_below(layer, cache.layers()));
+    return write_struct(count_layers(cache, layer, 1), stats);
+  });
+}
+
+thimble_status thimble_geometry_list_slots(const thimble_geometry* geometry, uint32_t layer,
+                                           uint32_t kv_head,
+                                           void (*visit)(void* context, const thimble_slot* slot),
+                                           void* context) {
+  return call_on_stream(geometry, [&](const Stream& stream) -> Status {
+    const geometry::FrameCache& cache = stream.cache();
+    THIMBLE_TRY(require(visit));
+    THIMBLE_TRY(require_below(layer, cache.layers()));
+    THIMBLE_TRY(require_below(kv_head, cache.heads()));
+    const geometry::FrameCache::Head head = cache.head(layer, kv_head);
+    for (uint32_t index = 0; index < head.state().slots; ++index) {
+      const thimble_slot slot = describe_slot(cache, head.slot(index));
+      visit(context, &slot);
+    }
+    return {};
+  });
+}

@@ -1,0 +1,151 @@
+#include "tests/support/tiny_stream3r.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "tests/support/temporary_folder.h"
+#include "tools/convert/convert.h"
+
+namespace thimble::testing {
+namespace {
+
+class Stream3rMaker {
+ public:
+  static constexpr uint32_t kWidth = 48;
+  static constexpr uint32_t kHeadSize = 24;
+  static constexpr uint32_t kPatchPixels = 14;
+  static constexpr uint32_t kSidePatches = 6;
+  static constexpr uint32_t kLayers = 5;
+  static constexpr uint32_t kFeatures = 16;
+
+  Stream3rMaker() {
+    const std::string encoder = "aggregator.patch_embed.";
+    layer(encoder + "patch_embed.proj", {kWidth, 3, kPatchPixels, kPatchPixels}, 1);
+    tensor(encoder + "cls_token", {1, 1, kWidth}, 0, 1);
+    tensor(encoder + "mask_token", {1, kWidth}, 0, 1);
+    tensor(encoder + "register_tokens", {1, 4, kWidth}, 0, 1);
+    tensor(encoder + "pos_embed", {1, kSidePatches * kSidePatches + 1, kWidth}, 0, 1);
+    blocks(encoder + "blocks", 2, kWidth, false);
+    norm(encoder + "norm", kWidth);
+
+    tensor("aggregator.camera_token", {1, 2, 1, kWidth}, 0, 1);
+    tensor("aggregator.register_token", {1, 2, 4, kWidth}, 0, 1);
+    blocks("aggregator.frame_blocks", kLayers, kWidth, true);
+    blocks("aggregator.global_blocks", kLayers, kWidth, true);
+
+    camera("camera_head.", 2 * kWidth);
+    dense("depth_head.", 2);
+    dense("point_head.", 4);
+  }
+
+  TinyWeights weights;
+  TinyShapes shapes;
+
+ private:
+  void tensor(const std::string& name, const std::vector<uint32_t>& shape, float mean,
+              float deviation) {
+    uint32_t count = 1;
+    for (const uint32_t extent : shape) count *= extent;
+    weights[name] = random_matrix(random_, 1, count, mean, deviation);
+    shapes[name] = shape;
+  }
+
+  // For inputs of unit size, the outputs have the size `gain`. The bias's mean is not zero, so that
+  // a layer norm differs from an RMS norm.
+  void layer(const std::string& name, const std::vector<uint32_t>& shape, float gain,
+             bool has_bias = true) {
+    const uint32_t inputs = shape.size() == 2 ? shape[1] : shape[1] * shape[2] * shape[3];
+    tensor(name + ".weight", shape, 0, gain / std::sqrt(static_cast<float>(inputs)));
+    if (has_bias) tensor(name + ".bias", {shape[0]}, 0.1F, 0.2F);
+  }
+
+  void norm(const std::string& name, uint32_t size) {
+    tensor(name + ".weight", {size}, 1, 0.2F);
+    tensor(name + ".bias", {size}, 0, 0.2F);
+  }
+
+  void blocks(const std::string& list, uint32_t count, uint32_t width, bool head_norms) {
+    for (uint32_t index = 0; index < count; ++index) {
+      const std::string root = fmt::format("{}.{}.", list, index);
+      norm(root + "norm1", width);
+      layer(root + "attn.qkv", {3 * width, width}, 1.2F);
+      if (head_norms) {
+        norm(root + "attn.q_norm", kHeadSize);
+        norm(root + "attn.k_norm", kHeadSize);
+      }
+      layer(root + "attn.proj", {width, width}, 1);
+      tensor(root + "ls1.gamma", {width}, 0.6F, 0.2F);
+      norm(root + "norm2", width);
+      layer(root + "mlp.fc1", {4 * width, width}, 1);
+      layer(root + "mlp.fc2", {width, 4 * width}, 1);
+      tensor(root + "ls2.gamma", {width}, 0.5F, 0.2F);
+    }
+  }
+
+  void camera(const std::string& root, uint32_t width) {
+    norm(root + "token_norm", width);
+    tensor(root + "empty_pose_tokens", {1, 1, 9}, 0, 1);
+    layer(root + "embed_pose", {width, 9}, 0.7F);
+    layer(root + "poseLN_modulation.1", {3 * width, width}, 0.7F);
+    blocks(root + "trunk", 4, width, false);
+    norm(root + "trunk_norm", width);
+    layer(root + "pose_branch.fc1", {width / 2, width}, 1);
+    layer(root + "pose_branch.fc2", {9, width / 2}, 0.7F);
+  }
+
+  void dense(const std::string& root, uint32_t outputs) {
+    constexpr std::array<uint32_t, 4> kChannels = {12, 20, 24, 28};
+    norm(root + "norm", 2 * kWidth);
+    for (uint32_t level = 0; level < kChannels.size(); ++level) {
+      const uint32_t channels = kChannels[level];
+      const std::string resize = fmt::format("{}resize_layers.{}", root, level);
+      const std::string fusion = fmt::format("{}scratch.refinenet{}.", root, level + 1);
+      const uint32_t side = level == 3 ? 3 : 4 >> level;
+      layer(fmt::format("{}projects.{}", root, level), {channels, 2 * kWidth, 1, 1}, 1);
+      if (level != 2)
+        layer(resize, {channels, channels, side, side}, level == 3 ? 1 : static_cast<float>(side));
+      layer(fmt::format("{}scratch.layer{}_rn", root, level + 1), {kFeatures, channels, 3, 3}, 1,
+            false);
+      for (uint32_t unit = level == 3 ? 2 : 1; unit <= 2; ++unit) {
+        for (const char* name : {"conv1", "conv2"})
+          layer(fmt::format("{}resConfUnit{}.{}", fusion, unit, name), {kFeatures, kFeatures, 3, 3},
+                1);
+      }
+      layer(fusion + "out_conv", {kFeatures, kFeatures, 1, 1}, 0.8F);
+    }
+    layer(root + "scratch.output_conv1", {kFeatures / 2, kFeatures, 3, 3}, 1);
+    layer(root + "scratch.output_conv2.0", {32, kFeatures / 2, 3, 3}, 1);
+    layer(root + "scratch.output_conv2.2", {outputs, 32, 1, 1}, 0.8F);
+  }
+
+  std::mt19937 random_{3};
+};
+
+}  // namespace
+
+void write_tiny_stream3r(const std::filesystem::path& folder) {
+  using Maker = Stream3rMaker;
+  std::filesystem::create_directories(folder);
+  const Maker maker;
+  write_safetensors(folder / "model.safetensors", maker.weights, "F32", maker.shapes);
+  std::ofstream(folder / "config.json")
+      << nlohmann::json{{"img_size", Maker::kSidePatches * Maker::kPatchPixels},
+                        {"patch_size", Maker::kPatchPixels},
+                        {"embed_dim", Maker::kWidth},
+                        {"encoder_heads", 3},
+                        {"camera_heads", 4},
+                        {"intermediate_layer_idx", {0, 2, 3, Maker::kLayers - 1}}};
+}
+
+TinyModel make_tiny_stream3r(const std::string& weights) {
+  const TemporaryFolder folder;
+  write_tiny_stream3r(folder.path());
+  convert::Progress silent;
+  const convert::Options options = {"tiny", convert::Recipe(weights), /*calibration_tokens=*/0};
+  return {convert::convert_checkpoint(folder.path(), options, silent).draft.whole_file()};
+}
+
+}  // namespace thimble::testing

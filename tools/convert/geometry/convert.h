@@ -1,0 +1,16 @@
+// Converting STream3R. docs/geometry.md describes the method.
+#pragma once
+
+#include <filesystem>
+
+#include "tools/convert/convert.h"
+
+namespace thimble::convert {
+
+// It looks only at config.json.
+bool is_geometry_checkpoint(const std::filesystem::path& folder);
+
+Conversion convert_geometry(const std::filesystem::path& folder, const Options& options,
+                            Progress& progress);
+
+}  // namespace thimble::convert
