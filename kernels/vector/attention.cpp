@@ -7,6 +7,7 @@ namespace thimble::kernels::THIMBLE_SET {
 namespace {
 
 constexpr uint32_t kPageVectors = kPageSlots / kLanes;
+constexpr uint32_t kScoresAheadPages = 12;
 
 // A chunk of keys and one of values from the next segment, asked for a line at a time from within
 // the inner loops. In one burst, most of the requests would be dropped.
@@ -15,32 +16,26 @@ constexpr uint32_t kPageVectors = kPageSlots / kLanes;
 // fetch a page.
 class Lookahead {
  public:
-  // Fetches nothing new.
-  THIMBLE_INLINE explicit Lookahead(const void* resident)
-      : keys_(resident), values_(resident), step_(0) {}
+  // Fetches nothing new: only a chunk that is being read anyway.
+  THIMBLE_INLINE Lookahead(const PageMemory& memory, uint32_t chunk_in_use)
+      : keys_(reinterpret_cast<uintptr_t>(memory.chunk(chunk_in_use))), values_(keys_) {}
 
-  THIMBLE_INLINE static Lookahead for_turn(const PageRun& pages, uint32_t turn) {
+  THIMBLE_INLINE void aim(const PageRun& pages, uint32_t turn) {
     const uint32_t index = kSegmentPages + turn / 2;
-    if (index >= pages.count + pages.following) return Lookahead(pages.ids);
-    const PageMemory& memory = pages.memory;
-    const Page& page = pages[index];
-    Lookahead ahead(memory.chunk(page.key_chunks[turn % 2]));
-    ahead.values_ = memory.chunk(page.value_chunks[turn % 2]);
-    ahead.step_ = kTileBytes;
-    return ahead;
+    if (index >= pages.count + pages.following) return;
+    keys_ = reinterpret_cast<uintptr_t>(pages.memory.chunk(pages[index].key_chunks[turn % 2]));
+    values_ = reinterpret_cast<uintptr_t>(pages.memory.chunk(pages[index].value_chunks[turn % 2]));
   }
 
   THIMBLE_INLINE void advance() {
-    prefetch<kReadSoon>(keys_, offset_, 1);
-    prefetch<kReadSoon>(values_, offset_, 1);
-    offset_ += step_;
+    prefetch<kReadSoon>(nullptr, std::exchange(keys_, keys_ + kTileBytes), 1);
+    prefetch<kReadSoon>(nullptr, std::exchange(values_, values_ + kTileBytes), 1);
   }
 
  private:
-  const void* keys_;
-  const void* values_;
-  size_t step_;
-  size_t offset_ = 0;
+  // No more, so that it is passed in registers.
+  uintptr_t keys_;
+  uintptr_t values_;
 };
 
 THIMBLE_INLINE Floats hide_from(uint32_t live_lanes, Floats logits) {
@@ -105,8 +100,8 @@ THIMBLE_INLINE void match_int8(const PageMemory& memory, const Page& page, uint3
 }
 
 template <uint32_t kRows>
-[[gnu::noinline]] void match_page(const PageMemory& memory, const Page& page, uint32_t slots,
-                                  const Queries& queries, uint32_t first_row, Lookahead ahead,
+[[gnu::noinline]] void match_page(Lookahead ahead, const PageMemory& memory, const Page& page,
+                                  uint32_t slots, const Queries& queries, uint32_t first_row,
                                   float* out, size_t stride) {
   for (uint32_t slot = 0; slot < kPageSlots; slot += kLanes) {
     const uint32_t live = slots > slot ? slots - slot : 0;
@@ -124,8 +119,8 @@ template <uint32_t kRows>
 }
 
 template <uint32_t kRows>
-[[gnu::noinline]] void mix_fp16(const PageMemory& memory, const Page& page, uint32_t slots,
-                                const float* weights, size_t stride, Lookahead ahead, float* out) {
+[[gnu::noinline]] void mix_fp16(Lookahead ahead, const PageMemory& memory, const Page& page,
+                                uint32_t slots, const float* weights, size_t stride, float* out) {
   const size_t channels = memory.channels;
   for (size_t channel = 0; channel < channels; channel += kLanes) {
     Floats sums[kRows];
@@ -167,8 +162,8 @@ THIMBLE_INLINE void quantize_weights(const Page& page, const float* weights,
 }
 
 template <uint32_t kRows, Precision kPrecision>
-[[gnu::noinline]] void mix_integers(const PageMemory& memory, const Page& page,
-                                    const QuantizedWeights* weights, Lookahead ahead, float* out) {
+[[gnu::noinline]] void mix_integers(Lookahead ahead, const PageMemory& memory, const Page& page,
+                                    const QuantizedWeights* weights, float* out) {
   const size_t channels = memory.channels;
   const uint8_t* const halves[2] = {memory.value_words(page, 0), memory.value_words(page, kLanes)};
   for (size_t channel = 0; channel < channels; channel += kLanes) {
@@ -210,16 +205,16 @@ void mix_segment(const PageRun& pages, const float* weights, size_t stride, bool
     }
   }
   for (uint32_t index = 0; index < pages.count; ++index) {
-    const Lookahead ahead =
-        fetch_ahead ? Lookahead::for_turn(pages, kSegmentPages + index) : Lookahead(out);
     const Page& page = pages[index];
+    Lookahead ahead(memory, page.value_chunks[0]);
+    if (fetch_ahead) ahead.aim(pages, kSegmentPages + index);
     if (page.value_precision == Precision::fp16) {
-      mix_fp16<kRows>(memory, page, pages.live_slots(index), weights + size_t{index} * kPageSlots,
-                      stride, ahead, out);
+      mix_fp16<kRows>(ahead, memory, page, pages.live_slots(index),
+                      weights + size_t{index} * kPageSlots, stride, out);
     } else if (page.value_precision == Precision::int8) {
-      mix_integers<kRows, Precision::int8>(memory, page, quantized[index], ahead, out);
+      mix_integers<kRows, Precision::int8>(ahead, memory, page, quantized[index], out);
     } else {
-      mix_integers<kRows, Precision::int4>(memory, page, quantized[index], ahead, out);
+      mix_integers<kRows, Precision::int4>(ahead, memory, page, quantized[index], out);
     }
   }
 }
@@ -247,11 +242,12 @@ void match_keys(const PageRun& pages, const Queries& queries, const Weights& log
     const Page& page = pages[index];
     const uint32_t slots = pages.live_slots(index);
     if (const uint32_t far = index + 2 * kSegmentPages; far < pages.count + pages.following) {
-      prefetch<kReadSoon>(&pages[far], 0, offsetof(Page, positions) / kTileBytes);
+      prefetch<kReadSoon>(&pages[far], 0, offsetof(Page, scores) / kTileBytes);
     }
     for_tiles<kQueryRows>(queries.rows, [&]<uint32_t kRows>(uint32_t first) {
-      match_page<kRows>(pages.memory, page, slots, queries, first,
-                        first == 0 ? Lookahead::for_turn(pages, index) : Lookahead(queries.codes),
+      Lookahead ahead(pages.memory, page.key_chunks[0]);
+      if (first == 0) ahead.aim(pages, index);
+      match_page<kRows>(ahead, pages.memory, page, slots, queries, first,
                         logits.row(first) + size_t{index} * kPageSlots, logits.stride);
     });
   }
@@ -270,6 +266,9 @@ void credit_slots(const PageRun& pages, const Weights& weights, const float* fac
                   uint32_t group, Tally tally) {
   for (uint32_t column = 0; column < pages.count * kPageSlots; column += kLanes) {
     uint32_t* scores = &pages[column / kPageSlots].scores[column % kPageSlots];
+    if (const uint32_t far = column / kPageSlots + kScoresAheadPages;
+        far < pages.count + pages.following)
+      prefetch<kReadSoon>(&pages[far].scores[column % kPageSlots], 0, 1);
     auto total = load<Words>(scores);
     for (uint32_t first = 0; first < weights.rows; first += group) {
       Floats share = load<Floats>(weights.row(first) + column) * factors[first];

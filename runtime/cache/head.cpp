@@ -130,9 +130,12 @@ void Head::remove_archive_slot(uint32_t index) const {
 
 Room Head::room() const {
   const kernels::PageRun old = pages(archive);
-  const uint32_t narrow = last_passing(0U, old.count, [&](uint32_t first) {
+  const auto are_narrow = [&](uint32_t first) {
     return old[first - 1].value_precision == Precision::int4;
-  });
+  };
+  // Mostly none is, and each look is a miss in the CPU's cache.
+  const uint32_t narrow =
+      old.count > 0 && are_narrow(1) ? last_passing(1U, old.count, are_narrow) : 0;
   const uint32_t sinks = std::min(count(pinned), 1U);
   const uint32_t wide = pages().count - sinks - narrow - count(hot);
   return kSinkFormat.room() * sinks + shape_.narrow_format(layer_).room() * narrow +
