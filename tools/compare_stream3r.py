@@ -2,7 +2,8 @@
 """Run the original STream3R, from a checkout of its own, as a reference.
 
 `expect` records its outputs for the tests' reduced model. `save` writes a checkpoint of full size
-with random weights. `time` runs that beside `thimble watch`, a frame of each by turns.
+with random weights. `check` compares its outputs with those of `thimble watch`, and `time` their
+speed and memory, a frame of each by turns.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import signal
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from functools import partial
 from pathlib import Path
@@ -91,7 +93,7 @@ def as_input(pixels: Any) -> Any:
     return torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255
 
 
-def expect(options: argparse.Namespace) -> None:
+def expect(options: argparse.Namespace, _folder: str) -> None:
     sys.path.append(str(ROOT / "tests/stream3r"))
     street = importlib.import_module("street")
     model = reduced_model(options.checkpoint)
@@ -106,20 +108,51 @@ def expect(options: argparse.Namespace) -> None:
     np.savez_compressed(ROOT / "tests/stream3r/expected.npz", allow_pickle=False, **arrays)
 
 
-def save(options: argparse.Namespace) -> None:
+def save(options: argparse.Namespace, _folder: str) -> None:
     torch.manual_seed(0)
-    original("models.stream3r.STream3R")().save_pretrained(options.checkpoint)
+    model = original("models.stream3r.STream3R")()
+    # As it starts training, its blocks and its special tokens hardly matter.
+    for name, values in model.named_parameters():
+        if name.endswith("gamma"):
+            values.uniform_(0.3, 1)
+        elif name.endswith(("token", "tokens")):
+            values.normal_()
+    model.save_pretrained(options.checkpoint)
 
 
-def time_frames(options: argparse.Namespace) -> None:
+def start(options: argparse.Namespace, folder: str) -> tuple[Any, list[str], list[str]]:
+    """A function that gives the original a picture, the pictures, and our command for them."""
     model = original("models.stream3r.STream3R").from_pretrained(options.checkpoint).eval()
     session = original("stream_session.StreamSession")(model, "causal")
-    pictures = sorted(map(str, options.pictures.iterdir()))
     load = original("models.components.utils.load_fn.load_and_preprocess_images")
-    command = [options.thimble, "watch", options.model, options.pictures, "--json", *options.flags]
+    command = [options.thimble, "watch", options.model, options.pictures, "--json", "-o", folder]
+    pictures = sorted(map(str, options.pictures.iterdir()))
+    return lambda path: session.forward_stream(load([path])), pictures, command + options.flags
+
+
+def check(options: argparse.Namespace, folder: str) -> None:
+    watch, pictures, command = start(options, folder)
+    subprocess.run([*command, "--arrays"], check=True, stdout=subprocess.DEVNULL)
+    for frame, picture in enumerate(pictures):
+        outputs = watch(picture)
+        for name, theirs in (DENSE_OUTPUTS | {"pose": "pose_enc"}).items():
+            expected = outputs[theirs][0, -1].squeeze().numpy()
+            if name == "pose":
+                expected[3:7] /= np.linalg.norm(expected[3:7])
+            error = np.linalg.norm(np.load(f"{folder}/arrays/{frame:06}-{name}.npy") - expected)
+            # A map of random weights is nearly flat, so the second figure is the stricter.
+            print(
+                f"frame {frame}, {name}: {error / np.linalg.norm(expected):.1e} of its norm, "
+                f"{error / np.linalg.norm(expected - expected.mean((0, 1)[: expected.ndim])):.1e} "
+                "of its variation"
+            )
+
+
+def time_frames(options: argparse.Namespace, folder: str) -> None:
+    watch, pictures, command = start(options, folder)
     ratios: list[float] = []
     resumed = 0.0
-    print("| Frame | PyTorch, s | Thimble, s | Ratio | PyTorch, peak MiB | Thimble, peak MiB |")
+    print("| Frame | PyTorch, s | Thimble, s | Ratio | PyTorch, MiB | Thimble, peak MiB |")
     with subprocess.Popen(command, stdout=subprocess.PIPE) as ours:
         assert ours.stdout is not None
         for picture, line in zip(pictures, ours.stdout, strict=True):
@@ -128,14 +161,16 @@ def time_frames(options: argparse.Namespace) -> None:
             stopped = time.perf_counter()
             report = json.loads(line)
             seconds = report["seconds"] if not ratios else stopped - resumed
-            session.forward_stream(load([picture]))
+            watch(picture)
             resumed = time.perf_counter()
             ours.send_signal(signal.SIGCONT)
             ratios.append((resumed - stopped) / seconds)
-            peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+            # Its peak would show only the loading, which holds the weights twice.
+            resident_pages = int(Path("/proc/self/statm").read_text().split()[1])
+            resident_mib = resident_pages * resource.getpagesize() / 2**20
             print(
                 f"| {report['frame']} | {resumed - stopped:.1f} | {seconds:.1f} | {ratios[-1]:.2f} "
-                f"| {peak_mib:,.0f} | {report['peak_resident_bytes'] / 2**20:,.0f} |",
+                f"| {resident_mib:,.0f} | {report['peak_resident_bytes'] / 2**20:,.0f} |",
                 flush=True,
             )
     print(f"Ratio: {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
@@ -145,18 +180,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("original", help="a checkout of NIRVANALAN/STream3R")
     commands = parser.add_subparsers(required=True)
-    for name, work in (("expect", expect), ("save", save), ("time", time_frames)):
+    for name, work in {"expect": expect, "save": save, "check": check, "time": time_frames}.items():
         command = commands.add_parser(name)
         command.add_argument("checkpoint", type=Path)
         command.set_defaults(work=work)
-    command.add_argument("model", help="the checkpoint, converted")
-    command.add_argument("pictures", type=Path, help="a folder of frames")
-    command.add_argument("flags", nargs=argparse.REMAINDER, help="for thimble watch")
+        if work in (check, time_frames):
+            command.add_argument("model", help="the checkpoint, converted")
+            command.add_argument("pictures", type=Path, help="a folder of frames")
+            command.add_argument("flags", nargs=argparse.REMAINDER, help="for thimble watch")
     parser.add_argument("--thimble", default="build/release/bin/thimble")
     options = parser.parse_args()
     sys.path.append(options.original)
-    with torch.no_grad():
-        options.work(options)
+    with torch.no_grad(), tempfile.TemporaryDirectory() as folder:
+        options.work(options, folder)
 
 
 if __name__ == "__main__":

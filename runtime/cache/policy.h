@@ -62,6 +62,7 @@ struct Evidence {
   float attention;  // Its tally.
   float exposure;
   float novelty;  // One minus the cosine between its key and the head's usual key.
+  uint32_t novelty_power = kNoveltyPower;
 };
 
 constexpr float worth(Policy policy, const Evidence& slot) {
@@ -69,7 +70,7 @@ constexpr float worth(Policy policy, const Evidence& slot) {
     case Policy::novel_mean: {
       // Attention keeps text fluent. Novelty keeps facts that nobody has asked about yet.
       float weight = slot.novelty;
-      for (uint32_t power = 1; power < kNoveltyPower; power *= 2) weight *= weight;
+      for (uint32_t power = 1; power < slot.novelty_power; power *= 2) weight *= weight;
       return slot.attention / slot.exposure * weight;
     }
     case Policy::mean: return slot.attention / slot.exposure;

@@ -19,6 +19,9 @@ constexpr uint32_t kHalfLifeFrames = 64;
 constexpr float kFrameCredit = 0x1p24F;
 static_assert(2 * kHalfLifeFrames * kFrameCredit <= 0x1p31F);
 
+// The power that suits text would leave attention no say.
+constexpr uint32_t kPatchNoveltyPower = 1;
+
 // The kernels round only what is below 2^22.
 constexpr float kLargestCredit = 0x1p21F;
 
@@ -51,17 +54,12 @@ FrameCache::FrameCache(Arena& arena, const schema::Trunk& trunk, const Plan& pla
       usual_keys_(
           arena.take<float>(Purpose::cache_index, uint64_t{layers_} * heads_ * head_size_)) {
   PageCharges charges;
-  uint32_t fewest_slots = plan.most_slots();
   for (uint32_t layer = 0; layer < layers_; ++layer) {
     const uint32_t slots = plan.layer_slots(layer);
     const uint64_t offset = charges.add(shape(slots), heads_);
     if (arena.placing()) layer_table_[layer] = {offset, slots};
-    fewest_slots = std::min(fewest_slots, slots);
   }
   pages_ = charges.take(arena);
-
-  const uint32_t cap = plan.special_tokens > 0 ? plan.special_tokens : fewest_slots / 6;
-  protected_frames_ += std::min(cap, fewest_slots - 2 * plan.frame.tokens()) / plan.frame.specials;
 }
 
 void FrameCache::clear() {
@@ -93,6 +91,13 @@ FrameCache::Head::Head(const FrameCache& cache, uint32_t layer, uint32_t head)
       state_(cache.states_[layer * cache.heads_ + head]),
       usual_key_(cache.usual_keys_ + size_t{layer * cache.heads_ + head} * cache.head_size_,
                  cache.head_size_) {}
+
+// The cap is on those between the anchor and the latest frame, which must both fit beside them.
+uint32_t FrameCache::Head::protected_frames() const {
+  const Plan& plan = cache_.plan_;
+  const uint32_t cap = plan.special_tokens > 0 ? plan.special_tokens : capacity_ / 6;
+  return 1 + std::min(cap, capacity_ - 2 * plan.frame.tokens()) / plan.frame.specials;
+}
 
 void FrameCache::Head::clear() const {
   new (&state_) HeadState;
@@ -149,14 +154,16 @@ void FrameCache::Head::make_room(Candidate* candidates) const {
 void FrameCache::Head::evict(uint64_t slots, Candidate* candidates) const {
   if (slots == 0) return;
   const uint64_t now = cache_.frames_ + 1;
+  const uint32_t protected_ages = protected_frames();
   Candidate* end = candidates;
   for (uint32_t index = 0; index < state_.slots; ++index) {
     const Slot held = slot(index);
     const Tag tag = held.tag();
     const uint32_t age = held.age(now);
-    if (tag.pinned() || (tag.kind() == Kind::special && age <= cache_.protected_frames_)) continue;
+    if (tag.pinned() || (tag.kind() == Kind::special && age <= protected_ages)) continue;
     const cache::Evidence evidence{static_cast<float>(held.page.scores[held.index]),
-                                   cache::exposure<kHalfLifeFrames>(age, now), tag.novelty()};
+                                   cache::exposure<kHalfLifeFrames>(age, now), tag.novelty(),
+                                   kPatchNoveltyPower};
     *end++ = {cache::worth(cache_.plan_.policy, evidence), ~age, tag.place(), index};
   }
   const std::span leaving(candidates,

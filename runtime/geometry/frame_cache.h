@@ -41,6 +41,9 @@ class FrameCache {
     cache::Slot slot(uint32_t index) const { return pages_.slot(index); }
     const HeadState& state() const { return state_; }
 
+    // The latest frames, whose special tokens cannot be evicted.
+    uint32_t protected_frames() const;
+
     // Labels a slot in the frame's own pages. Tokens come in order, with their keys before RoPE.
     void label(cache::Slot slot, uint32_t token, const float* key) const;
 
@@ -78,9 +81,6 @@ class FrameCache {
   uint64_t frames() const { return frames_; }
   uint64_t evicted_slots() const;
 
-  // The latest frames, whose special tokens cannot be evicted.
-  uint32_t protected_frames() const { return protected_frames_; }
-
  private:
   struct Layer {
     uint64_t offset;
@@ -93,7 +93,6 @@ class FrameCache {
   uint32_t layers_;
   uint32_t heads_;
   uint32_t head_size_;
-  uint32_t protected_frames_ = 1;
   Layer* layer_table_;
   HeadState* states_;
   float* usual_keys_;

@@ -48,8 +48,9 @@ thimble_cache_stats count_layers(const FrameCache& cache, uint32_t first_layer, 
 thimble_frame_stats count_frames(const FrameCache& cache) {
   const Plan& plan = cache.plan();
   const uint64_t later = cache.layers() > 0 ? std::max<uint64_t>(cache.frames(), 1) - 1 : 0;
-  const uint64_t window = plan.window_frames > 0 ? plan.window_frames : later;
-  const uint64_t kept = std::min<uint64_t>({later, window, cache.protected_frames()});
+  uint64_t kept = plan.window_frames > 0 ? std::min<uint64_t>(plan.window_frames, later) : later;
+  for (uint32_t layer = 0; layer < cache.layers(); ++layer)
+    kept = std::min<uint64_t>(kept, cache.head(layer, 0).protected_frames());
   return {.frames = cache.frames(),
           .protected_specials = kept * plan.frame.specials,
           .retired_specials = (later - kept) * plan.frame.specials};

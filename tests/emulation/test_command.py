@@ -112,6 +112,35 @@ def test_pictures_and_frames_give_the_hosts_logits(machine, thimble, vision_mode
     assert done.stderr.count("cut short") == 2
 
 
+@pytest.mark.parametrize("machine", [CORTEX_A76, CORTEX_A7], ids=str)
+def test_a_geometry_model_gives_the_hosts_scenes(machine, thimble, tmp_path):
+    maker = built("release", "tests/make_tiny_checkpoint")
+    subprocess.run([maker, tmp_path / "tiny", "--stream3r"], check=True)
+    thimble("convert", tmp_path / "tiny", "-o", tmp_path / "tiny.thm")
+    rng = random.Random(1)
+    for number in range(4):
+        Image.frombytes("RGB", (45, 31), rng.randbytes(45 * 31 * 3)).save(
+            tmp_path / f"{number}.png"
+        )
+    command = [
+        "watch",
+        tmp_path / "tiny.thm",
+        tmp_path,
+        "--evict-ratio",
+        0.5,
+        "--arrays",
+        "--slots",
+    ]
+    run(machine, *command, "-o", tmp_path / "ours")
+    thimble(*command, "-o", tmp_path / "hosts")
+    ours, hosts = (
+        {path.name: path.read_bytes() for path in (tmp_path / name / "arrays").iterdir()}
+        for name in ("ours", "hosts")
+    )
+    assert len(ours) == 4 * 7
+    assert ours == hosts
+
+
 @pytest.fixture(scope="module")
 def real_model():
     path = Path(os.environ.get("THIMBLE_TEST_MODELS", "."), "135M-int4.thm")

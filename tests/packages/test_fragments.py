@@ -38,3 +38,12 @@ def test_a_camera(thimble, prefix, tmp_path):
         r"thimble_message question.*?&sampling\)\);": camera + listing("vision.md", "c")
     }
     assert output_with(replacements, prefix, tmp_path, model).strip()
+
+
+def test_geometry(thimble, prefix, tmp_path):
+    run(BUILD / "tests/make_tiny_checkpoint", tmp_path / "source", "--stream3r")
+    model = tmp_path / "stream3r.thm"
+    thimble("convert", tmp_path / "source", "-o", model)
+    camera = "static uint8_t pixels[640 * 480 * 2];\n"
+    replacements = {r"thimble_plan plan.*?free\(arena\);": camera + listing("geometry.md", "c")}
+    assert float(output_with(replacements, prefix, tmp_path, model).split()[0]) > 0

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from evo.tools.file_interface import read_tum_trajectory_file
+from huggingface_hub import hf_hub_download
 from PIL import Image
 from plyfile import PlyData
 from safetensors.torch import load_file, save_file
@@ -16,10 +17,17 @@ from transformers import AutoModel, Dinov2WithRegistersConfig, Dinov2WithRegiste
 
 SAMPLES = Path("/usr/share/doc/opencv-doc/examples/data")
 PHOTOGRAPHS = ["messi5.jpg", "building.jpg", "fruits.jpg"]
-BLOCK_NAMES = {
+DINOV2 = "facebook/dinov2-small"
+ORIGINAL_NAMES = {
+    "embeddings.patch_embeddings.projection": "patch_embed.proj",
+    "embeddings.position_embeddings": "pos_embed",
+    "embeddings.": "",
+    "encoder.layer": "blocks",
+    "attention.attention.query": "attn.qkv",
     "attention.output.dense": "attn.proj",
-    "layer_scale1.lambda1": "ls1.gamma",
-    "layer_scale2.lambda1": "ls2.gamma",
+    "layer_scale": "ls",
+    "lambda1": "gamma",
+    "layernorm": "norm",
 }
 WIDER = {48: 384, 96: 768, 144: 1152, 288: 2304}  # The reduced model's widths, and dinov2-small's.
 
@@ -34,37 +42,23 @@ def tiny(thimble, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def dinov2():
-    return AutoModel.from_pretrained("facebook/dinov2-small").eval()
+    return AutoModel.from_pretrained(DINOV2).eval()
 
 
-def encoder_weights(dinov2):
-    embeddings = dinov2.embeddings
-    weights = {"cls_token": embeddings.cls_token, "pos_embed": embeddings.position_embeddings}
-    for kind in ("weight", "bias"):
-        weights[f"patch_embed.proj.{kind}"] = getattr(embeddings.patch_embeddings.projection, kind)
-        weights[f"norm.{kind}"] = getattr(dinov2.layernorm, kind)
-    for index, layer in enumerate(dinov2.encoder.layer):
-        own = layer.state_dict()
-        for kind in ("weight", "bias"):
-            parts = [
-                own.pop(f"attention.attention.{part}.{kind}") for part in ("query", "key", "value")
-            ]
-            own[f"attn.qkv.{kind}"] = torch.cat(parts)
-        for name, values in own.items():
-            theirs = next((old for old in BLOCK_NAMES if name.startswith(old)), name)
-            weights[f"blocks.{index}.{name.replace(theirs, BLOCK_NAMES.get(theirs, theirs))}"] = (
-                values
-            )
-    return {
-        f"aggregator.patch_embed.{name}": values.detach().contiguous()
-        for name, values in weights.items()
-    }
+def encoder_weights():
+    stored = load_file(hf_hub_download(DINOV2, "model.safetensors"))
+    for name in [name for name in stored if ".query." in name]:
+        parts = [stored.pop(name.replace("query", part)) for part in ("query", "key", "value")]
+        stored[name] = torch.cat(parts)
+    for old, new in ORIGINAL_NAMES.items():
+        stored = {name.replace(old, new): values for name, values in stored.items()}
+    return {f"aggregator.patch_embed.{name}": values for name, values in stored.items()}
 
 
 @pytest.fixture(scope="module")
-def grafted(tiny, dinov2, tmp_path_factory):
+def grafted(tiny, tmp_path_factory):
     """The trained encoder, before one layer and heads that only have the right shapes."""
-    weights = encoder_weights(dinov2)
+    weights = encoder_weights()
     for name, values in load_file(tiny / "model.safetensors").items():
         later_block = any(
             f"{stack}.{n}." in name for stack in ("blocks", "trunk") for n in range(1, 5)
@@ -124,7 +118,7 @@ def features_error(reference, pixels, features):
     return error
 
 
-@pytest.mark.parametrize(("weights", "most"), [("fp32", 0.002), ("int8", 0.08), ("int4", 0.4)])
+@pytest.mark.parametrize(("weights", "most"), [("fp32", 0.002), ("int8", 0.06), ("int4", 0.27)])
 def test_the_encoder_matches_transformers(encode, dinov2, weights, most):
     assert features_error(dinov2, *encode(weights, "518x518")) < most
 

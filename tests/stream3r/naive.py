@@ -7,7 +7,6 @@ import numpy as np
 
 SPECIALS = 5
 HALF_LIFE_FRAMES = 64
-NOVELTY_POWER = 16
 erf = np.vectorize(math.erf)
 
 
@@ -157,7 +156,7 @@ class Stream:
         attention = slot.attention * (1 + 0.01 * slack)
         novelty = max(slot.novelty + slack / 256, 0)
         return {
-            "default": attention / slot.exposure * novelty**NOVELTY_POWER,
+            "default": attention / slot.exposure * novelty,
             "mean": attention / slot.exposure,
             "sum": attention,
             "max": attention,
@@ -166,8 +165,9 @@ class Stream:
 
     def make_room(self, head, capacity, tokens, kept):
         rule = self.rule
-        fewest = min(rule.capacity)
-        protected_frames = min(rule.special_tokens or fewest // 6, fewest - 2 * tokens) // SPECIALS
+        protected_frames = (
+            min(rule.special_tokens or capacity // 6, capacity - 2 * tokens) // SPECIALS
+        )
 
         def is_kept(slot):
             return slot.frame * tokens + slot.token in kept

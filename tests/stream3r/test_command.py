@@ -116,10 +116,10 @@ def test_frames_are_resized_as_pillow_does(watch, model, tmp_path, size, flags, 
 
 
 def test_frames_may_differ_in_size_and_a_sliver_is_skipped(watch, model, tmp_path):
-    sizes = [(70, 42), (30, 90), (1, 4000), (500, 20)]
+    sizes = [(4000, 2), (70, 42), (30, 90), (1, 4000), (500, 20)]
     run = watch(model, write_frames(tmp_path, [next(frames(1, *size)) for size in sizes]))
     assert run["depth"].shape == (3, 56, 84)
-    assert "too thin" in run.notes
+    assert run.notes.count("too thin") == 2
 
 
 def test_an_interrupt_leaves_whole_files(thimble, model, tmp_path):

@@ -97,3 +97,13 @@ def test_the_naive_rule_notices_another_policy(watch, model, checkpoint, long_wa
     run = watch(model, long_walk, *flags, "--slots", "--frames", 14, "--policy", "mean")
     with pytest.raises(AssertionError):
         follow(run, checkpoint, Rule([slots] * LAYERS, 100, "default"))
+
+
+def test_the_int8_cache_evicts_as_the_fp16_one_does(watch, model, long_walk):
+    flags = ["--size", "84x70", "--frames", 12, "--cache", "8MiB", "--policy", "window"]
+    exact, rounded, whole = (
+        watch(model, long_walk, *flags, "--cache-type", kind, "--evict-ratio", ratio)["points"][-1]
+        for kind, ratio in [("fp16", 0.75), ("tiered", 0.75), ("tiered", 0)]
+    )
+    print(relative_error(rounded, exact), relative_error(whole, exact))
+    assert relative_error(rounded, exact) < 0.003 < relative_error(whole, exact) / 3

@@ -73,3 +73,22 @@ def test_every_weight_type_stays_close(
     assert least < max(found.values()) < most
     if weights != "fp16":
         assert least < max(report["output_errors"].values()) < most
+
+
+def test_a_register_with_huge_activations_spoils_no_calibration(
+    thimble, watch, checkpoint, pictures, tmp_path
+):
+    weights = {name: values.copy() for name, values in read_weights(checkpoint).items()}
+    # Four hidden channels answer to the last register alone, with about 40,000.
+    block, first_channel = "aggregator.frame_blocks.0.", np.eye(48)[0]
+    weights["aggregator.register_token"][0, :, 3] = 1000 * first_channel
+    weights[block + "norm2.weight"][0], weights[block + "norm2.bias"][0] = 1, 0
+    weights[block + "mlp.fc1.weight"][:4] = 30000 * first_channel
+    weights[block + "mlp.fc1.bias"][:4] = -5.5 * 30000
+    write_checkpoint(tmp_path, weights, read_config(checkpoint))
+    points = []
+    for kind in ("int8", "fp32"):
+        thimble("convert", tmp_path, "-o", tmp_path / "m.thm", "--weights", kind)
+        points.append(watch(tmp_path / "m.thm", pictures, *EXACT, "--frames", 2)["points"])
+    print(relative_error(*points))
+    assert relative_error(*points) < 0.06

@@ -54,7 +54,8 @@ void ModelOptions::declare(CommandLine& line) {
   line.section("Memory");
   line.option("--budget", "SIZE", "The whole arena, such as 88MiB; the cache gets what is left",
               [this](const std::string& typed) { settings.budget_bytes = parse_size(typed); });
-  line.option("--cache", "SIZE", "Size the cache instead. Default: 4,096 tokens",
+  line.option("--cache", "SIZE",
+              "Size the cache instead. Default: 4,096 tokens, or 8 frames of geometry",
               [this](const std::string& typed) { settings.cache_bytes = parse_size(typed); });
   line.exclusive("--budget", "--cache");
   line.flag("--in-place", settings.in_place, "Leave the weights in the file, outside the budget");

@@ -33,7 +33,7 @@ Moments::Moments(uint32_t columns, Extent extent) : squares_(columns) {
   if (extent == Extent::full) sums_ = FloatMatrix(columns, columns);
 }
 
-void Moments::add(FloatMatrix inputs, uint32_t threads) {
+void cap_norms(FloatMatrix& inputs) {
   std::vector<float> norms(inputs.rows);
   for (uint32_t token = 0; token < inputs.rows; ++token) {
     norms[token] = std::sqrt(sum_of_squares(inputs[token]));
@@ -42,11 +42,16 @@ void Moments::add(FloatMatrix inputs, uint32_t threads) {
   std::ranges::sort(sorted);
   const float cap = kLargestNormOverMedian * sorted[sorted.size() / 2];
   for (uint32_t token = 0; token < inputs.rows; ++token) {
-    const float scale = norms[token] > cap ? cap / norms[token] : 1;
-    for (uint32_t channel = 0; channel < inputs.columns; ++channel) {
-      const float value = inputs[token][channel] *= scale;
-      squares_[channel] += value * value;
-    }
+    if (norms[token] <= cap) continue;
+    for (float& value : inputs[token]) value *= cap / norms[token];
+  }
+}
+
+void Moments::add(FloatMatrix inputs, uint32_t threads) {
+  cap_norms(inputs);
+  for (uint32_t token = 0; token < inputs.rows; ++token) {
+    for (uint32_t channel = 0; channel < inputs.columns; ++channel)
+      squares_[channel] += inputs[token][channel] * inputs[token][channel];
   }
   if (full()) add_outer_products(inputs, sums_, threads);
 }

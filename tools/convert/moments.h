@@ -34,6 +34,9 @@ class Moments {
   FloatMatrix sums_;  // The upper triangle.
 };
 
+// Scales down the rows that are far longer than most.
+void cap_norms(FloatMatrix& inputs);
+
 // The RMS norm of each row, with its weight.
 FloatMatrix normalized(FloatMatrix rows, std::span<const float> weight, float epsilon);
 

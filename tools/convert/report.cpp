@@ -46,13 +46,15 @@ std::string Report::text() const {
     types.push_back(fmt::format("{:.1f} MiB of {}", ratio(size, kMiB), type));
   }
   return fmt::format(
-      "wrote {} in {:.0f} s: {}, with {}\n"
+      "wrote {} in {:.0f} s: {}{}\n"
       "  size         {:.1f} MiB, with {}\n"
       "  compression  {:.2f} times, from {:.1f} MiB; {:.2f} bits a weight\n"
       "  {}\n",
       output, seconds, model.architecture,
-      model.chat ? "the chat format " + model.chat->name : "no chat format", ratio(bytes, kMiB),
-      fmt::join(types, " and "), ratio(conversion.source_bytes, bytes),
+      model.chat       ? ", with the chat format " + model.chat->name
+      : model.geometry ? ""
+                       : ", with no chat format",
+      ratio(bytes, kMiB), fmt::join(types, " and "), ratio(conversion.source_bytes, bytes),
       ratio(conversion.source_bytes, kMiB), ratio(8 * bytes, conversion.source_weights),
       quality_line(conversion));
 }

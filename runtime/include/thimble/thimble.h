@@ -786,7 +786,7 @@ void thimble_geometry_destroy(thimble_geometry* geometry);
 
 /* A camera has x to the right, y down and z forward. The world is the first frame's camera, and the
  * unit of length is the model's own. Arrays are in reading order, lie in the arena until the next
- * frame, and are null unless they were asked for. A confidence is above 1. */
+ * frame, and are null unless they were asked for. A confidence is at least 1. */
 typedef struct thimble_scene {
   uint32_t struct_size;
   uint32_t width;
@@ -819,8 +819,9 @@ thimble_status thimble_geometry_watch(thimble_geometry* geometry, const thimble_
 /* Forgets the stream. The next frame is the anchor of a new world. */
 void thimble_geometry_clear(thimble_geometry* geometry);
 
-/* As their namesakes for a session. A special token is a frame's camera token or a register, a
- * tile_token is a patch's number, and slots are visited in no order. */
+/* As their namesakes for a session. A special token is a frame's camera token or a register, and
+ * counts as protected if it is so in every layer. A tile_token is a patch's number. Slots are
+ * visited in no order. */
 thimble_status thimble_geometry_frame_statistics(const thimble_geometry* geometry,
                                                  thimble_frame_stats* stats);
 thimble_status thimble_geometry_cache_statistics(const thimble_geometry* geometry, uint32_t layer,

@@ -44,7 +44,7 @@ class Mapping {
     for (uint32_t frame = 0; frame < frames; ++frame) {
       const convert::Tile pixels = convert::paint_tile(kSide, frame);
       must(stream.watch({pixels.data(), kSide, kSide}, scene));
-      const size_t count = size_t{scene.width} * scene.height;
+      const size_t count = scene.depth != nullptr ? size_t{scene.width} * scene.height : 0;
       for (const std::span<const float> values : {std::span<const float>(scene.translation),
                                                   {scene.rotation},
                                                   {scene.field_of_view},
@@ -84,6 +84,19 @@ TEST_CASE("the bits owe nothing to kernels, threads, batches or what the arena h
   }
 }
 
+TEST_CASE("nor do they when a head's cache has several segments") {
+  const thimble_view view = {sizeof view, THIMBLE_OUTPUT_POSE, 140, 126};
+  const auto poses = [&](const thimble_config& config) {
+    Mapping mapping(config, view);
+    const std::vector<float> all = mapping.watch(6);
+    CHECK(mapping.scene.evicted_slots > 0);
+    return all;
+  };
+  CHECK(same_bits(
+      poses({.cache_tokens = 300}),
+      poses({.cache_tokens = 300, .batch_tokens = 37, .threads = 3, .kernels = "scalar"})));
+}
+
 TEST_CASE("a stream that is cleared starts again") {
   Mapping mapping({.cache_tokens = 1});
   const std::vector<float> expected = mapping.watch(4);
@@ -98,12 +111,10 @@ TEST_CASE("a stream that is cleared starts again") {
 TEST_CASE("a budget is spent on the cache, and never passed") {
   const thimble_plan least = Mapping({.cache_tokens = 1}).plan;
   CHECK(least.arena_bytes == least.minimum_bytes);
-  uint32_t tokens = 0;
   for (const uint64_t more : {0, 100'000, 1'000'000, 3'000'000}) {
     const thimble_plan plan = Mapping({.budget_bytes = least.arena_bytes + more}).plan;
     CHECK(plan.arena_bytes <= least.arena_bytes + more);
-    CHECK(plan.cache_tokens >= tokens + more / 50000);
-    tokens = plan.cache_tokens;
+    CHECK(plan.cache_tokens >= least.cache_tokens + more / 1'000'000 * 32);
   }
   thimble_plan plan;
   const thimble_status refusal =

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "tools/cli/failure.h"
 #include "tools/cli/output.h"
@@ -128,6 +129,10 @@ void SceneFolder::add_depth(const thimble_scene& scene, double seconds) {
   std::vector<uint16_t> levels(size_t{scene.width} * scene.height);
   for (size_t pixel = 0; pixel < levels.size(); ++pixel) {
     const float level = std::max(std::round(scene.depth[pixel] * options_.depth_scale), 1.0F);
+    if (level > UINT16_MAX && !std::exchange(noted_far_depth_, true))
+      note(
+          "Some depths are too far for 16 bits, and are written as 0; a lower --depth-scale keeps "
+          "them.");
     if (level <= UINT16_MAX && scene.depth_confidence[pixel] >= options_.least_confidence)
       levels[pixel] = static_cast<uint16_t>(level);
   }

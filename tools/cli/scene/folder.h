@@ -47,6 +47,7 @@ class SceneFolder {
   std::optional<GrowingFile> cloud_;
   std::optional<PathDrawing> path_;
   uint64_t cloud_points_ = 0;
+  bool noted_far_depth_ = false;
 };
 
 }  // namespace thimble::cli

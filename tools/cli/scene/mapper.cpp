@@ -70,7 +70,8 @@ void Mapper::run() {
     throw;
   }
   if (folder_) folder_->draw_path();
-  if (arena_) summarize();
+  if (frames_ > 0) return summarize();
+  if (!interrupted()) throw Failure(Exit::bad_input, "no frame could be used");
 }
 
 void Mapper::follow(Source& source) {
@@ -79,7 +80,7 @@ void Mapper::follow(Source& source) {
     const Arrival arrival = source.next(frame);
     if (arrival == Arrival::end) return;
     if (arrival != Arrival::frame) continue;
-    if (!arena_) start(frame.picture);
+    if (frames_ == 0) start(frame.picture);
     take(frame);
   }
 }
@@ -87,16 +88,14 @@ void Mapper::follow(Source& source) {
 // The maps take the first frame's shape, but are never higher than wide.
 void Mapper::start(const pictures::Picture& first) {
   if (view_.width == 0) view_.width = shape_.tile_pixels;
-  if (view_.height == 0) {
+  if (options_.view.view().height == 0) {
     const double columns = static_cast<double>(view_.width) / shape_.patch_pixels;
     const double rows = std::nearbyint(columns * first.height / first.width);
     view_.height = static_cast<uint32_t>(std::clamp(rows, 1.0, columns)) * shape_.patch_pixels;
   }
+  stream_ = {};  // Of a first frame that was skipped.
   arena_.emplace(plan_model(file_, options_.model, &view_).arena_bytes);
   check(stream_.create(file_, options_.model.config(), view_, arena_->span()), options_.model.path);
-  // What was read through the mapping would stay resident beside its copy.
-  if (!options_.model.settings.in_place) file_.close();
-  if (!options_.folder.path.empty()) folder_.emplace(options_.folder, shape_, view_.outputs);
 }
 
 void Mapper::take(const Frame& frame) {
@@ -106,7 +105,11 @@ void Mapper::take(const Frame& frame) {
   if (status.code == THIMBLE_ERROR_LIMIT)
     return note(fmt::format("Skipped a frame: {}", status.reason));
   check(status, options_.model.path);
-  ++frames_;
+  if (frames_++ == 0) {
+    // What was read through the mapping would stay resident beside its copy.
+    if (!options_.model.settings.in_place) file_.close();
+    if (!options_.folder.path.empty()) folder_.emplace(options_.folder, shape_, view_.outputs);
+  }
   frame_seconds_ +=
       to_seconds(scene.encoder_nanoseconds + scene.trunk_nanoseconds + scene.heads_nanoseconds);
   if (folder_) folder_->add(scene, static_cast<double>(frame.milliseconds) / 1e3, stream_);

@@ -82,7 +82,8 @@ WatchOptions::WatchOptions(CommandLine& line) {
   }
   refuse_flags(
       line,
-      {"--ask", "--dump", "--answer-ids", "--session", "--show-evicted", "--schema", "--stop"},
+      {"--ask", "--dump", "--answer-ids", "--session", "--show-evicted", "--schema", "--stop", "-n",
+       "--temp", "--top-k", "--top-p", "--min-p", "--repeat-penalty", "--seed"},
       shape, model.path);
   view.check(shape);
   model.settings.remember_patches = false;

@@ -13,12 +13,13 @@ namespace {
 void add_inputs(void* context, uint32_t matrix, Rows rows, uint32_t count,
                 const kernels::InputRecipe& recipe) {
   InputSums& sums = static_cast<std::vector<InputSums>*>(context)->at(matrix);
-  std::vector<float> input(recipe.columns);
-  for (uint32_t row = 0; row < count; ++row) {
-    fastest_kernels().prepare_input(rows[row], recipe, {.tokens = 1, .floats = input.data()}, 0,
-                                    nullptr);
-    sums.add(input);
-  }
+  FloatMatrix inputs(count, recipe.columns);
+  const kernels::Input prepared = {.tokens = count, .floats = inputs.values.data()};
+  for (uint32_t row = 0; row < count; ++row)
+    fastest_kernels().prepare_input(rows[row], recipe, prepared, row, nullptr);
+  // A register's activations may be huge, and their share of the mean would drown every patch.
+  cap_norms(inputs);
+  for (uint32_t row = 0; row < count; ++row) sums.add(inputs[row]);
 }
 
 }  // namespace

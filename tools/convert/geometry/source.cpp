@@ -45,6 +45,9 @@ void GeometrySource::drop_unused(Progress& progress) {
   if (unused.empty()) return;
   progress.warn(fmt::format("STream3R does not use {} of the checkpoint's tensors, such as {}",
                             unused.size(), unused.front()));
+  if (unused.back().starts_with("track_head."))
+    progress.warn(
+        "VGGT has such a head; if this is VGGT, it was not trained to see frames in turn");
   for (const std::string& name : unused) tensors_.erase(name);
 }
 
