@@ -120,13 +120,14 @@ TEST_CASE("nothing allocates for a geometry model") {
   convert::Bytes arena(size_t{8} << 20U);
   const std::vector<uint8_t> grey(size_t{50} * 40, 90);
   thimble_scene scene{};
-  CHECK(allocations_in([&] {
-          api::Geometry stream;
-          must(stream.create(file, config, view, std::as_writable_bytes(std::span(arena))));
-          for (int frame = 0; frame < 4; ++frame)
-            must(stream.watch({grey.data(), 50, 40, THIMBLE_PIXELS_GREY}, scene));
-          stream.clear();
-        }) == 0);
+  const uint32_t count = allocations_in([&] {
+    api::Geometry stream;
+    must(stream.create(file, config, view, std::as_writable_bytes(std::span(arena))));
+    for (int frame = 0; frame < 4; ++frame)
+      must(stream.watch({grey.data(), 50, 40, THIMBLE_PIXELS_GREY}, scene));
+    stream.clear();
+  });
+  CHECK(count == 0);
   CHECK(scene.evicted_slots > 0);
 }
 

@@ -18,9 +18,7 @@ namespace {
 
 template <class Numbers>
 Json json_array(const Numbers& numbers) {
-  std::vector<Json> items;
-  for (const double number : numbers) items.emplace_back(number);
-  return items;
+  return std::vector<Json>(std::begin(numbers), std::end(numbers));
 }
 
 class Mapper {
