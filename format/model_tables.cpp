@@ -133,9 +133,6 @@ Status verify_model_tables(const schema::Model& model, uint64_t weight_bytes) {
   THIMBLE_TRY(verify_token_matrix(model, decoder.embedding(), *decoder.embedding_gain()));
   THIMBLE_TRY(verify_token_matrix(model, decoder.head(), *decoder.head_gain()));
 
-  for (const uint32_t token : *model.stop_tokens()) {
-    THIMBLE_TRY(require(token < decoder.vocabulary(), "a stop token is not in the vocabulary"));
-  }
   THIMBLE_TRY(verify_text_tables(model));
   return verify_vision_tables(model);
 }

@@ -1,8 +1,8 @@
 target_sources(
   thimble
-  PRIVATE api/geometry.cpp api/models.cpp api/roofs.cpp api/runtimes.cpp api/schemas.cpp api/selfcheck.cpp
+  PRIVATE api/caches.cpp api/geometry.cpp api/models.cpp api/roofs.cpp api/runtimes.cpp api/schemas.cpp api/selfcheck.cpp
           api/sessions.cpp api/snapshots.cpp api/stores.cpp api/vision.cpp
-          attention.cpp attention_tile.cpp decoder.cpp embedding.cpp loader.cpp plan.cpp
+          attention.cpp attention_tile.cpp decoder.cpp embedding.cpp likeliest.cpp loader.cpp plan.cpp
           projector.cpp runtime.cpp settings.cpp
           cache/aside.cpp cache/cache.cpp cache/cache_rewind.cpp cache/cache_transfer.cpp cache/census.cpp
           cache/division.cpp cache/head.cpp cache/head_eviction.cpp cache/head_folding.cpp

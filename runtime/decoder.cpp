@@ -1,24 +1,18 @@
 #include "runtime/decoder.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "format/text_tables.h"
 #include "kernels/rotation.h"
 #include "runtime/embedding.h"
+#include "runtime/likeliest.h"
 #include "runtime/patch_token.h"
 
 namespace thimble {
 namespace {
 
 using kernels::Combine;
-
-// A head's remainder is read only for this many of the best logits.
-constexpr uint32_t kRefinedLogits = 64;
-
-// The search for them passes over this many at once.
-constexpr uint32_t kScannedLogits = 128;
 
 kernels::InputRecipe scaled(const flatbuffers::Vector<float>* gain) {
   return {gain->size(), gain->data()};
@@ -65,22 +59,26 @@ Decoder::Decoder(Arena& arena, Engine& engine, const ModelFile& model,
                      .kinds = kinds_};
 }
 
+// The residual stream x has a row for each token:
+//
+//   x = embedding
+//   for each layer:  x += output(attention(norm(x)));  x += down(silu(gate(norm(x))) * up(norm(x)))
+//   logits = head(norm(x))
 void Decoder::forward(std::span<Sequence> sequences, float* logits) {
-  uint32_t tokens = embed_tokens(sequences);
-  if (tokens == 0) return;
+  rows_ = embed_tokens(sequences);
+  if (rows_ == 0) return;
   const uint32_t layers = shape_.layers()->size();
-  for (uint32_t layer = 0; layer < layers; ++layer) {
-    attend(layer, sequences, tokens);
-
+  for (layer_ = 0; layer_ < layers; ++layer_) {
+    project_heads();
+    attend(sequences);
     // Past the last attention, a token matters only for its own logits.
-    if (layer + 1 == layers && tap_.visit == nullptr) {
-      keep_wanted(sequences, attention_rows_.out, query_columns_);
-      tokens = keep_wanted(sequences, residual_, shape_.width());
-    }
-    if (tokens > 0) feed_forward(layer, tokens);
+    if (layer_ + 1 == layers && !is_tapped()) keep_wanted_rows(sequences);
+    if (rows_ == 0) break;
+    add_attention();
+    add_feed_forward();
   }
-  if (tap_.visit != nullptr) tokens = keep_wanted(sequences, residual_, shape_.width());
-  if (tokens > 0) predict(tokens, logits);
+  if (is_tapped()) keep_wanted_rows(sequences);
+  if (rows_ > 0) predict(logits);
 
   for (const Sequence& sequence : sequences) {
     sequence.cache->advance(static_cast<uint32_t>(sequence.tokens.size()));
@@ -110,46 +108,23 @@ uint32_t Decoder::embed_tokens(std::span<const Sequence> sequences) {
   return row;
 }
 
-void Decoder::attend(uint32_t layer_index, std::span<Sequence> sequences, uint32_t tokens) {
-  const schema::Layer& layer = *shape_.layers()->Get(layer_index);
-  const AttentionRows& rows = attention_rows_;
-  show(layer_index, Site::layer_input, residual_, tokens, shape_.width());
-
-  projector_.project(Operation::qkv, residual_, tokens, normed(layer.attention_gain()),
-                     {biased(layer.query(), layer.query_bias(), rows.queries),
-                      biased(layer.key(), layer.key_bias(), rows.keys),
-                      biased(layer.value(), layer.value_bias(), rows.values)});
-  if (layer.query_norm() != nullptr) {
-    norm_heads(rows.queries, tokens, query_columns_, layer.query_norm()->data());
-    norm_heads(rows.keys, tokens, key_columns_, layer.key_norm()->data());
-  }
-  uint32_t row = 0;
-  for (Sequence& sequence : sequences) {
-    const auto count = static_cast<uint32_t>(sequence.tokens.size());
-    if (count == 0) continue;
-    sequence.upkeep_nanoseconds +=
-        attention_.attend(*sequence.cache, layer_index, count, rows.from_row(row));
-    row += count;
-  }
-
-  for (uint32_t token = 0; tap_.visit != nullptr && token < tokens; ++token) {
-    // Attention rotates copies. The keys follow the queries in a row.
-    for (uint32_t column = 0; column < query_columns_ + key_columns_;
-         column += shape_.head_size()) {
-      engine_.kernels.rotate(rows.queries[token] + column, rows.rotations[token],
-                             shape_.head_size() / 2);
-    }
-  }
-  show(layer_index, Site::queries, rows.queries, tokens, query_columns_);
-  show(layer_index, Site::keys, rows.keys, tokens, key_columns_);
-  show(layer_index, Site::attention_output, rows.out, tokens, query_columns_);
+void Decoder::project_heads() {
+  const AttentionRows& heads = attention_rows_;
+  show(Site::layer_input, residual_, shape_.width());
+  projector_.project(Operation::qkv, residual_, rows_, normed(layer().attention_gain()),
+                     {biased(layer().query(), layer().query_bias(), heads.queries),
+                      biased(layer().key(), layer().key_bias(), heads.keys),
+                      biased(layer().value(), layer().value_bias(), heads.values)});
+  if (layer().query_norm() == nullptr) return;
+  norm_heads(heads.queries, query_columns_, layer().query_norm()->data());
+  norm_heads(heads.keys, key_columns_, layer().key_norm()->data());
 }
 
-void Decoder::norm_heads(Rows rows, uint32_t tokens, uint32_t columns, const float* weight) const {
+void Decoder::norm_heads(Rows heads, uint32_t columns, const float* weight) const {
   const Timed timed(engine_.profile, Operation::qkv);
   const uint32_t size = shape_.head_size();
-  for (uint32_t token = 0; token < tokens; ++token) {
-    for (float* head = rows[token]; head != rows[token] + columns; head += size) {
+  for (uint32_t row = 0; row < rows_; ++row) {
+    for (float* head = heads[row]; head != heads[row] + columns; head += size) {
       const float mean_square = engine_.kernels.dot(head, head, size) / static_cast<float>(size);
       const float scale = 1 / __builtin_sqrtf(mean_square + shape_.norm_epsilon());
       for (uint32_t channel = 0; channel < size; ++channel)
@@ -158,82 +133,85 @@ void Decoder::norm_heads(Rows rows, uint32_t tokens, uint32_t columns, const flo
   }
 }
 
-void Decoder::feed_forward(uint32_t layer_index, uint32_t tokens) {
-  const schema::Layer& layer = *shape_.layers()->Get(layer_index);
-  projector_.project(Operation::output, attention_rows_.out, tokens, scaled(layer.output_gain()),
-                     {biased(layer.output(), layer.output_bias(), residual_, Combine::add)});
-  show(layer_index, Site::feed_forward_input, residual_, tokens, shape_.width());
-
-  projector_.project(Operation::gate_up, residual_, tokens, normed(layer.feed_forward_gain()),
-                     {{layer.gate(), hidden_}, {layer.up(), hidden_, Combine::swiglu}});
-  show(layer_index, Site::hidden, hidden_, tokens, shape_.hidden_width());
-
-  projector_.project(Operation::down, hidden_, tokens, scaled(layer.down_gain()),
-                     {{layer.down(), residual_, Combine::add}});
-  show(layer_index, Site::layer_output, residual_, tokens, shape_.width());
+// Each sequence turns its queries and keys by RoPE, adds to its own cache, and attends to that.
+void Decoder::attend(std::span<Sequence> sequences) {
+  uint32_t row = 0;
+  for (Sequence& sequence : sequences) {
+    const auto tokens = static_cast<uint32_t>(sequence.tokens.size());
+    if (tokens == 0) continue;
+    sequence.upkeep_nanoseconds +=
+        attention_.attend(*sequence.cache, layer_, tokens, attention_rows_.from_row(row));
+    row += tokens;
+  }
+  if (is_tapped()) show_attention();
 }
 
-void Decoder::predict(uint32_t tokens, float* logits) {
+void Decoder::add_attention() {
+  projector_.project(Operation::output, attention_rows_.out, rows_, scaled(layer().output_gain()),
+                     {biased(layer().output(), layer().output_bias(), residual_, Combine::add)});
+}
+
+void Decoder::add_feed_forward() {
+  show(Site::feed_forward_input, residual_, shape_.width());
+  projector_.project(Operation::gate_up, residual_, rows_, normed(layer().feed_forward_gain()),
+                     {{layer().gate(), hidden_}, {layer().up(), hidden_, Combine::swiglu}});
+  show(Site::hidden, hidden_, shape_.hidden_width());
+  projector_.project(Operation::down, hidden_, rows_, scaled(layer().down_gain()),
+                     {{layer().down(), residual_, Combine::add}});
+  show(Site::layer_output, residual_, shape_.width());
+}
+
+void Decoder::predict(float* logits) {
   const Rows out{logits, shape_.vocabulary()};
-  projector_.project(Operation::head, residual_, tokens, normed(shape_.head_gain()),
+  projector_.project(Operation::head, residual_, rows_, normed(shape_.head_gain()),
                      {{shape_.head(), out}});
-
   const int32_t remainder = model_.model().matrices()->Get(shape_.head())->remainder();
-  for (uint32_t token = 0; remainder >= 0 && token < tokens; ++token) {
-    refine(model_.matrix(remainder), residual_[token], out[token]);
-  }
+  for (uint32_t row = 0; remainder != kNoRemainder && row < rows_; ++row)
+    add_remainder(model_.matrix(remainder), residual_[row], out[row]);
 }
 
-void Decoder::refine(const Matrix& remainder, const float* row, float* logits) {
+void Decoder::add_remainder(const Matrix& remainder, const float* row, float* logits) {
   const Timed timed(engine_.profile, Operation::head);
-  const uint32_t vocabulary = shape_.vocabulary();
-
-  // A heap with the worst on top. Of equal logits, the earlier is the better.
-  const auto better = [logits](uint32_t a, uint32_t b) {
-    return logits[a] != logits[b] ? logits[a] > logits[b] : a < b;
-  };
-  std::array<uint32_t, kRefinedLogits> storage{};
-  const std::span best(storage.data(), std::min(kRefinedLogits, vocabulary));
-  for (uint32_t token = 0; token < best.size(); ++token) best[token] = token;
-  std::make_heap(best.begin(), best.end(), better);
-  float threshold = logits[best.front()];
-  for (uint32_t first = kRefinedLogits; first < vocabulary; first += kScannedLogits) {
-    const uint32_t end = std::min(first + kScannedLogits, vocabulary);
-    if (!(engine_.kernels.maximum(logits + first, end - first) > threshold)) continue;
-    for (uint32_t token = first; token < end; ++token) {
-      if (!(logits[token] > threshold)) continue;
-      std::pop_heap(best.begin(), best.end(), better);
-      best.back() = token;
-      std::push_heap(best.begin(), best.end(), better);
-      threshold = logits[best.front()];
-    }
-  }
-
+  LikeliestTokens storage{};
+  const std::span best = find_likeliest(engine_.kernels, {logits, shape_.vocabulary()}, storage);
   projector_.add_to_outputs(remainder, row, normed(shape_.head_gain()), best, logits);
   engine_.profile[Operation::head].bytes += best.size() * remainder.strip_bytes();
 }
 
-// Moves the rows whose logits are wanted to the front, and counts them.
-uint32_t Decoder::keep_wanted(std::span<const Sequence> sequences, Rows rows,
-                              uint32_t columns) const {
-  uint32_t kept = 0;
+// Moves the rows whose logits are wanted to the front, and forgets the others.
+void Decoder::keep_wanted_rows(std::span<const Sequence> sequences) {
+  rows_ = 0;
   uint32_t end = 0;
   for (const Sequence& sequence : sequences) {
     end += static_cast<uint32_t>(sequence.tokens.size());
-    for (uint32_t row = end - sequence.logit_rows; row < end; ++row, ++kept) {
-      if (row != kept) std::copy_n(rows[row], columns, rows[kept]);
+    for (uint32_t row = end - sequence.logit_rows; row < end; ++row, ++rows_) {
+      if (row == rows_) continue;
+      std::copy_n(residual_[row], shape_.width(), residual_[rows_]);
+      std::copy_n(attention_rows_.out[row], query_columns_, attention_rows_.out[rows_]);
     }
   }
-  return kept;
 }
 
 kernels::InputRecipe Decoder::normed(const flatbuffers::Vector<float>* gain) const {
   return {gain->size(), gain->data(), true, shape_.norm_epsilon()};
 }
 
-void Decoder::show(uint32_t layer, Site site, Rows rows, uint32_t tokens, uint32_t columns) const {
-  if (tap_.visit == nullptr) return;
-  tap_.visit(tap_.context, {layer, site, rows.values, tokens, columns, rows.stride});
+void Decoder::show(Site site, Rows rows, uint32_t columns) const {
+  if (is_tapped())
+    tap_.visit(tap_.context, {layer_, site, rows.values, rows_, columns, rows.stride});
+}
+
+void Decoder::show_attention() const {
+  const AttentionRows& heads = attention_rows_;
+  for (uint32_t row = 0; row < rows_; ++row) {
+    // Attention turned only copies. The keys follow the queries in a row.
+    for (uint32_t column = 0; column < query_columns_ + key_columns_; column += shape_.head_size())
+      engine_.kernels.rotate(heads.queries[row] + column, heads.rotations[row],
+                             shape_.head_size() / 2);
+  }
+  show(Site::queries, heads.queries, query_columns_);
+  show(Site::keys, heads.keys, key_columns_);
+  show(Site::attention_output, heads.out, query_columns_);
 }
 
 }  // namespace thimble

@@ -44,15 +44,21 @@ class Decoder {
 
  private:
   uint32_t embed_tokens(std::span<const Sequence> sequences);
-  void attend(uint32_t layer_index, std::span<Sequence> sequences, uint32_t tokens);
-  void norm_heads(Rows rows, uint32_t tokens, uint32_t columns, const float* weight) const;
-  void feed_forward(uint32_t layer_index, uint32_t tokens);
-  void predict(uint32_t tokens, float* logits);
-  void refine(const Matrix& remainder, const float* row, float* logits);
+  void project_heads();
+  void norm_heads(Rows heads, uint32_t columns, const float* weight) const;
+  void attend(std::span<Sequence> sequences);
+  void add_attention();
+  void add_feed_forward();
+  void predict(float* logits);
+  void add_remainder(const Matrix& remainder, const float* row, float* logits);
 
-  uint32_t keep_wanted(std::span<const Sequence> sequences, Rows rows, uint32_t columns) const;
+  void keep_wanted_rows(std::span<const Sequence> sequences);
+  const schema::Layer& layer() const { return *shape_.layers()->Get(layer_); }
   kernels::InputRecipe normed(const flatbuffers::Vector<float>* gain) const;
-  void show(uint32_t layer, Site site, Rows rows, uint32_t tokens, uint32_t columns) const;
+
+  bool is_tapped() const { return tap_.visit != nullptr; }
+  void show(Site site, Rows rows, uint32_t columns) const;
+  void show_attention() const;
 
   Engine& engine_;
   const ModelFile& model_;
@@ -66,6 +72,8 @@ class Decoder {
   cache::Kind* kinds_;
   AttentionRows attention_rows_;
   Tap tap_;
+  uint32_t layer_ = 0;  // Where a pass has got to...
+  uint32_t rows_ = 0;   // ...and the tokens that are still in it.
 };
 
 }  // namespace thimble

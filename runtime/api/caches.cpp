@@ -1,0 +1,78 @@
+// The part of the C API that pins and reports what a session's cache holds.
+#include "runtime/api/calls.h"
+#include "runtime/cache/census.h"
+
+using namespace thimble;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+static_assert(int{cache::pinned} == THIMBLE_TIER_PINNED &&
+              int{cache::archive} == THIMBLE_TIER_ARCHIVE &&
+              int{cache::warm} == THIMBLE_TIER_WARM && int{cache::hot} == THIMBLE_TIER_HOT);
+
+static_assert(static_cast<int>(cache::Kind::patch) == THIMBLE_KIND_PATCH &&
+              static_cast<int>(cache::Kind::special) == THIMBLE_KIND_SPECIAL);
+
+Status require_head(const cache::Shape& shape, uint32_t layer, uint32_t kv_head) {
+  if (layer < shape.heads / shape.kv_heads && kv_head < shape.kv_heads) return {};
+  return {Code::invalid_argument, "the model has no such layer or head"};
+}
+
+// Calls body(first_head, heads) for one layer, or for all.
+template <class Body>
+Status for_layer(const cache::Shape& shape, uint32_t layer, const Body& body) {
+  if (layer == THIMBLE_ALL_LAYERS) return body(0, shape.heads);
+  THIMBLE_TRY(require_head(shape, layer, 0));
+  return body(layer * shape.kv_heads, shape.kv_heads);
+}
+
+}  // namespace
+
+thimble_status thimble_pin(thimble_session* session, uint64_t first_position, uint32_t tokens) {
+  return call_on(session, [&](Session& own) { return own.pin(first_position, tokens); });
+}
+
+thimble_status thimble_cache_statistics(const thimble_session* session, uint32_t layer,
+                                        thimble_cache_stats* stats) {
+  return call_on(session, [&](const Session& own) -> Status {
+    return for_layer(own.cache().shape(), layer, [&](uint32_t first_head, uint32_t heads) {
+      return write_struct(count_heads(own.cache(), first_head, heads), stats);
+    });
+  });
+}
+
+thimble_status thimble_count_frame_slots(const thimble_session* session, uint32_t layer,
+                                         uint64_t frame, uint64_t kind_slots[THIMBLE_KIND_COUNT]) {
+  return call_on(session, [&](const Session& own) -> Status {
+    THIMBLE_TRY(require(kind_slots));
+    const Result<cache::Range> positions = own.positions_of(frame);
+    THIMBLE_TRY(positions.status());
+    return for_layer(own.cache().shape(), layer, [&](uint32_t first_head, uint32_t heads) {
+      std::fill_n(kind_slots, THIMBLE_KIND_COUNT, 0);
+      count_kinds(own.cache(), first_head, heads, *positions, kind_slots);
+      return Status{};
+    });
+  });
+}
+
+thimble_status thimble_list_slots(thimble_session* session, uint32_t layer, uint32_t kv_head,
+                                  void (*visit)(void* context, const thimble_slot* slot),
+                                  void* context) {
+  return call_on(session, [&](Session& own) -> Status {
+    const cache::Shape& shape = own.cache().shape();
+    THIMBLE_TRY(require(visit));
+    THIMBLE_TRY(require_head(shape, layer, kv_head));
+    auto* ranks = reinterpret_cast<cache::RankedSlot*>(own.runtime().engine().workspace);
+    auto report = [&](thimble_slot& slot) {
+      own.place_in_frame(slot);
+      visit(context, &slot);
+    };
+    list_slots(
+        own.cache(), layer * shape.kv_heads + kv_head, ranks,
+        [](void* reporter, thimble_slot& slot) {
+          (*static_cast<decltype(report)*>(reporter))(slot);
+        },
+        &report);
+    return {};
+  });
+}
