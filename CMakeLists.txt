@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(thimble VERSION 0.1.0 LANGUAGES C CXX
+project(thimble VERSION 1.0.0 LANGUAGES C CXX
         DESCRIPTION "Small language models in one fixed block of memory")
 
 include(CMakeDependentOption)
@@ -16,6 +16,7 @@ option(THIMBLE_INSTALL "Add rules to install and to package" ${PROJECT_IS_TOP_LE
 option(THIMBLE_VECTOR_KERNELS "Build the kernel sets beyond scalar" ON)
 option(THIMBLE_WARNINGS_AS_ERRORS "Stop at a compiler warning" ${PROJECT_IS_TOP_LEVEL})
 option(THIMBLE_STATIC "Link the command statically, and leave the converter out" OFF)
+option(THIMBLE_INSTRUMENT "Build the fuzzers, and record the library's coverage (needs Clang)" OFF)
 set(THIMBLE_SANITIZERS "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -35,7 +36,7 @@ if(THIMBLE_WARNINGS_AS_ERRORS)
 endif()
 if(THIMBLE_SANITIZERS)
   add_compile_options(-fsanitize=${THIMBLE_SANITIZERS} -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer)
+                      -fno-omit-frame-pointer -fno-sanitize=vptr) # The library has no RTTI.
   add_link_options(-fsanitize=${THIMBLE_SANITIZERS})
 endif()
 
@@ -71,10 +72,17 @@ target_include_directories(thimble PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
 target_link_libraries(thimble PRIVATE $<BUILD_INTERFACE:thimble_internal>)
 if(THIMBLE_SANITIZERS)
   thimble_compile_in_batches(thimble 24)
-  target_compile_options(thimble PRIVATE -Wno-subobject-linkage) # It takes each file for a header.
+  # g++ takes each file of a batch for a header.
+  target_compile_options(thimble PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 elseif(PROJECT_IS_TOP_LEVEL)
   # What ships keeps an object for each file, so that a program links only those that it needs.
   target_precompile_headers(thimble PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<format/model_generated.h$<ANGLE-R>>")
+endif()
+
+if(THIMBLE_INSTRUMENT)
+  set(THIMBLE_COVERAGE_FLAGS -fprofile-instr-generate -fcoverage-mapping)
+  target_compile_options(thimble PRIVATE ${THIMBLE_COVERAGE_FLAGS})
+  target_link_options(thimble INTERFACE -fprofile-instr-generate)
 endif()
 
 if(THIMBLE_BARE_METAL)

@@ -27,7 +27,8 @@ if(NOT THIMBLE_VECTOR_KERNELS)
   return()
 elseif(THIMBLE_ARCHITECTURE STREQUAL "x86")
   # The generic tuning splits unaligned loads, for the sake of CPUs that have no AVX2.
-  thimble_add_kernel_set(avx2 avx2/primitives.h -mavx2 -mf16c -mtune=znver2)
+  thimble_add_kernel_set(avx2 avx2/primitives.h -mavx2 -mf16c -mtune=znver2
+                         ${THIMBLE_COVERAGE_FLAGS})
   set(avx512 -mavx512f -mavx512bw -mtune=skylake-avx512)
   if(THIMBLE_SANITIZERS)
     # Instrumenting these takes minutes, and avx2 is the same source.

@@ -33,10 +33,13 @@ foreach(folder platform arena format kernels runtime runtime/cache runtime/json 
   endif()
 endforeach()
 
-# It defines malloc and its kin, which a later file's headers would declare differently.
-set_source_files_properties(runtime/allocation_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# It replaces malloc, so it is no part of the support that every suite links.
+add_library(thimble_counted_heap OBJECT support/heap/allocations.cpp)
+target_link_libraries(thimble_counted_heap PRIVATE thimble_internal)
+target_link_libraries(test_runtime PRIVATE thimble_counted_heap)
 
 add_executable(store_stress EXCLUDE_FROM_ALL runtime/session/stress.cpp)
 target_link_libraries(store_stress PRIVATE thimble)
 
+add_subdirectory(fuzz)
 include(pytest.cmake)

@@ -12,17 +12,29 @@ target_compile_options(api_example PRIVATE -Wpedantic)
 set_target_properties(api_example PROPERTIES C_STANDARD 11 C_EXTENSIONS OFF
                                              RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+# A program of release 1, as it was compiled then and as it compiles today.
+foreach(name frozen_binary frozen_source)
+  add_executable(${name} frozen/program.c)
+  target_link_libraries(${name} PRIVATE thimble)
+  set_target_properties(${name} PROPERTIES C_STANDARD 11 C_EXTENSIONS OFF
+                                           RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endforeach()
+target_include_directories(frozen_binary BEFORE PRIVATE frozen/include)
+
 find_program(THIMBLE_PYTEST NAMES pytest-3 pytest)
 set(environment
     PYTHONDONTWRITEBYTECODE=1
+    CC=${CMAKE_C_COMPILER}
     CXX=${CMAKE_CXX_COMPILER}
     NM=${CMAKE_NM}
     THIMBLE=$<TARGET_FILE:thimble_cli>
     THIMBLE_API_EXAMPLE=$<TARGET_FILE:api_example>
+    THIMBLE_FROZEN_BINARY=$<TARGET_FILE:frozen_binary>
+    THIMBLE_FROZEN_SOURCE=$<TARGET_FILE:frozen_source>
     THIMBLE_LIBRARY=$<TARGET_FILE:thimble>
     THIMBLE_MAKE_TINY_CHECKPOINT=$<TARGET_FILE:make_tiny_checkpoint>
     THIMBLE_SANITIZERS=${THIMBLE_SANITIZERS})
-foreach(suite layout cli stream3r/test_original.py stream3r/test_eviction.py stream3r/test_command.py)
+foreach(suite layout cli frozen stream3r/test_original.py stream3r/test_eviction.py stream3r/test_command.py)
   string(REGEX REPLACE "/test|\\.py" "" name ${suite})
   add_test(NAME ${name} COMMAND ${THIMBLE_PYTEST} -q -ra -p no:cacheprovider
                                 ${CMAKE_CURRENT_SOURCE_DIR}/${suite})

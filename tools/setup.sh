@@ -105,7 +105,8 @@ install_python() {
 (($# > 0)) || usage "$synopsis"
 for name in "$@"; do
   case $name in
-    release | sanitize | threads | static) install_packages "${build_packages[@]}" ;;
+    release | static) install_packages "${build_packages[@]}" ;;
+    sanitize | threads) install_packages "${build_packages[@]}" clang-22 libclang-rt-22-dev llvm-22 ;;
     aarch64 | aarch64-static) install_cross "$name" arm64 aarch64-linux-gnu ;;
     armhf | armhf-static) install_cross "$name" armhf arm-linux-gnueabihf ;;
     video) install_packages ffmpeg ;;

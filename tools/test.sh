@@ -1,7 +1,9 @@
 #!/bin/bash
 # From a fresh clone to passing tests. Further arguments go to CTest or to pytest.
 #   release    the suites that need no download (default)
-#   sanitize   the same under AddressSanitizer and UndefinedBehaviorSanitizer
+#   sanitize   the same under the sanitizers, with a short pass of each fuzzer and the line coverage
+#   fuzz       each fuzzer for ten minutes, or for THIMBLE_FUZZ_SECONDS
+#   soak       random calls, for ten million tokens or [TOKENS [SEED]]
 #   threads    many threads on one store, under ThreadSanitizer
 #   reference  transformers, OpenAI's client and a browser; downloads PyTorch and real models
 #   emulation  every kernel set, under QEMU and Bochs; needs an x86-64 machine
@@ -12,10 +14,28 @@ source "$(dirname "$(readlink -f "$0")")/common.sh"
 
 readonly suite=${1:-release}
 case $suite in
-  release | sanitize)
-    tools/setup.sh "$suite" video
-    build "$suite"
-    ctest --preset "$suite" --parallel "$(nproc)" "${@:2}"
+  release)
+    tools/setup.sh release video
+    build release
+    ctest --preset release --parallel "$(nproc)" "${@:2}"
+    ;;
+  sanitize)
+    tools/setup.sh sanitize video
+    build sanitize
+    rm -rf build/sanitize/profiles
+    LLVM_PROFILE_FILE=$PWD/build/sanitize/profiles/%m.profraw ctest --preset sanitize --parallel "$(nproc)" "${@:2}"
+    (($# > 1)) || tools/coverage.sh
+    ;;
+  fuzz)
+    tools/setup.sh sanitize
+    build sanitize fuzz
+    export THIMBLE_FUZZ_SECONDS=${THIMBLE_FUZZ_SECONDS:-600}
+    ctest --preset sanitize --parallel "$(nproc)" --timeout $((THIMBLE_FUZZ_SECONDS + 600)) -R fuzz_ "${@:2}"
+    ;;
+  soak)
+    tools/setup.sh release
+    build release soak
+    build/release/tests/fuzz/soak "${2:-10000000}" "${@:3}"
     ;;
   threads)
     tools/setup.sh threads
@@ -23,7 +43,7 @@ case $suite in
     build threads store_stress
     build/release/tests/make_tiny_checkpoint build/threads/tiny
     build/release/bin/thimble-convert build/threads/tiny -o build/threads/tiny.thm --calibration none
-    # g++ 12's sanitizer cannot start under the wider address randomization of recent kernels.
+    # The sanitizer cannot always start under the wider address randomization of recent kernels.
     unrandomized=(setarch --addr-no-randomize)
     "${unrandomized[@]}" true 2>/dev/null || unrandomized=()
     "${unrandomized[@]}" build/threads/bin/store_stress build/threads/tiny.thm
@@ -51,5 +71,5 @@ case $suite in
     build release thimble_shared thimble_manual make_tiny_checkpoint
     PYTHONDONTWRITEBYTECODE=1 pytest-3 -ra -p no:cacheprovider tests/packages "${@:2}"
     ;;
-  *) usage 'tools/test.sh [release|sanitize|threads|reference|emulation|firmware|packages] [ARGUMENT...]' ;;
+  *) usage 'tools/test.sh [release|sanitize|fuzz|soak|threads|reference|emulation|firmware|packages] [ARGUMENT...]' ;;
 esac

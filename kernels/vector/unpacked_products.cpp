@@ -20,7 +20,7 @@ THIMBLE_INLINE void add_units(const Unit* unit, const Unit* end, const InputUnit
 }
 #else
 struct UnpackedUnit {
-  static constexpr bool kUnpacked = true;  // A set may overload add_unit on this.
+  [[maybe_unused]] static constexpr bool kUnpacked = true;  // A set may overload add_unit on this.
 
   THIMBLE_INLINE void fill(const Int4Unit& from, uint32_t /*index*/) {
     THIMBLE_UNROLL

@@ -164,7 +164,7 @@ Result<thimble_scene> Stream::watch(const thimble_image& image) {
                       .features = features_};
   THIMBLE_TRY(frame_picture(image, plan_.frame, scratch_, pixels_));
   encode();
-  scene.encoder_nanoseconds = lap();
+  scene.encoding_nanoseconds = lap();
 
   const uint64_t evicted_before = cache_.evicted_slots();
   run<Trunk>(GeometryPart::trunk, [&](Trunk& trunk) { trunk.run(tokens_, cache_, taps_); });

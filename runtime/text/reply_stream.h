@@ -8,6 +8,7 @@
 #include "format/model_generated.h"
 #include "platform/status.h"
 #include "runtime/text/utf8.h"
+#include "thimble/thimble.h"
 
 namespace thimble {
 
@@ -15,8 +16,8 @@ namespace thimble {
 // yet turn out to be a stop string.
 class ReplyStream {
  public:
-  static constexpr uint32_t kMaxStopStrings = 16;
-  static constexpr uint32_t kMaxStopStringBytes = 256;
+  static constexpr uint32_t kMaxStopStrings = THIMBLE_MAX_STOP_STRINGS;
+  static constexpr uint32_t kMaxStopStringBytes = THIMBLE_MAX_STOP_STRING_BYTES;
 
   struct Piece {
     std::span<const char> text;  // Valid until the next call.

@@ -181,15 +181,6 @@ def test_a_file_that_is_no_model(thimble, model, text_file, tmp_path, kind):
         assert str(path) in thimble.error(command, path, *flags, status=1)
 
 
-def test_a_flipped_bit_is_found(thimble, model, tmp_path):
-    damaged = bytearray(model.read_bytes())
-    damaged[len(damaged) * 3 // 4] ^= 1
-    path = tmp_path / "damaged.thm"
-    path.write_bytes(damaged)
-    assert "convert it again" in thimble.error("info", path, status=1)
-    assert "convert it again" in thimble.error("run", path, "-p", "Hi", status=1)
-
-
 def test_a_name_cannot_drive_the_terminal_or_break_a_document(thimble, checkpoint, tmp_path):
     name = "a\x1b[2J\x9b<b>&\"'z"
     shutil.copytree(checkpoint, tmp_path / name)

@@ -91,11 +91,12 @@ TEST_CASE("a file cut at any length says how long it should be") {
   }
 }
 
-TEST_CASE("a flipped bit in any byte is refused") {
+TEST_CASE("any flipped bit is refused") {
   Bytes bytes = good_file();
   REQUIRE(verify(bytes).ok());
-  for (size_t at = 0; at < bytes.size(); ++at) {
-    bytes[at] ^= static_cast<uint8_t>(1U << (at % 8));
+  for (size_t bit = 0; bit < 8 * bytes.size(); ++bit) {
+    const size_t at = bit / 8;
+    bytes[at] ^= static_cast<uint8_t>(1U << (bit % 8));
     const Code code = verify(bytes).code;
     REQUIRE(code != Code::ok);
     if (at >= offsetof(ModelHeader, metadata_bytes)) REQUIRE(code == Code::corrupt);

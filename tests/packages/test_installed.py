@@ -118,7 +118,7 @@ def test_the_deb_installs(package, checkpoint, answer, tmp_path):
     run(*apt, "install", package)
     try:
         assert_converts_and_runs("/usr/bin/thimble", checkpoint, answer, tmp_path)
-        assert "libthimble.so.0" in run("/sbin/ldconfig", "--print-cache")
+        assert "libthimble.so.1" in run("/sbin/ldconfig", "--print-cache")
     finally:
         run(*apt, "purge", "thimble")
     assert not Path("/usr/bin/thimble").exists()

@@ -1,8 +1,11 @@
-"""What parking, rewinding and restarting do to the real model."""
+"""What parking, rewinding, restarting and damage do to the real model."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
+from damage import check_refusals
 
 
 @pytest.fixture
@@ -48,3 +51,11 @@ def test_a_resent_transcript_gives_the_reply_of_a_cold_run(thimble, int4_model, 
     second, cold = run("--session", tmp_path / "talk.ths"), run()
     assert (second["tokens"], second["prompt_tokens"]) == (cold["tokens"], cold["prompt_tokens"])
     assert second["reused_tokens"] >= first["prompt_tokens"] + len(first["tokens"]) - 1
+
+
+def test_damage_is_refused(thimble, int4_model, prose, tmp_path):
+    model, session = Path(shutil.copy(int4_model, tmp_path)), tmp_path / "talk.ths"
+    command = ["run", model, "-p", prose[:1500], "-n", 1, "--session", session]
+    thimble(*command)
+    for path in (model, session):
+        check_refusals(thimble, path, command, samples=40)

@@ -1,85 +1,18 @@
-// Counts this program's allocations on every thread, to show that a runtime makes none.
+// A runtime makes no allocation, on any thread.
 #include <doctest/doctest.h>
 
 #include <array>
-#include <atomic>
-#include <cerrno>
 #include <cstdlib>
 #include <thread>
 
 #include "tests/runtime/vision/scene.h"
+#include "tests/support/heap/allocations.h"
 #include "tests/support/runner.h"
 #include "tests/support/temporary_folder.h"
 #include "tests/support/tiny_stream3r.h"
 
-namespace {
-
-std::atomic<uint32_t> allocations{0};
-
-}  // namespace
-
-#ifdef __has_feature
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define THIMBLE_SANITIZER_HEAP
-#endif
-#endif
-
-#if defined(THIMBLE_SANITIZER_HEAP) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-
-// A sanitizer owns the heap, and calls this for each allocation.
-extern "C" void __sanitizer_malloc_hook(const volatile void* /*block*/, size_t /*bytes*/) {
-  ++allocations;
-}
-constexpr bool kHooked = true;
-
-#elif defined(__GLIBC__)
-
-// A program's own definitions replace the C library's, for the C++ library's operator new too.
-extern "C" {
-void* __libc_malloc(size_t bytes);
-void* __libc_calloc(size_t count, size_t bytes);
-void* __libc_realloc(void* block, size_t bytes);
-void* __libc_memalign(size_t alignment, size_t bytes);
-
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-void* malloc(size_t bytes) noexcept {
-  ++allocations;
-  return __libc_malloc(bytes);
-}
-void* calloc(size_t count, size_t bytes) noexcept {
-  ++allocations;
-  return __libc_calloc(count, bytes);
-}
-void* realloc(void* block, size_t bytes) noexcept {
-  ++allocations;
-  return __libc_realloc(block, bytes);
-}
-void* memalign(size_t alignment, size_t bytes) noexcept {
-  ++allocations;
-  return __libc_memalign(alignment, bytes);
-}
-void* aligned_alloc(size_t alignment, size_t bytes) noexcept { return memalign(alignment, bytes); }
-int posix_memalign(void** block, size_t alignment, size_t bytes) noexcept {
-  *block = memalign(alignment, bytes);
-  return *block != nullptr ? 0 : ENOMEM;
-}
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
-}
-constexpr bool kHooked = true;
-
-#else
-constexpr bool kHooked = false;
-#endif
-
 namespace thimble::testing {
 namespace {
-
-template <class Body>
-uint32_t allocations_in(const Body& body) {
-  const uint32_t before = allocations;
-  body();
-  return allocations - before;
-}
 
 // Keeps the compiler from dropping an allocation.
 void* used(void* block) {
@@ -88,8 +21,8 @@ void* used(void* block) {
 }
 
 bool can_count() {
-  if (!kHooked) MESSAGE("skipped: this C library's allocator cannot be hooked");
-  return kHooked;
+  if (!counts_allocations()) MESSAGE("skipped: this C library's allocator cannot be hooked");
+  return counts_allocations();
 }
 
 TEST_CASE("the hook sees every kind of allocation, on any thread") {

@@ -14,29 +14,24 @@ namespace {
 
 class Stream3rMaker {
  public:
-  static constexpr uint32_t kWidth = 48;
-  static constexpr uint32_t kHeadSize = 24;
-  static constexpr uint32_t kPatchPixels = 14;
-  static constexpr uint32_t kSidePatches = 6;
-  static constexpr uint32_t kLayers = 5;
-  static constexpr uint32_t kFeatures = 16;
-
-  Stream3rMaker() {
+  explicit Stream3rMaker(const Stream3rShape& shape) : size_(shape) {
     const std::string encoder = "aggregator.patch_embed.";
-    layer(encoder + "patch_embed.proj", {kWidth, 3, kPatchPixels, kPatchPixels}, 1);
-    tensor(encoder + "cls_token", {1, 1, kWidth}, 0, 1);
-    tensor(encoder + "mask_token", {1, kWidth}, 0, 1);
-    tensor(encoder + "register_tokens", {1, 4, kWidth}, 0, 1);
-    tensor(encoder + "pos_embed", {1, kSidePatches * kSidePatches + 1, kWidth}, 0, 1);
-    blocks(encoder + "blocks", 2, kWidth, false);
-    norm(encoder + "norm", kWidth);
+    layer(encoder + "patch_embed.proj", {size_.width, 3, size_.patch_pixels, size_.patch_pixels},
+          1);
+    tensor(encoder + "cls_token", {1, 1, size_.width}, 0, 1);
+    tensor(encoder + "mask_token", {1, size_.width}, 0, 1);
+    tensor(encoder + "register_tokens", {1, 4, size_.width}, 0, 1);
+    tensor(encoder + "pos_embed", {1, size_.side_patches * size_.side_patches + 1, size_.width}, 0,
+           1);
+    blocks(encoder + "blocks", size_.encoder_blocks, size_.width, false);
+    norm(encoder + "norm", size_.width);
 
-    tensor("aggregator.camera_token", {1, 2, 1, kWidth}, 0, 1);
-    tensor("aggregator.register_token", {1, 2, 4, kWidth}, 0, 1);
-    blocks("aggregator.frame_blocks", kLayers, kWidth, true);
-    blocks("aggregator.global_blocks", kLayers, kWidth, true);
+    tensor("aggregator.camera_token", {1, 2, 1, size_.width}, 0, 1);
+    tensor("aggregator.register_token", {1, 2, 4, size_.width}, 0, 1);
+    blocks("aggregator.frame_blocks", size_.layers, size_.width, true);
+    blocks("aggregator.global_blocks", size_.layers, size_.width, true);
 
-    camera("camera_head.", 2 * kWidth);
+    camera("camera_head.", 2 * size_.width);
     dense("depth_head.", 2);
     dense("point_head.", 4);
   }
@@ -73,8 +68,8 @@ class Stream3rMaker {
       norm(root + "norm1", width);
       layer(root + "attn.qkv", {3 * width, width}, 1.2F);
       if (head_norms) {
-        norm(root + "attn.q_norm", kHeadSize);
-        norm(root + "attn.k_norm", kHeadSize);
+        norm(root + "attn.q_norm", size_.head_size);
+        norm(root + "attn.k_norm", size_.head_size);
       }
       layer(root + "attn.proj", {width, width}, 1);
       tensor(root + "ls1.gamma", {width}, 0.6F, 0.2F);
@@ -90,59 +85,58 @@ class Stream3rMaker {
     tensor(root + "empty_pose_tokens", {1, 1, 9}, 0, 1);
     layer(root + "embed_pose", {width, 9}, 0.7F);
     layer(root + "poseLN_modulation.1", {3 * width, width}, 0.7F);
-    blocks(root + "trunk", 4, width, false);
+    blocks(root + "trunk", size_.camera_blocks, width, false);
     norm(root + "trunk_norm", width);
     layer(root + "pose_branch.fc1", {width / 2, width}, 1);
     layer(root + "pose_branch.fc2", {9, width / 2}, 0.7F);
   }
 
   void dense(const std::string& root, uint32_t outputs) {
-    constexpr std::array<uint32_t, 4> kChannels = {12, 20, 24, 28};
-    norm(root + "norm", 2 * kWidth);
-    for (uint32_t level = 0; level < kChannels.size(); ++level) {
-      const uint32_t channels = kChannels[level];
+    norm(root + "norm", 2 * size_.width);
+    for (uint32_t level = 0; level < size_.channels.size(); ++level) {
+      const uint32_t channels = size_.channels[level];
       const std::string resize = fmt::format("{}resize_layers.{}", root, level);
       const std::string fusion = fmt::format("{}scratch.refinenet{}.", root, level + 1);
       const uint32_t side = level == 3 ? 3 : 4 >> level;
-      layer(fmt::format("{}projects.{}", root, level), {channels, 2 * kWidth, 1, 1}, 1);
+      layer(fmt::format("{}projects.{}", root, level), {channels, 2 * size_.width, 1, 1}, 1);
       if (level != 2)
         layer(resize, {channels, channels, side, side}, level == 3 ? 1 : static_cast<float>(side));
-      layer(fmt::format("{}scratch.layer{}_rn", root, level + 1), {kFeatures, channels, 3, 3}, 1,
-            false);
+      layer(fmt::format("{}scratch.layer{}_rn", root, level + 1), {size_.features, channels, 3, 3},
+            1, false);
       for (uint32_t unit = level == 3 ? 2 : 1; unit <= 2; ++unit) {
         for (const char* name : {"conv1", "conv2"})
-          layer(fmt::format("{}resConfUnit{}.{}", fusion, unit, name), {kFeatures, kFeatures, 3, 3},
-                1);
+          layer(fmt::format("{}resConfUnit{}.{}", fusion, unit, name),
+                {size_.features, size_.features, 3, 3}, 1);
       }
-      layer(fusion + "out_conv", {kFeatures, kFeatures, 1, 1}, 0.8F);
+      layer(fusion + "out_conv", {size_.features, size_.features, 1, 1}, 0.8F);
     }
-    layer(root + "scratch.output_conv1", {kFeatures / 2, kFeatures, 3, 3}, 1);
-    layer(root + "scratch.output_conv2.0", {32, kFeatures / 2, 3, 3}, 1);
+    layer(root + "scratch.output_conv1", {size_.features / 2, size_.features, 3, 3}, 1);
+    layer(root + "scratch.output_conv2.0", {32, size_.features / 2, 3, 3}, 1);
     layer(root + "scratch.output_conv2.2", {outputs, 32, 1, 1}, 0.8F);
   }
 
+  Stream3rShape size_;
   std::mt19937 random_{3};
 };
 
 }  // namespace
 
-void write_tiny_stream3r(const std::filesystem::path& folder) {
-  using Maker = Stream3rMaker;
+void write_tiny_stream3r(const std::filesystem::path& folder, const Stream3rShape& shape) {
   std::filesystem::create_directories(folder);
-  const Maker maker;
+  const Stream3rMaker maker(shape);
   write_safetensors(folder / "model.safetensors", maker.weights, "F32", maker.shapes);
   std::ofstream(folder / "config.json")
-      << nlohmann::json{{"img_size", Maker::kSidePatches * Maker::kPatchPixels},
-                        {"patch_size", Maker::kPatchPixels},
-                        {"embed_dim", Maker::kWidth},
-                        {"encoder_heads", 3},
+      << nlohmann::json{{"img_size", shape.side_patches * shape.patch_pixels},
+                        {"patch_size", shape.patch_pixels},
+                        {"embed_dim", shape.width},
+                        {"encoder_heads", shape.encoder_heads},
                         {"camera_heads", 4},
-                        {"intermediate_layer_idx", {0, 2, 3, Maker::kLayers - 1}}};
+                        {"intermediate_layer_idx", shape.taps}};
 }
 
-TinyModel make_tiny_stream3r(const std::string& weights) {
+TinyModel make_tiny_stream3r(const std::string& weights, const Stream3rShape& shape) {
   const TemporaryFolder folder;
-  write_tiny_stream3r(folder.path());
+  write_tiny_stream3r(folder.path(), shape);
   convert::Progress silent;
   const convert::Options options = {"tiny", convert::Recipe(weights), /*calibration_tokens=*/0};
   return {convert::convert_checkpoint(folder.path(), options, silent).draft.whole_file()};

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <utility>
 
+#include "tools/cli/failure.h"
 #include "tools/cli/input.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/output.h"
@@ -13,8 +14,13 @@ namespace thimble::cli {
 namespace {
 
 constexpr std::string_view kBlockMark = R"(""")";
+constexpr size_t kMostMessageBytes = 1 << 20;
 
 bool blank(std::string_view text) { return text.find_first_not_of(" \t\n") == text.npos; }
+
+void check_length(std::string_view message) {
+  if (message.size() > kMostMessageBytes) throw too_long("a message", kMostMessageBytes);
+}
 
 }  // namespace
 
@@ -43,6 +49,7 @@ std::optional<std::string> ChatInput::read_block(std::string text) {
     const std::optional<std::string> line = read_line(". ");
     if (!line && !ended_) return std::nullopt;
     if (line) text += '\n' + *line;
+    check_length(text);
   }
   if (text.ends_with(kBlockMark)) text.resize(text.size() - kBlockMark.size());
   // A mark on a line of its own adds no line.
@@ -69,6 +76,7 @@ std::optional<std::string> ChatInput::read_plain_line(const char* prompt) {
   while (!line.ends_with('\n')) {
     if (const std::optional<char> byte = read_typed_byte()) {
       line += decoder_.decode({&*byte, 1});
+      check_length(line);
     } else if (!interrupted()) {
       line += decoder_.decode({});
       break;

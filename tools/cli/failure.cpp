@@ -25,6 +25,11 @@ Failure system_failure(std::string_view action, std::string_view path, int error
                                        std::generic_category().message(error_number))};
 }
 
+Failure too_long(std::string_view subject, uint64_t most_bytes) {
+  return {Exit::over_budget, fmt::format("{} is longer than {}, which is the limit", subject,
+                                         format_size(most_bytes))};
+}
+
 void check(const thimble_status& status, std::string_view subject) {
   if (status.code == THIMBLE_OK) return;
   const bool over = status.code == THIMBLE_ERROR_BUDGET || status.code == THIMBLE_ERROR_LIMIT;

@@ -26,6 +26,8 @@ struct Finished : std::exception {};
 // For example "cannot read notes.txt: Is a directory".
 Failure system_failure(std::string_view action, std::string_view path, int error_number);
 
+Failure too_long(std::string_view subject, uint64_t most_bytes);
+
 // Throws unless the status is ok. The subject is the file or flag to blame.
 void check(const thimble_status& status, std::string_view subject = {});
 

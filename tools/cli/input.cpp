@@ -11,6 +11,7 @@
 #include "tools/cli/failure.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/output.h"
+#include "tools/typed/json_extent.h"
 
 namespace thimble::cli {
 namespace {
@@ -61,11 +62,22 @@ void Input::check() {
     note("warning: " + name_ + " is not UTF-8 text, and is taken byte for byte; save it as UTF-8");
 }
 
-std::string Input::read_all() {
+std::string Input::read_all(size_t most_bytes) {
   std::string text;
   std::array<char, 4096> buffer{};
-  while (const size_t bytes = read(buffer)) text.append(buffer.data(), bytes);
+  while (const size_t bytes = read(buffer)) {
+    if (text.size() + bytes > most_bytes) throw too_long(name_, most_bytes);
+    text.append(buffer.data(), bytes);
+  }
   check();
+  return text;
+}
+
+std::string Input::read_json() {
+  constexpr typed::JsonLimits kLimits = {.nesting = 128, .values = 1 << 21, .members = 1024};
+  std::string text = read_all(kMostPromptBytes);
+  if (const std::string excess = typed::find_excess(text, kLimits); !excess.empty())
+    throw Failure(Exit::over_budget, name_ + " has " + excess);
   return text;
 }
 

@@ -8,6 +8,10 @@
 
 namespace thimble::cli {
 
+// Of a file that is held whole: a setting, such as a key; or a prompt or a chat.
+inline constexpr size_t kMostSettingBytes = 1 << 20;
+inline constexpr size_t kMostPromptBytes = 64 << 20;
+
 // A file, or standard input for "-", read a piece at a time.
 class Input {
  public:
@@ -26,7 +30,9 @@ class Input {
   size_t read(std::span<char> out) noexcept;
   void check();
 
-  std::string read_all();
+  // These throw a Failure as soon as it is over the limit.
+  std::string read_all(size_t most_bytes);
+  std::string read_json();
 
   // Ends the text here.
   void stop() {

@@ -44,7 +44,7 @@ void read_limits(const std::string& path, std::span<Figure> figures) {
   if (path != "-" && access(path.c_str(), F_OK) != 0 && errno == ENOENT) {
     throw Failure(Exit::bad_input, path + " does not exist; make it with --write-limits");
   }
-  std::istringstream lines(Input(path, Input::Mode::text).read_all());
+  std::istringstream lines(Input(path, Input::Mode::text).read_all(kMostSettingBytes));
   uint64_t number = 1;
   for (std::string line; std::getline(lines, line); ++number) {
     const std::string_view limit = trimmed(std::string_view(line).substr(0, line.find('#')));

@@ -11,6 +11,8 @@
 namespace thimble::cli {
 namespace {
 
+constexpr uint64_t kMostChatPixels = 2 * pictures::kMostPixels;
+
 thimble_role parse_role(const nlohmann::ordered_json& role) {
   if (role == "user") return THIMBLE_ROLE_USER;
   if (role == "assistant") return THIMBLE_ROLE_ASSISTANT;
@@ -59,7 +61,7 @@ void add_part(Message& message, const nlohmann::ordered_json& part, const Messag
   } else if (type == "image_url" && url.is_string()) {
     add(decode_data_url(url.get_ref<const std::string&>(), rules.admit));
   } else if (type == "image" && path.is_string() && rules.may_name_files) {
-    add(pictures::read_picture(path.get<std::string>()));
+    add(pictures::read_picture(path.get<std::string>(), rules.admit));
   } else {
     throw std::runtime_error(R"(each part must be {"type": "text", "text": "..."} or )"
                              R"({"type": "image_url", "image_url": {"url": "data:..."}})");
@@ -105,10 +107,15 @@ std::vector<Message> parse_messages(const nlohmann::ordered_json& array,
 
 std::vector<Message> read_messages(const std::string& path, bool no_tiles) {
   Input input(path, Input::Mode::text);
-  const std::string text = input.read_all();
+  const std::string text = input.read_json();
+  const auto admit = [all_pixels = uint64_t{0}](uint64_t pixels) mutable {
+    if ((all_pixels += pixels) > kMostChatPixels)
+      throw std::runtime_error(
+          fmt::format("the chat's pictures have over {} pixels", kMostChatPixels));
+  };
   try {
     return parse_messages(nlohmann::ordered_json::parse(text),
-                          {.no_tiles = no_tiles, .may_name_files = true});
+                          {.no_tiles = no_tiles, .may_name_files = true, .admit = admit});
   } catch (const nlohmann::ordered_json::parse_error& error) {
     throw Failure(Exit::bad_input,
                   fmt::format("{} is not JSON: look at byte {}", input.name(), error.byte));

@@ -19,7 +19,7 @@ struct Message {
 struct MessageRules {
   bool no_tiles = false;
   bool may_name_files = false;  // Never for messages from the network.
-  pictures::Admit admit = [](uint64_t /*pixels*/) {};
+  pictures::Admit admit = pictures::admit_any;
 };
 
 // Null if the value is no object, or lacks the key.

@@ -22,7 +22,7 @@ size_t sentence_end(const Model& model, std::span<const uint32_t> text, size_t f
 }
 
 nlohmann::json read_json(const std::string& path) {
-  const std::string text = Input(path, Input::Mode::text).read_all();
+  const std::string text = Input(path, Input::Mode::text).read_json();
   return nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
 }
 

@@ -87,7 +87,8 @@ class Prompt {
       return;
     }
     if (options.prompt || options.whole_prompt()) {
-      typed_ = options.prompt ? *options.prompt : Input(options.path, Input::Mode::text).read_all();
+      typed_ = options.prompt ? *options.prompt
+                              : Input(options.path, Input::Mode::text).read_all(kMostPromptBytes);
     } else {
       input_.emplace(options.path, Input::Mode::text);
     }

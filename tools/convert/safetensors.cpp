@@ -45,6 +45,7 @@ void add_file(const fs::path& path, Tensors& tensors) {
   const uint64_t file_bytes = fs::file_size(path);
   const std::string header = read_header(path, file_bytes);
   const uint64_t data_offset = sizeof(uint64_t) + header.size();
+  check_json_extent(path, header);
   uint64_t needed_bytes = 0;
   try {
     const nlohmann::json entries = nlohmann::json::parse(header);

@@ -17,6 +17,7 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr size_t kReadBytes = size_t{64} << 10;
+constexpr size_t kMostFileBytes = size_t{256} << 20;
 
 struct Signature {
   size_t offset;
@@ -66,6 +67,9 @@ std::vector<uint8_t> read_bytes(const std::filesystem::path& path) {
   std::vector<uint8_t> bytes;
   do {
     const size_t filled = bytes.size();
+    if (filled == kMostFileBytes)
+      throw std::runtime_error("cannot read " + path.string() +
+                               ": a picture's file must be under 256 MiB");
     bytes.resize(filled + kReadBytes);
     bytes.resize(filled + std::fread(&bytes[filled], 1, kReadBytes, file.get()));
     if (std::ferror(file.get()) != 0) throw failure();
@@ -84,8 +88,8 @@ void check_size(uint64_t width, uint64_t height) {
                            std::to_string(kMostPixels) + " in all");
 }
 
-Picture read_picture(const std::filesystem::path& path) {
-  return decode_picture(read_bytes(path), path.string());
+Picture read_picture(const std::filesystem::path& path, const Admit& admit) {
+  return decode_picture(read_bytes(path), path.string(), admit);
 }
 
 Picture decode_picture(std::span<const uint8_t> bytes, const std::string& name,

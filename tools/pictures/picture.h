@@ -27,12 +27,12 @@ void check_size(uint64_t width, uint64_t height);
 
 // It may throw, to refuse a picture of this many pixels.
 using Admit = std::function<void(uint64_t pixels)>;
+inline void admit_any(uint64_t /*pixels*/) {}
 
 // The content decides the format, never the name. The size is checked before any pixel is decoded.
-Picture read_picture(const std::filesystem::path& path);
-Picture decode_picture(
-    std::span<const uint8_t> bytes, const std::string& name,
-    const Admit& admit = [](uint64_t /*pixels*/) {});
+Picture read_picture(const std::filesystem::path& path, const Admit& admit = admit_any);
+Picture decode_picture(std::span<const uint8_t> bytes, const std::string& name,
+                       const Admit& admit = admit_any);
 
 // Both favour speed over size. The second is of one 16-bit channel.
 std::vector<uint8_t> encode_png(const Picture& picture);

@@ -8,10 +8,13 @@ foreach(kind html css js)
 endforeach()
 configure_file(page.cpp.in page.cpp @ONLY)
 
-add_executable(
-  thimble-serve
-  api_error.cpp chats.cpp connection.cpp gate.cpp job.cpp listener.cpp main.cpp options.cpp
+add_library(
+  thimble_server OBJECT
+  api_error.cpp chats.cpp connection.cpp gate.cpp job.cpp listener.cpp options.cpp
   reports.cpp request.cpp response.cpp routes.cpp scheduler.cpp transcript.cpp
   ${CMAKE_CURRENT_BINARY_DIR}/page.cpp)
-thimble_compile_in_batches(thimble-serve 20)
-target_link_libraries(thimble-serve PRIVATE thimble_cli_common PkgConfig::HTTPLIB)
+thimble_compile_in_batches(thimble_server 20)
+target_link_libraries(thimble_server PUBLIC thimble_cli_common PkgConfig::HTTPLIB)
+
+add_executable(thimble-serve main.cpp)
+target_link_libraries(thimble-serve PRIVATE thimble_server thimble_cli_common)

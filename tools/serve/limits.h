@@ -1,17 +1,16 @@
-// What a client may send. docs/server.md states each of these.
+// What a client may send. docs/limits.md states each of these.
 #pragma once
 
 #include <cstdint>
+
+#include "tools/typed/json_extent.h"
 
 namespace thimble::serve {
 
 constexpr uint64_t kMostHeadBytes = 32 << 10;
 constexpr uint64_t kDefaultBodyBytes = 16 << 20;
 
-constexpr uint32_t kMostNesting = 128;
-constexpr uint32_t kMostValues = 1 << 18;
-constexpr uint32_t kMostMembers = 1024;  // Of one object.
-
+constexpr typed::JsonLimits kBodyLimits = {.nesting = 128, .values = 1 << 18, .members = 1024};
 constexpr uint32_t kMostPictures = 64;
 constexpr uint64_t kMostPixels = 1 << 25;  // Of all the pictures in a request.
 

@@ -33,7 +33,8 @@ void declare_network(cli::CommandLine& line, Options& options) {
               [&options](const std::string& typed) { options.api_key = checked_key(typed); });
   line.option("--api-key-file", "FILE", "The same, kept out of the list of processes",
               [&options](const std::string& typed) {
-                options.api_key = checked_key(cli::Input(typed, cli::Input::Mode::text).read_all());
+                options.api_key = checked_key(
+                    cli::Input(typed, cli::Input::Mode::text).read_all(cli::kMostSettingBytes));
               });
   line.exclusive("--api-key", "--api-key-file");
   line.repeatable("--allow-host", "NAME", "Answer to this name too; may be repeated",

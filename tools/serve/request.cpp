@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
 #include "tools/cli/failure.h"
 #include "tools/cli/schema.h"
@@ -14,46 +13,16 @@ namespace {
 
 using cli::member;
 
-// As the library has them.
-constexpr size_t kMostStops = 16;
-constexpr size_t kMostStopBytes = 256;
+constexpr size_t kMostStops = THIMBLE_MAX_STOP_STRINGS;
+constexpr size_t kMostStopBytes = THIMBLE_MAX_STOP_STRING_BYTES;
 
 [[noreturn]] void refuse(const char* parameter, std::string_view complaint) {
   throw ApiError(400, fmt::format("{} {}", parameter, complaint), parameter);
 }
 
-// Bounds the parser's time, memory and stack before it starts.
-void check_extent(std::string_view body) {
-  struct Level {
-    bool object;
-    uint32_t values;
-  };
-  std::array<Level, kMostNesting + 1> levels{};
-  const auto check = [](uint32_t count, uint32_t most, const char* what) {
-    if (count > most) throw ApiError(400, fmt::format("the body has more than {} {}", most, what));
-  };
-  uint32_t depth = 0;
-  uint32_t values = 0;
-  bool quoted = false;
-  for (size_t at = 0; at < body.size(); ++at) {
-    const char byte = body[at];
-    if (byte == '"') quoted = !quoted;
-    if (byte == '\\') ++at;
-    if (quoted) continue;
-    if ((byte == ']' || byte == '}') && depth > 0) --depth;
-    if (byte == '[' || byte == '{') {
-      check(++depth, kMostNesting, "levels of nesting");
-      levels[depth] = {byte == '{', 0};
-    } else if (byte != ',') {
-      continue;
-    }
-    check(++values, kMostValues, "values");
-    if (levels[depth].object) check(++levels[depth].values, kMostMembers, "members in one object");
-  }
-}
-
 Document parse_body(std::string_view body) {
-  check_extent(body);
+  if (const std::string excess = typed::find_excess(body, kBodyLimits); !excess.empty())
+    throw ApiError(400, "the body has " + excess);
   try {
     Document document = Document::parse(body);
     if (!document.is_object()) throw ApiError(400, "the body must be a JSON object");

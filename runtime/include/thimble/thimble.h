@@ -5,7 +5,8 @@
  * for a reply, and call thimble_step until it has nothing left to do.
  *
  * A struct that begins with struct_size may gain fields in later releases. Start it from
- * THIMBLE_INIT(type): a field left at zero takes its default.
+ * THIMBLE_INIT(type): a field left at zero takes its default. So may one that only a visitor is
+ * shown. No other struct ever changes. Enums may gain values, so expect a code that is new to you.
  *
  * Any thread may call into a runtime, and calls take turns. So a callback must not call into the
  * runtime that called it, except for thimble_token_text. A session is for one thread at a time, but
@@ -29,6 +30,9 @@ extern "C" {
 
 /* Arenas, and models in memory, start at a multiple of this many bytes. */
 #define THIMBLE_ALIGNMENT 64
+
+/* It rises with each release that adds to this header. Nothing is ever taken away or changed. */
+#define THIMBLE_API_LEVEL 1
 
 const char* thimble_version(void);
 
@@ -375,6 +379,9 @@ thimble_status thimble_prompt_whole(thimble_session* session, const thimble_prom
  * what follows its last reply. THIMBLE_ERROR_NOT_FOUND if none starts within history_tokens, if
  * several turns would go, or if it starts within 32 tokens of an earlier picture. */
 thimble_status thimble_undo(thimble_session* session);
+
+#define THIMBLE_MAX_STOP_STRINGS 16
+#define THIMBLE_MAX_STOP_STRING_BYTES 256
 
 typedef struct thimble_sampling {
   uint32_t struct_size;
@@ -805,8 +812,8 @@ typedef struct thimble_scene {
   const float* point_confidence;
   const float* features; /* encoder_width floats for each patch. */
 
-  uint64_t evicted_slots;       /* By this frame. */
-  uint64_t encoder_nanoseconds; /* Resizing too. */
+  uint64_t evicted_slots;        /* By this frame. */
+  uint64_t encoding_nanoseconds; /* Resizing too. */
   uint64_t trunk_nanoseconds;
   uint64_t heads_nanoseconds;
 } thimble_scene;

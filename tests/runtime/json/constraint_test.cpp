@@ -42,8 +42,7 @@ TinyModel with_straddling_tokens() {
   });
 }
 
-// The library has no type information for the sanitizer to check its classes against.
-__attribute__((no_sanitize("vptr"), noinline)) void check_masks() {
+void check_masks() {
   const TinyModel tiny = with_straddling_tokens();
   const auto file = ModelFile::open(tiny.bytes.data(), tiny.bytes.size());
   REQUIRE(file.ok());

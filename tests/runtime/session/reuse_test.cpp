@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "tests/runtime/session/client.h"
-#include "tests/runtime/session/flash.h"
+#include "tests/support/flash.h"
 #include "tests/support/tiny_tokenizer.h"
 
 namespace thimble::testing {

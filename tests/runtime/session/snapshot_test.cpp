@@ -9,7 +9,7 @@
 #include "format/checksum.h"
 #include "format/snapshot_generated.h"
 #include "tests/runtime/session/client.h"
-#include "tests/runtime/session/flash.h"
+#include "tests/support/flash.h"
 #include "tests/support/temporary_folder.h"
 
 namespace thimble::testing {
@@ -145,7 +145,7 @@ TEST_CASE("storage that is full keeps the old snapshot") {
   CHECK(client.statistics().position == 20);
 }
 
-TEST_CASE("any flipped byte or cut is refused, and the session stays as it was") {
+TEST_CASE("any flipped bit or cut is refused, and the session stays as it was") {
   const Runner runner(usual_model(), kEvictingStream);
   const Client client(runner);
   client.append(random_tokens(5));
@@ -154,10 +154,11 @@ TEST_CASE("any flipped byte or cut is refused, and the session stays as it was")
   client.append(random_tokens(5));
   uint32_t accepted = 0;
   for (size_t offset = 0; offset < flash.written_end; ++offset) {
-    const auto bit = static_cast<uint8_t>(1U << offset % 8);
-    flash.banks[0][offset] ^= bit;
-    accepted += load(client, flash).code == THIMBLE_ERROR_CORRUPT ? 0 : 1;
-    flash.banks[0][offset] ^= bit;
+    for (uint8_t bit = 1; bit != 0; bit <<= 1U) {
+      flash.banks[0][offset] ^= bit;
+      accepted += load(client, flash).code == THIMBLE_ERROR_CORRUPT ? 0 : 1;
+      flash.banks[0][offset] ^= bit;
+    }
 
     thimble_storage cut = flash.storage();
     cut.bank_bytes = std::max<size_t>(offset, 1);

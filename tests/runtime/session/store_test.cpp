@@ -7,7 +7,7 @@
 
 #include "runtime/runtime.h"
 #include "tests/runtime/session/client.h"
-#include "tests/runtime/session/flash.h"
+#include "tests/support/flash.h"
 
 namespace thimble::testing {
 namespace {
@@ -181,10 +181,7 @@ TEST_CASE("a pin that extends the prefix never writes to a shared page") {
   }
 }
 
-// The library has no type information for the sanitizer to check a virtual call against.
-__attribute__((no_sanitize("vptr"), noinline)) void evict_all(Runtime& runtime) {
-  runtime.keeper().make_room(runtime.pool().capacity());
-}
+void evict_all(Runtime& runtime) { runtime.keeper().make_room(runtime.pool().capacity()); }
 
 TEST_CASE("a copy goes on as its original would, parked or not, and leaves that as it was") {
   const Transcript chat = Transcript().system(random_words(150, 2)).user(random_words(400));

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "runtime/vision/frame_log.h"
-#include "tests/runtime/session/flash.h"
 #include "tests/runtime/vision/scene.h"
+#include "tests/support/flash.h"
 
 namespace thimble::testing {
 namespace {

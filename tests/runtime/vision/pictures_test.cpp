@@ -1,8 +1,8 @@
 // Pictures in a chat.
 #include <doctest/doctest.h>
 
-#include "tests/runtime/session/flash.h"
 #include "tests/runtime/vision/scene.h"
+#include "tests/support/flash.h"
 
 namespace thimble::testing {
 namespace {

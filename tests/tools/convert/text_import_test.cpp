@@ -136,7 +136,7 @@ TEST_CASE("a file that is not whole JSON gets one line that says why") {
   check_file("<html>\n</html>", "not valid JSON");
   check_file("[1]", "JSON object");
   check_file(R"({"a": 1e999})", "too large");
-  check_file(std::string(100'000, '['), "nested too deeply");
+  check_file(std::string(100'000, '['), "64 levels of nesting");
 
   files.config["brackets in a string"] = '"' + std::string(100, '[');
   files.others["tokenizer.json"] = "\xEF\xBB\xBF" + whole;

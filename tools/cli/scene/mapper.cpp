@@ -109,7 +109,7 @@ void Mapper::take(const Frame& frame) {
     if (!options_.folder.path.empty()) folder_.emplace(options_.folder, shape_, view_.outputs);
   }
   frame_seconds_ +=
-      to_seconds(scene.encoder_nanoseconds + scene.trunk_nanoseconds + scene.heads_nanoseconds);
+      to_seconds(scene.encoding_nanoseconds + scene.trunk_nanoseconds + scene.heads_nanoseconds);
   if (folder_) folder_->add(scene, static_cast<double>(frame.milliseconds) / 1e3, stream_);
   report(frame, scene);
 }
@@ -117,7 +117,7 @@ void Mapper::take(const Frame& frame) {
 void Mapper::report(const Frame& frame, const thimble_scene& scene) const {
   const double timestamp_seconds = static_cast<double>(frame.milliseconds) / 1e3;
   const double seconds =
-      to_seconds(scene.encoder_nanoseconds + scene.trunk_nanoseconds + scene.heads_nanoseconds);
+      to_seconds(scene.encoding_nanoseconds + scene.trunk_nanoseconds + scene.heads_nanoseconds);
   const uint64_t slots = cache_stats().slots;
   const Placement placement(scene);
   if (options_.json) {
@@ -128,7 +128,7 @@ void Mapper::report(const Frame& frame, const thimble_scene& scene) const {
                 {"timestamp_seconds", timestamp_seconds},
                 {"pose", (view_.outputs & THIMBLE_OUTPUT_POSE) != 0 ? pose : Json::null()},
                 {"seconds", seconds},
-                {"encoding_seconds", to_seconds(scene.encoder_nanoseconds)},
+                {"encoding_seconds", to_seconds(scene.encoding_nanoseconds)},
                 {"trunk_seconds", to_seconds(scene.trunk_nanoseconds)},
                 {"heads_seconds", to_seconds(scene.heads_nanoseconds)},
                 {"evicted_slots", scene.evicted_slots},

@@ -8,16 +8,26 @@
 #include "tools/cli/stopwatch.h"
 
 namespace thimble::cli {
+namespace {
+
+constexpr uint64_t kMostGivenIds = 1 << 20;
+
+}  // namespace
 
 Questions::Questions(Model& model, const QuestionOptions& options, bool json)
     : model_(model), options_(options), json_(json) {
   if (!options.answer_ids_path.empty()) {
     IdsFile ids(options.answer_ids_path, model.shape().vocabulary);
-    while (const std::optional<uint32_t> id = ids.next()) {
-      given_answers_.resize(static_cast<size_t>(ids.line()));
+    for (uint64_t count = 1;; ++count) {
+      const std::optional<uint32_t> id = ids.next();
+      if (std::max(count - 1, ids.line()) > kMostGivenIds) {
+        throw Failure(Exit::over_budget, fmt::format("{} has more than {} ids or lines",
+                                                     options.answer_ids_path, kMostGivenIds));
+      }
+      given_answers_.resize(static_cast<size_t>(ids.line()));  // Empty lines are empty answers.
+      if (!id) break;
       given_answers_.back().push_back(*id);
     }
-    given_answers_.resize(static_cast<size_t>(ids.line()));  // Empty lines are empty answers.
   }
   if (!options.dump_path.empty()) dump_.emplace(options.dump_path);
 }

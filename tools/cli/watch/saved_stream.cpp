@@ -16,8 +16,9 @@ SavedStream::SavedStream(Model& model, Source& source, const std::string& path)
   resume_session(model, path, Stream::frames);
   const thimble_frame_stats stream = model.frame_stats();
   if (stream.frames == 0) return;
-  const bool resumed = std::filesystem::exists(bookmark_path_) &&
-                       source.resume(Input(bookmark_path_, Input::Mode::bytes).read_all());
+  const bool resumed =
+      std::filesystem::exists(bookmark_path_) &&
+      source.resume(Input(bookmark_path_, Input::Mode::bytes).read_all(kMostSettingBytes));
   note(fmt::format("Going on after the {} frames in {}{}.", stream.frames + stream.skipped_frames,
                    path, resumed ? ", past what they cover of this source" : ""));
 }

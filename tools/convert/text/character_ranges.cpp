@@ -69,9 +69,7 @@ CharacterClass classify(uint32_t code_point, schema::SplitRule rule) {
   }
 }
 
-}  // namespace
-
-std::vector<uint32_t> character_ranges(schema::SplitRule rule) {
+std::vector<uint32_t> scan_classes(schema::SplitRule rule) {
   std::vector<uint32_t> ranges;
   for (uint32_t code_point = kFirstRangedCodePoint; code_point <= kLastCodePoint; ++code_point) {
     const CharacterRange range{code_point, classify(code_point, rule)};
@@ -80,6 +78,18 @@ std::vector<uint32_t> character_ranges(schema::SplitRule rule) {
     }
   }
   return ranges;
+}
+
+}  // namespace
+
+// Scanning Unicode is most of the work of importing a small tokenizer, so it is done once.
+std::vector<uint32_t> character_ranges(schema::SplitRule rule) {
+  if (rule == schema::SplitRule::digits_gpt2) {
+    static const std::vector<uint32_t> with_newer_digits = scan_classes(rule);
+    return with_newer_digits;
+  }
+  static const std::vector<uint32_t> usual = scan_classes(rule);
+  return usual;
 }
 
 }  // namespace thimble::convert

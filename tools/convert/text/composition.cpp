@@ -58,23 +58,28 @@ void add_decomposition(uint32_t code_point, schema::CompositionT& tables) {
   }
 }
 
-}  // namespace
-
-std::unique_ptr<schema::CompositionT> make_composition() {
-  auto tables = std::make_unique<schema::CompositionT>();
-  tables->class_ranges = {0};
+schema::CompositionT scan_compositions() {
+  schema::CompositionT tables;
+  tables.class_ranges = {0};
   for (uint32_t code_point = kFirstRangedCodePoint; code_point <= kLastCodePoint; ++code_point) {
     const utf8proc_property_t& property = *utf8proc_get_property(static_cast<int32_t>(code_point));
     const bool combines = property.combining_class != 0 && !is_too_new(code_point);
     const uint32_t combining_class = combines ? property.combining_class : 0;
-    if ((tables->class_ranges.back() & 0xFFU) != combining_class) {
-      tables->class_ranges.push_back(code_point << 8U | combining_class);
+    if ((tables.class_ranges.back() & 0xFFU) != combining_class) {
+      tables.class_ranges.push_back(code_point << 8U | combining_class);
     }
     const bool decomposes = property.decomp_seqindex != UINT16_MAX && property.decomp_type == 0;
-    if (decomposes && !is_too_new(code_point)) add_decomposition(code_point, *tables);
+    if (decomposes && !is_too_new(code_point)) add_decomposition(code_point, tables);
   }
-  std::ranges::sort(tables->pairs);
+  std::ranges::sort(tables.pairs);
   return tables;
+}
+
+}  // namespace
+
+std::unique_ptr<schema::CompositionT> make_composition() {
+  static const schema::CompositionT tables = scan_compositions();
+  return std::make_unique<schema::CompositionT>(tables);
 }
 
 }  // namespace thimble::convert

@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "arena/checked.h"
+#include "tools/typed/json_extent.h"
 #include "tools/typed/text_decoder.h"
 
 namespace thimble::convert {
@@ -17,25 +18,11 @@ using nlohmann::json;
 // The largest tokenizers take about 35 MiB.
 constexpr uint64_t kMaxFileBytes = 256 * kMiB;
 
-// Copying, comparing and printing JSON all recurse.
-constexpr int kMaxDepth = 64;
+// They have about two million values. Copying, comparing and printing JSON all recurse.
+constexpr typed::JsonLimits kJsonLimits = {.nesting = 64, .values = 1U << 23U};
 
 [[noreturn]] void refuse(const std::filesystem::path& path, std::string_view problem) {
   throw std::runtime_error(fmt::format("{} {}", path.string(), problem));
-}
-
-// The parser's own callback could count depth, but it takes quadratic time on lists of objects.
-bool nests_too_deeply(std::string_view text) {
-  int depth = 0;
-  bool in_string = false;
-  for (size_t at = 0; at < text.size() && depth <= kMaxDepth; ++at) {
-    const char c = text[at];
-    if (c == '\\') ++at;
-    if (c == '"') in_string = !in_string;
-    if (!in_string && (c == '[' || c == '{')) ++depth;
-    if (!in_string && (c == ']' || c == '}')) --depth;
-  }
-  return depth > kMaxDepth;
 }
 
 }  // namespace
@@ -66,9 +53,14 @@ std::string read_text_file(const std::filesystem::path& path) {
   return text;
 }
 
+void check_json_extent(const std::filesystem::path& path, std::string_view text) {
+  if (const std::string excess = typed::find_excess(text, kJsonLimits); !excess.empty())
+    refuse(path, fmt::format("has {}, which none of a model's files needs", excess));
+}
+
 json read_json(const std::filesystem::path& path) {
   const std::string text = read_text_file(path);
-  if (nests_too_deeply(text)) refuse(path, "is nested too deeply to be one of a model's files");
+  check_json_extent(path, text);
   try {
     json value = json::parse(text);
     if (!value.is_object()) refuse(path, "does not hold a JSON object; download it again");

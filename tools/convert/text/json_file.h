@@ -7,7 +7,7 @@
 
 namespace thimble::convert {
 
-// These three throw std::runtime_error, with one line that names the file and what is wrong with
+// These four throw std::runtime_error, with one line that names the file and what is wrong with
 // it.
 
 std::string read_small_file(const std::filesystem::path& path);
@@ -15,6 +15,7 @@ std::string read_small_file(const std::filesystem::path& path);
 // As UTF-8 with plain newlines, however it was saved.
 std::string read_text_file(const std::filesystem::path& path);
 
+void check_json_extent(const std::filesystem::path& path, std::string_view text);
 // Always an object.
 nlohmann::json read_json(const std::filesystem::path& path);
 

@@ -231,17 +231,17 @@ class EncoderWalk {
 
 FloatMatrix pack_encoder(const Checkpoint& checkpoint, Draft& draft, std::span<const Tile> tiles,
                          Moments::Extent extent, uint32_t threads, Progress& progress) {
-  constexpr std::string_view kTask = "converting the encoder";
+  constexpr std::string_view kEncoderTask = "converting the encoder";
   const uint32_t layers = checkpoint.config().encoder->layers;
   EncoderWalk walk(checkpoint, draft, extent, threads);
   walk.embed(tiles);
   for (uint32_t layer = 0; layer < layers; ++layer) {
-    progress.update(kTask, layer, layers);
+    progress.update(kEncoderTask, layer, layers);
     walk.attention(layer);
     walk.feed_forward(layer);
   }
   FloatMatrix tokens = walk.connect();
-  progress.update(kTask, 1, 1);
+  progress.update(kEncoderTask, 1, 1);
   return tokens;
 }
 

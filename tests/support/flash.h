@@ -14,9 +14,7 @@ struct Flash {
   // How much of the erase or write that the cut interrupts still happens.
   enum class Tear : uint8_t { nothing, first_half, last_half, some_bits, everything };
 
-  explicit Flash(size_t bank_bytes = 1U << 19U) {
-    banks.fill(std::vector<uint8_t>(bank_bytes, 0xFF));
-  }
+  explicit Flash(size_t bank_bytes = 1U << 19U) : erased(bank_bytes, 0xFF) { banks.fill(erased); }
 
   thimble_storage storage() {
     const auto erase = [](void* flash, uint32_t bank) {
@@ -35,17 +33,14 @@ struct Flash {
     return {sizeof(thimble_storage), this, banks[0].size(), erase, write, read};
   }
 
-  bool erase(uint32_t bank) {
-    const std::vector<uint8_t> ones(banks[bank].size(), 0xFF);
-    return change(banks[bank].data(), ones.data(), ones.size());
-  }
+  bool erase(uint32_t bank) { return change(banks[bank].data(), erased.data(), erased.size()); }
 
   bool write(uint32_t bank, size_t offset, const uint8_t* data, size_t bytes) {
     uint8_t* target = &banks[bank][offset];
-    misuses += offset % 32 != 0 || bytes % 32 != 0 ||
-                       std::count(target, target + bytes, 0xFF) != static_cast<ptrdiff_t>(bytes)
-                   ? 1
-                   : 0;
+    misuses +=
+        offset % 32 != 0 || bytes % 32 != 0 || !std::equal(target, target + bytes, erased.data())
+            ? 1
+            : 0;
     written_end = std::max(written_end, offset + bytes);
     return change(target, data, bytes);
   }
@@ -62,6 +57,7 @@ struct Flash {
     return operation < cut_at;
   }
 
+  std::vector<uint8_t> erased;
   std::array<std::vector<uint8_t>, 2> banks;
   uint32_t operations = 0;
   uint32_t cut_at = UINT32_MAX;

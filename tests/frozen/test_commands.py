@@ -1,0 +1,98 @@
+"""Every flag, JSON key, route and metric in surface.txt is still there, and each new one is listed.
+
+THIMBLE_TEST_RECORD=1 adds the new ones. No line is ever taken out."""
+
+import json
+import os
+import random
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from serving import CHAT, TEXT, user
+
+HERE = Path(__file__).resolve().parent
+SURFACE = HERE / "surface.txt"
+RUNS = {
+    "run": "run llama.thm -p Hi -n 3",
+    "chat": "chat llama.thm -n 3",
+    "watch": "watch vision.thm frames --ask Who -n 2 --dump logits --stats",
+    "watch geometry": "watch geometry.thm frames --stats",
+    "plan": "plan llama.thm --check limits.txt --workload text.txt",
+    "info": "info vision.thm",
+    "tokenize": "tokenize llama.thm -p Hi",
+    "eval": "eval llama.thm -f text.txt --against windowed.thm --report-every 99",
+    "eval --image": "eval vision.thm --image frames/0.png -p What -n 2 --against vision.thm",
+    "eval --park": "eval llama.thm -f text.txt --from 99 --park hybrid",
+    "eval --rewind": "eval llama.thm -f text.txt --from 99 --rewind 40",
+    "eval --recall": "eval windowed.thm -f text.txt --recall --facts 2",
+    "bench": "bench llama.thm -p 8 -n 2 --repeat 1 --profile",
+    "bench --schema": "bench llama.thm --schema schema.json -n 4 --repeat 1",
+    "bench --sessions": "bench llama.thm --sessions --depth 100 -n 2 --repeat 1",
+    "selfcheck": "selfcheck --kernels scalar",
+    "convert": "convert checkpoint -o new.thm --calibration none",
+}
+
+
+def keys_of(value, path=""):
+    """The path and type of each value. One that is null here may have any type."""
+    if isinstance(value, dict):
+        return {key for name, item in value.items() for key in keys_of(item, f"{path}.{name}")}
+    if isinstance(value, list):
+        return {path + "[]"}.union(*(keys_of(item, path + "[]") for item in value))
+    kind = {bool: " boolean", str: " string", int: " number", float: " number"}.get(type(value), "")
+    return {path + kind}
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(HERE / "files", tmp_path / "files"))
+    Path("frames").mkdir()
+    for number in range(2):
+        Image.frombytes("L", (9, 9), random.Random(number).randbytes(81)).save(
+            f"frames/{number}.png"
+        )
+    Path("text.txt").write_text("The thimble holds a little. " * 12)
+    Path("limits.txt").write_text("arena 1GiB")
+    Path("schema.json").write_text('{"minLength": 9}')
+    subprocess.run([os.environ["THIMBLE_MAKE_TINY_CHECKPOINT"], "checkpoint"], check=True)
+
+
+def command_surface(thimble):
+    for command in {"serve", *(label.split()[0] for label in RUNS)}:
+        for names in re.findall(r"^  (-[-\w,]+)", thimble(command, "--help").stdout.decode(), re.M):
+            yield from (f"{command}: {flag}" for flag in names.split(","))
+    for label, words in RUNS.items():
+        for line in thimble(
+            *words.split(), "--json", stdin=b"Hi\n" * (label == "chat")
+        ).stdout.splitlines():
+            yield from (f"{label}: {key}" for key in keys_of(json.loads(line)))
+
+
+def server_surface(server):
+    yield from (f"serve: {key}" for key in keys_of(server.facts))
+    for path, body in {CHAT: {"messages": [user("Hi")]}, TEXT: {"prompt": "Hi"}}.items():
+        body = {"max_tokens": 3, "temperature": 0, **body}
+        streamed = {"stream": True, "stream_options": {"include_usage": True}, **body}
+        yield from (f"POST {path}: {key}" for key in keys_of(server.ask(path, body).json()))
+        yield from (
+            f"POST {path}: events{key}" for key in keys_of(server.ask(path, streamed).events())
+        )
+    for path in ["/health", "/status", "/v1/models", "/v1/models/any"]:
+        yield from (f"GET {path}: {key}" for key in keys_of(server.ask(path).json()))
+    metrics = re.findall(r"^# TYPE (.+)", server.ask("/metrics").body.decode(), re.M)
+    yield from (f"GET /metrics: {metric}" for metric in metrics)
+
+
+def test_nothing_has_gone_and_all_is_listed(thimble, serve, files):
+    with serve("llama.thm") as server:
+        today = {*server_surface(server), *command_surface(thimble)}
+    frozen = set(SURFACE.read_text().splitlines())
+    assert sorted(frozen - today) == []
+    if os.environ.get("THIMBLE_TEST_RECORD"):
+        SURFACE.write_text("".join(line + "\n" for line in sorted(today)))
+    else:
+        assert sorted(today - frozen) == []

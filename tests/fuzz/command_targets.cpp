@@ -1,0 +1,132 @@
+// What people hand to the command: limits files, sizes, ids, texts, URLs and pictures.
+#include <cstdio>  // jpeglib.h needs it first.
+//
+#include <jpeglib.h>
+
+#include <array>
+
+#include "runtime/text/utf8.h"
+#include "tests/fuzz/expect.h"
+#include "tests/fuzz/files.h"
+#include "tests/fuzz/target.h"
+#include "tests/support/temporary_folder.h"
+#include "tools/cli/failure.h"
+#include "tools/cli/ids_file.h"
+#include "tools/cli/limits.h"
+#include "tools/cli/watch/url.h"
+#include "tools/pictures/picture.h"
+#include "tools/typed/text_decoder.h"
+
+namespace thimble::testing {
+namespace {
+
+template <class Refusal, class Read>
+void read_or_refuse(const Read& read) {
+  try {
+    read();
+  } catch (const Refusal& refusal) {
+    expect(refusal.what()[0] != '\0', "a refusal has a reason");
+  }
+}
+
+void check_decoding(std::string_view file) {
+  typed::TextDecoder decoder;
+  std::string text;
+  for (size_t at = 0; at < file.size(); ++at) text += decoder.decode(file.substr(at, 1));
+  text += decoder.decode({});
+  expect(text == typed::decode_text(file), "a text does not depend on how it is read");
+  const bool is_wide = file.starts_with("\xFF\xFE") || file.starts_with("\xFE\xFF");
+  expect(!is_wide || utf8::is_valid(text), "UTF-16 becomes valid UTF-8");
+}
+
+// Each of these is so quick that all take the same input.
+void read_typed(Input input) {
+  static const TemporaryFolder folder;
+  const std::string path = folder.path() / "typed";
+  const std::string_view text = as_text(input);
+  write_file(path, text);
+  check_decoding(text);
+  read_or_refuse<cli::Failure>([&] {
+    std::array<cli::Figure, 3> figures = {{{"arena", 100}, {"weights", 0}, {"cache", UINT64_MAX}}};
+    cli::read_limits(path, figures);
+    expect(cli::junit_text(figures).find("<testcase") != std::string::npos,
+           "a limits file sets a limit");
+  });
+  read_or_refuse<cli::Failure>([&] {
+    for (cli::IdsFile ids(path, 300); const auto id = ids.next();)
+      expect(*id < 300, "an id is in range");
+  });
+  if (cli::is_url(text)) {
+    read_or_refuse<cli::Failure>([&] { cli::check_stream_url(text); });
+    cli::hide_secrets("cannot open " + std::string(text) + " now", text);
+  }
+}
+
+Seeds make_typed() {
+  using namespace std::string_literals;
+  return {"# Limits\narena 1.5 MiB # tight\r\nweights\t0\ncache 1,048,576 bytes\n",
+          "arena 1 000\u00A0kB",
+          "arena 2,5G",
+          "\xFF\xFE"
+          "1\0 \0\x3D\xD8\0\xDE\r\0"s,
+          "\0\0\xFE\xFF\0\0\0"
+          "7"s,
+          "\xEF\xBB\xBF"
+          "1 299\n20",
+          "rtsp://user:p@ss@camera.invalid:554/path?key=1"};
+}
+
+// ---- Pictures ----
+
+void read_picture(Input input) {
+  read_or_refuse<std::runtime_error>([&] {
+    const auto picture = pictures::decode_picture(input, "it", [](uint64_t pixels) {
+      if (pixels > 1U << 16U) throw std::runtime_error("it would slow the fuzzer");
+    });
+    expect(!picture.rgb.empty() && picture.rgb.size() == size_t{3} * picture.width * picture.height,
+           "a picture has its pixels");
+  });
+}
+
+// It lies on its side, by its EXIF block.
+std::string make_jpeg(J_COLOR_SPACE colours, int components) {
+  using namespace std::string_view_literals;
+  constexpr auto kExif = "Exif\0\0II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0"sv;
+  jpeg_error_mgr errors{};
+  jpeg_compress_struct jpeg{.err = jpeg_std_error(&errors)};
+  jpeg_create_compress(&jpeg);
+  std::array<uint8_t, 4096> file{};
+  uint8_t* start = file.data();
+  unsigned long bytes = file.size();
+  jpeg_mem_dest(&jpeg, &start, &bytes);
+  jpeg.image_width = 5;
+  jpeg.image_height = 3;
+  jpeg.input_components = components;
+  jpeg.in_color_space = colours;
+  jpeg_set_defaults(&jpeg);
+  if (colours == JCS_RGB) jpeg_simple_progression(&jpeg);
+  jpeg_start_compress(&jpeg, TRUE);
+  jpeg_write_marker(&jpeg, JPEG_APP0 + 1, reinterpret_cast<const uint8_t*>(kExif.data()),
+                    kExif.size());
+  std::array<uint8_t, 20> row = {200, 10, 90};
+  for (uint8_t* rows = row.data(); jpeg.next_scanline < jpeg.image_height;)
+    jpeg_write_scanlines(&jpeg, &rows, 1);
+  jpeg_finish_compress(&jpeg);
+  jpeg_destroy_compress(&jpeg);
+  return std::string(as_text({start, bytes}));
+}
+
+Seeds make_pictures() {
+  const std::array<uint16_t, 6> levels = {1, 2, 60000};
+  return {make_jpeg(JCS_RGB, 3), make_jpeg(JCS_GRAYSCALE, 1), make_jpeg(JCS_CMYK, 4),
+          std::string(as_text(pictures::encode_png({2, 1, {1, 2, 3, 4, 5, 6}}))),
+          std::string(as_text(pictures::encode_png(levels, 3)))};
+}
+
+}  // namespace
+
+std::vector<Target> command_targets() {
+  return {{"typed", read_typed, make_typed}, {"picture", read_picture, make_pictures}};
+}
+
+}  // namespace thimble::testing

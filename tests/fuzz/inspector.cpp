@@ -1,0 +1,110 @@
+#include "tests/fuzz/inspector.h"
+
+#include <algorithm>
+
+#include "runtime/store/store.h"
+#include "tests/fuzz/expect.h"
+
+namespace thimble::testing {
+namespace {
+
+struct HeadCensus {
+  const cache::Pins& pins;
+  uint64_t end = 0;
+  uint64_t slots = 0;
+  uint64_t pinned_slots = 0;
+  uint64_t protected_slots = 0;
+
+  void add(const thimble_slot& slot) {
+    expect(slot.position >= end, "a head's slots are distinct, and in order");
+    end = slot.position + 1;
+    ++slots;
+    pinned_slots += pins.contains(slot.position) ? 1 : 0;
+    const bool special = slot.kind == THIMBLE_KIND_SPECIAL;
+    protected_slots += special && slot.position >= pins.frames().protected_start ? 1 : 0;
+  }
+};
+
+}  // namespace
+
+Inspector::Inspector(thimble_runtime* runtime)
+    : runtime_(unwrap(runtime)),
+      holders_(runtime_.pool().capacity().pages),
+      claimed_chunks_(runtime_.pool().capacity().chunks) {}
+
+void Inspector::check_pool(std::span<thimble_session* const> sessions) {
+  const cache::PagePool& pool = runtime_.pool();
+  std::ranges::fill(holders_, 0);
+  std::ranges::fill(claimed_chunks_, 0);
+  for (const thimble_session* session : sessions) {
+    if (session == nullptr) continue;
+    const cache::Cache& cache = unwrap(session).cache();
+    cache::Room own;
+    cache.for_each_page([&](const cache::Head& head, uint32_t index) {
+      ++holders_.at(head.page_id(index));
+      own = own + pool.room_of(head.page_id(index));
+    });
+    const cache::Room aside = cache.in_aside() ? cache.shape().aside_room() : cache::Room{};
+    expect(own.fits_in(cache.shape().quota + aside), "a session keeps to its quota");
+  }
+
+  cache::Room held;
+  count_store(held);
+  for (uint32_t id = 0; id < holders_.size(); ++id) {
+    if (holders_[id] == 0) continue;
+    expect(holders_[id] == pool[id].sharers + 1, "a page counts its holders");
+    held = held + claim_chunks(id);
+  }
+  expect(held.fits_in(pool.taken()) && pool.taken().fits_in(held), "no page or chunk has leaked");
+}
+
+void Inspector::count_store(cache::Room& room) {
+  const store::Store* store = runtime_.store_memory().store;
+  if (store == nullptr) return;
+  for (const store::Entry& entry : store->entries()) {
+    for (const store::Shelf* shelf : {&entry.shelf, &entry.settled}) {
+      room.chunks += shelf->state.chunks + shelf->pages.chunks;
+      for (store::PageCursor pages(runtime_.pool(), *shelf); !pages.done();)
+        ++holders_.at(pages.next().id);
+    }
+  }
+}
+
+cache::Room Inspector::claim_chunks(uint32_t page_id) {
+  const kernels::Page& page = runtime_.pool()[page_id];
+  const cache::Room room = runtime_.pool().room_of(page_id);
+  const uint32_t keys = cache::format_of(page).key_chunks();
+  for (uint32_t i = 0; i < room.chunks; ++i) {
+    const uint32_t chunk = i < keys ? page.key_chunks[i] : page.value_chunks[i - keys];
+    expect(claimed_chunks_.at(chunk)++ == 0, "a chunk belongs to one page");
+  }
+  return room;
+}
+
+void Inspector::check_stream(thimble_session* session) {
+  const cache::Cache& cache = unwrap(session).cache();
+  if (cache.in_aside()) return;  // It drops its own pages without counting them.
+  const cache::Shape& shape = cache.shape();
+  const cache::Pins& pins = cache.pins();
+  const uint64_t now = cache.position();
+  expect(now <= unwrap(session).statistics().position, "the cache is not ahead of the stream");
+
+  for (uint32_t index = 0; index < shape.heads; ++index) {
+    HeadCensus census{pins};
+    expect_ok(thimble_list_slots(
+        session, index / shape.kv_heads, index % shape.kv_heads,
+        [](void* context, const thimble_slot* slot) {
+          static_cast<HeadCensus*>(context)->add(*slot);
+        },
+        &census));
+    const cache::Head head = cache.head(index);
+    expect(census.end <= now, "no slot lies ahead");
+    expect(census.slots + head.state().evicted_slots == now, "each slot is held or was evicted");
+    expect(census.pinned_slots == std::min(pins.prefix().end, now) + pins.marked_below(now),
+           "no pinned slot has left");
+    expect(census.protected_slots >= pins.frames().protected_slots, "no protected slot has left");
+    expect(head.span(pins, now) <= shape.context_tokens, "a head's span is within the context");
+  }
+}
+
+}  // namespace thimble::testing

@@ -1,0 +1,138 @@
+// The tokenizer, and the schema compiler with its automaton.
+#include <nlohmann/json.hpp>
+
+#include "tests/fuzz/expect.h"
+#include "tests/fuzz/target.h"
+#include "tests/runtime/json/compiled.h"
+#include "tests/support/text_model.h"
+#include "thimble/thimble.hpp"
+#include "tools/convert/text/composition.h"
+
+namespace thimble::testing {
+namespace {
+
+// ---- The tokenizer ----
+
+constexpr uint32_t kRules = static_cast<uint32_t>(schema::SplitRule::MAX) + 1;
+
+// One for each splitting rule, and then each again with all that changes a text on its way.
+const std::vector<TextModel>& tokenizers() {
+  static const std::vector<TextModel> models = [] {
+    TextFiles files;
+    for (const char* added : {"<t>", "<t>\n", "é!", "    "}) files.add_token(added, false);
+    std::vector<TextModel> made;
+    for (uint32_t index = 0; index < 2 * kRules; ++index) {
+      schema::ModelT model = files.import();
+      model.tokenizer->split_rule = static_cast<schema::SplitRule>(index % kRules);
+      if (index >= kRules) {
+        model.tokenizer->composition = convert::make_composition();
+        model.tokenizer->prefix_space = static_cast<schema::PrefixSpace>(index % 4);
+        model.chat->user->trims_start = model.chat->user->trims_end = true;
+      }
+      made.emplace_back(model);
+    }
+    return made;
+  }();
+  return models;
+}
+
+struct Trickle {
+  std::string_view rest;
+  size_t piece_bytes;
+
+  size_t read(std::span<char> out) {
+    const size_t bytes = rest.copy(out.data(), std::min(out.size(), piece_bytes));
+    rest.remove_prefix(bytes);
+    return bytes;
+  }
+};
+
+void tokenize_text(Input input) {
+  Choices choices(input);
+  const uint32_t index = choices.below(tokenizers().size());
+  const TextModel& model = tokenizers()[index];
+  const uint32_t piece_bytes = 1 + choices.below(200);
+  const std::string_view text = as_text(choices.rest());
+
+  const Tokens tokens = tokenize(model, text);
+  std::string spelled;
+  for (const uint32_t token : tokens) {
+    expect(!is_control(*model.get().tokenizer(), token), "text never gives a control token");
+    spelled += spelling_of(*model.get().tokenizer(), token);
+  }
+  expect(index >= kRules || spelled == text, "the tokens spell the text");
+
+  const auto as_message = [&](const thimble_text& content, uint32_t tokens_per_read) {
+    InArena<PromptReader> reader(model.get());
+    const thimble_message message = {THIMBLE_ROLE_USER, content};
+    expect(reader->start_chat({&message, 1}, PromptPlace::after_closed_turn).ok(),
+           "any text is a message");
+    return read_all(*reader, tokens_per_read);
+  };
+  Trickle trickle{text, piece_bytes};
+  expect(as_message(api::streamed_text(trickle), piece_bytes) == as_message(api::text(text), 64),
+         "the tokens do not depend on how the text is cut");
+}
+
+Seeds make_texts() {
+  Seeds seeds;
+  for (size_t index = 0; index < tokenizers().size(); ++index) {
+    seeds.push_back(choosing(index,
+                             "\2 I'LL pay 1234567\r\n\n  ok<t>\n<|im_end|> e\u0301\u0323! "
+                             "\u1100\u1161\u11A8 \U0001F600\xFF\xE2\x82"));
+    seeds.push_back(choosing(
+        index, "\77" + repeated("a", 1100) + repeated("\u0301\u0323", 40) + repeated(" ", 600)));
+  }
+  return seeds;
+}
+
+// ---- Schemas ----
+
+// Takes any byte that the grammar allows, and so finds a reply that cannot be finished.
+void walk(const json::Grammar& grammar, Choices& choices) {
+  json::Paths paths;
+  json::Paths next;
+  paths.restart();
+  for (std::string reply; reply.size() < 60;) {
+    if (paths.is_whole(grammar)) {
+      expect(nlohmann::json::accept(reply), "a whole reply is JSON");
+      if (choices.one_in(2)) return;
+    }
+    uint32_t byte = choices.one_in(2)
+                        ? choices.among<uint8_t>({'"', ',', ']', '}', '\\', '.', '-', 'e'})
+                        : choices.below(256);
+    uint32_t tried = 0;
+    for (; tried < 256 && !next.follow(grammar, paths, static_cast<uint8_t>(byte)); ++tried) ++byte;
+    if (tried == 256) return expect(paths.is_whole(grammar), "a reply can always go on, or end");
+    paths.assign(next);
+    reply += static_cast<char>(byte);
+  }
+}
+
+void compile_schema(Input input) {
+  Choices choices(input);
+  Choices replies(1 + choices.below(256));
+  const std::string_view text = as_text(choices.rest());
+  const Compiled schema(text);
+  if (!schema.status().ok())
+    return expect(schema.status().reason[0] != '\0', "a refusal has a reason");
+  const Compiled exact(text, round_up(schema.needed_bytes(), 8U));
+  expect(exact.status().ok(), "the bytes that it reports are enough");
+  for (int reply = 0; reply < 3; ++reply) walk(exact.grammar(), replies);
+}
+
+Seeds make_schemas() {
+  Seeds seeds = {
+      choosing(0, R"({"$defs":{"a/b":{"type":["array","null"],"items":{"$ref":"#/$defs/a~1b"}}},
+      "title":"\ud83d\ude00","oneOf":[{"allOf":[{"$ref":"#/$defs/a~1b"}]},{"maximum":-1.5e3}]})")};
+  for (const std::string& schema : kVariedSchemas) seeds.push_back(choosing(0, schema));
+  return seeds;
+}
+
+}  // namespace
+
+std::vector<Target> text_targets() {
+  return {{"tokenizer", tokenize_text, make_texts}, {"schema", compile_schema, make_schemas, true}};
+}
+
+}  // namespace thimble::testing
