@@ -82,7 +82,7 @@ class SmallFile {
   }
 
  private:
-  std::array<char, 1024> text_{};
+  std::array<char, 2048> text_{};  // memory.stat's totals can lie past the first KiB.
   size_t length_ = 0;
 };
 
@@ -120,17 +120,19 @@ uint64_t cpu_quota(const char* root) {
                    tightest_limit(root, "0::", "/sys/fs/cgroup", version_2)});
 }
 
-struct MemoryFiles {
-  std::string_view limit, usage, reclaimable_label;
-};
+// Usage takes in a group's descendants. In version 1, only the "total_" figures do the same.
+uint64_t reclaimable_bytes(const Path& group) {
+  const SmallFile figures(group + "/memory.stat");
+  if (const Number total = figures.number("total_inactive_file")) return *total;
+  return figures.number("inactive_file").value_or(0);
+}
 
-uint64_t room_in(const Path& group, const MemoryFiles& files) {
-  const Number limit = SmallFile(group + files.limit).number();
+uint64_t spare_bytes_in(const Path& group, std::string_view limit_file,
+                        std::string_view usage_file) {
+  const Number limit = SmallFile(group + limit_file).number();
   if (!limit) return kUnlimited;
-  const uint64_t usage = SmallFile(group + files.usage).number().value_or(0);
-  const uint64_t reclaimable =
-      SmallFile(group + "/memory.stat").number(files.reclaimable_label).value_or(0);
-  return *limit - std::min(*limit, usage - std::min(usage, reclaimable));
+  const uint64_t usage = SmallFile(group + usage_file).number().value_or(0);
+  return *limit - std::min(*limit, usage - std::min(usage, reclaimable_bytes(group)));
 }
 
 Path cpu_folder(const char* root, uint32_t cpu) {
@@ -172,10 +174,10 @@ uint32_t threads_worth_running(const char* root, std::span<const uint16_t> cpus)
 
 uint64_t spare_memory_bytes_under(const char* root) {
   const auto version_1 = [](const Path& group) {
-    return room_in(group, {"/memory.limit_in_bytes", "/memory.usage_in_bytes", "inactive_file"});
+    return spare_bytes_in(group, "/memory.limit_in_bytes", "/memory.usage_in_bytes");
   };
   const auto version_2 = [](const Path& group) {
-    return room_in(group, {"/memory.max", "/memory.current", "inactive_file"});
+    return spare_bytes_in(group, "/memory.max", "/memory.current");
   };
   const Number spare_kib = SmallFile(Path(root) + "/proc/meminfo").number("MemAvailable:");
   return std::min({spare_kib ? *spare_kib * 1024 : kUnlimited,
