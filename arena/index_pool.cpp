@@ -9,7 +9,7 @@
 namespace thimble {
 namespace {
 
-constexpr uint32_t kWordBits = 32;
+constexpr uint32_t kRunIndices = 32;
 
 // A search can miss an index that another thread frees behind it, but not this many times.
 constexpr uint32_t kMostSweeps = 64;
@@ -17,29 +17,30 @@ constexpr uint32_t kMostSweeps = 64;
 }  // namespace
 
 IndexPool::IndexPool(Arena& arena, Purpose purpose, uint32_t capacity)
-    : free_bits_(arena.take<std::atomic<uint32_t>>(purpose, divide_up(capacity, kWordBits))),
+    : free_bits_(arena.take<std::atomic<uint32_t>>(purpose, divide_up(capacity, kRunIndices))),
       capacity_(capacity) {
   if (!arena.placing()) return;
-  for (uint32_t word = 0; word < divide_up(capacity, kWordBits); ++word) {
-    const uint32_t bits = std::min(kWordBits, capacity - word * kWordBits);
-    new (&free_bits_[word]) std::atomic<uint32_t>(UINT32_MAX >> (kWordBits - bits));
+  for (uint32_t run = 0; run < runs(); ++run) {
+    const uint32_t indices = std::min(kRunIndices, capacity - run * kRunIndices);
+    new (&free_bits_[run]) std::atomic<uint32_t>(UINT32_MAX >> (kRunIndices - indices));
   }
 }
 
+uint32_t IndexPool::runs() const { return divide_up(capacity_, kRunIndices); }
+
 bool IndexPool::take_from(uint32_t run, uint32_t& index) {
   for (uint32_t bits = free_bits_[run].load(std::memory_order_relaxed); bits != 0;) {
-    index = run * kWordBits + static_cast<uint32_t>(std::countr_zero(bits));
+    index = run * kRunIndices + static_cast<uint32_t>(std::countr_zero(bits));
     if (free_bits_[run].compare_exchange_weak(bits, bits & (bits - 1))) return true;
   }
   return false;
 }
 
 uint32_t IndexPool::take(Cursor& cursor) {
-  const uint32_t runs = divide_up(capacity_, kWordBits);
   uint32_t index = 0;
-  if (cursor.run < runs && take_from(cursor.run, index)) return index;
+  if (cursor.run < runs() && take_from(cursor.run, index)) return index;
   for (uint32_t sweep = 0; sweep < kMostSweeps; ++sweep) {
-    for (cursor.run = 0; cursor.run < runs; ++cursor.run) {
+    for (cursor.run = 0; cursor.run < runs(); ++cursor.run) {
       // The first sweep looks for a run that nobody has started.
       const bool wanted =
           sweep > 0 || free_bits_[cursor.run].load(std::memory_order_relaxed) == UINT32_MAX;
@@ -50,16 +51,16 @@ uint32_t IndexPool::take(Cursor& cursor) {
 }
 
 void IndexPool::release(uint32_t index, Cursor& cursor) {
-  cursor.run = index / kWordBits;
-  const uint32_t bit = 1U << (index % kWordBits);
+  cursor.run = index / kRunIndices;
+  const uint32_t bit = 1U << (index % kRunIndices);
   const bool was_taken = (free_bits_[cursor.run].fetch_or(bit) & bit) == 0;
   THIMBLE_ASSERT(was_taken);
 }
 
 uint32_t IndexPool::taken() const {
   uint32_t taken = capacity_;
-  for (uint32_t word = 0; word < divide_up(capacity_, kWordBits); ++word) {
-    taken -= static_cast<uint32_t>(std::popcount(free_bits_[word].load()));
+  for (uint32_t run = 0; run < runs(); ++run) {
+    taken -= static_cast<uint32_t>(std::popcount(free_bits_[run].load()));
   }
   return taken;
 }

@@ -29,9 +29,10 @@ class IndexPool {
   uint32_t taken() const;
 
  private:
+  uint32_t runs() const;
   bool take_from(uint32_t run, uint32_t& index);
 
-  std::atomic<uint32_t>* free_bits_;
+  std::atomic<uint32_t>* free_bits_;  // A word for each run.
   uint32_t capacity_;
 };
 
