@@ -24,7 +24,7 @@ bool seems_a_picture(const fs::path& path) {
   if (std::ranges::find(kExtensions, extension) != kExtensions.end()) return true;
   std::string head(kPngSignature.size(), '\0');
   std::ifstream(path, std::ios::binary).read(head.data(), std::ssize(head));
-  return head.starts_with(kJpegSignature) || head.starts_with(kPngSignature);
+  return is_jpeg_or_png(head);
 }
 
 // Removes a character or a whole number from the front, and returns its rank. A number of any

@@ -8,6 +8,10 @@ namespace thimble::pictures {
 inline constexpr std::string_view kJpegSignature = "\xFF\xD8\xFF";
 inline constexpr std::string_view kPngSignature = "\x89PNG";
 
+inline bool is_jpeg_or_png(std::string_view head) {
+  return head.starts_with(kJpegSignature) || head.starts_with(kPngSignature);
+}
+
 Picture decode_jpeg(std::span<const uint8_t> bytes, const Admit& admit);
 Picture decode_png(std::span<const uint8_t> bytes, const Admit& admit);
 

@@ -20,18 +20,18 @@ constexpr int kMostScans = 500;
 
 // libjpeg fails by a longjmp, since an exception cannot cross C frames on every target. So all
 // that needs a destructor is a member.
-class Decoder {
+class JpegDecoder {
  public:
-  Decoder() {
+  JpegDecoder() {
     info_.err = jpeg_std_error(&errors_);
     info_.client_data = this;
     errors_.error_exit = fail;
     errors_.emit_message = on_message;
     progress_.progress_monitor = limit_scans;
   }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
-  ~Decoder() { jpeg_destroy_decompress(&info_); }
+  JpegDecoder(const JpegDecoder&) = delete;
+  JpegDecoder& operator=(const JpegDecoder&) = delete;
+  ~JpegDecoder() { jpeg_destroy_decompress(&info_); }
 
   Picture decode(std::span<const uint8_t> bytes, const Admit& admit) {
     if (setjmp(on_failure_) != 0) throw std::runtime_error(explain());
@@ -48,7 +48,7 @@ class Decoder {
 
  private:
   [[noreturn]] static void fail(j_common_ptr info) {
-    std::longjmp(static_cast<Decoder*>(info->client_data)->on_failure_, 1);
+    std::longjmp(static_cast<JpegDecoder*>(info->client_data)->on_failure_, 1);
   }
 
   // libjpeg would fill in what is lost with grey. Its other warnings, such as for the padding that
@@ -62,7 +62,8 @@ class Decoder {
   }
 
   static void limit_scans(j_common_ptr info) {
-    if (static_cast<Decoder*>(info->client_data)->info_.input_scan_number > kMostScans) fail(info);
+    if (static_cast<JpegDecoder*>(info->client_data)->info_.input_scan_number > kMostScans)
+      fail(info);
   }
 
   std::string explain() {
@@ -122,7 +123,7 @@ class Decoder {
 }  // namespace
 
 Picture decode_jpeg(std::span<const uint8_t> bytes, const Admit& admit) {
-  return Decoder().decode(bytes, admit);
+  return JpegDecoder().decode(bytes, admit);
 }
 
 }  // namespace thimble::pictures

@@ -42,10 +42,6 @@ constexpr std::array<Signature, 14> kOtherFormats = {{
     {0, "<svg", "SVG"},
 }};
 
-bool is_jpeg_or_png(std::string_view head) {
-  return head.starts_with(kJpegSignature) || head.starts_with(kPngSignature);
-}
-
 std::string why_unreadable(std::string_view head) {
   if (head.empty()) return "it is empty";
   for (const auto& [offset, bytes, format] : kOtherFormats) {

@@ -24,16 +24,16 @@ void lay_on_white(std::vector<uint8_t>& pixels) {
 
 // libpng fails by a longjmp, since an exception cannot cross C frames on every target. So all that
 // needs a destructor is a member.
-class Decoder {
+class PngDecoder {
  public:
-  explicit Decoder(std::span<const uint8_t> bytes)
+  explicit PngDecoder(std::span<const uint8_t> bytes)
       : unread_(bytes),
         png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, fail,
                                     [](png_structp /*png*/, const char* /*warning*/) {})),
         info_(png_create_info_struct(png_)) {}
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
-  ~Decoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
+  PngDecoder(const PngDecoder&) = delete;
+  PngDecoder& operator=(const PngDecoder&) = delete;
+  ~PngDecoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
   Picture decode(const Admit& admit) {
     if (info_ == nullptr) throw std::bad_alloc();
@@ -49,7 +49,9 @@ class Decoder {
   }
 
  private:
-  static Decoder& self(png_structp png) { return *static_cast<Decoder*>(png_get_error_ptr(png)); }
+  static PngDecoder& self(png_structp png) {
+    return *static_cast<PngDecoder*>(png_get_error_ptr(png));
+  }
 
   static void fail(png_structp png, const char* message) {
     self(png).failure_ = std::string("the PNG is damaged (") + message + ")";
@@ -122,7 +124,7 @@ std::vector<uint8_t> encode(const void* samples, uint32_t width, uint32_t height
 }  // namespace
 
 Picture decode_png(std::span<const uint8_t> bytes, const Admit& admit) {
-  return Decoder(bytes).decode(admit);
+  return PngDecoder(bytes).decode(admit);
 }
 
 std::vector<uint8_t> encode_png(const Picture& picture) {
