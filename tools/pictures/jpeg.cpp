@@ -59,6 +59,9 @@ class JpegDecoder {
         code == JWRN_MUST_RESYNC) {
       fail(info);
     }
+#ifdef D_ARITH_CODING_SUPPORTED
+    if (code == JWRN_ARITH_BAD_CODE) fail(info);
+#endif
   }
 
   static void limit_scans(j_common_ptr info) {
