@@ -1,4 +1,4 @@
-#include "kernels/vector/arithmetic.h"
+#include "kernels/vector/strips.h"
 
 namespace thimble::kernels::THIMBLE_SET {
 namespace {

@@ -1,7 +1,7 @@
 // Integer weights as the model stores them, and their products with a unit of activations.
 #pragma once
 
-#include "kernels/vector/arithmetic.h"
+#include "kernels/vector/strips.h"
 
 namespace thimble::kernels::THIMBLE_SET {
 

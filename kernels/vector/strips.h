@@ -1,0 +1,50 @@
+// What every product shares, whatever its weights: the walk over strips, and the way out for sums.
+#pragma once
+
+#include "kernels/vector/arithmetic.h"
+
+namespace thimble::kernels::THIMBLE_SET {
+
+// Our own requests do best just ahead of the loads. On Zen 3, 2 KiB ahead was a tenth slower.
+constexpr size_t kStreamAheadBytes = 640;
+
+// Covers strips with body.operator()<n>(strip, gap), which takes n of them, `gap` apart.
+template <class Body>
+THIMBLE_INLINE void for_streams(StripRange strips, const Body& body) {
+#ifdef THIMBLE_ONE_STREAM
+  for (uint32_t i = strips.first; i < strips.end; ++i) body.template operator()<1>(i, 0);
+#else
+  const uint32_t gap = (strips.end - strips.first) / kStreamCount;
+  for (uint32_t i = 0; i < gap; ++i) body.template operator()<kStreamCount>(strips.first + i, gap);
+  static_assert(kStreamCount == 3);
+  const uint32_t rest = strips.first + gap * kStreamCount;
+  if (strips.end - rest == 2) body.template operator()<2>(rest, 1);
+  if (strips.end - rest == 1) body.template operator()<1>(rest, 0);
+#endif
+}
+
+THIMBLE_INLINE Floats over_one_plus_power(Floats value, Floats exponent) {
+  return value / (powers_of_two(min(exponent, splat(kLargestExponent))) + 1.0F);
+}
+
+// Combines a strip's products for one token into the output.
+THIMBLE_INLINE void emit(const Matrix& matrix, uint32_t strip, uint32_t token, Floats product,
+                         const Output& output) {
+  float* out = output.values + token * output.stride + size_t{strip} * kStripRows;
+  const uint32_t rows = matrix.rows - strip * kStripRows;
+  if (output.bias != nullptr)
+    product = product + load_some(output.bias + size_t{strip} * kStripRows, rows);
+  if (output.combine == Combine::add) {
+    product = load_some(out, rows) + product;
+  } else if (output.combine != Combine::store) {
+    const bool gated = output.combine == Combine::swiglu;
+    const Floats x = gated ? load_some(out, rows) : product;
+    const Floats slope = gated                             ? splat(-kLog2E)
+                         : output.combine == Combine::gelu ? x * x * kGeluCubic + kGeluLinear
+                                                           : horner(kErfGeluPolynomial, x * x);
+    product = over_one_plus_power(gated ? x * product : x, x * slope);
+  }
+  store_some(out, rows, product);
+}
+
+}  // namespace thimble::kernels::THIMBLE_SET
