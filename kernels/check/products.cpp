@@ -153,17 +153,18 @@ void check_sizes(Trial& trial, const Format& format) {
   }
 }
 
-void check_extremes(Trial& trial, const Format& format) {
+void check_float_extremes(Trial& trial, const Format& format) {
   for (const Pattern floats : kPatterns) {
     for (const Combine combine : kCombines) {
       check_product(trial, format, {kStripRows, 40, 2, combine, 0, floats});
     }
   }
-  if (!is_integer(format.type)) return;
+}
 
+// The largest weights meet codes at the caps of a bounded input.
+void check_bounded_extremes(Trial& trial, const Format& format) {
   for (const Pattern floats : kPatterns) {
     for (const Fill weights : {Fill::least, Fill::most}) {
-      if (format.type != WeightType::int8) break;
       check_product(trial, format,
                     {.columns = kUnitColumns,
                      .tokens = kManyTokens,
@@ -172,8 +173,10 @@ void check_extremes(Trial& trial, const Format& format) {
                      .bounded = true});
     }
   }
+}
 
-  // Every corner, over a whole span and into the next.
+// Every corner, over a whole span and into the next.
+void check_integer_extremes(Trial& trial, const Format& format) {
   for (uint32_t corner = 0; corner < 8; ++corner) {
     const auto end = [corner](uint32_t bit) { return corner & bit ? Fill::most : Fill::least; };
     for (const uint32_t tokens : {1U, kManyTokens}) {
@@ -192,7 +195,9 @@ void check_extremes(Trial& trial, const Format& format) {
 void check_products(Trial& trial) {
   for (const Format& format : kFormats) {
     check_sizes(trial, format);
-    check_extremes(trial, format);
+    check_float_extremes(trial, format);
+    if (format.type == WeightType::int8) check_bounded_extremes(trial, format);
+    if (is_integer(format.type)) check_integer_extremes(trial, format);
   }
 }
 

@@ -9,6 +9,30 @@ namespace {
 constexpr std::array<uint32_t, 17> kCounts = {1,  3,  4,  5,  7,  8,  9,   15, 16,
                                               17, 31, 32, 63, 64, 65, 128, 577};
 
+// A way to call prepare_input: the recipe, and the forms that it writes.
+struct InputCase {
+  uint32_t token = 0;
+  Pattern gain = Pattern::noise;
+  bool normalize = false;
+  bool offset = false;
+  bool floats = false;
+  bool units = false;
+  bool bounded = false;
+};
+constexpr std::array<InputCase, 6> kInputCases = {{
+    {.normalize = true, .units = true, .bounded = true},
+    {.floats = true},
+    {.token = 1, .normalize = true, .offset = true, .floats = true, .units = true},
+    {.token = 1, .gain = Pattern::ones, .offset = true, .units = true},
+    {.token = 2, .gain = Pattern::ones, .normalize = true, .offset = true, .floats = true},
+    {.token = 2,
+     .gain = Pattern::ones,
+     .offset = true,
+     .floats = true,
+     .units = true,
+     .bounded = true},
+}};
+
 void check_arithmetic(Trial& trial, uint32_t count, Pattern pattern) {
   trial.clear();
   float* a = trial.floats(count, pattern);
@@ -44,25 +68,24 @@ void check_all_finite(Trial& trial, uint32_t count) {
   }
 }
 
-void check_prepare_input(Trial& trial, uint32_t columns, Pattern pattern, uint32_t variant) {
+void check_prepare_input(Trial& trial, uint32_t columns, Pattern pattern, const InputCase& test) {
   constexpr uint32_t kTokens = 3;
   trial.clear();
   const uint32_t padded = round_up(columns, kUnitColumns);
   const float* row = trial.floats(columns, pattern);
-  InputRecipe recipe{columns, trial.floats(columns, variant < 3 ? Pattern::noise : Pattern::ones),
-                     variant % 2 == 0, 1e-5F};
-  if (variant >= 2 && pattern != Pattern::denormals)
+  InputRecipe recipe{columns, trial.floats(columns, test.gain), test.normalize, 1e-5F};
+  if (test.offset && pattern != Pattern::denormals)
     recipe.offset = trial.floats(columns, Pattern::noise);
   Input input{kTokens};
-  if (variant % 3 != 0) input.floats = trial.take<float>(kTokens * columns);
-  if (variant % 3 != 1) {
+  if (test.floats) input.floats = trial.take<float>(kTokens * columns);
+  if (test.units) {
     input.units = trial.take<InputUnit>(kTokens * padded / kUnitColumns);
     input.scales = trial.take<float>(kTokens);
-    if (variant % 5 == 0) input.run_starts = trial.take<RunStarts>(kTokens * padded / kUnitColumns);
+    if (test.bounded) input.run_starts = trial.take<RunStarts>(kTokens * padded / kUnitColumns);
   }
   auto* workspace = trial.take<float>(padded, kTileBytes);
   trial.compare("prepare_input", [&](const KernelSet& set) {
-    set.prepare_input(row, recipe, input, variant / 2, workspace);
+    set.prepare_input(row, recipe, input, test.token, workspace);
     std::memset(workspace, 0, padded * sizeof(float));
   });
 }
@@ -99,9 +122,7 @@ void check_vectors(Trial& trial) {
     check_all_finite(trial, count);
     for (const Pattern pattern : kPatterns) {
       check_arithmetic(trial, count, pattern);
-      for (uint32_t variant = 0; variant < 6; ++variant) {
-        check_prepare_input(trial, count, pattern, variant);
-      }
+      for (const InputCase& test : kInputCases) check_prepare_input(trial, count, pattern, test);
     }
   }
   for (uint32_t count = 16; count <= kMaxChannels; count += 16) {
