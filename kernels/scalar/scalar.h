@@ -58,8 +58,7 @@ inline float larger_half_squares(const float* values, uint32_t count) {
 // The Hadamard transform without its factor.
 void butterflies(float* values, uint32_t count, uint32_t block);
 
-// An integer key's or value's code.
-int32_t key_code(const PageMemory& memory, const Page& page, uint32_t slot, uint32_t channel);
+// An integer value as an int8 code, whichever precision stores it.
 int32_t value_code(const PageMemory& memory, const Page& page, uint32_t slot, uint32_t channel);
 
 }  // namespace thimble::kernels::scalar

@@ -11,6 +11,10 @@ uint8_t& key_byte(const PageMemory& memory, const Page& page, uint32_t slot, uin
   return memory.int8_key(page, slot)[channel / 4 * kTileBytes + channel % 4];
 }
 
+int32_t key_code(const PageMemory& memory, const Page& page, uint32_t slot, uint32_t channel) {
+  return key_byte(memory, page, slot, channel) - 128;
+}
+
 uint8_t& value_byte(const PageMemory& memory, const Page& page, uint32_t slot, uint32_t channel) {
   return memory.value_words(page, slot)[channel * 4 + slot % 4];
 }
@@ -30,10 +34,6 @@ void store_value_code(const PageMemory& memory, const Page& page, uint32_t slot,
 }
 
 }  // namespace
-
-int32_t key_code(const PageMemory& memory, const Page& page, uint32_t slot, uint32_t channel) {
-  return key_byte(memory, page, slot, channel) - 128;
-}
 
 int32_t value_code(const PageMemory& memory, const Page& page, uint32_t slot, uint32_t channel) {
   const uint8_t byte = value_byte(memory, page, slot, channel);
