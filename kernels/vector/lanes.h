@@ -1,11 +1,18 @@
 // Sixteen lanes of 32 bits, as one, two or four of the registers of an instruction set.
 //
-// The files of this folder are compiled once for each set, into its namespace. The set's
-// primitives.h defines THIMBLE_SET and THIMBLE_PART_LANES, includes this file, and adds the few
-// operations that the compiler's vector types cannot express.
+// The files of this folder are compiled once for each set, into its namespace. The set's header,
+// THIMBLE_PRIMITIVES, defines THIMBLE_SET and THIMBLE_PART_LANES, includes this file, and adds the
+// few operations that the compiler's vector types cannot express.
 //
 // Among them are products of bytes. A tile is 16 lanes of 4 bytes, and a Quad is the same 4 bytes
 // for every lane. Their products add up in a Partial, whose form is the set's own affair.
+//
+// A set may also define these, to choose another order of work:
+//
+//   THIMBLE_SHORT_SUMS     A Partial is two 16-bit sums to a lane, so a bounded input pays off.
+//   THIMBLE_PAIRS_TOKENS   Unpacked products take two tokens at once, in the set's add_span.
+//   THIMBLE_OWN_INT8_LOOP  The set's add_int8_unit replaces the general loop.
+//   THIMBLE_ONE_STREAM     One token reads a strip at a time, for want of registers.
 #pragma once
 
 #include <cstdint>
@@ -221,7 +228,6 @@ THIMBLE_INLINE void prefetch(const void* base, size_t offset, uint32_t lines) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset;
   THIMBLE_UNROLL
   for (uintptr_t line = 0; line < lines; ++line) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     __builtin_prefetch(reinterpret_cast<const void*>(address + line * 64), 0, kLocality);
   }
   asm volatile("");  // Or g++ deletes a loop that does nothing else.

@@ -39,9 +39,8 @@ void join_thread(ThreadHandle thread) { pthread_join(static_cast<pthread_t>(thre
 
 void sleep_while(std::atomic<uint32_t>& word, uint32_t value, uint32_t most_milliseconds) {
   // The system call's own timespec, which is of longs even where time_t is wider.
-  const long limit[] = {
-      static_cast<long>(most_milliseconds / 1000),
-      static_cast<long>(most_milliseconds % 1000 * 1'000'000)};  // NOLINT(google-runtime-int)
+  const long limit[] = {static_cast<long>(most_milliseconds / 1000),
+                        static_cast<long>(most_milliseconds % 1000 * 1'000'000)};
   syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, most_milliseconds > 0 ? limit : nullptr,
           nullptr, 0);
 }
