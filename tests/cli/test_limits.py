@@ -108,6 +108,13 @@ def test_a_workload_measures_the_whole_process(thimble, model, limits, text_file
     assert "peak_resident is over" in thimble(*run, "--check", limits, status=3).stderr
 
 
+def test_a_workload_runs_in_a_servers_arena(thimble, model, text_file):
+    serving = ["plan", model, "--serve", "--active", 1, "--sessions", 2]
+    plan = thimble.json(*serving, "--workload", text_file)
+    assert plan.pop("peak_resident_bytes") > 0
+    assert plan == thimble.json(*serving)
+
+
 def test_the_header_sizes_a_static_array(thimble, model, tmp_path):
     plan = thimble.json("plan", model, *FLAGS, "--header", tmp_path / "arena.h")
     source = f"""#include "arena.h"

@@ -25,9 +25,10 @@ Figure parse_measured(std::string_view typed) {
   return {std::string(name), parse_figure(typed.substr(name.size() + 1))};
 }
 
-uint64_t peak_of_workload(const std::string& path, const ModelOptions& options) {
+uint64_t peak_of_workload(const std::string& path, ModelOptions options) {
   Input input(path, Input::Mode::text);
   if (input.exhausted()) throw Failure(Exit::bad_input, "the workload " + path + " is empty");
+  options.serves = false;  // The arena stays a server's, but the model opens a session for us.
   Model model(options);
   const thimble_text text = api::streamed_text(input);
   check(model.session().prompt(text));
