@@ -219,6 +219,14 @@ def test_a_url_must_be_a_streams(thimble, vision_model, fake_ffmpeg):
         assert "hunter2" not in error
 
 
+@pytest.mark.parametrize("address", ["camera/live?key=open@sesame", "me:sesame/1@camera/live"])
+def test_an_at_sign_after_a_slash_gives_away_no_secret(thimble, vision_model, fake_ffmpeg, address):
+    fake_ffmpeg(f"sys.exit('cannot open rtsp://{address} now')")
+    error = thimble.error("watch", vision_model, f"rtsp://{address}", status=1)
+    assert error.startswith("thimble: cannot watch rtsp://***: ")
+    assert "sesame" not in error
+
+
 def test_a_lost_or_stalled_source_is_opened_again(watch, fake_ffmpeg):
     runs = fake_ffmpeg(
         "frame(); send(b'P6\\n8 8\\n255\\nhalf')",

@@ -11,6 +11,7 @@ namespace thimble::cli {
 namespace {
 
 constexpr std::string_view kSeparator = "://";
+constexpr std::string_view kHidden = "***";
 constexpr std::array<std::string_view, 10> kSchemes = {"rtsp",  "rtsps", "rtmp", "rtmps", "http",
                                                        "https", "srt",   "rtp",  "tcp",   "udp"};
 
@@ -25,12 +26,16 @@ struct Parts {
 Parts split(std::string_view url) {
   Parts parts = {.scheme = url.substr(0, url.find(kSeparator))};
   url.remove_prefix(parts.scheme.size() + kSeparator.size());
-  if (const size_t at = url.rfind('@'); at != url.npos) {
-    parts.credentials = url.substr(0, at);
-    url.remove_prefix(at + 1);
+  const std::string_view authority = url.substr(0, url.find_first_of("/?#"));
+  parts.rest = url.substr(authority.size());
+  const size_t at = url.rfind('@');
+  if (at == url.npos) {
+    parts.host = authority;
+    return parts;
   }
-  parts.host = url.substr(0, url.find_first_of("/?#"));
-  parts.rest = url.substr(parts.host.size());
+  parts.credentials = url.substr(0, at);
+  // An @ further on may end a password or lie in a query, so either side of it may be a secret.
+  parts.host = at < authority.size() ? authority.substr(at + 1) : kHidden;
   return parts;
 }
 
@@ -64,7 +69,7 @@ std::string hide_secrets(std::string message, std::string_view url) {
   const Parts parts = split(url);
   const std::string_view password = parts.credentials.substr(parts.credentials.find(':') + 1);
   for (const std::string_view secret : {parts.rest, password}) {
-    if (secret.size() > 1) replace_all(message, secret, "***");
+    if (secret.size() > 1) replace_all(message, secret, kHidden);
   }
   return message;
 }

@@ -11,7 +11,7 @@ bool is_url(std::string_view name);
 // Throws unless the scheme is a network stream's. ffmpeg's other protocols open further names.
 void check_stream_url(std::string_view url);
 
-// Only the scheme, the host and the port.
+// Only the scheme, the host and the port. A host that cannot be told from a secret is hidden too.
 std::string without_secrets(std::string_view url);
 
 // For a message that may quote the URL, a part of it, or one that it led to.
