@@ -37,7 +37,7 @@ void serve(std::span<char*> arguments) {
   cli::Model model(options.model);
   std::atomic<uint64_t> held_bytes = 0;
   Scheduler scheduler(model, options);
-  const Routes routes(listener, options, model, scheduler, held_bytes);
+  Routes routes(listener, options, model, scheduler, held_bytes);
 
   announce(options, listener, model, scheduler.plan());
   listener.start(scheduler.plan().sessions + options.queue_length + kSpareConnections);
