@@ -30,9 +30,7 @@ std::optional<uint64_t> frame_named(const std::string& name) {
 
 void write_png(const fs::path& path, const pictures::Picture& picture) {
   const std::vector<uint8_t> png = pictures::encode_png(picture);
-  OutputFile file(path);
-  file.write({reinterpret_cast<const char*>(png.data()), png.size()});
-  file.commit();
+  write_file(path, {reinterpret_cast<const char*>(png.data()), png.size()});
 }
 
 // The pictures are worth less than the watch.

@@ -31,11 +31,11 @@ void SavedStream::save() {
   if (!unsaved_bookmark_) return;
   save_session(model_, path_);
   if (unsaved_bookmark_->empty()) {
-    std::filesystem::remove(bookmark_path_);
+    std::error_code error;
+    std::filesystem::remove(bookmark_path_, error);
+    if (error) throw system_failure("remove", bookmark_path_, error.value());
   } else {
-    OutputFile file(bookmark_path_);
-    file.write(*unsaved_bookmark_);
-    file.commit();
+    write_file(bookmark_path_, *unsaved_bookmark_);
   }
   unsaved_bookmark_.reset();
 }
