@@ -67,7 +67,14 @@ void CommandLine::text(const char* names, const char* placeholder,
 
 void CommandLine::path(const char* names, std::string& value, const char* help) {
   option(names, "FILE", help, [&value](const std::string& typed) {
-    if (typed.empty()) throw Failure(Exit::usage, "the file name is empty");
+    refuse_empty(typed, "the file name");
+    value = typed;
+  });
+}
+
+void CommandLine::folder(const char* names, std::string& value, const char* help) {
+  option(names, "FOLDER", help, [&value](const std::string& typed) {
+    refuse_empty(typed, "the folder's name");
     value = typed;
   });
 }

@@ -38,6 +38,7 @@ class CommandLine {
   void text(const char* names, const char* placeholder, std::optional<std::string>& value,
             const char* help);
   void path(const char* names, std::string& value, const char* help);
+  void folder(const char* names, std::string& value, const char* help);
   void real(const char* names, float& value, float least, float most, const char* help);
   template <std::unsigned_integral Count>
   void count(const char* names, Count& value, uint64_t least, const char* help,

@@ -1,13 +1,11 @@
 #include "tools/cli/images.h"
 
-#include "tools/cli/failure.h"
-
 namespace thimble::cli {
 
 void ImageOptions::declare(CommandLine& line) {
   line.repeatable("--image", "FILE", "A JPEG or PNG, shown before the prompt; may be repeated",
                   [this](const std::string& typed) {
-                    if (typed.empty()) throw Failure(Exit::usage, "the file name is empty");
+                    refuse_empty(typed, "the file name");
                     paths.push_back(typed);
                   });
   line.flag("--no-tiles", no_tiles, "Show each picture only whole: faster, but with less detail");

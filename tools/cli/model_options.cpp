@@ -86,7 +86,7 @@ void ModelOptions::declare_pins(CommandLine& line) {
 void ModelOptions::declare_schema(CommandLine& line) {
   line.option("--schema", "FILE", "Reply in JSON that fits this JSON Schema",
               [this](const std::string& typed) {
-                if (typed.empty()) throw Failure(Exit::usage, "the file name is empty");
+                refuse_empty(typed, "the file name");
                 schema = Input(typed, Input::Mode::text).read_all(kMostSettingBytes);
                 settings.schema_bytes = check_schema(schema, THIMBLE_MAX_SCHEMA_BYTES, true);
               });

@@ -2,8 +2,6 @@
 
 #include <random>
 
-#include "tools/cli/failure.h"
-
 namespace thimble::cli {
 
 void ReplyOptions::declare(CommandLine& line, ModelOptions& model) {
@@ -21,7 +19,7 @@ void ReplyOptions::declare(CommandLine& line, ModelOptions& model) {
               [this](const std::string& typed) { seed = parse_count(typed, 0, UINT64_MAX); });
   line.repeatable("--stop", "TEXT", "End the reply before this text; may be repeated",
                   [this](const std::string& typed) {
-                    if (typed.empty()) throw Failure(Exit::usage, "the text is empty");
+                    refuse_empty(typed, "the text");
                     stop_strings.push_back(typed);
                   });
   model.declare_schema(line);

@@ -30,6 +30,10 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kSpace) + 1);
 }
 
+void refuse_empty(std::string_view text, std::string_view subject) {
+  if (text.empty()) throw Failure(Exit::usage, fmt::format("{} is empty", subject));
+}
+
 uint64_t parse_count(std::string_view text, uint64_t least, uint64_t most) {
   const auto value = number_from<uint64_t>(trimmed(text));
   if (value && *value >= least && *value <= most) return *value;

@@ -10,6 +10,9 @@ namespace thimble::cli {
 
 std::string_view trimmed(std::string_view text);
 
+// For example "the text is empty".
+void refuse_empty(std::string_view text, std::string_view subject);
+
 // Both ends of a range are allowed.
 uint64_t parse_count(std::string_view text, uint64_t least, uint64_t most);
 float parse_real(std::string_view text, float least, float most);

@@ -26,7 +26,7 @@ void declare_network(cli::CommandLine& line, Options& options) {
   line.count("--port", options.port, 0, "0 takes any that is free. Default: 8080");
   line.option("--host", "ADDRESS", "0.0.0.0 lets other machines in. Default: 127.0.0.1",
               [&options](const std::string& typed) {
-                if (typed.empty()) throw cli::Failure(cli::Exit::usage, "the address is empty");
+                cli::refuse_empty(typed, "the address");
                 options.host = typed;
               });
   line.option("--api-key", "KEY", "Clients must send this. Default: $THIMBLE_API_KEY, or none",

@@ -63,11 +63,7 @@ void write_array(const std::string& path, const T* values, std::initializer_list
 }  // namespace
 
 void SceneFolderOptions::declare(CommandLine& line) {
-  line.option("-o,--output", "FOLDER", "Write the trajectory, its drawing, depth maps and a cloud",
-              [this](const std::string& typed) {
-                if (typed.empty()) throw Failure(Exit::usage, "the folder's name is empty");
-                path = typed;
-              });
+  line.folder("-o,--output", path, "Write the trajectory, its drawing, depth maps and a cloud");
   line.real("--depth-scale", depth_scale, 1e-3F, 1e9F, "Levels to a unit of depth. Default: 5000");
   line.real("--min-confidence", least_confidence, 0, 1e9F,
             "Leave out less certain depths and points");

@@ -22,7 +22,7 @@ void declare_questions(CommandLine& line, WatchOptions& options) {
   line.section("Questions, which may also be typed while it runs");
   line.repeatable("--ask", "TEXT", "Answer this at the end; may be repeated",
                   [&options](const std::string& typed) {
-                    if (trimmed(typed).empty()) throw Failure(Exit::usage, "the text is empty");
+                    refuse_empty(trimmed(typed), "the text");
                     options.asked.push_back(typed);
                   });
   line.count("--every", options.ask_every_frames, 1, "Answer after every N frames too");
@@ -45,11 +45,8 @@ void declare_saved_stream(CommandLine& line, WatchOptions& options) {
 }  // namespace
 
 WatchOptions::WatchOptions(CommandLine& line) {
-  line.option("--show-evicted", "FOLDER", "Write the frames with their evicted patches dimmed",
-              [this](const std::string& typed) {
-                if (typed.empty()) throw Failure(Exit::usage, "the folder's name is empty");
-                gallery_folder = typed;
-              });
+  line.folder("--show-evicted", gallery_folder,
+              "Write the frames with their evicted patches dimmed");
   line.flag("--quiet", quiet, "Print no line of progress for each frame");
   line.flag("--stats", stats, "At the end, show the slots by layer, kind and frame");
   line.flag("--json", json, "Print a JSON object for each frame and each answer");
