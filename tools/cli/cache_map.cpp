@@ -6,7 +6,7 @@
 #include <map>
 #include <numeric>
 
-#include "tools/cli/cache_report.h"
+#include "tools/cli/enum_names.h"
 #include "tools/cli/failure.h"
 
 namespace thimble::cli {

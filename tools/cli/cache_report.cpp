@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "tools/cli/enum_names.h"
 #include "tools/cli/output.h"
 #include "tools/cli/stopwatch.h"
 

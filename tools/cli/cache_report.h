@@ -1,17 +1,12 @@
 // What the cache holds, by layer and tier.
 #pragma once
 
-#include <array>
 #include <vector>
 
 #include "tools/cli/json.h"
 #include "tools/cli/model.h"
 
 namespace thimble::cli {
-
-// In the order of thimble_tier.
-constexpr std::array<const char*, THIMBLE_TIER_COUNT> kTierNames = {"pinned", "archive", "warm",
-                                                                    "hot"};
 
 std::vector<thimble_cache_stats> stats_by_layer(const Model& model);
 

@@ -3,6 +3,7 @@
 #include "tools/cli/cache_map.h"
 #include "tools/cli/cache_report.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/enum_names.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/output.h"
 

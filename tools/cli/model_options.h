@@ -1,7 +1,6 @@
 // The flags that every command which plans or runs a model shares.
 #pragma once
 
-#include <array>
 #include <string>
 #include <vector>
 
@@ -9,9 +8,6 @@
 #include "tools/cli/command_line.h"
 
 namespace thimble::cli {
-
-// In the order of thimble_park_level.
-inline constexpr std::array kParkLevelNames = {"none", "lossless", "precision", "hybrid"};
 
 struct Pin {
   uint64_t first_position;

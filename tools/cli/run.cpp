@@ -2,6 +2,7 @@
 
 #include "tools/cli/cache_report.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/enum_names.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/input.h"
 #include "tools/cli/interrupt.h"
@@ -53,9 +54,7 @@ void declare_session(CommandLine& line, RunOptions& options) {
   line.path("--session", options.session_path, "Reuse the work in this file, then save to it");
   line.flag("--continue", options.further_turn, "The prompt follows what the file holds");
   line.option("--reuse", "HOW", "After an edit: cheap (default) or exact; or off",
-              [&options](const std::string& typed) {
-                options.reuse = parse_choice(typed, {"cheap", "exact", "off"});  // As the enum.
-              });
+              [&options](const std::string& typed) { options.reuse = parse_reuse(typed); });
   for (const char* flag : {"--continue", "--reuse"}) line.needs(flag, "--session");
   line.exclusive("--continue", "--reuse");
 }

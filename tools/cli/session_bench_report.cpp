@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "tools/cli/enum_names.h"
 #include "tools/cli/json.h"
 #include "tools/cli/output.h"
 #include "tools/cli/roofs.h"

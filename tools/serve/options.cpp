@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "tools/cli/enum_names.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/input.h"
 
@@ -52,11 +53,9 @@ void declare_network(cli::CommandLine& line, Options& options) {
 
 void declare_store(cli::CommandLine& line, Options& options) {
   options.model.declare_sessions(line);
-  // Choices stand in the order of their enums.
   line.option("--reuse", "HOW", "For a chat that was edited: cheap (default) or exact; or off",
-              [&options](const std::string& typed) {
-                options.reuse = cli::parse_choice(typed, {"cheap", "exact", "off"});
-              });
+              [&options](const std::string& typed) { options.reuse = cli::parse_reuse(typed); });
+  // The choices stand in the order of thimble_park_level.
   line.option("--park", "LEVEL", "For idle chats: lossless (default), precision, hybrid or auto",
               [&options](const std::string& typed) {
                 options.parking.level =

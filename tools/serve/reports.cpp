@@ -5,14 +5,14 @@
 #include <array>
 #include <span>
 
+#include "tools/cli/enum_names.h"
 #include "tools/cli/memory.h"
 #include "tools/serve/document.h"
 
 namespace thimble::serve {
 namespace {
 
-// In the order of their enums.
-constexpr std::array kTierNames = {"pinned", "archive", "warm", "hot"};
+// In the order of thimble_state.
 constexpr std::array kStateNames = {"idle", "reading", "replying"};
 
 class Metrics {
@@ -55,8 +55,8 @@ Document cache_document(const CacheFigures& cache) {
   uint64_t evicted_slots = 0;
   for (const thimble_cache_stats& layer : cache.layers) {
     Document& bytes = layers.emplace_back();
-    for (size_t tier = 0; tier < kTierNames.size(); ++tier)
-      bytes[kTierNames[tier]] = layer.tier_bytes[tier];
+    for (size_t tier = 0; tier < cli::kTierNames.size(); ++tier)
+      bytes[cli::kTierNames[tier]] = layer.tier_bytes[tier];
     evicted_slots += layer.evicted_slots;
   }
   return {{"state", kStateNames.at(cache.state)},
