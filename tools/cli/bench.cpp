@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <random>
 
+#include "tools/cli/bench_support.h"
 #include "tools/cli/cache_report.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/failure.h"
@@ -120,9 +120,7 @@ BenchOptions parse_bench_options(CommandLine& line) {
 }
 
 Timing time_work(Model& model, const Work& work) {
-  std::minstd_rand random;
-  std::vector<uint32_t> tokens(work.depth_tokens + work.prompt_tokens);
-  for (uint32_t& token : tokens) token = static_cast<uint32_t>(random() % model.shape().vocabulary);
+  const std::vector<uint32_t> tokens = random_tokens(model, work.depth_tokens + work.prompt_tokens);
   auto sampling = api::defaults<thimble_sampling>();
   sampling.max_tokens = work.reply_tokens;
   sampling.ignore_stop_tokens = true;

@@ -12,12 +12,6 @@ constexpr uint64_t kLeastReadBytes = uint64_t{64} << 20;
 
 }  // namespace
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  const size_t count = values.size();
-  return count > 0 ? (values[(count - 1) / 2] + values[count / 2]) / 2 : 0;
-}
-
 void Roofs::sample(Model& model) {
   if (model.file_bytes() < kLeastReadBytes && !buffer_) {
     peak_before_buffer_ = peak_resident_bytes();

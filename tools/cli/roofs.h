@@ -3,12 +3,11 @@
 #include <optional>
 #include <vector>
 
+#include "tools/cli/bench_support.h"
 #include "tools/cli/memory.h"
 #include "tools/cli/model.h"
 
 namespace thimble::cli {
-
-double median(std::vector<double> values);
 
 // What this machine can do at best. It drifts, so it is sampled between a benchmark's runs.
 class Roofs {

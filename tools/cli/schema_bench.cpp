@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
+#include "tools/cli/bench_support.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/output.h"
 #include "tools/cli/reply.h"
 #include "tools/cli/reply_options.h"
-#include "tools/cli/roofs.h"
 #include "tools/cli/stopwatch.h"
 
 namespace thimble::cli {
@@ -65,7 +65,7 @@ void bench_schema(const ModelOptions& options, uint32_t tokens, uint32_t repeats
     free_rates.push_back(free.tokens_per_second());
     costs.push_back(1 - held_rates.back() / free_rates.back());
   }
-  for (std::vector<double>* values : {&held_rates, &free_rates, &costs}) std::ranges::sort(*values);
+  std::ranges::sort(costs);
 
   if (json) {
     return Json{{"kernels", model.runtime().kernels()},

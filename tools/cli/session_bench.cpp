@@ -3,8 +3,8 @@
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
-#include <random>
 
+#include "tools/cli/bench_support.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/model.h"
@@ -35,13 +35,6 @@ class TemporaryFolder {
 // Ctrl-C is caught, so that the temporary folder goes.
 void heed_interrupt() {
   if (interrupted()) throw Finished();
-}
-
-std::vector<uint32_t> random_tokens(const Model& model, size_t count) {
-  std::minstd_rand random;
-  std::vector<uint32_t> tokens(count);
-  for (uint32_t& token : tokens) token = static_cast<uint32_t>(random() % model.shape().vocabulary);
-  return tokens;
 }
 
 // Steps until the session is idle. Returns the last token.

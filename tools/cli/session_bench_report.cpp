@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
+#include "tools/cli/bench_support.h"
 #include "tools/cli/enum_names.h"
 #include "tools/cli/json.h"
 #include "tools/cli/output.h"
-#include "tools/cli/roofs.h"
 #include "tools/cli/session_bench.h"
 #include "tools/cli/stopwatch.h"
 
