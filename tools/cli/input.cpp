@@ -16,26 +16,21 @@
 namespace thimble::cli {
 namespace {
 
-int open_for_reading(const std::string& path) {
-  const int descriptor = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY);
-  if (descriptor < 0) throw system_failure("read", path, errno);
-  return descriptor;
+Descriptor open_for_reading(const std::string& path) {
+  Descriptor file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY));
+  if (!file) throw system_failure("read", path, errno);
+  return file;
 }
 
 }  // namespace
 
-Input::Input(std::string name, int descriptor) : name_(std::move(name)), descriptor_(descriptor) {}
-
-// Delegating lets the destructor close the file if this body throws.
 Input::Input(const std::string& path, Mode mode)
-    : Input(path == "-" ? "standard input" : path, open_for_reading(path)) {
-  if (isatty(descriptor_) != 0) note("Type the text, then Ctrl-D on a line of its own.");
+    : name_(path == "-" ? "standard input" : path), file_(open_for_reading(path)) {
+  if (isatty(file_.get()) != 0) note("Type the text, then Ctrl-D on a line of its own.");
   if (mode == Mode::text) decoder_.emplace();
   read_ahead();
   check();
 }
-
-Input::~Input() { close(descriptor_); }
 
 size_t Input::read(std::span<char> out) noexcept {
   read_ahead();
@@ -47,7 +42,7 @@ size_t Input::read(std::span<char> out) noexcept {
 void Input::read_ahead() {
   while (lookahead_.empty() && !ended_ && !interrupted()) {
     std::array<char, 4096> buffer{};
-    const ssize_t bytes = ::read(descriptor_, buffer.data(), buffer.size());
+    const ssize_t bytes = ::read(file_.get(), buffer.data(), buffer.size());
     if (bytes < 0 && errno == EINTR) continue;
     if (bytes < 0) error_number_ = errno;
     ended_ = bytes <= 0;

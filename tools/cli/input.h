@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "tools/cli/descriptor.h"
 #include "tools/typed/text_decoder.h"
 
 namespace thimble::cli {
@@ -21,9 +22,6 @@ class Input {
   };
 
   Input(const std::string& path, Mode mode);
-  Input(const Input&) = delete;
-  Input& operator=(const Input&) = delete;
-  ~Input();
 
   // Returns zero at the end. The library calls it, so it cannot throw: a failure ends the text,
   // and check() reports it.
@@ -44,11 +42,10 @@ class Input {
   const std::string& name() const { return name_; }
 
  private:
-  Input(std::string name, int descriptor);
   void read_ahead();
 
   std::string name_;
-  int descriptor_;
+  Descriptor file_;
   std::string lookahead_;  // Not yet handed out.
   std::optional<typed::TextDecoder> decoder_;
   bool ended_ = false;

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "tools/cli/watch/descriptor.h"
+#include "tools/cli/descriptor.h"
 
 namespace thimble::cli {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/cli/watch/descriptor.h"
+#include "tools/cli/descriptor.h"
 
 namespace thimble::cli {
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "tools/cli/watch/descriptor.h"
+#include "tools/cli/descriptor.h"
 #include "tools/typed/text_decoder.h"
 
 namespace thimble::cli {
