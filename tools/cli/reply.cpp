@@ -25,7 +25,7 @@ double decode_tokens_per_second(const Reply& reply) {
 
 }  // namespace
 
-Reply take_reply(Model& model, const thimble_sampling& sampling, bool json, Input* input) {
+Reply take_reply(Model& model, const thimble_sampling& sampling, bool keep_text, Input* input) {
   api::Session& session = model.session();
   if (sampling.max_tokens > 0) check(session.generate(sampling));
   const thimble_session_stats before = model.session_stats();
@@ -50,7 +50,7 @@ Reply take_reply(Model& model, const thimble_sampling& sampling, bool json, Inpu
 
     const std::string_view text(event.text, event.text_bytes);
     if (event.token != THIMBLE_NO_TOKEN) ++reply.token_count;
-    if (json) {
+    if (keep_text) {
       reply.text += text;
       if (event.token != THIMBLE_NO_TOKEN) reply.tokens.emplace_back(event.token);
     } else if (!text.empty()) {

@@ -26,8 +26,9 @@ struct Reply {
 };
 
 // Replies to the prompt that the session was given, until the end or Ctrl-C. The text streams to
-// standard output unless it is wanted as JSON. The input, if any, is what the prompt is read from.
-Reply take_reply(Model& model, const thimble_sampling& sampling, bool json, Input* input = nullptr);
+// standard output unless it is to be kept. The input, if any, is what the prompt is read from.
+Reply take_reply(Model& model, const thimble_sampling& sampling, bool keep_text,
+                 Input* input = nullptr);
 
 const char* finish_name(const Reply& reply);
 

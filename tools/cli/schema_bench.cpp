@@ -30,7 +30,7 @@ uint32_t time_reply(Model& model, std::string_view schema, const thimble_samplin
   check(model.session().constrain(schema));
   check(model.has_chat_format() ? model.session().prompt({&question, 1})
                                 : model.session().prompt(question.text));
-  const Reply reply = take_reply(model, sampling, /*json=*/true);
+  const Reply reply = take_reply(model, sampling, /*keep_text=*/true);
   if (reply.token_count == 0) return 0;
   // A stop token takes a step too.
   total.tokens += model.session_stats().computed_tokens - reply.computed_tokens;

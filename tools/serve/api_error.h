@@ -17,7 +17,7 @@ class ApiError : public std::exception {
 
   const char* what() const noexcept override { return message_.c_str(); }
   int status() const { return status_; }
-  bool is_passing() const { return status_ == 429 || status_ == 503; }
+  bool is_temporary() const { return status_ == 429 || status_ == 503; }
 
   std::string json() const;  // In OpenAI's shape.
 

@@ -10,12 +10,12 @@ constexpr size_t kHeadBytes = 32 << 10;
 
 }  // namespace
 
-Chats::Print::Print(std::string_view text)
+Chats::Fingerprint::Fingerprint(std::string_view text)
     : bytes(text.size()), hash(std::hash<std::string_view>()(text)) {}
 
 Chats::Choice Chats::choose(const Transcript& transcript, Copying copying) {
   const std::string_view prompt = transcript.prompt();
-  const Print print(prompt);
+  const Fingerprint fingerprint(prompt);
   Choice extended{chats_.end()};
   Choice nearest{chats_.end(), true};
   size_t extended_bytes = 0;
@@ -23,22 +23,22 @@ Chats::Choice Chats::choose(const Transcript& transcript, Copying copying) {
   bool may_copy = copying != Copying::none;
   for (auto chat = chats_.begin(); chat != chats_.end(); ++chat) {
     if (copying == Copying::none && chat->lease.from_copy) continue;
-    const auto common =
+    const auto common_bytes =
         static_cast<size_t>(std::ranges::mismatch(chat->head, prompt).in1 - chat->head.begin());
-    if (common == chat->head.size() && chat->whole.bytes > extended_bytes &&
-        Print(prompt.substr(0, chat->whole.bytes)) == chat->whole) {
+    if (common_bytes == chat->head.size() && chat->whole.bytes > extended_bytes &&
+        Fingerprint(prompt.substr(0, chat->whole.bytes)) == chat->whole) {
       extended.chat = chat;
       extended_bytes = chat->whole.bytes;
-    } else if (copying == Copying::as_before && chat->prompt == print) {
+    } else if (copying == Copying::as_before && chat->prompt == fingerprint) {
       may_copy = may_copy && chat->lease.from_copy;
-    } else if (common > nearest_bytes) {
+    } else if (common_bytes > nearest_bytes) {
       nearest.chat = chat;
-      nearest_bytes = common;
+      nearest_bytes = common_bytes;
     }
   }
   // The library shares a whole system prompt by itself, and exactly.
-  const auto gain = [system = transcript.system_bytes()](size_t common) {
-    return common >= system ? common - system : common;
+  const auto gain = [system = transcript.system_bytes()](size_t common_bytes) {
+    return common_bytes >= system ? common_bytes - system : common_bytes;
   };
   const bool worth_it = nearest_bytes > extended_bytes &&
                         gain(nearest_bytes) >= gain(extended_bytes) + kWorthCopyingBytes;
@@ -69,7 +69,8 @@ Chats::Lease Chats::take(const Transcript& transcript, Copying copying) {
 
 void Chats::put_back(const Lease& lease, const Transcript& transcript) {
   const std::string whole = transcript.with_reply();
-  chats_.push_front({lease, whole.substr(0, kHeadBytes), Print(transcript.prompt()), Print(whole)});
+  chats_.push_front(
+      {lease, whole.substr(0, kHeadBytes), Fingerprint(transcript.prompt()), Fingerprint(whole)});
   if (chats_.size() > capacity_) chats_.pop_back();
 }
 

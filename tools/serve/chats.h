@@ -38,9 +38,9 @@ class Chats {
 
  private:
   // Stands for a text that is too long to keep.
-  struct Print {
-    explicit Print(std::string_view text);
-    bool operator==(const Print&) const = default;
+  struct Fingerprint {
+    explicit Fingerprint(std::string_view text);
+    bool operator==(const Fingerprint&) const = default;
 
     size_t bytes;
     size_t hash;
@@ -49,8 +49,8 @@ class Chats {
   struct Chat {
     Lease lease;
     std::string head;  // Of its transcript.
-    Print prompt;
-    Print whole;
+    Fingerprint prompt;
+    Fingerprint whole;
   };
 
   struct Choice {

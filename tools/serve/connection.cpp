@@ -86,7 +86,7 @@ void Connection::send_error(const ApiError& error) {
   const std::string response = fmt::format(
       "HTTP/1.1 {} Error\r\nContent-Type: application/json\r\nContent-Length: {}\r\n{}"
       "Connection: close\r\n\r\n{}",
-      error.status(), body.size(), error.is_passing() ? "Retry-After: 1\r\n" : "", body);
+      error.status(), body.size(), error.is_temporary() ? "Retry-After: 1\r\n" : "", body);
   write(response.data(), response.size());
   shutdown(socket_, SHUT_WR);
 }

@@ -24,7 +24,7 @@ std::string name_in(const std::string& authority) {
 }
 
 // It takes the same time wherever they differ.
-bool is_secret(std::string_view offered, std::string_view secret) {
+bool matches_secret(std::string_view offered, std::string_view secret) {
   size_t difference = offered.size() ^ secret.size();
   for (size_t i = 0; i < offered.size(); ++i)
     difference |= static_cast<uint8_t>(offered[i] ^ secret[i % secret.size()]);
@@ -81,7 +81,7 @@ void Gate::check_key(const httplib::Request& request) const {
   const std::string offered = request.get_header_value("Authorization");
   if (lowered(offered.substr(0, kScheme.size())) != kScheme)
     throw ApiError(401, "send the API key as a header: Authorization: Bearer KEY");
-  if (!is_secret(cli::trimmed(std::string_view(offered).substr(kScheme.size())), key_))
+  if (!matches_secret(cli::trimmed(std::string_view(offered).substr(kScheme.size())), key_))
     throw ApiError(401, "the API key is wrong");
 }
 

@@ -26,7 +26,7 @@ constexpr std::chrono::milliseconds kLookInterval{50};
 void set_error(httplib::Response& response, const ApiError& error) {
   response.status = error.status();
   response.set_content(error.json(), kJson);
-  if (error.is_passing()) response.set_header("Retry-After", "1");
+  if (error.is_temporary()) response.set_header("Retry-After", "1");
   if (error.status() == 401) response.set_header("WWW-Authenticate", "Bearer");
 }
 

@@ -21,6 +21,10 @@ Json json_array(const Numbers& numbers) {
   return std::vector<Json>(std::begin(numbers), std::end(numbers));
 }
 
+double work_seconds(const thimble_scene& scene) {
+  return to_seconds(scene.encoding_nanoseconds + scene.trunk_nanoseconds + scene.heads_nanoseconds);
+}
+
 class Mapper {
  public:
   explicit Mapper(const WatchOptions& options)
@@ -108,16 +112,14 @@ void Mapper::take(const Frame& frame) {
     if (!options_.model.settings.in_place) file_.close();
     if (!options_.folder.path.empty()) folder_.emplace(options_.folder, shape_, view_.outputs);
   }
-  frame_seconds_ +=
-      to_seconds(scene.encoding_nanoseconds + scene.trunk_nanoseconds + scene.heads_nanoseconds);
-  if (folder_) folder_->add(scene, static_cast<double>(frame.milliseconds) / 1e3, stream_);
+  frame_seconds_ += work_seconds(scene);
+  if (folder_) folder_->add(scene, frame.timestamp_seconds(), stream_);
   report(frame, scene);
 }
 
 void Mapper::report(const Frame& frame, const thimble_scene& scene) const {
-  const double timestamp_seconds = static_cast<double>(frame.milliseconds) / 1e3;
-  const double seconds =
-      to_seconds(scene.encoding_nanoseconds + scene.trunk_nanoseconds + scene.heads_nanoseconds);
+  const double timestamp_seconds = frame.timestamp_seconds();
+  const double seconds = work_seconds(scene);
   const uint64_t slots = cache_stats().slots;
   const Placement placement(scene);
   if (options_.json) {

@@ -83,7 +83,7 @@ class LiveSource final : public Source {
     Ffmpeg ffmpeg(
         input_,
         fmt::format("select='not(eq(floor(t*{0:f}),floor(prev_selected_t*{0:f})))'", options_.fps));
-    const double longest_silence = options_.stall_seconds + 1 / options_.fps;
+    const double longest_silence_seconds = options_.stall_seconds + 1 / options_.fps;
     for (Stopwatch silence; !stop.stop_requested();) {
       const Arrival arrival = ffmpeg.read(incoming_);
       if (arrival == Arrival::frame) {
@@ -91,8 +91,8 @@ class LiveSource final : public Source {
         silence = {};
       } else if (arrival == Arrival::end) {
         return input_.file && frames_ > 0 && !ffmpeg.failed() ? "" : ffmpeg.last_words();
-      } else if (!input_.file && silence.seconds() > longest_silence) {
-        return fmt::format("no frame came for {:.1f} s", longest_silence);
+      } else if (!input_.file && silence.seconds() > longest_silence_seconds) {
+        return fmt::format("no frame came for {:.1f} s", longest_silence_seconds);
       }
     }
     return "";

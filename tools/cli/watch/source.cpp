@@ -124,12 +124,12 @@ class VideoSource final : public Source {
     }
     const Arrival arrival = ffmpeg_->read(frame.picture);
     // A seek would move the ticks, and ffmpeg's own count starts again when the size changes.
-    if (arrival == Arrival::frame && passed_ < watched_before_) {
-      ++passed_;
+    if (arrival == Arrival::frame && passed_frames_ < earlier_frames_) {
+      ++passed_frames_;
       return Arrival::not_yet;
     }
     if (arrival == Arrival::frame) frame.milliseconds = options_.milliseconds_of(frames_++);
-    if (arrival == Arrival::end && (ffmpeg_->failed() || watched_before_ + frames_ == 0)) {
+    if (arrival == Arrival::end && (ffmpeg_->failed() || earlier_frames_ + frames_ == 0)) {
       throw Failure(Exit::bad_input,
                     fmt::format("cannot watch {}: {}", input_.shown_name, ffmpeg_->last_words()));
     }
@@ -138,7 +138,7 @@ class VideoSource final : public Source {
 
   std::string bookmark() const override {
     if (identity_.empty()) return {};
-    return fmt::format("{}\n{}", static_cast<double>(watched_before_ + frames_) / options_.fps,
+    return fmt::format("{}\n{}", static_cast<double>(earlier_frames_ + frames_) / options_.fps,
                        identity_);
   }
 
@@ -147,7 +147,7 @@ class VideoSource final : public Source {
     if (identity_.empty() || bookmark.substr(bookmark.find('\n') + 1) != identity_) return false;
     const double frames = std::strtod(bookmark.c_str(), nullptr) * options_.fps;
     if (!(frames >= 0 && frames < 1e15)) return false;
-    watched_before_ = static_cast<uint64_t>(std::ceil(frames - 1e-3));
+    earlier_frames_ = static_cast<uint64_t>(std::ceil(frames - 1e-3));
     return true;
   }
 
@@ -156,8 +156,8 @@ class VideoSource final : public Source {
   FfmpegInput input_;
   std::string identity_;  // Empty for a pipe.
   std::optional<Ffmpeg> ffmpeg_;
-  uint64_t watched_before_ = 0;
-  uint64_t passed_ = 0;  // Of those.
+  uint64_t earlier_frames_ = 0;  // Watched by earlier runs.
+  uint64_t passed_frames_ = 0;   // Of those.
   uint64_t frames_ = 0;
 };
 

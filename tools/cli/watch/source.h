@@ -26,6 +26,8 @@ struct Frame {
   pictures::Picture picture;
   uint64_t milliseconds = 0;    // Since the source's first frame in this run.
   uint64_t dropped_frames = 0;  // Since the frame before.
+
+  double timestamp_seconds() const { return static_cast<double>(milliseconds) / 1e3; }
 };
 
 enum class Arrival { frame, not_yet, end };
