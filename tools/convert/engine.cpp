@@ -1,5 +1,8 @@
 #include "tools/convert/engine.h"
 
+#include <algorithm>
+
+#include "platform/workers.h"
 #include "tools/convert/failure.h"
 
 namespace thimble::convert {
@@ -15,7 +18,7 @@ Engine::Engine(std::span<const uint8_t> model, uint32_t sessions, uint32_t token
   config.cache_type = THIMBLE_CACHE_FP16;
   config.cache_tokens = tokens;
   config.sessions = sessions;
-  config.threads = threads;
+  config.threads = std::min(threads, platform::kMaxThreads);
   config.in_place = true;
   thimble_plan plan = THIMBLE_INIT(thimble_plan);
   check(thimble_plan_memory(&file, &config, &plan));

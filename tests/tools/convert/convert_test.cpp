@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "platform/workers.h"
 #include "tests/tools/convert/tiny_folder.h"
 #include "tools/convert/engine.h"
 
@@ -64,6 +65,12 @@ TEST_CASE("calibration lowers the error, and threads do not change the file") {
   const std::vector<float> exact = logits_of(folder.convert());
   CHECK(relative_error(exact, std::move(calibrated)) <
         0.9 * relative_error(exact, folder.convert(recipe)));
+}
+
+TEST_CASE("a conversion may have more threads than the runtime takes") {
+  const TinyFolder folder({.layers = 1, .context_tokens = kContext});
+  CHECK(folder.convert(Recipe(), 0, platform::kMaxThreads + 1).whole_file() ==
+        folder.convert(Recipe()).whole_file());
 }
 
 TEST_CASE("weights that wait on disk give the same file, and leave nothing there") {
