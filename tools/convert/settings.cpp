@@ -33,7 +33,8 @@ uint32_t Settings::count(const char* key, uint32_t most, std::optional<uint32_t>
 double Settings::number(const char* key, double least, std::optional<double> fallback) const {
   const json& value = (*this)[key];
   if (value.is_null() && fallback) return *fallback;
-  if (!value.is_number() || value < least || value > std::numeric_limits<float>::max()) {
+  // Unlike JSON, GGUF can hold NaN.
+  if (!(value.is_number() && value >= least && value <= std::numeric_limits<float>::max())) {
     refuse(key, fmt::format("it must be a number from {} up", least));
   }
   return value.get<double>();

@@ -121,6 +121,11 @@ TEST_CASE("what the runtime would compute differently is refused by name") {
   }
 }
 
+TEST_CASE("a setting that is NaN is refused") {
+  const Settings settings(nlohmann::json{{"rope_theta", NAN}}, "model.gguf");
+  CHECK_THROWS_WITH(settings.number("rope_theta", 2), Contains("model.gguf sets rope_theta"));
+}
+
 TEST_CASE("the way that weights are stored does not change the model") {
   TinyFolder folder(kOneLayer);
   const Bytes expected = folder.convert().whole_file();
