@@ -1,7 +1,6 @@
 #include "tools/convert/safetensors.h"
 
 #include <algorithm>
-#include <array>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
@@ -40,6 +39,16 @@ std::string read_header(const fs::path& path, uint64_t file_bytes) {
   return header;
 }
 
+[[noreturn]] void fail_header(const fs::path& path) {
+  fail("{} has a damaged header; download it again", path.string());
+}
+
+// The JSON library would cast a fraction, or a number that no integer can hold.
+std::vector<uint64_t> whole_numbers(const fs::path& path, const nlohmann::json& list) {
+  if (!std::ranges::all_of(list, &nlohmann::json::is_number_integer)) fail_header(path);
+  return list.get<std::vector<uint64_t>>();
+}
+
 void add_file(const fs::path& path, Tensors& tensors) {
   if (!fs::is_regular_file(path)) fail("{} is missing; download it again", path.string());
   const uint64_t file_bytes = fs::file_size(path);
@@ -51,16 +60,16 @@ void add_file(const fs::path& path, Tensors& tensors) {
     const nlohmann::json entries = nlohmann::json::parse(header);
     for (const auto& [name, entry] : entries.items()) {
       if (name == "__metadata__") continue;
-      const auto [begin, end] = entry.at("data_offsets").get<std::array<uint64_t, 2>>();
-      if (begin > end) fail("{} has a damaged header; download it again", path.string());
-      needed_bytes = std::max(needed_bytes, saturating_add(data_offset, end));
+      const std::vector<uint64_t> ends = whole_numbers(path, entry.at("data_offsets"));
+      if (ends.size() != 2 || ends[0] > ends[1]) fail_header(path);
+      needed_bytes = std::max(needed_bytes, saturating_add(data_offset, ends[1]));
       const StoredTensor tensor = {path, entry.at("dtype").get<std::string>(),
-                                   entry.at("shape").get<std::vector<uint64_t>>(),
-                                   data_offset + begin, end - begin};
+                                   whole_numbers(path, entry.at("shape")), data_offset + ends[0],
+                                   ends[1] - ends[0]};
       if (!tensors.emplace(name, tensor).second) fail("two shards hold the tensor {}", name);
     }
   } catch (const nlohmann::json::exception&) {
-    fail("{} has a damaged header; download it again", path.string());
+    fail_header(path);
   }
   if (needed_bytes > file_bytes) fail_cut(path, needed_bytes);
 }
@@ -94,8 +103,7 @@ Tensors list_safetensors(const fs::path& folder) {
   } else {
     fail(
         "{} has no {}, nor a {} of its shards; if its weights are in another format, load them "
-        "with transformers, whose "
-        "save_pretrained writes that",
+        "with transformers, whose save_pretrained writes that",
         folder.string(), kSingleWeightsFile, kShardIndexFile);
   }
   return tensors;

@@ -202,6 +202,8 @@ TEST_CASE("a file that is not the weights says what it is") {
   refusal("<!DOCTYPE html><html></html>", "not a safetensors file");
   refusal(framed(R"({"a": 1)"), "damaged header");
   refusal(framed(R"({"a": {"dtype": "F32", "shape": [1], "data_offsets": [4, 0]}})"), "damaged");
+  refusal(framed(R"({"a": {"dtype": "F32", "shape": [1], "data_offsets": [0, 1e99]}})"), "damaged");
+  refusal(framed(R"({"a": {"dtype": "F32", "shape": [0.5], "data_offsets": [0, 0]}})"), "damaged");
   refusal(framed(R"({"a": {"dtype": "F32", "shape": [1], "data_offsets": [0, -1]}})"), "cut short");
 
   fs::remove(folder.weights_file());
