@@ -37,6 +37,8 @@ std::array<double, kPixelBytes> read_colours(const Settings& image, const char* 
 void read_normalization(const Settings& image, Processing& processing) {
   const double rescale =
       image["do_rescale"] == false ? 1 : image.number("rescale_factor", 0, 1.0 / 255);
+  if (rescale > kLargestStatistic)
+    image.refuse("rescale_factor", fmt::format("it must be at most {}", kLargestStatistic));
   std::array<double, kPixelBytes> mean = {0, 0, 0};
   std::array<double, kPixelBytes> deviation = {1, 1, 1};
   if (image["do_normalize"] != false) {
@@ -89,6 +91,10 @@ EncoderConfig read_encoder_config(const Settings& root) {
                             "channels",
                             tile.side_patches, kMaxColumns));
   }
+  if (tile.tokens() > kMaxTileTokens) {
+    root.refuse("scale_factor",
+                fmt::format("it must leave a tile at most {} tokens", kMaxTileTokens));
+  }
   return config;
 }
 
@@ -116,6 +122,7 @@ Processing read_processing(const std::filesystem::path& folder, const TileShape&
   if (divide_up(processing.picture_pixels, tile.side_pixels()) > kMaxGridTiles) {
     image.refuse("size", fmt::format("Thimble supports at most {} tiles a side", kMaxGridTiles));
   }
+  if (processing.picture_pixels % 2 != 0) image.refuse("size", "its longest_edge must be even");
   read_normalization(image, processing);
   return processing;
 }
