@@ -118,6 +118,27 @@ TEST_CASE("a template that would never end, or take all memory, is only unknown"
   }
 }
 
+TEST_CASE("no one step of a template takes long or much memory") {
+  const std::string long_text =
+      "{% set n = namespace(x='a') %}{% for i in range(21) %}{% set n.x = n.x + n.x %}{% endfor %}";
+  std::string names = "a";
+  while (names.size() < 40'000) names += ",a";
+  for (const auto& [source, obstacle] : std::initializer_list<std::pair<std::string, const char*>>{
+           {long_text + "{{ n.x | length }}", "work"},
+           {long_text + "{{ n.x.strip(n.x) }}", "work"},
+           {long_text + "{{ n.x in n.x }}", "work"},
+           {long_text + "{{ n.x.split(n.x) | length }}", "work"},
+           {"{{ range(99999) | selectattr(0, 'in', range(99999)) }}", "work"},
+           {"{{ range(99999) | items }}", "no mapping"},
+           {"{% for " + names + " in [range(99999)] %}{% endfor %}", "no known format"},
+           {"{% macro f(" + names +
+                ") %}{% endmacro %}{% for i in range(9999) %}{{ f() }}{% endfor %}",
+            "work"}}) {
+    CAPTURE(source.substr(0, 130));
+    CHECK(convert::recognize_template(source, "", "").obstacle.find(obstacle) != std::string::npos);
+  }
+}
+
 TEST_CASE("a named chat format overrides the template, unless the template has it") {
   TextFiles files;
   files.add_token("<s>", true);

@@ -8,8 +8,8 @@ namespace thimble::convert::jinja {
 namespace {
 
 // Each value that is computed costs about the bytes that it holds.
-constexpr uint64_t kMostCost = uint64_t{1} << 26U;
-constexpr uint64_t kValueCost = 64;
+constexpr uint64_t kMostSpentBytes = uint64_t{1} << 26U;
+constexpr uint64_t kValueBytes = 64;
 constexpr uint32_t kMostValueDepth = 32;
 constexpr uint32_t kMostOpenNodes = 256;
 
@@ -39,12 +39,18 @@ class Renderer {
     Value named = Value::object();
   };
 
+  // For one value or name, with this much text.
+  void spend(size_t text_bytes) {
+    spent_bytes_ += kValueBytes + text_bytes;
+    if (spent_bytes_ > kMostSpentBytes) too_much_work();
+  }
+
   void charge(const Value& value, uint32_t depth) {
-    cost_ += kValueCost + (value.is_string() ? value.get_ref<const std::string&>().size() : 0);
-    if (cost_ > kMostCost || depth > kMostValueDepth) throw Error("it does too much work");
+    spend(value.is_string() ? value.get_ref<const std::string&>().size() : 0);
+    if (depth > kMostValueDepth) too_much_work();
     if (!value.is_structured()) return;
     for (const auto& entry : value.items()) {
-      cost_ += entry.key().size();
+      spent_bytes_ += entry.key().size();
       charge(entry.value(), depth + 1);
     }
   }
@@ -88,6 +94,7 @@ class Renderer {
     const std::vector<Node>& names = parts[0].children;
     const auto evaluate_for = [&](const Value& item, Value scope, const Node& node) {
       for (size_t at = 0; at < names.size(); ++at) {
+        spend(names[at].text.size());
         scope[names[at].text] = names.size() == 1 ? item : index(item, at);
       }
       charge(scope, 0);
@@ -184,6 +191,7 @@ class Renderer {
       const std::vector<Node>& parameters = macro->second->children[0].children;
       for (size_t at = 0; at < parameters.size(); ++at) {
         const Node& parameter = parameters[at];
+        spend(parameter.text.size());
         if (arguments.named.contains(parameter.text)) continue;
         const bool has_default = parameter.syntax == Syntax::keyword;
         arguments.named[parameter.text] = at < listed.size() ? listed[at]
@@ -212,7 +220,7 @@ class Renderer {
   Values scopes_;
   std::map<std::string, const Node*> macros_;
   std::string jump_;  // Until the loop around it has seen it.
-  uint64_t cost_ = 0;
+  uint64_t spent_bytes_ = 0;
   uint32_t open_nodes_ = 0;
 };
 

@@ -13,12 +13,21 @@ namespace {
 constexpr size_t kMaxTextBytes = 1U << 20U;
 constexpr int64_t kMaxNumber = INT32_MAX;
 
+// The renderer charges for a step only after it, so these bound what one step can take.
+constexpr size_t kMaxTextItems = 1U << 20U;  // Letters or parts that a text is cut into.
+constexpr uint64_t kMaxSearchedBytePairs = 1U << 24U;
+constexpr size_t kMaxTestedItems = 64;  // Each has a copy of the test's argument.
+
 [[noreturn]] void unknown(const std::string& name) { throw Error("it uses '" + name + "'"); }
 
 int64_t number_of(const Value& value) {
   const auto number = value.get<int64_t>();
   if (number < -kMaxNumber || number > kMaxNumber) throw Error("it has too large a number");
   return number;
+}
+
+void limit_search(const std::string& text, const std::string& sought) {
+  if (uint64_t{text.size()} * sought.size() > kMaxSearchedBytePairs) too_much_work();
 }
 
 Value argument(const Values& arguments, size_t at, const Value& fallback = undefined()) {
@@ -36,8 +45,10 @@ std::string joined(const Values& items, const std::string& separator) {
 
 Values split(const std::string& text, const std::string& separator) {
   if (separator.empty()) throw Error("it splits at nothing");
+  limit_search(text, separator);
   Values parts;
   for (size_t first = 0, end = 0; end != text.npos; first = end + separator.size()) {
+    if (parts.size() == kMaxTextItems) too_much_work();
     end = text.find(separator, first);
     parts.emplace_back(text.substr(first, end - first));
   }
@@ -49,7 +60,10 @@ bool contains(const Value& container, const Value& item) {
     const Values items = items_of(container);
     return std::ranges::find(items, item) != items.end();
   }
-  return container.get<std::string>().find(item.get<std::string>()) != std::string::npos;
+  const auto& text = container.get_ref<const std::string&>();
+  const auto& sought = item.get_ref<const std::string&>();
+  limit_search(text, sought);
+  return text.find(sought) != std::string::npos;
 }
 
 std::optional<Value> filter_text(const std::string& name, std::string text,
@@ -57,6 +71,7 @@ std::optional<Value> filter_text(const std::string& name, std::string text,
   const auto other = [&](size_t at) { return argument(arguments, at).get<std::string>(); };
   if (name == "trim" || name == "strip" || name == "lstrip" || name == "rstrip") {
     const std::string letters = argument(arguments, 1, " \t\n\v\f\r");
+    limit_search(text, letters);
     if (name != "lstrip") text.erase(text.find_last_not_of(letters) + 1);
     if (name != "rstrip") text.erase(0, text.find_first_not_of(letters));
     return text;
@@ -79,6 +94,7 @@ std::optional<Value> filter_text(const std::string& name, std::string text,
 
 // selectattr and rejectattr
 Values select(Values items, const Values& arguments, bool wanted) {
+  if (items.size() > kMaxTestedItems) too_much_work();
   std::erase_if(items, [&](const Value& item) {
     const Value attribute = index(item, argument(arguments, 1));
     return wanted != (arguments.size() > 2 ? test(arguments[2], {attribute, argument(arguments, 3)})
@@ -88,6 +104,8 @@ Values select(Values items, const Values& arguments, bool wanted) {
 }
 
 }  // namespace
+
+void too_much_work() { throw Error("it does too much work"); }
 
 bool is_true(const Value& value) {
   if (value.is_structured()) return !value.empty();
@@ -105,7 +123,9 @@ std::string to_text(const Value& value) {
 Values items_of(const Value& value) {
   Values items;
   if (value.is_string()) {
-    for (const char letter : value.get<std::string>()) items.emplace_back(std::string(1, letter));
+    const auto& text = value.get_ref<const std::string&>();
+    if (text.size() > kMaxTextItems) too_much_work();
+    for (const char letter : text) items.emplace_back(std::string(1, letter));
   } else if (value.is_object()) {
     for (const auto& entry : value.items()) items.emplace_back(entry.key());
   } else if (!value.is_discarded()) {
@@ -121,9 +141,12 @@ Value index(const Value& container, const Value& key) {
     return found != container.end() ? *found : undefined();
   }
   if (!key.is_number() || !(container.is_array() || container.is_string())) return undefined();
-  const Values items = items_of(container);
-  const int64_t at = number_of(key) + (key < 0 ? std::ssize(items) : 0);
-  return at >= 0 && at < std::ssize(items) ? items[static_cast<size_t>(at)] : undefined();
+  const auto* text = container.get_ptr<const std::string*>();
+  const int64_t count = text != nullptr ? std::ssize(*text) : std::ssize(container);
+  const int64_t place = number_of(key) + (key < 0 ? count : 0);
+  if (place < 0 || place >= count) return undefined();
+  const auto at = static_cast<size_t>(place);
+  return text != nullptr ? Value(text->substr(at, 1)) : container[at];
 }
 
 Value slice(const Value& sequence, const Value& start, const Value& stop, const Value& step) {
@@ -196,6 +219,7 @@ Value filter(const std::string& name, const Values& arguments) {
   if (name == "reverse") return slice(subject, nullptr, nullptr, -1);
   if (name == "selectattr" || name == "rejectattr") return select(items, arguments, name[0] == 's');
   if (name != "items") unknown(name);
+  if (!subject.is_object() && !subject.is_discarded()) throw Error("it takes items of no mapping");
   for (Value& key : items) key = Value::array({key, index(subject, key)});
   return items;
 }

@@ -13,6 +13,8 @@ using Values = std::vector<Value>;
 
 inline Value undefined() { return Value::value_t::discarded; }
 
+[[noreturn]] void too_much_work();
+
 bool is_true(const Value& value);
 std::string to_text(const Value& value);
 Values items_of(const Value& value);
