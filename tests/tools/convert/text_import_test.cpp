@@ -4,6 +4,7 @@
 #include "tests/support/text_model.h"
 #include "tests/support/tiny_tokenizer.h"
 #include "tools/convert/text/json_file.h"
+#include "tools/convert/text/pieces.h"
 
 namespace thimble::testing {
 namespace {
@@ -111,6 +112,17 @@ TEST_CASE("added tokens that the runtime cannot match are refused") {
     files.add_token("b>c", false);
     check_refusal(files, "b>c");
   }
+}
+
+TEST_CASE("a small vocabulary cannot ask for gigabytes") {
+  std::vector<convert::Piece> runs(kMaxTokenBytes);
+  for (size_t id = 0; id < runs.size(); ++id) runs[id].spelling.assign(id + 1, 'a');
+  check_failure([&] { convert::sentencepiece_tokenizer(runs, true, "tokenizer.model"); },
+                "tokenizer.model has pieces that imply more merges");
+
+  TextFiles files;
+  files.config["bos_token"] = std::string(kMaxTokenBytes + 1, 'a');
+  check_refusal(files, "bos_token");
 }
 
 TEST_CASE("a reply stops on the ids of every config file, and at the end of a turn") {

@@ -64,8 +64,9 @@ TextSource gguf_text(const Settings& metadata) {
   }
   const std::vector<Piece> pieces = list_pieces(metadata, model == "llama");
   const bool prefixed = metadata["tokenizer.ggml.add_space_prefix"] != false;
-  TextSource source = {metadata.file(), model == "llama" ? sentencepiece_tokenizer(pieces, prefixed)
-                                                         : byte_level_tokenizer(metadata)};
+  TextSource source = {metadata.file(),
+                       model == "llama" ? sentencepiece_tokenizer(pieces, prefixed, metadata.file())
+                                        : byte_level_tokenizer(metadata)};
   source.guesses_prefix_space = model == "llama";
   add_vocabulary(pieces, source.tokenizer);
 

@@ -81,6 +81,11 @@ std::vector<uint32_t> gather_stops(const TextSource& source, const TokenIds& ids
 TokenIds import_text(const TextSource& source, uint32_t vocabulary, const std::string& chat_format,
                      schema::ModelT& model, Progress& progress) {
   ImportedTokenizer tokenizer = import_tokenizer(source.tokenizer, source.name, vocabulary);
+  // Each of the chat styles gets copies of them.
+  if (std::max(source.bos.size(), source.eos.size()) > kMaxTokenBytes) {
+    fail("the bos_token or eos_token that goes with {} has over {} bytes, so it is no token",
+         source.name, kMaxTokenBytes);
+  }
   const bool adds_bos = tokenizer.tables->bos_token != kNoToken;
   if (const auto style = choose_style(source, chat_format, adds_bos, progress)) {
     refuse_stripping(*style, tokenizer, source.name);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 #include <stdexcept>
 #include <vector>
 
@@ -178,7 +179,7 @@ class Importer {
 
   void import_added_tokens(const json& entries) {
     TokenIds added;
-    std::map<bool, std::vector<std::string>> passes;
+    std::map<bool, std::set<std::string>> passes;
     for (const json& entry : entries) {
       if (!member(entry, "content").is_string()) invalid("added token", entry);
       const std::string content = member(entry, "content");
@@ -196,6 +197,7 @@ class Importer {
         unsupported("an added token with options", entry);
       // The reference looks for normalized tokens in a second pass. The runtime makes one.
       const bool normalized = member(entry, "normalized") == true;
+      if (!passes[normalized].insert(content).second) continue;
       const auto overlaps = [&](const std::string& other) { return can_overlap(content, other); };
       if (content.size() > kMaxAddedTokenBytes) unsupported("an added token of a length", entry);
       if ((normalized && tables_.prefix_space == schema::PrefixSpace::always) ||
@@ -205,7 +207,6 @@ class Importer {
                         "typed, set its \"normalized\" to false",
                         excerpt(content)));
       }
-      passes[normalized].push_back(content);
       added[content] = token;
       if (added.size() > kMaxAddedTokens) unsupported("a number of added tokens", added.size());
     }

@@ -5,7 +5,9 @@
 #include <map>
 #include <tuple>
 
+#include "arena/checked.h"
 #include "format/text_tables.h"
+#include "tools/convert/failure.h"
 #include "tools/convert/text/pipeline.h"
 
 namespace thimble::convert {
@@ -13,8 +15,11 @@ namespace {
 
 using nlohmann::json;
 
+// As much as a tokenizer.json may hold. A piece can have a merge for each of its bytes.
+constexpr uint64_t kMaxMergeTextBytes = 256 * kMiB;
+
 // SentencePiece joins the two neighbours that make the piece with the best score.
-json merges_by_score(const std::vector<Piece>& pieces) {
+json merges_by_score(const std::vector<Piece>& pieces, const std::string& file) {
   std::map<std::string, size_t> ids;
   for (size_t id = 0; id < pieces.size(); ++id) {
     if (pieces[id].type == Piece::kNormal && pieces[id].spelling.size() <= kMaxTokenBytes)
@@ -25,6 +30,7 @@ json merges_by_score(const std::vector<Piece>& pieces) {
   // last.
   const bool scored =
       std::ranges::adjacent_find(pieces, std::not_equal_to<>(), &Piece::score) != pieces.end();
+  uint64_t text_bytes = 0;
   for (const auto& [piece, id] : ids) {
     const bool only_spaces =
         piece.starts_with(kSpaceMark) && piece.find_first_not_of(kSpaceMark) == piece.npos;
@@ -34,6 +40,9 @@ json merges_by_score(const std::vector<Piece>& pieces) {
       const auto right = ids.find(piece.substr(cut));
       if (left == ids.end() || right == ids.end() || std::isnan(score)) continue;
       merges.emplace_back(-score, id, left->second, right->second);
+      text_bytes += piece.size();
+      if (merges.size() > Merge::kNoRank || text_bytes > kMaxMergeTextBytes)
+        fail("{} has pieces that imply more merges than Thimble supports", file);
     }
   }
   std::ranges::sort(merges);
@@ -45,10 +54,11 @@ json merges_by_score(const std::vector<Piece>& pieces) {
 
 }  // namespace
 
-json sentencepiece_tokenizer(const std::vector<Piece>& pieces, bool with_prefix_space) {
+json sentencepiece_tokenizer(const std::vector<Piece>& pieces, bool with_prefix_space,
+                             const std::string& file) {
   const json steps = space_marking_steps(with_prefix_space);
   return {{"normalizer", {{"type", "Sequence"}, {"normalizers", steps}}},
-          {"model", {{"byte_fallback", true}, {"merges", merges_by_score(pieces)}}}};
+          {"model", {{"byte_fallback", true}, {"merges", merges_by_score(pieces, file)}}}};
 }
 
 void add_vocabulary(const std::vector<Piece>& pieces, json& tokenizer) {

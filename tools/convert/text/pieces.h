@@ -17,8 +17,9 @@ struct Piece {
   double score = 0;
 };
 
-// All but the vocabulary.
-nlohmann::json sentencepiece_tokenizer(const std::vector<Piece>& pieces, bool with_prefix_space);
+// All but the vocabulary. Fails, naming `file`, if the pieces imply too many merges.
+nlohmann::json sentencepiece_tokenizer(const std::vector<Piece>& pieces, bool with_prefix_space,
+                                       const std::string& file);
 
 void add_vocabulary(const std::vector<Piece>& pieces, nlohmann::json& tokenizer);
 void open_texts_with(const std::string& bos, nlohmann::json& tokenizer);

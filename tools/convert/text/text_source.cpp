@@ -51,6 +51,12 @@ void add_configured_stops(const fs::path& file, std::set<uint64_t>& stops) {
   }
 }
 
+void gather_strings(const json& value, std::set<std::string>& strings) {
+  if (value.is_string()) strings.insert(value.get<std::string>());
+  if (!value.is_structured()) return;
+  for (const json& item : value) gather_strings(item, strings);
+}
+
 // Older folders list them in a file of their own, and name the special ones in another.
 void add_configured_tokens(const fs::path& folder, const json& config, const json& special,
                            size_t pieces, json& tokenizer) {
@@ -65,10 +71,9 @@ void add_configured_tokens(const fs::path& folder, const json& config, const jso
         member(token, "special") == true);
   }
   const json listed = read_json_if_present(folder / "added_tokens.json");
-  const json names = special.flatten();
-  for (const auto& [spelling, id] : listed.items()) {
-    add(id, spelling, std::find(names.begin(), names.end(), spelling) != names.end());
-  }
+  std::set<std::string> specials;
+  gather_strings(special, specials);
+  for (const auto& [spelling, id] : listed.items()) add(id, spelling, specials.contains(spelling));
 }
 
 // The defaults are those of transformers' LlamaTokenizer.
@@ -77,7 +82,7 @@ void read_sentencepiece(const fs::path& folder, const json& config, const json& 
   source.name = folder / kSentencePieceFile;
   const auto [pieces, adds_prefix_space] = read_sentencepiece_file(source.name);
   const bool prefixed = adds_prefix_space && member(config, "add_prefix_space") != false;
-  source.tokenizer = sentencepiece_tokenizer(pieces, prefixed);
+  source.tokenizer = sentencepiece_tokenizer(pieces, prefixed, source.name);
   if (prefixed && member(config, "legacy") == false) {
     source.tokenizer["normalizer"] = nullptr;
     source.tokenizer["pre_tokenizer"] = {{"type", "Metaspace"},
