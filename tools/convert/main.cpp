@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
-#include <algorithm>
 #include <chrono>
 #include <csignal>
 
@@ -130,11 +129,8 @@ void run(const Flags& flags) {
   fmt::print(flags.json ? stdout : stderr, "{}", flags.json ? result.json() : result.text());
 }
 
-// Names from a checkpoint end up in messages, and must not break the line or drive the terminal.
-int report(std::string message, int status) {
-  std::ranges::replace_if(
-      message, [](unsigned char letter) { return std::iscntrl(letter) != 0; }, ' ');
-  fmt::print(stderr, "thimble: {}\n", message);
+int report_failure(std::string_view message, int status) {
+  fmt::print(stderr, "thimble: {}\n", printable(message));
   return status;
 }
 
@@ -151,15 +147,16 @@ int convert_command(int count, char** arguments) {
   } catch (const CLI::Success& help) {
     return app.exit(help);
   } catch (const CLI::ParseError& error) {
-    return report(fmt::format("{}; see thimble convert --help", error.what()), kWrongUsage);
+    return report_failure(fmt::format("{}; see thimble convert --help", error.what()), kWrongUsage);
   } catch (const UsageError& error) {
-    return report(error.what(), kWrongUsage);
+    return report_failure(error.what(), kWrongUsage);
   } catch (const LimitError& error) {
-    return report(error.what(), kLimitExceeded);
+    return report_failure(error.what(), kLimitExceeded);
   } catch (const std::bad_alloc&) {
-    return report("this machine has too little memory to convert the model", kLimitExceeded);
+    return report_failure("this machine has too little memory to convert the model",
+                          kLimitExceeded);
   } catch (const std::exception& error) {
-    return report(error.what(), kBadInput);
+    return report_failure(error.what(), kBadInput);
   }
 }
 
