@@ -6,6 +6,7 @@
 #include "tools/convert/failure.h"
 #include "tools/convert/hub.h"
 #include "tools/convert/hub_cache.h"
+#include "tools/convert/text/text_source.h"
 
 namespace thimble::convert {
 namespace {
@@ -62,7 +63,8 @@ void protect_source(const Source& source, const fs::path& output) {
   for (const fs::path& file : fs::directory_iterator(folder, ignored)) {
     const fs::path extension = file.extension();
     const bool is_input = extension == ".safetensors" || extension == ".json" ||
-                          extension == ".jinja" || extension == ".gguf";
+                          extension == ".jinja" || extension == ".gguf" ||
+                          file.filename() == kSentencePieceFile;
     is_part = is_part || (is_input && fs::equivalent(file, output, ignored));
   }
   if (is_part)
