@@ -86,18 +86,6 @@ TextSource Checkpoint::read_text() const {
   return gguf_metadata_ ? gguf_text(*gguf_metadata_) : read_text_source(path_);
 }
 
-uint64_t Checkpoint::count_weights() const {
-  uint64_t weights = 0;
-  for (const auto& [name, tensor] : tensors_) weights += tensor.values();
-  return weights;
-}
-
-uint64_t Checkpoint::count_bytes() const {
-  uint64_t bytes = 0;
-  for (const auto& [name, tensor] : tensors_) bytes += tensor.bytes;
-  return bytes;
-}
-
 void Checkpoint::expect(const std::string& name, const std::vector<uint64_t>& shape) {
   expect_tensor(tensors_, stored_name(name), shape);
   expected_.insert(stored_name(name));

@@ -31,9 +31,8 @@ class Checkpoint {
   const Processing& processing() const { return processing_; }  // If there is an encoder.
   TextSource read_text() const;
 
-  // Of the tensors that are used. A tied one counts once.
-  uint64_t count_weights() const;
-  uint64_t count_bytes() const;
+  // Those that are used. A tied one is there once.
+  const Tensors& tensors() const { return tensors_; }
 
   std::string embedding_name() const;
   std::array<Stage, kStageCount> layer_stages(uint32_t layer) const;

@@ -216,8 +216,8 @@ Conversion start_conversion(const Checkpoint& checkpoint, const Options& options
   const Recipe recipe = options.most_bytes == 0 ? options.recipe
                                                 : fit_recipe(options.recipe, checkpoint,
                                                              options.most_bytes, lay_out_with);
-  return {lay_out_with(recipe), recipe.weights(), checkpoint.count_weights(),
-          checkpoint.count_bytes()};
+  return {lay_out_with(recipe), recipe.weights(), total_values(checkpoint.tensors()),
+          total_bytes(checkpoint.tensors())};
 }
 
 Conversion convert_checkpoint(const std::filesystem::path& path, const Options& options,

@@ -5,6 +5,8 @@
 #include <span>
 #include <string_view>
 
+#include "arena/checked.h"
+
 namespace thimble::convert {
 
 struct StoredType {
@@ -14,6 +16,9 @@ struct StoredType {
   void (*decode)(const uint8_t* blocks, std::span<float> values);  // Of whole blocks.
 
   bool is_quantized() const { return block_values > 1; }
+  uint64_t bytes_of(uint64_t values) const {
+    return saturating_multiply(values / block_values, block_bytes);
+  }
 };
 
 // Null for one that cannot be read.

@@ -32,6 +32,18 @@ uint64_t StoredTensor::values() const {
   return count;
 }
 
+uint64_t total_values(const Tensors& tensors) {
+  uint64_t values = 0;
+  for (const auto& [name, tensor] : tensors) values += tensor.values();
+  return values;
+}
+
+uint64_t total_bytes(const Tensors& tensors) {
+  uint64_t bytes = 0;
+  for (const auto& [name, tensor] : tensors) bytes += tensor.bytes;
+  return bytes;
+}
+
 void expect_tensor(const Tensors& tensors, const std::string& name,
                    const std::vector<uint64_t>& shape) {
   const auto found = tensors.find(name);
@@ -47,8 +59,7 @@ void expect_tensor(const Tensors& tensors, const std::string& name,
         "saved with these weights",
         name, fmt::join(tensor.shape, ", "), fmt::join(shape, ", "));
   }
-  const uint64_t bytes =
-      saturating_multiply(tensor.values() / type->block_values, type->block_bytes);
+  const uint64_t bytes = type->bytes_of(tensor.values());
   if (tensor.bytes != bytes || shape.back() % type->block_values != 0) {
     fail("{} has {} bytes where its shape needs {}; download {} again", name, tensor.bytes, bytes,
          tensor.file.string());
@@ -63,7 +74,7 @@ FloatMatrix read_tensor(const Tensors& tensors, const std::string& name) {
 
   std::ifstream file(tensor.file, std::ios::binary);
   file.seekg(static_cast<std::streamoff>(tensor.offset));
-  std::vector<uint8_t> blocks(size_t{matrix.columns} / type.block_values * type.block_bytes);
+  std::vector<uint8_t> blocks(addressable(type.bytes_of(matrix.columns)));
   for (uint32_t row = 0; row < matrix.rows; ++row) {
     if (!file.read(reinterpret_cast<char*>(blocks.data()), std::ssize(blocks))) {
       fail("cannot read {}: {}", tensor.file.string(), std::generic_category().message(errno));

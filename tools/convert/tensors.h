@@ -25,6 +25,9 @@ struct StoredTensor {
 
 using Tensors = std::map<std::string, StoredTensor>;  // By the names that transformers uses.
 
+uint64_t total_values(const Tensors& tensors);
+uint64_t total_bytes(const Tensors& tensors);
+
 // Fails unless the tensor exists, has this shape and can be read.
 void expect_tensor(const Tensors& tensors, const std::string& name,
                    const std::vector<uint64_t>& shape);

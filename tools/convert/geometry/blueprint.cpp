@@ -277,18 +277,9 @@ class Draughtsman {
 
 }  // namespace
 
-// PyTorch has a plane for each channel, and the runtime keeps a pixel's channels together.
 FloatLinear PlannedStage::read(const GeometrySource& source) const {
   FloatLinear linear{source.read(weight), table->bias};
-  if (pixels > 1) {
-    const FloatMatrix planar = std::move(linear.weights);
-    const uint32_t channels = planar.columns / pixels;
-    linear.weights = FloatMatrix(planar.rows, planar.columns);
-    for (uint32_t row = 0; row < planar.rows; ++row) {
-      for (uint32_t column = 0; column < planar.columns; ++column)
-        linear.weights[row][column] = planar[row][column % channels * pixels + column / channels];
-    }
-  }
+  if (pixels > 1) linear.interleave_channels(linear.weights.columns / pixels);
   if (transposed) linear.weights = convert::transposed(linear.weights);
   if (!norm_bias.empty()) linear.absorb(norm_bias);
   for (size_t row = 0; row < layer_scale.size(); ++row) {

@@ -163,11 +163,8 @@ Conversion convert_geometry(const std::filesystem::path& folder, const Options& 
   model.pack(calibration.inputs, "converting", progress);
 
   const uint32_t side = model.rehearsal_pixels();
-  Conversion conversion{std::move(model.draft), options.recipe.weights()};
-  for (const auto& [name, tensor] : source.tensors()) {
-    conversion.source_weights += tensor.values();
-    conversion.source_bytes += tensor.bytes;
-  }
+  Conversion conversion{std::move(model.draft), options.recipe.weights(),
+                        total_values(source.tensors()), total_bytes(source.tensors())};
   // Loading it also shows that the runtime accepts its sizes.
   Rehearsal rehearsal(conversion.draft.seal(), side, options.threads);
   if (calibration.held_out.empty()) return conversion;

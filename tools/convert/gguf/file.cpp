@@ -157,7 +157,7 @@ class Reader {
           "file",
           name, one.type);
     }
-    one.bytes = saturating_multiply(one.values() / type->block_values, type->block_bytes);
+    one.bytes = type->bytes_of(one.values());
     return one;
   }
 

@@ -66,6 +66,15 @@ void FloatLinear::absorb(std::span<const float> amount) {
   }
 }
 
+void FloatLinear::interleave_channels(uint32_t channels) {
+  const uint32_t pixels = weights.columns / channels;
+  const FloatMatrix planar = weights;
+  for (uint32_t row = 0; row < planar.rows; ++row) {
+    for (uint32_t column = 0; column < planar.columns; ++column)
+      weights[row][column] = planar[row][column % channels * pixels + column / channels];
+  }
+}
+
 void FloatLinear::centre_outputs() {
   centre_columns(weights);
   centre(bias);
@@ -95,15 +104,8 @@ FloatStage read_patch_stage(const Checkpoint& checkpoint) {
   stage.gain = repeated(checkpoint.processing().gain, columns);
   stage.offset = repeated(checkpoint.processing().offset, columns);
 
-  // The convolution has a plane for each colour, and the runtime keeps a pixel's colours together.
   FloatLinear& patch = stage.linears.front();
-  const FloatMatrix planar = patch.weights;
-  for (uint32_t row = 0; row < planar.rows; ++row) {
-    for (uint32_t column = 0; column < columns; ++column) {
-      patch.weights[row][column] =
-          planar[row][column % kPixelBytes * (columns / kPixelBytes) + column / kPixelBytes];
-    }
-  }
+  patch.interleave_channels(kPixelBytes);
   patch.centre_outputs();
   return stage;
 }

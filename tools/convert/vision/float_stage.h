@@ -20,6 +20,10 @@ struct FloatLinear {
   // Changes the bias so that the same outputs come of inputs that have lost `amount`.
   void absorb(std::span<const float> amount);
 
+  // PyTorch gives a convolution a plane for each channel. The runtime keeps a pixel's channels
+  // together.
+  void interleave_channels(uint32_t channels);
+
   // Makes every output's mean over its channels zero. A layer norm would drop that mean anyway.
   void centre_outputs();
 };
