@@ -13,8 +13,8 @@
 namespace thimble::convert {
 namespace {
 
-constexpr uint32_t kLongestPeriod = 512;
-constexpr uint32_t kShortestPeriod = 24;
+constexpr uint32_t kMostPeriodTokens = 512;
+constexpr uint32_t kFewestPeriodTokens = 24;
 
 // Attention counts as far if it lands on the token's earlier copy, the one before that, or the
 // three after.
@@ -27,8 +27,7 @@ constexpr uint32_t kSkippedQueries = 4 + kSlotsBefore;
 // A head that never looks far still gets a small archive.
 constexpr float kLeastReach = 0.02F;
 
-// In nats.
-constexpr float kLargestKeyError = 0.02F;
+constexpr float kLargestKeyErrorNats = 0.02F;
 
 // One head's vectors as the cache sees them: padded, and after the Hadamard transform.
 FloatMatrix head_rows(const kernels::KernelSet& kernels, const FloatMatrix& all, uint32_t head,
@@ -130,7 +129,8 @@ Findings measure_head(const Config& config, uint32_t period, const FloatMatrix& 
 }  // namespace
 
 Probe make_probe(const schema::TokenizerT& tokenizer, uint32_t context_tokens) {
-  const uint32_t period = std::clamp(context_tokens / 3 * 2, kShortestPeriod, kLongestPeriod);
+  const uint32_t period =
+      std::clamp(context_tokens / 3 * 2, kFewestPeriodTokens, kMostPeriodTokens);
   Tokens tokens = shuffled_words(tokenizer, period);
   tokens.resize(period + period / 2);
   std::copy_n(tokens.begin(), period / 2, tokens.begin() + period);
@@ -153,7 +153,7 @@ void measure_attention(const Config& config, uint32_t period, const FloatMatrix&
   }
   // Whole millionths hide the last bit of each libm's log.
   layer.key_error = static_cast<float>(std::round(std::max(0.0, key_error) * 1e6) / 1e6);
-  layer.fp16_keys = layer.key_error > kLargestKeyError;
+  layer.fp16_keys = layer.key_error > kLargestKeyErrorNats;
 }
 
 }  // namespace thimble::convert

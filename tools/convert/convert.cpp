@@ -19,8 +19,8 @@
 namespace thimble::convert {
 namespace {
 
-constexpr uint32_t kLongestSample = 512;
-constexpr uint32_t kShortestSample = 16;
+constexpr uint32_t kMostSampleTokens = 512;
+constexpr uint32_t kFewestSampleTokens = 16;
 
 // Where each stage's input can be seen, before any norm.
 constexpr std::array<Site, kStageCount> kStageSites = {Site::layer_input, Site::attention_output,
@@ -45,7 +45,8 @@ std::vector<Sample> gather_samples(const schema::ModelT& base, const Checkpoint&
                                    const EncodedPictures& pictures, const Options& options,
                                    Progress& progress) {
   SampleShape shape;
-  shape.tokens = std::clamp(checkpoint.config().context_tokens, kShortestSample, kLongestSample);
+  shape.tokens =
+      std::clamp(checkpoint.config().context_tokens, kFewestSampleTokens, kMostSampleTokens);
   shape.sequences = divide_up(options.calibration_tokens, shape.tokens);
   shape.picture_sequences = pictures.rows.rows > 0 ? shape.sequences / 2 : 0;
   std::vector<Sample> samples;
@@ -111,7 +112,7 @@ class Walk {
         extent_(samples.empty() ? Moments::Extent::diagonal : Moments::Extent::full),
         probe_(make_probe(*base.tokenizer, checkpoint.config().context_tokens)),
         runner_(base, checkpoint,
-                std::max<uint32_t>(static_cast<uint32_t>(probe_.tokens.size()), kLongestSample),
+                std::max<uint32_t>(static_cast<uint32_t>(probe_.tokens.size()), kMostSampleTokens),
                 threads),
         packer_(checkpoint, draft, threads) {
     samples.push_back({probe_.tokens});

@@ -104,8 +104,8 @@ class Mirror {
   Mirror(const HubModel& model, Progress& progress)
       : model_(model),
         title_(model.owner + "/" + model.name),
-        endpoint_(variable("HF_ENDPOINT", "https://huggingface.co")),
-        client_(variable("HF_TOKEN")),
+        endpoint_(read_environment("HF_ENDPOINT", "https://huggingface.co")),
+        client_(read_environment("HF_TOKEN")),
         progress_(progress) {
     endpoint_.erase(endpoint_.find_last_not_of('/') + 1);
     std::string revision;
@@ -266,7 +266,7 @@ fs::path fetch_checkpoint(const HubModel& model, Progress& progress) {
 
   const FolderLock lock(folder);
   try {
-    if (const std::string offline = variable("HF_HUB_OFFLINE", "0");
+    if (const std::string offline = read_environment("HF_HUB_OFFLINE", "0");
         offline == "1" || offline == "true") {
       fail<Unreachable>("{}/{} has not been downloaded; unset HF_HUB_OFFLINE", model.owner,
                         model.name);

@@ -8,19 +8,20 @@ namespace thimble::convert {
 
 namespace fs = std::filesystem;
 
-std::string variable(const char* name, const std::string& fallback) {
+std::string read_environment(const char* name, const std::string& fallback) {
   const char* value = std::getenv(name);
   return value != nullptr && *value != '\0' ? value : fallback;
 }
 
 fs::path cache_home() {
-  const fs::path home = variable("HOME");
-  return variable("XDG_CACHE_HOME", home.empty() ? home : home / ".cache");
+  const fs::path home = read_environment("HOME");
+  return read_environment("XDG_CACHE_HOME", home.empty() ? home : home / ".cache");
 }
 
 fs::path cached_repository(const std::string& owner, const std::string& name) {
-  const fs::path home = variable("HF_HOME", cache_home() / "huggingface");
-  return fs::path(variable("HF_HUB_CACHE", home / "hub")) / ("models--" + owner + "--" + name);
+  const fs::path home = read_environment("HF_HOME", cache_home() / "huggingface");
+  return fs::path(read_environment("HF_HUB_CACHE", home / "hub")) /
+         ("models--" + owner + "--" + name);
 }
 
 fs::path find_snapshot(const fs::path& repository, const std::string& revision) {

@@ -7,7 +7,7 @@
 namespace thimble::convert {
 
 // An environment variable that is empty counts as unset.
-std::string variable(const char* name, const std::string& fallback = "");
+std::string read_environment(const char* name, const std::string& fallback = "");
 
 // XDG_CACHE_HOME or its default. Empty if there is no home either.
 std::filesystem::path cache_home();
