@@ -21,7 +21,7 @@ set_target_properties(make_tiny_checkpoint PROPERTIES RUNTIME_OUTPUT_DIRECTORY
 
 # One program, and one CTest test, for each folder of suites.
 foreach(folder platform arena format kernels runtime runtime/cache runtime/json runtime/session
-               runtime/stream3r runtime/text runtime/vision tools/convert tools/pictures)
+               runtime/stream3r runtime/text runtime/vision tools/convert tools/pictures fuzz)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   if(sources)
     string(REPLACE "/" "_" name ${folder})
@@ -42,4 +42,5 @@ add_executable(store_stress EXCLUDE_FROM_ALL runtime/session/stress.cpp)
 target_link_libraries(store_stress PRIVATE thimble)
 
 add_subdirectory(fuzz)
+target_link_libraries(test_fuzz PRIVATE thimble_random_calls)
 include(pytest.cmake)

@@ -81,6 +81,9 @@ class Cache {
   void transfer_index(Transfer& transfer);
   static uint64_t most_index_bytes(const Shape& shape);
 
+  // Whether it could have come from a stream. Pages from outside are trusted only after this.
+  bool is_sound() const;
+
   // Calls visit(head, index) for each place in the heads' tables.
   template <class Visit>
   void for_each_page(const Visit& visit) const {

@@ -112,6 +112,10 @@ class Head {
   // All but its pages. Reading needs an empty head, and leaves kNoPage in its table.
   void transfer(Transfer& transfer, const Pins& pins, uint64_t now) const;
 
+  // Whether its slots lie in their tiers as a stream of `now` tokens could have left them.
+  bool is_in_order(const Pins& pins, uint64_t now) const;
+  bool keeps_to(const Allowance& allowance) const;
+
   uint32_t layer() const { return layer_; }
   uint32_t window_tokens() const { return shape_.decoder->layers()->Get(layer_)->window_tokens(); }
   uint32_t& page_id(uint32_t index) const { return table_[index]; }

@@ -23,6 +23,8 @@ void Head::trim(uint64_t now, const Allowance& allowance, RankedSlot* ranks) con
     expire(now, start);
   }
   evict(now, std::max(over_room(), over_ratio()), allowance.frames, ranks);
+  // Only a forged snapshot has more slots that must stay than room for them.
+  for (; over_room() > 0; ++state_.evicted_slots) pop_slot(archive);
 
   // Narrow pages come first, so a slot that fills a hole never needs more precision than it has.
   const kernels::PageRun run = pages(archive);

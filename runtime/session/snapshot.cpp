@@ -125,6 +125,7 @@ void read_pages(Transfer& in, Session& session) {
     head.page_id(index) = cache.pool().take(format, head.state().cursors);
     cache.pool().rewrite(head.page_id(index), page, loose.data(), head.state().cursors);
   });
+  in.check(in.ok() && cache.is_sound());
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""bench --sessions, and eval's detours."""
+"""bench --store, and eval's detours."""
 
 import pytest
 
@@ -9,7 +9,7 @@ LEVELS = ["lossless", "precision", "hybrid"]
 def test_bench(thimble, model, shape, tmp_path, monkeypatch, cache_type):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     flags = ["--depth", 400, "-n", 8, "--repeat", 1, "--cache-type", cache_type]
-    report = thimble.json("bench", model, "--sessions", *flags)
+    report = thimble.json("bench", model, "--store", *flags)
     assert list(tmp_path.iterdir()) == []
 
     assert report["chat"]["with_reuse"]["computed_tokens"] == 1000
@@ -19,18 +19,18 @@ def test_bench(thimble, model, shape, tmp_path, monkeypatch, cache_type):
     for (tokens, level), row in rows.items():
         values = 2 * tokens * shape["layers"] * shape["kv_heads"] * shape["head_size"]
         assert row["fp16_bytes"] == 2 * values
-        assert 0 < row["bytes_after"] <= row["bytes_before"]
+        assert 0 < row["bytes_after_parking"] <= row["bytes_before_parking"]
         assert row["lz4_ratio"] is None if level == "precision" else row["lz4_ratio"] >= 1
         assert 0 < row["longest_parking_step_seconds"] <= row["parking_seconds"]
         assert 0 < row["longest_unparking_step_seconds"] <= row["unparking_seconds"]
     deep = rows[400, "lossless"]
-    assert (deep["bytes_before"] >= deep["fp16_bytes"]) == (cache_type == "fp16")
-    assert report["snapshot"]["bytes"] > deep["bytes_after"] / 2
+    assert (deep["bytes_before_parking"] >= deep["fp16_bytes"]) == (cache_type == "fp16")
+    assert report["snapshot"]["bytes"] > deep["bytes_after_parking"] / 2
     assert min(*report["decode"].values(), report["chat"]["speedup"]) > 0
 
 
 def test_bench_as_a_table(thimble, model):
-    table = thimble("bench", model, "--sessions", "--depth", 100, "--repeat", 1).stdout.decode()
+    table = thimble("bench", model, "--store", "--depth", 100, "--repeat", 1).stdout.decode()
     assert all(word in table for word in ["5500", *LEVELS, "parking is due", "snapshot"])
 
 

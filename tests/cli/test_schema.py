@@ -118,4 +118,4 @@ def test_a_schema_is_in_the_plan(thimble, model, person):
 def test_the_benchmark_compares_decoding_with_a_schema_and_without(thimble, model, person):
     result = thimble.json("bench", model, "--schema", person, "-n", 30, "--repeat", 1)
     ratio = result["schema_decode_tokens_per_s"] / result["decode_tokens_per_s"]
-    assert result["schema_cost"] == pytest.approx(1 - ratio, abs=1e-3)
+    assert result["schema_cost_share"] == pytest.approx(1 - ratio, abs=1e-3)

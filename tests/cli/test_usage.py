@@ -103,8 +103,8 @@ def test_a_command_and_a_model_must_be_named(thimble):
         ("eval", "--image a -p b -f c"),
         ("eval", "--image a -p b --ids c -n 4"),
         ("bench", "-p 0 -n 0"),
-        ("bench", "--sessions --depth 0"),
-        ("bench", "--sessions --profile"),
+        ("bench", "--store --depth 0"),
+        ("bench", "--store --profile"),
     ],
 )
 def test_wrong_usage(thimble, model, command, flags):

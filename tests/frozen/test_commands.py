@@ -31,7 +31,7 @@ RUNS = {
     "eval --recall": "eval windowed.thm -f text.txt --recall --facts 2",
     "bench": "bench llama.thm -p 8 -n 2 --repeat 1 --profile",
     "bench --schema": "bench llama.thm --schema schema.json -n 4 --repeat 1",
-    "bench --sessions": "bench llama.thm --sessions --depth 100 -n 2 --repeat 1",
+    "bench --store": "bench llama.thm --store --depth 100 -n 2 --repeat 1",
     "selfcheck": "selfcheck --kernels scalar",
     "convert": "convert checkpoint -o new.thm --calibration none",
 }

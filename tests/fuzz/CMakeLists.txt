@@ -3,6 +3,7 @@ add_library(thimble_random_calls STATIC forgery.cpp inspector.cpp prompts.cpp ra
                                         specimens.cpp)
 target_link_libraries(thimble_random_calls PUBLIC thimble_test_support)
 thimble_compile_in_batches(thimble_random_calls 5)
+target_compile_options(thimble_random_calls PRIVATE -O1) # Or filling each arena takes longest.
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(soak soak.cpp)
@@ -29,6 +30,8 @@ foreach(guide fuzz thimble thimble_cli_common thimble_convert thimble_pictures t
               thimble_typed)
   target_compile_options(${guide} PRIVATE -fsanitize=fuzzer-no-link)
 endforeach()
+target_compile_options(thimble PRIVATE
+                       -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/unguided.txt)
 
 # Each fuzzer, and the inputs that it gets in the short pass: a few seconds' worth.
 foreach(pair api:100 geometry:200 model:1000 snapshot:500 tokenizer:2000 schema:2000 safetensors:200

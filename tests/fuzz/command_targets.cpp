@@ -56,9 +56,9 @@ void read_typed(Input input) {
     for (cli::IdsFile ids(path, 300); const auto id = ids.next();)
       expect(*id < 300, "an id is in range");
   });
-  if (cli::is_url(text)) {
-    read_or_refuse<cli::Failure>([&] { cli::check_stream_url(text); });
-    cli::hide_secrets("cannot open " + std::string(text) + " now", text);
+  if (const std::string_view argument = text.substr(0, text.find('\0')); cli::is_url(argument)) {
+    read_or_refuse<cli::Failure>([&] { cli::check_stream_url(argument); });
+    cli::hide_secrets("cannot open " + std::string(argument) + " now", argument);
   }
 }
 

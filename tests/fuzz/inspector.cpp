@@ -87,7 +87,9 @@ void Inspector::check_stream(thimble_session* session) {
   const cache::Shape& shape = cache.shape();
   const cache::Pins& pins = cache.pins();
   const uint64_t now = cache.position();
+  const bool is_whole = !unwrap(session).parked_pages().any;
   expect(now <= unwrap(session).statistics().position, "the cache is not ahead of the stream");
+  expect(!is_whole || cache.is_sound(), "a snapshot of it would be accepted");
 
   for (uint32_t index = 0; index < shape.heads; ++index) {
     HeadCensus census{pins};

@@ -126,6 +126,8 @@ TEST_CASE_FIXTURE(Machine, "spare memory is the least that the machine and each 
   CHECK(spare_bytes() == 400000);
   write_group(mount + "outer/memory.stat", "anon 1\nactive_file 7\ninactive_file 50000");
   CHECK(spare_bytes() == 450000);
+  write_group(mount + "outer/memory.stat", "inactive_file 50000\ntotal_inactive_file 90000");
+  CHECK(spare_bytes() == 490000);
   write_group(mount + "outer/" + usage, "2000000");
   CHECK(spare_bytes() == 0);
 }

@@ -91,7 +91,7 @@ def encode(thimble, grafted, tmp_path_factory):
             folder,
             "--size",
             size,
-            "--outputs",
+            "--compute",
             "features",
             "--arrays",
         )

@@ -90,10 +90,10 @@ def test_depth_and_points_are_written_as_asked(watch, model, pictures, run):
 def test_heads_that_are_not_asked_for_change_and_cost_nothing(
     thimble, watch, model, pictures, run, outputs, files
 ):
-    alone = watch(model, pictures, "--size", 70, "--outputs", outputs)
+    alone = watch(model, pictures, "--size", 70, "--compute", outputs)
     assert {path.name for path in alone.folder.iterdir()} == files | {"arrays"}
     assert np.array_equal(alone[outputs], run[outputs])
-    parts = thimble.json("plan", model, "--outputs", outputs)["parts"]
+    parts = thimble.json("plan", model, "--compute", outputs)["parts"]
     all_parts = thimble.json("plan", model)["parts"]
     assert all(parts[name] < all_parts[name] for name in ("weights", "frames"))
 
@@ -155,8 +155,8 @@ def test_the_budget_is_hard(thimble, watch, model, pictures, tmp_path):
         (["--ask", "Why?"], "--ask is not for a geometry model"),
         (["--session", "walk.ths"], "--session is not for a geometry model"),
         (["--size", "100x70"], "100 is not a multiple of the 14"),
-        (["--outputs", "pose,normals"], "normals"),
-        (["--outputs", "depth"], "give -o FOLDER"),
+        (["--compute", "pose,normals"], "normals"),
+        (["--compute", "depth"], "give -o FOLDER"),
         (["--layer-shares", "1,2"], "2 weights for a model of 5 layers"),
     ],
 )

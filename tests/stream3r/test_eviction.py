@@ -7,7 +7,7 @@ from street import frames
 
 LAYERS = 5
 TOKENS = 35  # Of a frame of 84 by 70.
-FLAGS = ("--size", "84x70", "--cache-type", "fp16", "--outputs", "pose,features")
+FLAGS = ("--size", "84x70", "--cache-type", "fp16", "--compute", "pose,features")
 
 
 @pytest.fixture(scope="module")

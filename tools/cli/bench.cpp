@@ -24,7 +24,7 @@ struct BenchOptions {
   uint32_t decode_tokens = 128;
   uint32_t depth_tokens = 0;
   uint32_t repeats = 3;
-  bool sessions = false;
+  bool store = false;
   bool profile = false;
   bool stats = false;
   bool json = false;
@@ -87,24 +87,24 @@ BenchOptions parse_bench_options(CommandLine& line) {
   line.flag("--profile", options.profile, "Show time and throughput by operation");
   line.flag("--stats", options.stats, "Show what the cache holds, by layer and tier");
   line.flag("--json", options.json, "Print one JSON object");
-  line.flag("--sessions", options.sessions,
+  line.flag("--store", options.store,
             "Measure reuse, parking and snapshots instead. Default depth: 4,096");
   options.model.declare_schema(line);
   for (const char* flag : {"--prefill", "--profile", "--stats"}) {
-    for (const char* instead : {"--sessions", "--schema"}) line.exclusive(instead, flag);
+    for (const char* instead : {"--store", "--schema"}) line.exclusive(instead, flag);
   }
-  for (const char* flag : {"--sessions", "--depth"}) line.exclusive("--schema", flag);
+  for (const char* flag : {"--store", "--depth"}) line.exclusive("--schema", flag);
   options.model.declare(line);
   line.parse(
       "  thimble bench smol.thm --threads 2 --profile\n"
       "  thimble bench smol.thm -p 0 --depth 4096 --cache 6MiB\n"
       "  thimble bench smol.thm --schema person.json --repeat 9\n"
-      "  thimble bench smol.thm --sessions --cache-type fp16");
+      "  thimble bench smol.thm --store --cache-type fp16");
 
-  if (options.sessions) {
+  if (options.store) {
     if (!line.given("--depth")) options.depth_tokens = kDefaultCacheTokens;
     if (options.depth_tokens == 0 || options.decode_tokens == 0) {
-      throw Failure(Exit::usage, "with --sessions, --depth and -n must be at least 1");
+      throw Failure(Exit::usage, "with --store, --depth and -n must be at least 1");
     }
     options.model.settings.store = true;
     options.model.settings.sessions = 2;  // One to decode, and one to park meanwhile.
@@ -242,7 +242,7 @@ void bench(CommandLine& line) {
   const BenchOptions options = parse_bench_options(line);
   if (!options.model.schema.empty())
     return bench_schema(options.model, options.decode_tokens, options.repeats, options.json);
-  if (options.sessions) {
+  if (options.store) {
     SessionBench bench{options.model, options.depth_tokens, options.decode_tokens, options.repeats};
     measure(bench);
     return options.json ? print_json(bench) : print_table(bench);

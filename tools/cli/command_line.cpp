@@ -85,6 +85,12 @@ void CommandLine::real(const char* names, float& value, float least, float most,
   });
 }
 
+void CommandLine::seconds(const char* names, float& value, float least, const char* help) {
+  option(names, "SECONDS", help, [&value, least](const std::string& typed) {
+    value = parse_real(typed, least, kDaySeconds);
+  });
+}
+
 void CommandLine::exclusive(const char* one, const char* other) {
   app_->get_option(one)->excludes(app_->get_option(other));
 }

@@ -16,6 +16,8 @@ class App;
 
 namespace thimble::cli {
 
+constexpr float kDaySeconds = 86400;
+
 // The flags of one command. It keeps CLI11, which is slow to compile, inside one file.
 class CommandLine {
  public:
@@ -40,6 +42,7 @@ class CommandLine {
   void path(const char* names, std::string& value, const char* help);
   void folder(const char* names, std::string& value, const char* help);
   void real(const char* names, float& value, float least, float most, const char* help);
+  void seconds(const char* names, float& value, float least, const char* help);  // Up to a day.
   template <std::unsigned_integral Count>
   void count(const char* names, Count& value, uint64_t least, const char* help,
              uint64_t most = std::numeric_limits<Count>::max()) {

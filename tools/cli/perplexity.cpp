@@ -25,22 +25,22 @@ class Stretches {
   const std::vector<Json>& rows() const { return rows_; }
 
   void close(uint64_t end) {
-    const double ms_per_token =
-        1e3 * (scorer_.seconds() - seconds_) / static_cast<double>(end - first_);
+    const double seconds_per_token =
+        (scorer_.seconds() - seconds_) / static_cast<double>(end - first_);
     const double upkeep_seconds = scorer_.upkeep_seconds() - upkeep_seconds_;
     const uint64_t cache_bytes = model_.cache_stats().bytes;
     if (json_) {
       rows_.push_back({{"first", first_},
                        {"end", end},
                        {"loss", loss_.value()},
-                       {"ms_per_token", ms_per_token},
+                       {"seconds_per_token", seconds_per_token},
                        {"cache_bytes", cache_bytes},
                        {"upkeep_seconds", upkeep_seconds}});
     } else {
       if (first_ == 0) print("    tokens      loss  ms/token      cache  upkeep ms\n");
       print(fmt::format("{:>10}{:>10}{:>10.3f}{:>11}{:>11.1f}\n", end,
                         loss_.count() > 0 ? fmt::format("{:.4f}", loss_.value()) : "-",
-                        ms_per_token, format_size(cache_bytes), 1e3 * upkeep_seconds));
+                        1e3 * seconds_per_token, format_size(cache_bytes), 1e3 * upkeep_seconds));
     }
     first_ = end;
     loss_ = {};

@@ -84,7 +84,7 @@ void plan(CommandLine& line) {
     view.check(shape);
     options.settings.remember_patches = false;
   } else {
-    refuse_flags(line, {"--outputs", "--size"}, shape, options.path);
+    refuse_flags(line, {"--compute", "--size"}, shape, options.path);
   }
   const thimble_plan memory = plan_model(file, options, shape.geometry ? &view.view() : nullptr);
   file.close();  // Its pages would count towards a workload's peak.

@@ -72,7 +72,7 @@ void bench_schema(const ModelOptions& options, uint32_t tokens, uint32_t repeats
                 {"threads", model.runtime().threads()},
                 {"decode_tokens_per_s", median(free_rates)},
                 {"schema_decode_tokens_per_s", median(held_rates)},
-                {"schema_cost", median(costs)}}
+                {"schema_cost_share", median(costs)}}
         .print();
   }
   print(fmt::format("decode    {:.1f} tokens/s, and {:.1f} with the schema\n", median(free_rates),

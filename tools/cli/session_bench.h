@@ -1,4 +1,4 @@
-// `bench --sessions`: what reuse, parking and snapshots save, and what they cost.
+// `bench --store`: what reuse, parking and snapshots save, and what they cost.
 #pragma once
 
 #include <vector>

@@ -27,7 +27,7 @@ uint32_t parse_side(std::string_view typed) {
 
 void ViewOptions::declare(CommandLine& line) {
   line.section("Geometry models");
-  line.option("--outputs", "A,B,...", "Any of pose, depth, points and features",
+  line.option("--compute", "A,B,...", "Any of pose, depth, points and features",
               [this](const std::string& typed) { view_.outputs = parse_outputs(typed); });
   line.option("--size", "W[xH]", "Of the maps, in whole patches. Default: the model's width",
               [this](const std::string& typed) {

@@ -12,7 +12,6 @@ namespace {
 
 // With the spare ones, its connections stay within the usual limit on open files.
 constexpr uint32_t kLongestQueue = 512;
-constexpr float kDaySeconds = 86400;
 
 // An empty key would leave open a server that its owner thinks is locked.
 std::string checked_key(std::string_view typed) {
@@ -47,8 +46,8 @@ void declare_network(cli::CommandLine& line, Options& options) {
   line.option(
       "--max-body", "SIZE", "Of a request. Default: 16MiB",
       [&options](const std::string& typed) { options.body_bytes = cli::parse_size(typed); });
-  line.real("--timeout", options.timeout_seconds, 0.1F, kDaySeconds,
-            "Seconds to wait for a client to send or to read. Default: 30");
+  line.seconds("--timeout", options.timeout_seconds, 0.1F,
+               "Seconds to wait for a client to send or to read. Default: 30");
 }
 
 void declare_store(cli::CommandLine& line, Options& options) {
@@ -62,10 +61,10 @@ void declare_store(cli::CommandLine& line, Options& options) {
                     THIMBLE_PARK_LOSSLESS +
                     cli::parse_choice(typed, {"lossless", "precision", "hybrid", "auto"});
               });
-  line.option("--park-after", "X", "Seconds of idleness. Default: 30",
+  line.option("--park-after", "SECONDS", "Seconds of idleness. Default: 30",
               [&options](const std::string& typed) {
                 options.parking.idle_milliseconds =
-                    static_cast<uint32_t>(1000 * cli::parse_real(typed, 0.01F, kDaySeconds));
+                    static_cast<uint32_t>(1000 * cli::parse_real(typed, 0.01F, cli::kDaySeconds));
               });
 }
 

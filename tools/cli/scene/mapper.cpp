@@ -133,6 +133,8 @@ void Mapper::report(const Frame& frame, const thimble_scene& scene) const {
                 {"encoding_seconds", to_seconds(scene.encoding_nanoseconds)},
                 {"trunk_seconds", to_seconds(scene.trunk_nanoseconds)},
                 {"heads_seconds", to_seconds(scene.heads_nanoseconds)},
+                {"encoded_patches",
+                 (scene.width / shape_.patch_pixels) * (scene.height / shape_.patch_pixels)},
                 {"evicted_slots", scene.evicted_slots},
                 {"slots", slots},
                 {"dropped_frames", frame.dropped_frames},

@@ -5,8 +5,6 @@
 namespace thimble::cli {
 namespace {
 
-constexpr float kDaySeconds = 86400;
-
 void declare_source(CommandLine& line, WatchOptions& options) {
   line.operand("SOURCE", options.source.name,
                "A video, a folder of pictures, a camera, a stream's URL, or - for a pipe");
@@ -14,8 +12,8 @@ void declare_source(CommandLine& line, WatchOptions& options) {
   line.real("--fps", options.source.fps, 0.0001F, 1000, "Frames to take each second. Default: 1");
   line.count("--frames", options.most_frames, 1, "Stop after this many");
   line.flag("--live", options.source.live, "The pipe does not wait: drop frames to keep up");
-  line.real("--stall", options.source.stall_seconds, 0.1F, kDaySeconds,
-            "Reconnect when a frame is this many seconds late. Default: 15");
+  line.seconds("--stall", options.source.stall_seconds, 0.1F,
+               "Reconnect when a frame is this many seconds late. Default: 15");
 }
 
 void declare_questions(CommandLine& line, WatchOptions& options) {
@@ -37,8 +35,8 @@ void declare_saved_stream(CommandLine& line, WatchOptions& options) {
   line.section("Session");
   line.path("--session", options.session_path,
             "Go on with the stream in this file, and save to it");
-  line.real("--save-every", options.save_every_seconds, 0, kDaySeconds,
-            "Seconds between saves. Default: 300");
+  line.seconds("--save-every", options.save_every_seconds, 0,
+               "Seconds between saves. Default: 300");
   line.needs("--save-every", "--session");
 }
 
@@ -74,7 +72,7 @@ WatchOptions::WatchOptions(CommandLine& line) {
   const thimble_model_info shape = open_model(file, model.path);
   geometry = shape.geometry;
   if (!geometry) {
-    refuse_flags(line, {"--outputs", "--size", "--output"}, shape, model.path);
+    refuse_flags(line, {"--compute", "--size", "--output"}, shape, model.path);
     return;
   }
   refuse_flags(
