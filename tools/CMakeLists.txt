@@ -1,11 +1,13 @@
 # The tools' heap. Sanitizers bring their own, the library has none, and
 # Debian has no static mimalloc.
-add_library(thimble_heap INTERFACE)
-if(NOT THIMBLE_SANITIZERS AND NOT THIMBLE_STATIC)
+if(THIMBLE_SANITIZERS OR THIMBLE_STATIC)
+  add_library(thimble_heap INTERFACE)
+else()
   find_package(mimalloc REQUIRED)
+  add_library(thimble_heap STATIC heap.cpp)
   # It replaces malloc by being loaded, even into a program that never names it.
-  target_link_libraries(thimble_heap INTERFACE -Wl,--push-state,--no-as-needed mimalloc
-                                               -Wl,--pop-state)
+  target_link_libraries(thimble_heap PUBLIC -Wl,--push-state,--no-as-needed mimalloc
+                                            -Wl,--pop-state)
 endif()
 
 add_subdirectory(typed)

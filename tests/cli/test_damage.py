@@ -21,19 +21,8 @@ def test_a_model(thimble, tmp_path):
 
 def test_a_snapshot(thimble, tmp_path):
     path = tmp_path / "session"
-    command = [
-        "run",
-        FILES / "llama.thm",
-        "--raw",
-        "-p",
-        "Hi",
-        "-n",
-        1,
-        "--threads",
-        1,
-        "--session",
-        path,
-    ]
+    command = ["run", FILES / "llama.thm", "--raw", "-p", "Hi", "-n", 1, "--session", path]
+    command += ["--threads", 1]
     thimble(*command)
     check_refusals(thimble, path, command, TINY_SAMPLES)
 

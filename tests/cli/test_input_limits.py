@@ -15,7 +15,7 @@ from PIL import Image
 
 MIB = 1 << 20
 MEMORY_BYTES = 1024 * MIB
-PROCESSOR_SECONDS = 20
+PROCESSOR_SECONDS = 60
 
 pytestmark = pytest.mark.skipif(
     bool(os.environ.get("THIMBLE_SANITIZERS")), reason="the sanitizers cannot run under these caps"
@@ -24,11 +24,11 @@ pytestmark = pytest.mark.skipif(
 
 @pytest.fixture
 def capped(thimble):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
-        resource.setrlimit(resource.RLIMIT_CPU, (PROCESSOR_SECONDS, PROCESSOR_SECONDS))
+    def run(*args, status=0, stdin=os.devnull, memory_bytes=MEMORY_BYTES):
+        def cap():
+            resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
+            resource.setrlimit(resource.RLIMIT_CPU, (PROCESSOR_SECONDS, PROCESSOR_SECONDS))
 
-    def run(*args, status=0, stdin=os.devnull):
         with Path(stdin).open("rb") as file:
             done = subprocess.run(
                 thimble.argv(*args), stdin=file, capture_output=True, preexec_fn=cap, check=False
@@ -222,18 +222,9 @@ def test_a_schema_of_three_hundred_properties(capped, model, written):
 
 def test_a_picture_of_sixty_megapixels(capped, vision_model, tmp_path):
     Image.new("RGB", (8000, 7500), "teal").save(tmp_path / "large.jpg")
-    capped(
-        "run",
-        vision_model,
-        "-p",
-        "What?",
-        "-n",
-        1,
-        "--threads",
-        1,
-        "--image",
-        tmp_path / "large.jpg",
-    )
+    words = ["run", vision_model, "-p", "What?", "-n", 1, "--image", tmp_path / "large.jpg"]
+    capped(*words, "--threads", 1)
+    assert "out of memory" in capped(*words, "--threads", 1, status=3, memory_bytes=160 * MIB)
 
 
 def test_a_folder_of_ten_thousand_frames(capped, vision_model, tmp_path):

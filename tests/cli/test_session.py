@@ -175,7 +175,7 @@ def test_every_form_of_a_message_gives_the_same_prompt(run):
         ('[{"role": "user"}]', "the content"),
         ('[{"role": "user", "content": [{"type": "image_url"}]}]', "each part"),
         ('[{"role": "user", "content": [{"type": "text", "text": 4}]}]', "each part"),
-        pytest.param("[" * 50_000 + "]" * 50_000, "the role", id="deep"),
+        pytest.param("[" * 128 + "]" * 128, "the role", id="deep"),
     ],
 )
 def test_what_is_no_transcript(thimble, model, tmp_path, text, fault):

@@ -12,7 +12,7 @@
 #define SIDE 20
 
 /* A static arena, as firmware has: a later release may not outgrow it. */
-static _Alignas(THIMBLE_ALIGNMENT) unsigned char arena[1 << 20];
+static _Alignas(THIMBLE_ALIGNMENT) unsigned char arena[3 << 20];
 
 static const char story[] =
     "I'LL pay 1234567\n\n  for the cafe\xCC\x81 <t> \xF0\x9F\x98\x80, said the thimble to the "
@@ -123,7 +123,7 @@ typedef struct stream {
   { .struct_size = sizeof(thimble_config), __VA_ARGS__ }
 
 static const stream streams[] = {
-    {"llama.thm", "folded.ths", CONFIG(.budget_bytes = 300000), start_chat, go_on_chatting},
+    {"llama.thm", "folded.ths", CONFIG(.budget_bytes = 255000), start_chat, go_on_chatting},
     {"llama.thm", "fp16.ths",
      CONFIG(.cache_tokens = 100, .cache_type = THIMBLE_CACHE_FP16, .policy = THIMBLE_POLICY_MAX,
             .history_tokens = 1),

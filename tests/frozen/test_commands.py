@@ -56,7 +56,7 @@ def files(tmp_path, monkeypatch):
             f"frames/{number}.png"
         )
     Path("text.txt").write_text("The thimble holds a little. " * 12)
-    Path("limits.txt").write_text("arena 1GiB")
+    Path("limits.txt").write_text("arena 1GiB\npeak_resident 8GiB")
     Path("schema.json").write_text('{"minLength": 9}')
     subprocess.run([os.environ["THIMBLE_MAKE_TINY_CHECKPOINT"], "checkpoint"], check=True)
 

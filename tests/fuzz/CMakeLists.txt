@@ -3,7 +3,6 @@ add_library(thimble_random_calls STATIC forgery.cpp inspector.cpp prompts.cpp ra
                                         specimens.cpp)
 target_link_libraries(thimble_random_calls PUBLIC thimble_test_support)
 thimble_compile_in_batches(thimble_random_calls 5)
-target_compile_options(thimble_random_calls PRIVATE -O1) # Or filling each arena takes longest.
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(soak soak.cpp)

@@ -28,14 +28,14 @@ std::unique_ptr<RandomCalls> RandomCalls::start(const TinyModel& model,
       !worked(thimble_plan_memory(&file, &config, &plan)) || plan.arena_bytes > kMostArenaBytes ||
       info.vocabulary > kMostVocabulary)
     return nullptr;
-  convert::Bytes arena(plan.arena_bytes, 0xA5);
+  DirtyArena arena(plan.arena_bytes);
   thimble_runtime* runtime = nullptr;
   if (!worked(thimble_create(&file, &config, arena.data(), arena.size(), &runtime))) return nullptr;
   return std::unique_ptr<RandomCalls>(
       new RandomCalls(std::move(arena), runtime, info, trust, done));
 }
 
-RandomCalls::RandomCalls(convert::Bytes arena, thimble_runtime* runtime,
+RandomCalls::RandomCalls(DirtyArena arena, thimble_runtime* runtime,
                          const thimble_model_info& model, Trust trust, Achievements& done)
     : arena_(std::move(arena)),
       runtime_(runtime),

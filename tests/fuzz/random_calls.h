@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "tests/fuzz/dirty_arena.h"
 #include "tests/fuzz/inspector.h"
 #include "tests/fuzz/prompts.h"
 #include "tests/support/flash.h"
@@ -57,7 +58,7 @@ class RandomCalls {
     uint32_t borrowed = 0;
   };
 
-  RandomCalls(convert::Bytes arena, thimble_runtime* runtime, const thimble_model_info& model,
+  RandomCalls(DirtyArena arena, thimble_runtime* runtime, const thimble_model_info& model,
               Trust trust, Achievements& done);
 
   void open(uint32_t seat, Choices& choices);
@@ -84,7 +85,7 @@ class RandomCalls {
   thimble_session_stats statistics(uint32_t seat) const;
   void inspect();
 
-  convert::Bytes arena_;
+  DirtyArena arena_;
   thimble_runtime* runtime_;
   thimble_model_info model_;
   Trust trust_;

@@ -12,7 +12,10 @@ namespace {
 
 using Trust = RandomCalls::Trust;
 
+// Long streams are left to the soak.
 constexpr uint32_t kMostCalls = 60;
+constexpr uint32_t kMostComputedTokens = 1000;
+constexpr uint32_t kMostScalarTokens = 50;
 
 const TinyModel& choose_language_model(Choices& choices) {
   return language_specimens()[choices.below(language_specimens().size())];
@@ -22,10 +25,13 @@ void call_api(Input input) {
   Choices choices(input);
   const TinyModel& model = choose_language_model(choices);
   Achievements done;
-  const auto runtime =
-      RandomCalls::start(model, choose_config(model, choices), Trust::genuine, done);
+  const thimble_config config = choose_config(model, choices);
+  const auto runtime = RandomCalls::start(model, config, Trust::genuine, done);
   expect(runtime != nullptr, "the runtime starts");
-  for (uint32_t call = 0; call < kMostCalls && !choices.exhausted(); ++call) runtime->call(choices);
+  const uint32_t most_tokens = config.kernels != nullptr ? kMostScalarTokens : kMostComputedTokens;
+  for (uint32_t call = 0;
+       call < kMostCalls && done.computed_tokens < most_tokens && !choices.exhausted(); ++call)
+    runtime->call(choices);
   runtime->empty();
 }
 
@@ -72,7 +78,7 @@ void run_geometry(const TinyModel& model, Choices& choices, uint32_t frames) {
   auto plan = api::defaults<thimble_plan>();
   if (!worked(thimble_geometry_plan(&file, &config, &view, &plan)) || plan.arena_bytes > 16 * kMiB)
     return;
-  convert::Bytes arena(plan.arena_bytes, 0xA5);
+  const DirtyArena arena(plan.arena_bytes);
   thimble_geometry* stream = nullptr;
   if (!worked(thimble_geometry_create(&file, &config, &view, arena.data(), arena.size(), &stream)))
     return;
@@ -88,7 +94,7 @@ void run_geometry(const TinyModel& model, Choices& choices, uint32_t frames) {
 
 void call_geometry(Input input) {
   Choices choices(input);
-  run_geometry(geometry_specimen(), choices, 20);
+  run_geometry(geometry_specimen(), choices, 10);
 }
 
 // ---- Models ----

@@ -34,10 +34,10 @@ double divergence(std::span<const float> exact, std::span<const float> other) {
   return nats;
 }
 
-// What the checkpoint's head is given for each scored token.
-FloatMatrix exact_head_inputs(const schema::ModelT& base, const Checkpoint& checkpoint,
-                              const std::vector<Sample>& samples, uint32_t threads,
-                              Progress& progress) {
+// What the checkpoint's head is given for each sample's scored tokens.
+std::vector<FloatMatrix> exact_head_inputs(const schema::ModelT& base, const Checkpoint& checkpoint,
+                                           const std::vector<Sample>& samples, uint32_t threads,
+                                           Progress& progress) {
   const Config& config = checkpoint.config();
   std::vector<FloatMatrix> streams = embed(checkpoint, samples);
   LayerRunner runner(base, checkpoint, kHeldOut.tokens, threads);
@@ -47,13 +47,14 @@ FloatMatrix exact_head_inputs(const schema::ModelT& base, const Checkpoint& chec
     for (FloatMatrix& stream : streams)
       stream = std::move(runner.run(stream).at(Site::layer_output));
   }
-  FloatMatrix inputs(kHeldOut.sequences * kScoredTokens, config.width);
-  for (uint32_t row = 0; row < inputs.rows; ++row) {
-    std::ranges::copy(streams[row / kScoredTokens][kScoredTokens + row % kScoredTokens],
-                      inputs[row].begin());
+  for (FloatMatrix& stream : streams) {
+    FloatMatrix scored(kScoredTokens, config.width);
+    for (uint32_t row = 0; row < kScoredTokens; ++row)
+      std::ranges::copy(stream[kScoredTokens + row], scored[row].begin());
+    stream = normalized(std::move(scored), checkpoint.read_norm(checkpoint.head_stage()),
+                        config.norm_epsilon);
   }
-  return normalized(std::move(inputs), checkpoint.read_norm(checkpoint.head_stage()),
-                    config.norm_epsilon);
+  return streams;
 }
 
 }  // namespace
@@ -64,25 +65,26 @@ Divergence measure_divergence(const schema::ModelT& base, const Checkpoint& chec
   const std::vector<Sample> samples = write_samples(
       engine, base, kHeldOut, {},
       [&](uint64_t done, uint64_t total) { progress.update(kTask, done, 2 * total); });
-  const FloatMatrix inputs = exact_head_inputs(base, checkpoint, samples, threads, progress);
-  // This way round, it is the few inputs that are copied into strips, and not the head.
-  const FloatMatrix exact = transposed(
-      multiply(checkpoint.read(checkpoint.head_stage().matrices.front().name), inputs, threads));
+  const auto inputs = exact_head_inputs(base, checkpoint, samples, threads, progress);
+  const FloatMatrix head = checkpoint.read(checkpoint.head_stage().matrices.front().name);
 
   double nats = 0;
-  FloatMatrix logits(kScoredTokens, exact.columns);
   for (size_t index = 0; index < samples.size(); ++index) {
+    // This way round, it is the few inputs that are copied into strips, and not the head.
+    const FloatMatrix exact = transposed(multiply(head, inputs[index], threads));
+    FloatMatrix logits(kScoredTokens, exact.columns);
     thimble_session* session = engine.sessions().front();
     const uint32_t* tokens = samples[index].tokens.data();
     thimble_session_reset(session);
     check(thimble_evaluate(session, tokens, kScoredTokens, nullptr));
     check(thimble_evaluate(session, tokens + kScoredTokens, kScoredTokens, logits.values.data()));
     for (uint32_t row = 0; row < kScoredTokens; ++row) {
-      nats += divergence(exact[index * kScoredTokens + row], logits[row]);
+      nats += divergence(exact[row], logits[row]);
     }
   }
   progress.update(kTask, 1, 1);
-  return {std::max(0.0, nats / exact.rows), exact.rows};
+  constexpr uint32_t kTokens = kHeldOut.sequences * kScoredTokens;
+  return {std::max(0.0, nats / kTokens), kTokens};
 }
 
 }  // namespace thimble::convert

@@ -135,7 +135,7 @@ inline uint32_t park_all(const Runner& runner) {
 
 inline double mean_kl(const Logits& expected, const Logits& actual) {
   const size_t width = TinyShape{}.vocabulary;
-  const auto log_total = [width](const float* row) {
+  const auto log_total = [](const float* row) {
     double total = 0;
     for (size_t i = 0; i < width; ++i) total += std::exp(double{row[i]});
     return std::log(total);

@@ -49,7 +49,7 @@ std::set<uint32_t> outcomes(const Logits& logits, const thimble_sampling& settin
 Tokens by_falling_logit(const Logits& logits) {
   Tokens order(logits.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [&](uint32_t a, uint32_t b) { return logits[a] > logits[b]; });
+  std::ranges::sort(order, {}, [&](uint32_t token) { return std::pair(-logits[token], token); });
   return order;
 }
 
