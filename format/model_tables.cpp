@@ -116,12 +116,11 @@ Status verify_model_tables(const schema::Model& model, uint64_t weight_bytes) {
   const bool geometric = architecture == kGeometryArchitecture;
   THIMBLE_TRY(require(geometric || std::ranges::count(kArchitectures, architecture) == 1,
                       "the model's architecture is unknown; upgrade Thimble", Code::unsupported));
-  THIMBLE_TRY(require(
-      geometric
-          ? model.geometry() != nullptr && model.decoder() == nullptr && model.vision() == nullptr
-          : model.geometry() == nullptr && model.decoder() != nullptr &&
-                model.tokenizer() != nullptr && model.stop_tokens() != nullptr,
-      "the model's tables are not those of its architecture"));
+  THIMBLE_TRY(require(geometric ? model.geometry() != nullptr && model.decoder() == nullptr &&
+                                      model.vision() == nullptr
+                                : model.geometry() == nullptr && model.decoder() != nullptr &&
+                                      model.tokenizer() != nullptr,
+                      "the model's tables are not those of its architecture"));
   for (const schema::Matrix* matrix : *model.matrices()) {
     THIMBLE_TRY(verify_matrix(*matrix, weight_bytes));
   }

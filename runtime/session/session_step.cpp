@@ -113,9 +113,8 @@ Status Session::extend_reply(std::span<float> logits) {
   const uint32_t token = sampler_.pick(logits, runtime_.engine().kernels, filter_);
   if (token == kNoToken)
     return {Code::unsupported, "the model has no token for what the schema needs next"};
-  const auto& stop_tokens = *runtime_.model().model().stop_tokens();
-  if (!ignore_stop_tokens_ &&
-      std::find(stop_tokens.begin(), stop_tokens.end(), token) != stop_tokens.end()) {
+  const auto stop_tokens = values_of(runtime_.model().model().stop_tokens());
+  if (!ignore_stop_tokens_ && std::ranges::find(stop_tokens, token) != stop_tokens.end()) {
     end_reply(THIMBLE_FINISH_STOP_TOKEN);
     return {};
   }

@@ -1,11 +1,11 @@
 """chat, as a script pipes lines into it."""
 
 import json
-import resource
 import shutil
 import subprocess
 
 import pytest
+from disk import with_room_for
 
 GREEDY = ["--temp", 0, "-n", 8]
 RULE = ["--system", "Always answer in the fewest words that you can."]
@@ -111,7 +111,7 @@ def test_a_full_disk_leaves_the_old_file_and_the_chat_goes_on(thimble, model, ch
         thimble.argv("chat", model, *GREEDY, "--json", "--session", session),
         input=b"two\nthree\n",
         capture_output=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
+        **with_room_for(1000),
         check=False,
     )
     assert (done.returncode, len(done.stdout.splitlines())) == (1, 2)

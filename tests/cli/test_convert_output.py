@@ -2,12 +2,12 @@
 
 import json
 import re
-import resource
 import shutil
 import signal
 import subprocess
 
 import pytest
+from disk import with_room_for
 
 QUICK = ("--calibration", "none")
 
@@ -43,7 +43,7 @@ def test_a_failed_write_keeps_the_old_file(thimble, checkpoint, tmp_path):
     output.write_text("old")
     done = subprocess.run(
         thimble.argv("convert", checkpoint, "-o", output, *QUICK),
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)),
+        **with_room_for(50_000),
         capture_output=True,
         check=False,
     )

@@ -3,11 +3,11 @@
 import json
 import os
 import re
-import resource
 import signal
 import subprocess
 
 import pytest
+from disk import with_room_for
 
 GREEDY = ["--temp", 0, "-n", 12]
 
@@ -225,12 +225,9 @@ def test_a_file_that_cannot_be_saved_is_refused_before_any_work(thimble, model, 
 
 
 def test_a_full_disk_leaves_the_old_file_and_still_gives_the_reply(thimble, model, session, saved):
-    def fill_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (len(saved) // 2,) * 2)
-
     command = ["run", model, "-p", "more", *GREEDY, "--session", session, "--continue"]
     argv = thimble.argv(*command)
-    done = subprocess.run(argv, capture_output=True, preexec_fn=fill_disk, check=False)
+    done = subprocess.run(argv, capture_output=True, check=False, **with_room_for(len(saved) // 2))
     assert done.returncode == 1
     assert done.stderr.decode().splitlines()[-1].startswith(f"thimble: cannot save {session}: ")
     assert (list(session.parent.iterdir()), session.read_bytes()) == ([session], saved)

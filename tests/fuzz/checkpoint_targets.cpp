@@ -209,10 +209,10 @@ Seeds make_templates() {
 }  // namespace
 
 std::vector<Target> checkpoint_targets() {
-  return {{"safetensors", read_safetensors, make_safetensors, true},
+  return {{"safetensors", read_safetensors, make_safetensors, Form::json},
           {"gguf", [](Input input) { converts_as_gguf(as_text(input)); }, make_ggufs},
-          {"config", replace_a_file<kConfigs>, make_configs, true},
-          {"vocabulary", replace_a_file<kVocabularies>, make_vocabularies, true},
+          {"config", replace_a_file<kConfigs>, make_configs, Form::json},
+          {"vocabulary", replace_a_file<kVocabularies>, make_vocabularies, Form::json},
           {"template", read_template, make_templates}};
 }
 

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <optional>
@@ -13,6 +14,7 @@ extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t bytes, size_t most_byte
 
 namespace {
 
+using thimble::testing::Form;
 using thimble::testing::Target;
 
 Target target;
@@ -32,12 +34,28 @@ Target find_target(std::string_view flag) {
   std::exit(2);
 }
 
+// Takes one word to an edge. Counts and offsets are tried first: they are few, and matter most.
+void nudge_word(std::span<uint8_t> words, unsigned seed) {
+  thimble::testing::Choices random(seed);
+  const size_t count = std::min<size_t>(words.size() / 4, random.among({64U, 512U, 65536U}));
+  uint32_t word = UINT32_MAX;
+  uint8_t* place = nullptr;
+  for (int tries = random.among({1, 8}); tries > 0 && word > UINT16_MAX; --tries) {
+    place = &words[size_t{4} * random.below(count)];
+    std::memcpy(&word, place, sizeof word);
+  }
+  constexpr uint32_t kInfinity = 0x7F800000;
+  word = random.among({0U, 1U, word + 1, word - 1, word * 2, word / 2, word + 32, word - 32,
+                       word | 1U << 31U, 1U << 16U, kInfinity - 1, kInfinity, UINT32_MAX});
+  std::memcpy(place, &word, sizeof word);
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerInitialize(const int* count, char*** arguments) {
   target = find_target(*count > 2 ? (*arguments)[1] : "");
   const thimble::testing::Seeds seeds = target.make_seeds();
-  if (target.is_json) json_mutator.emplace(seeds);
+  if (target.form == Form::json) json_mutator.emplace(seeds);
   const std::filesystem::path corpus = (*arguments)[2];
   if (std::filesystem::is_regular_file(corpus)) return 0;
   std::filesystem::create_directories(corpus);
@@ -51,7 +69,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t bytes) {
   return 0;
 }
 
-// Changing bytes mostly breaks JSON's syntax, which is as far as the input then gets.
+// Changing bytes at random mostly breaks the form, which is as far as the input then gets.
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t bytes, size_t most_bytes,
                                           unsigned seed) {
   if (json_mutator && bytes > 1 && seed % 4 != 0) {
@@ -59,6 +77,10 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t bytes, size_t mo
         json_mutator->mutate(thimble::testing::as_text({data + 1, bytes - 1}), seed);
     if (!text.empty() && text.size() < most_bytes)
       return std::ranges::copy(text, data + 1).out - data;
+  }
+  if (target.form == Form::words && bytes >= 6 && seed % 4 != 0) {
+    nudge_word({data + 2, bytes - 2}, seed);
+    return bytes;
   }
   return LLVMFuzzerMutate(data, bytes, most_bytes);
 }

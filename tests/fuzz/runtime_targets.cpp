@@ -1,4 +1,5 @@
 // The C API in any order, and the two files that the library reads.
+#include "format/checksum.h"
 #include "format/model_file.h"
 #include "tests/fuzz/expect.h"
 #include "tests/fuzz/forgery.h"
@@ -99,6 +100,13 @@ void call_geometry(Input input) {
 
 // ---- Models ----
 
+// Each change to a file meets other calls, since no one sequence would reach all that reads it.
+Choices calls_for(Choices& choices) {
+  const uint32_t salt = choices.below(256);
+  return Choices(salt +
+                 static_cast<uint32_t>(checksum(choices.rest().data(), choices.rest().size())));
+}
+
 const TinyModel& any_specimen(size_t index) {
   return index < language_specimens().size() ? language_specimens()[index] : geometry_specimen();
 }
@@ -106,7 +114,7 @@ const TinyModel& any_specimen(size_t index) {
 void read_model(Input input) {
   Choices choices(input);
   const TinyModel& original = any_specimen(choices.below(4));
-  Choices calls(1 + choices.below(256));
+  Choices calls = calls_for(choices);
   const TinyModel unsealed{{choices.rest().begin(), choices.rest().end()}};
   const thimble_file raw = unsealed.file();
   worked(thimble_file_verify(&raw));
@@ -118,13 +126,13 @@ void read_model(Input input) {
       &file, [](void*, const thimble_tensor_info*) {}, nullptr));
   run_geometry(model, calls, 2);
   const thimble_config config = sized({.cache_tokens = 1,
-                                       .kernels = calls.one_in(2) ? "scalar" : nullptr,
+                                       .kernels = calls.one_in(4) ? "scalar" : nullptr,
                                        .history_tokens = 1,
                                        .remember_patches = true,
                                        .schema_bytes = 2048});
   Achievements done;
   const auto runtime = RandomCalls::start(model, config, Trust::forged, done);
-  for (uint32_t call = 0; runtime != nullptr && call < 30 && done.computed_tokens < 40; ++call)
+  for (uint32_t call = 0; runtime != nullptr && call < 30 && done.computed_tokens < 80; ++call)
     runtime->call(calls);
 }
 
@@ -163,7 +171,7 @@ Flash saved(const RandomCalls& runtime) {
 void read_snapshot(Input input) {
   Choices choices(input);
   const uint32_t kind = choices.below(6);
-  Choices calls(1 + choices.below(256));
+  Choices calls = calls_for(choices);
   Achievements done;
   const auto runtime = start_for_snapshot(kind / 2, Trust::forged, done);
   Flash flash = saved(*runtime);
@@ -200,8 +208,8 @@ Seeds make_snapshot_seeds() {
 std::vector<Target> runtime_targets() {
   return {{"api", call_api, make_noise},
           {"geometry", call_geometry, make_noise},
-          {"model", read_model, make_model_seeds},
-          {"snapshot", read_snapshot, make_snapshot_seeds}};
+          {"model", read_model, make_model_seeds, Form::words},
+          {"snapshot", read_snapshot, make_snapshot_seeds, Form::words}};
 }
 
 }  // namespace thimble::testing

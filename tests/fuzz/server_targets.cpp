@@ -135,7 +135,8 @@ Seeds make_requests() {
 }  // namespace
 
 std::vector<Target> server_targets() {
-  return {{"request", parse_and_answer, make_bodies, true}, {"http", send_bytes, make_requests}};
+  return {{"request", parse_and_answer, make_bodies, Form::json},
+          {"http", send_bytes, make_requests}};
 }
 
 }  // namespace thimble::testing

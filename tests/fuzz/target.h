@@ -10,12 +10,19 @@ namespace thimble::testing {
 
 using Seeds = std::vector<std::string>;
 
+// What an input holds, after the bytes that choose what to do with it.
+enum class Form : uint8_t {
+  bytes,
+  json,   // After one.
+  words,  // Of 32 bits, after two.
+};
+
 // A fuzzer. CMakeLists.txt lists their names again, to make a test of each.
 struct Target {
   std::string_view name;
   void (*run)(Input input);
   Seeds (*make_seeds)();
-  bool is_json = false;  // After a first byte that chooses what to do with it.
+  Form form = Form::bytes;
 };
 
 std::vector<Target> runtime_targets();

@@ -132,7 +132,8 @@ Seeds make_schemas() {
 }  // namespace
 
 std::vector<Target> text_targets() {
-  return {{"tokenizer", tokenize_text, make_texts}, {"schema", compile_schema, make_schemas, true}};
+  return {{"tokenizer", tokenize_text, make_texts},
+          {"schema", compile_schema, make_schemas, Form::json}};
 }
 
 }  // namespace thimble::testing
