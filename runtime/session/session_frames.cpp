@@ -117,8 +117,10 @@ void Session::place_in_frame(thimble_slot& slot) const {
   slot.frame = place.frame;
   if (slot.kind != THIMBLE_KIND_PATCH || place.frame == THIMBLE_NO_FRAME) return;
   const schema::Vision& vision = *runtime_.model().model().vision();
-  slot.tile_token = TileShape(*vision.encoder()).tokens() + vision.format()->closing()->size() -
-                    static_cast<uint32_t>(place.tokens_to_end);
+  const uint32_t tile_tokens = TileShape(*vision.encoder()).tokens();
+  const uint64_t token = tile_tokens + vision.format()->closing()->size() - place.tokens_to_end;
+  // Callers index by it, and a forged snapshot may call any slot a patch.
+  slot.tile_token = static_cast<uint32_t>(std::min<uint64_t>(token, tile_tokens - 1));
 }
 
 }  // namespace thimble

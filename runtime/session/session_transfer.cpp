@@ -32,6 +32,7 @@ void Session::transfer(Transfer& transfer) {
   if (sight_.frames() == 0) return;
   const uint64_t frames_end = sight_.log().start_of(sight_.frames());
   transfer.check(frames_end == history_.end() && frames_end == cache_.position());
+  transfer.check(cache_.hot_start() < frames_end);  // A question goes on from the last hot page.
 }
 
 uint64_t Session::most_transfer_bytes(const cache::Shape& shape, uint32_t history_tokens) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "arena/checked.h"
+
 namespace thimble::vision {
 
 void FrameLog::add(uint64_t end) {
@@ -19,7 +21,7 @@ void FrameLog::add(uint64_t end) {
 
 uint64_t FrameLog::start_of(uint64_t frame) const {
   for (const Run& run : runs()) {
-    if (frame < run.first_frame + run.frames)
+    if (frame < run.end_frame())
       return run.start + (frame - std::min(frame, run.first_frame)) * run.frame_tokens;
   }
   return end();
@@ -40,7 +42,16 @@ void FrameLog::transfer(Transfer& transfer) {
   if (!transfer.check(run_count_ <= kMostRuns && (run_count_ > 0) == (stats.frames > 0)))
     run_count_ = 0;
   transfer.array(runs_.data(), runs().size());
-  for (const Run& run : runs()) transfer.check(run.frame_tokens > 0);
+
+  // Forgotten runs leave gaps.
+  Run before;
+  for (const Run& run : runs()) {
+    transfer.check(run.frames > 0 && run.frame_tokens > 0 && run.start >= before.end() &&
+                   run.first_frame >= before.end_frame() && run.first_frame <= run.start &&
+                   fits(run.start, saturating_multiply(run.frames, run.frame_tokens), INT64_MAX));
+    before = run;
+  }
+  transfer.check(before.end_frame() == stats.frames);
 }
 
 }  // namespace thimble::vision

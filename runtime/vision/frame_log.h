@@ -47,6 +47,7 @@ class FrameLog {
     uint64_t frame_tokens = 0;
 
     uint64_t end() const { return start + frames * frame_tokens; }
+    uint64_t end_frame() const { return first_frame + frames; }
   };
   std::span<const Run> runs() const { return {runs_.data(), static_cast<size_t>(run_count_)}; }
   uint64_t end() const { return runs().empty() ? 0 : runs().back().end(); }

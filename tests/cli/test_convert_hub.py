@@ -221,3 +221,14 @@ def test_a_revision_and_a_proxy_are_honoured(hub, monkeypatch):
 def test_a_malformed_name_is_wrong_usage(hub, source):
     assert "hf:OWNER/NAME" in hub.convert(source, status=2)
     assert not hub.front.requests
+
+
+def test_only_the_weights_may_be_of_any_size(hub, monkeypatch):
+    answer = Handler.answer
+
+    def overstate(self, status, headers=(), body=b"", cut=None):
+        answer(self, status, {**dict(headers), "Content-Length": 1 << 40}, body, cut)
+
+    monkeypatch.setattr(Handler, "answer", overstate)
+    assert "config.json of owner/tiny is larger than 256 MiB" in hub.convert(status=1)
+    assert not list(hub.cache.rglob("config.json*"))

@@ -31,7 +31,9 @@ def test_info_matches_the_checkpoint(thimble, model, checkpoint, shape):
     assert shape["vocabulary"] == config["vocab_size"]
     assert shape["file_bytes"] == model.stat().st_size
     assert shape["kernels"][-1] == "scalar"
-    assert ("int4", 32) in {(tensor["type"], tensor["group_size"]) for tensor in shape["tensors"]}
+    assert ("int4", 32) in {
+        (tensor["type"], tensor["group_columns"]) for tensor in shape["tensors"]
+    }
     table = thimble("info", model).stdout.decode()
     assert all(tensor["name"] in table for tensor in shape["tensors"])
 

@@ -56,7 +56,8 @@ static void print_reply(thimble_session* session, float temperature) {
   printf("reply");
   do {
     check(thimble_step(session, &event));
-    print_tokens(stdout, &event.token, event.token != THIMBLE_NO_TOKEN ? 1 : 0);
+    /* What is sampled may change from one release to the next. */
+    if (temperature == 0 && event.token != THIMBLE_NO_TOKEN) print_tokens(stdout, &event.token, 1);
   } while (event.state != THIMBLE_STATE_IDLE);
   printf(", finish %" PRId32 "\n", event.finish);
 }
@@ -176,7 +177,7 @@ static void run_store(void) {
   printf("# the store, and a schema\n");
   const thimble_config config =
       CONFIG(.budget_bytes = 600000, .stored_sessions = 3, .schema_bytes = 1024);
-  const char schema[] = "{\"items\":{\"enum\":[1,\"a\"]},\"minItems\":2}";
+  const char schema[] = "{\"items\":{\"enum\":[1,\"a\"]},\"minItems\":9,\"type\":\"array\"}";
   const thimble_message turn =
       message(THIMBLE_ROLE_USER, "Count, and do not stop until you are told to.");
   const thimble_prompt prompt = {sizeof prompt, &turn, 1};

@@ -1,6 +1,6 @@
-"""Every flag, JSON key, route and metric in surface.txt is still there, and each new one is listed.
+"""Every flag, choice, JSON key, route and metric in surface.txt is still there.
 
-THIMBLE_TEST_RECORD=1 adds the new ones. No line is ever taken out."""
+A new one must be listed too, which THIMBLE_TEST_RECORD=1 does. No line is ever taken out."""
 
 import json
 import os
@@ -17,9 +17,9 @@ from serving import CHAT, TEXT, user
 HERE = Path(__file__).resolve().parent
 SURFACE = HERE / "surface.txt"
 RUNS = {
-    "run": "run llama.thm -p Hi -n 3",
-    "chat": "chat llama.thm -n 3",
-    "watch": "watch vision.thm frames --ask Who -n 2 --dump logits --stats",
+    "run": "run llama.thm -p Hi -n 3 --seed 1",
+    "chat": "chat llama.thm -n 3 --seed 1",
+    "watch": "watch vision.thm frames --ask Who -n 2 --seed 1 --dump logits --stats",
     "watch geometry": "watch geometry.thm frames --stats",
     "plan": "plan llama.thm --check limits.txt --workload text.txt",
     "info": "info vision.thm",
@@ -35,6 +35,18 @@ RUNS = {
     "selfcheck": "selfcheck --kernels scalar",
     "convert": "convert checkpoint -o new.thm --calibration none",
 }
+
+
+# Each is given a name that it does not know, and lists those that it does.
+CHOICES = [
+    "run llama.thm --cache-type",
+    "run llama.thm --policy",
+    "run llama.thm --reuse",
+    "watch vision.thm frames --mode",
+    "watch geometry.thm frames --compute",
+    "eval llama.thm --park",
+    "serve llama.thm --park",
+]
 
 
 def keys_of(value, path=""):
@@ -65,6 +77,9 @@ def command_surface(thimble):
     for command in {"serve", *(label.split()[0] for label in RUNS)}:
         for names in re.findall(r"^  (-[-\w,]+)", thimble(command, "--help").stdout.decode(), re.M):
             yield from (f"{command}: {flag}" for flag in names.split(","))
+    for words in map(str.split, CHOICES):
+        names = thimble.error(*words, "?", status=2).partition("choose from ")[2].strip()
+        yield from (f"{words[0]}: {words[-1]} {name}" for name in names.split(", "))
     for label, words in RUNS.items():
         for line in thimble(
             *words.split(), "--json", stdin=b"Hi\n" * (label == "chat")
@@ -83,6 +98,8 @@ def server_surface(server):
         )
     for path in ["/health", "/status", "/v1/models", "/v1/models/any"]:
         yield from (f"GET {path}: {key}" for key in keys_of(server.ask(path).json()))
+    for answer in (server.ask(CHAT, {"messages": []}), server.ask("/nowhere")):
+        yield from (f"status {answer.status}: {key}" for key in keys_of(json.loads(answer.body)))
     metrics = re.findall(r"^# TYPE (.+)", server.ask("/metrics").body.decode(), re.M)
     yield from (f"GET /metrics: {metric}" for metric in metrics)
 
@@ -91,8 +108,9 @@ def test_nothing_has_gone_and_all_is_listed(thimble, serve, files):
     with serve("llama.thm") as server:
         today = {*server_surface(server), *command_surface(thimble)}
     frozen = set(SURFACE.read_text().splitlines())
-    assert sorted(frozen - today) == []
+    untyped = {re.sub(r" (boolean|string|number)$", "", line) for line in today}
+    assert sorted(frozen - today - untyped) == []
     if os.environ.get("THIMBLE_TEST_RECORD"):
-        SURFACE.write_text("".join(line + "\n" for line in sorted(today)))
+        SURFACE.write_text("".join(line + "\n" for line in sorted(frozen | today)))
     else:
         assert sorted(today - frozen) == []

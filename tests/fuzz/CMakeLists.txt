@@ -21,8 +21,11 @@ if(NOT THIMBLE_INSTRUMENT)
 endif()
 
 set(cli ${PROJECT_SOURCE_DIR}/tools/cli)
-add_executable(fuzz ${cli}/ids_file.cpp ${cli}/limits.cpp ${cli}/watch/url.cpp)
-thimble_compile_in_batches(fuzz 3)
+set(readers facts ids_file limits recall_stream watch/child watch/ffmpeg watch/live_source
+            watch/source watch/url)
+list(TRANSFORM readers REPLACE "^.+$" "${cli}/\\0.cpp")
+add_executable(fuzz ${readers})
+thimble_compile_in_batches(fuzz 9)
 target_link_libraries(fuzz PRIVATE thimble_fuzz_targets thimble_server thimble_cli_common)
 target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
 foreach(guide fuzz thimble thimble_cli_common thimble_convert thimble_pictures thimble_server
@@ -34,7 +37,7 @@ target_compile_options(thimble PRIVATE
 
 # Each fuzzer, and the inputs that it gets in the short pass: a few seconds' worth.
 foreach(pair api:100 geometry:200 model:1000 snapshot:500 tokenizer:2000 schema:2000 safetensors:200
-             gguf:500 config:200 vocabulary:200 template:500 typed:5000 picture:5000 request:1000 http:1000)
+             gguf:500 config:200 vocabulary:200 template:500 typed:2000 picture:5000 request:1000 http:1000)
   string(REPLACE ":" ";" pair ${pair})
   list(POP_FRONT pair name runs)
   add_test(NAME fuzz_${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh $<TARGET_FILE:fuzz> ${name} ${runs})

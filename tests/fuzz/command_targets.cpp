@@ -1,4 +1,4 @@
-// What people hand to the command: limits files, sizes, ids, texts, URLs and pictures.
+// What people hand to the command: limits files, sizes, ids, texts, bookmarks, URLs and pictures.
 #include <cstdio>  // jpeglib.h needs it first.
 //
 #include <jpeglib.h>
@@ -13,6 +13,8 @@
 #include "tools/cli/failure.h"
 #include "tools/cli/ids_file.h"
 #include "tools/cli/limits.h"
+#include "tools/cli/recall_stream.h"
+#include "tools/cli/watch/ffmpeg.h"
 #include "tools/cli/watch/url.h"
 #include "tools/pictures/picture.h"
 #include "tools/typed/text_decoder.h"
@@ -39,6 +41,21 @@ void check_decoding(std::string_view file) {
   expect(!is_wide || utf8::is_valid(text), "UTF-16 becomes valid UTF-8");
 }
 
+// Nearly any bookmark is of another source, so the text also goes where a true one may vary.
+void resume_from_bookmark(std::string_view text) {
+  static const TemporaryFolder folder;
+  const std::filesystem::path file = folder.path() / "0.png";
+  if (!exists(file)) write_file(file, "");
+  const std::string bookmark(text);
+  const auto frames = cli::open_source({folder.path()});
+  frames->resume(bookmark);
+  frames->resume("\n" + canonical(folder.path()).native() + "/" + bookmark);
+  const auto video = cli::open_source({file});
+  const std::string identity = video->bookmark().substr(1);
+  expect(video->resume("7" + identity), "a true bookmark is taken");
+  video->resume(bookmark + identity);
+}
+
 // Each of these is so quick that all take the same input.
 void read_typed(Input input) {
   static const TemporaryFolder folder;
@@ -53,9 +70,20 @@ void read_typed(Input input) {
            "a limits file sets a limit");
   });
   read_or_refuse<cli::Failure>([&] {
-    for (cli::IdsFile ids(path, 300); const auto id = ids.next();)
-      expect(*id < 300, "an id is in range");
+    for (const auto& line : cli::read_id_lines(path, 300))
+      expect(line.empty() || std::ranges::max(line) < 300, "an id is in range");
   });
+  read_or_refuse<cli::Failure>([&] {
+    const cli::RecallStream stream = cli::read_recall_stream(path, 300);
+    for (const auto& [first, end] : stream.answers)
+      expect(0 < first && first < end && end <= stream.ids.size(), "an answer is among the ids");
+  });
+  read_or_refuse<std::runtime_error>([&] {
+    pictures::Picture frame;
+    cli::parse_ppm_header(std::string(text), frame);
+    expect(frame.width > 0 && frame.height > 0, "a frame has pixels");
+  });
+  resume_from_bookmark(text);
   if (const std::string_view argument = text.substr(0, text.find('\0')); cli::is_url(argument)) {
     read_or_refuse<cli::Failure>([&] { cli::check_stream_url(argument); });
     cli::hide_secrets("cannot open " + std::string(argument) + " now", argument);
@@ -67,12 +95,12 @@ Seeds make_typed() {
   return {"# Limits\narena 1.5 MiB # tight\r\nweights\t0\ncache 1,048,576 bytes\n",
           "arena 1 000\u00A0kB",
           "arena 2,5G",
-          "\xFF\xFE"
-          "1\0 \0\x3D\xD8\0\xDE\r\0"s,
-          "\0\0\xFE\xFF\0\0\0"
-          "7"s,
-          "\xEF\xBB\xBF"
-          "1 299\n20",
+          "\xFF\xFE\x31\0 \0\x3D\xD8\0\xDE\r\0"s,
+          "\0\0\xFE\xFF\0\0\0\x37"s,
+          "\xEF\xBB\xBF\x31 299\n20",
+          R"({"ids": [1, 2, 299], "text_end": 1, "answers": [[1, 3]]})",
+          "P6\n640 480\n255\n",
+          "1.5e3",
           "rtsp://user:p@ss@camera.invalid:554/path?key=1"};
 }
 

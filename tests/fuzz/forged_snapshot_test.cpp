@@ -5,6 +5,7 @@
 #include <map>
 
 #include "runtime/runtime.h"
+#include "tests/fuzz/forgery.h"
 #include "tests/support/flash.h"
 #include "tests/support/runner.h"
 
@@ -55,6 +56,48 @@ TEST_CASE("slots that falsely claim to be pinned cannot outgrow the cache") {
   const cache::Cache& cache = unwrap(runner.session()).cache();
   CHECK(cache.is_sound());
   CHECK(cache.room().fits_in(cache.shape().quota));
+}
+
+// A stream of frames ends with its log: four statistics, a count, and each run's four numbers.
+struct Log {
+  uint64_t frames, skipped_frames, latest_milliseconds, retired_specials, runs;
+  uint64_t first_frame, start, run_frames, frame_tokens;
+};
+
+thimble_status load_with_log(const Runner& runner, uint32_t tokens, const Log& log) {
+  thimble_session_reset(runner.session());
+  runner.evaluate(random_tokens(tokens));
+  Flash flash;
+  const thimble_storage storage = flash.storage();
+  must(thimble_session_save(runner.session(), &storage));
+
+  // Before the pages' room come the empty log, and the key of no picture.
+  std::string stream = read_stream(flash);
+  const cache::Room room = unwrap(runner.session()).cache().room();
+  const size_t end = stream.rfind({reinterpret_cast<const char*>(&room), sizeof room});
+  constexpr size_t kEmptyBytes = offsetof(Log, first_frame) + sizeof(uint64_t);
+  stream.replace(end - kEmptyBytes, kEmptyBytes, reinterpret_cast<const char*>(&log), sizeof log);
+  forge_stream(flash, {reinterpret_cast<const uint8_t*>(stream.data()), stream.size()});
+  return thimble_session_load(runner.session(), &storage);
+}
+
+TEST_CASE("a log of frames must agree with the stream") {
+  const Runner runner(usual_vision_model());
+  CHECK(load_with_log(runner, 80, {2, 0, 0, 0, 1, 0, 0, 2, 40}).code == THIMBLE_OK);
+  CHECK(load_with_log(runner, 80, {3, 0, 0, 0, 1, 0, 0, 2, 40}).code == THIMBLE_ERROR_CORRUPT);
+  constexpr uint64_t kWrapping = (uint64_t{1} << 63U) + 40;
+  CHECK(load_with_log(runner, 80, {2, 0, 0, 0, 1, 0, 0, 2, kWrapping}).code ==
+        THIMBLE_ERROR_CORRUPT);
+  CHECK(load_with_log(runner, 0, {1, 0, 0, 0, 1, 0, 0, 0, 40}).code == THIMBLE_ERROR_CORRUPT);
+}
+
+TEST_CASE("a slot that falsely claims to be a patch is still placed within the tile") {
+  const Runner runner(usual_vision_model());
+  must(load_with_log(runner, 80, {1, 0, 0, 0, 1, 0, 0, 1, 80}));
+  unwrap(runner.session()).cache().head(0).for_each_unsettled([](cache::Slot slot) {
+    slot.set_tag({slot.tag().place(), 1, cache::Kind::patch, false});
+  });
+  for (const thimble_slot& slot : runner.slots(0, 0)) CHECK(slot.tile_token < 36);
 }
 
 }  // namespace

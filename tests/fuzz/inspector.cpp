@@ -81,6 +81,21 @@ cache::Room Inspector::claim_chunks(uint32_t page_id) {
   return room;
 }
 
+void Inspector::check_indices(thimble_session* session, const thimble_model_info& model) {
+  struct Ends {
+    uint64_t frames;
+    uint32_t tile_tokens;
+  } ends = {unwrap(session).frame_statistics().frames, model.tile_tokens};
+  if (ends.frames == 0) return;
+  const auto visit = [](void* context, const thimble_slot* slot) {
+    const Ends& end = *static_cast<Ends*>(context);
+    expect(slot->kind < THIMBLE_KIND_COUNT && slot->tile_token < end.tile_tokens &&
+               (slot->frame < end.frames || slot->frame == THIMBLE_NO_FRAME),
+           "a slot's kind, frame and tile token exist");
+  };
+  expect_ok(thimble_list_slots(session, 0, 0, visit, &ends));
+}
+
 void Inspector::check_stream(thimble_session* session) {
   const cache::Cache& cache = unwrap(session).cache();
   if (cache.in_aside()) return;  // It drops its own pages without counting them.

@@ -21,6 +21,9 @@ class Inspector {
   // counted the rest as evicted.
   static void check_stream(thimble_session* session);
 
+  // What a caller would index by is in range, in the first head, even if the stream was forged.
+  static void check_indices(thimble_session* session, const thimble_model_info& model);
+
  private:
   void count_store(cache::Room& room);
   cache::Room claim_chunks(uint32_t page_id);

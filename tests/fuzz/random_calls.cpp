@@ -124,8 +124,10 @@ thimble_session_stats RandomCalls::statistics(uint32_t seat) const {
 
 void RandomCalls::inspect() {
   inspector_.check_pool(sessions_);
-  for (uint32_t seat = 0; seat < kSeats && trust_ == Trust::genuine; ++seat) {
+  for (uint32_t seat = 0; seat < kSeats; ++seat) {
     if (sessions_[seat] == nullptr) continue;
+    Inspector::check_indices(sessions_[seat], model_);
+    if (trust_ == Trust::forged) continue;
     Inspector::check_stream(sessions_[seat]);
     done_.longest_stream_tokens = std::max(done_.longest_stream_tokens, statistics(seat).position);
   }
@@ -335,8 +337,6 @@ void RandomCalls::report(uint32_t seat, Choices& choices) {
   worked(thimble_cache_statistics(session, layer, &cache));
   expect_ok(thimble_frame_statistics(session, &frames));
   worked(thimble_count_frame_slots(session, layer, frames.frames / 2, kinds.data()));
-  worked(thimble_list_slots(
-      session, layer, 0, [](void*, const thimble_slot*) {}, nullptr));
   worked(thimble_tokenize(
       session, &text, [](void*, const uint32_t*, size_t) {}, nullptr));
   worked(thimble_store_list(

@@ -183,6 +183,14 @@ void read_snapshot(Input input) {
   runtime->empty();
 }
 
+void watch_frames(thimble_session* session, uint32_t frames) {
+  Choices pictures(frames);
+  for (uint64_t number = 0; number < frames; ++number) {
+    const thimble_frame frame = {sizeof frame, choose_image(pictures), number * 600'000, true};
+    worked(thimble_watch(session, &frame, nullptr));
+  }
+}
+
 Seeds make_snapshot_seeds() {
   Seeds seeds;
   for (uint32_t seed = 1; seed <= 18; ++seed) {
@@ -190,7 +198,10 @@ Seeds make_snapshot_seeds() {
     Choices choices(seed);
     const size_t specimen = seed % 3;
     const auto runtime = start_for_snapshot(specimen, Trust::genuine, done);
+    if (specimen == kSeeingSpecimen && seed % 2 == 0)
+      watch_frames(runtime->first_session(), seed / 2);
     Flash flash = saved(*runtime);
+    seeds.push_back(choosing(2 * specimen, choosing(0, read_stream(flash))));
     for (uint32_t call = 0; call < 2 * seed && runtime->first_session() != nullptr; ++call) {
       if (Flash later = saved(*runtime); later.written_end > 0) flash = later;
       runtime->call(choices, 100);

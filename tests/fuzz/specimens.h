@@ -23,6 +23,7 @@ constexpr TinyVision kSpecimenVision = {.patch_pixels = 1,
 
 // One that soon folds; one with sliding windows and every optional part; one that sees.
 const std::vector<TinyModel>& language_specimens();
+constexpr size_t kSeeingSpecimen = 2;
 const TinyModel& geometry_specimen();
 
 // Any of these runs, with a cache that is small or the least.

@@ -13,6 +13,7 @@ namespace thimble::cli {
 namespace {
 
 constexpr size_t kLongestWordBytes = 24;
+constexpr uint64_t kMostHeldIds = 1 << 20;
 
 }  // namespace
 
@@ -52,6 +53,21 @@ std::optional<uint32_t> IdsFile::next() {
                 fmt::format("{}, line {}: '{}' is not a token id; write numbers from 0 to {}, "
                             "separated by spaces",
                             input_.name(), line_, printable(word), vocabulary_ - 1));
+}
+
+std::deque<std::vector<uint32_t>> read_id_lines(const std::string& path, uint32_t vocabulary) {
+  std::deque<std::vector<uint32_t>> lines;
+  IdsFile ids(path, vocabulary);
+  for (uint64_t count = 0;; ++count) {
+    const std::optional<uint32_t> id = ids.next();
+    if (std::max(count, ids.line()) > kMostHeldIds) {
+      throw Failure(Exit::over_budget,
+                    fmt::format("{} has more than {} ids or lines", path, kMostHeldIds));
+    }
+    lines.resize(static_cast<size_t>(ids.line()));
+    if (!id) return lines;
+    lines.back().push_back(*id);
+  }
 }
 
 }  // namespace thimble::cli

@@ -2,8 +2,10 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "tools/cli/input.h"
 
@@ -30,5 +32,8 @@ class IdsFile {
   std::array<char, 4096> buffer_{};
   std::span<char> unread_;
 };
+
+// The ids of each line, empty lines included.
+std::deque<std::vector<uint32_t>> read_id_lines(const std::string& path, uint32_t vocabulary);
 
 }  // namespace thimble::cli

@@ -41,7 +41,7 @@ void print_json(const thimble_model_info& model, const Tensors& tensors, uint64_
                            {"type", tensor.type},
                            {"rows", tensor.rows},
                            {"columns", tensor.columns},
-                           {"group_size", tensor.group_columns},
+                           {"group_columns", tensor.group_columns},
                            {"bytes", tensor.bytes},
                            {"bits_per_weight", bits_per_weight(tensor)},
                            {"compression", compression(tensor)}});

@@ -109,7 +109,8 @@ std::vector<Message> read_messages(const std::string& path, bool no_tiles) {
   Input input(path, Input::Mode::text);
   const std::string text = input.read_json();
   const auto admit = [all_pixels = uint64_t{0}](uint64_t pixels) mutable {
-    if ((all_pixels += pixels) > kMostChatPixels)
+    all_pixels += pixels;
+    if (all_pixels > kMostChatPixels)
       throw std::runtime_error(
           fmt::format("the chat's pictures have over {} pixels", kMostChatPixels));
   };

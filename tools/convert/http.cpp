@@ -34,6 +34,7 @@ struct HttpClient::Exchange {
   std::ofstream file;
   uint64_t resumed_bytes = 0;
   uint64_t received_bytes = 0;
+  uint64_t most_bytes = 0;
   Watcher watcher;
 
   static size_t on_header(char* data, size_t /*size*/, size_t bytes, void* context) {
@@ -56,10 +57,14 @@ struct HttpClient::Exchange {
       if (status != 206) self.resumed_bytes = 0;
       self.file.open(self.path, std::ios::binary | (status == 206 ? std::ios::app : std::ios::out));
     }
-    self.file.write(data, static_cast<std::streamsize>(bytes)).flush();
     self.received_bytes += bytes;
     curl_off_t length = 0;
     curl_easy_getinfo(self.curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+    const uint64_t least_bytes =
+        std::max<curl_off_t>(length, static_cast<curl_off_t>(self.received_bytes));
+    self.reply.too_long = self.resumed_bytes + least_bytes > self.most_bytes;
+    if (self.reply.too_long) return 0;
+    self.file.write(data, static_cast<std::streamsize>(bytes)).flush();
     if (length > 0) {
       self.watcher(self.resumed_bytes + self.received_bytes, self.resumed_bytes + length);
     }
@@ -102,11 +107,12 @@ HttpReply HttpClient::head(const std::string& url, const std::string& enough) {
   return perform(url, exchange);
 }
 
-HttpReply HttpClient::download(const std::string& url, const fs::path& path,
+HttpReply HttpClient::download(const std::string& url, const fs::path& path, uint64_t most_bytes,
                                const Watcher& watcher) {
   Exchange exchange;
   exchange.path = path;
   exchange.resumed_bytes = fs::file_size(path);
+  exchange.most_bytes = most_bytes;
   exchange.watcher = watcher;
   HttpReply reply = perform(url, exchange);
   if (!exchange.file) {

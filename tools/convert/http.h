@@ -17,6 +17,8 @@ struct HttpReply {
   std::string failure;                         // Why the exchange broke off, if it did.
   std::map<std::string, std::string> headers;  // By lower-case name; along redirects, the last.
 
+  bool too_long = false;
+
   std::string header(const std::string& name) const;
 };
 
@@ -30,7 +32,7 @@ class HttpClient {
 
   // Appends what the file lacks, or starts it afresh if the server cannot resume.
   using Watcher = std::function<void(uint64_t bytes, uint64_t total_bytes)>;
-  HttpReply download(const std::string& url, const std::filesystem::path& path,
+  HttpReply download(const std::string& url, const std::filesystem::path& path, uint64_t most_bytes,
                      const Watcher& watcher);
 
  private:

@@ -27,6 +27,7 @@ namespace fs = std::filesystem;
 
 constexpr size_t kSha1Digits = 40;
 constexpr size_t kSha256Digits = 64;
+constexpr uint64_t kMostDescriptionBytes = 256 * kMiB;  // Of any file but the weights.
 constexpr int kAttempts = 3;
 
 // Exists while the folder holds one whole version of the model.
@@ -200,12 +201,18 @@ class Mirror {
       progress_.update(fmt::format("downloading {} ({} MiB)", name, total_bytes / kMiB), bytes,
                        total_bytes);
     };
+    const bool is_weights = name.ends_with(".safetensors");
     HttpReply reply;
     for (int attempt = 0; attempt < kAttempts; ++attempt) {
       if (!std::ofstream(part, std::ios::app)) {
         fail("cannot write {}; set XDG_CACHE_HOME to a folder of yours", part.string());
       }
-      reply = client_.download(base_url_ + name, part, watch);
+      reply = client_.download(base_url_ + name, part,
+                               is_weights ? UINT64_MAX : kMostDescriptionBytes, watch);
+      if (reply.too_long) {
+        fs::remove(part);
+        fail("{} of {} is larger than {} MiB", name, title_, kMostDescriptionBytes / kMiB);
+      }
       if (reply.status == 416) reply = {};  // Nothing is left to send.
       if (!reply.failure.empty()) continue;
       if (has_hash(part, hash)) return;

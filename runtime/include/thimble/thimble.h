@@ -545,7 +545,9 @@ typedef struct thimble_storage {
 /* These need an idle session. A loaded session goes on exactly as the saved one would have. It
  * needs the same model, and a cache of the same type, policy and size; without a store,
  * THIMBLE_ERROR_MISMATCH for the size gives the cache_bytes that fit. A snapshot that is missing
- * (THIMBLE_ERROR_NOT_FOUND), damaged or mismatched leaves the session as it was. */
+ * (THIMBLE_ERROR_NOT_FOUND), damaged or mismatched leaves the session as it was. One that passes
+ * its checksums but contradicts itself, or whose storage fails on the second reading, leaves it
+ * empty. */
 thimble_status thimble_session_save(thimble_session* session, const thimble_storage* storage);
 thimble_status thimble_session_load(thimble_session* session, const thimble_storage* storage);
 

@@ -39,6 +39,15 @@ size_t read_some(Descriptor& pipe, void* out, size_t capacity) {
 
 }  // namespace
 
+void parse_ppm_header(const std::string& header, pictures::Picture& picture) {
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): nine digits fit.
+  if (std::sscanf(header.c_str(), "P6 %9u %9u", &picture.width, &picture.height) != 2 ||
+      !header.ends_with("\n255\n")) {
+    throw std::runtime_error("ffmpeg sent something other than a picture");
+  }
+  pictures::check_size(picture.width, picture.height);
+}
+
 Ffmpeg::Ffmpeg(const FfmpegInput& input, const std::string& filter) : input_(input) {
   try {
     child_.emplace(command(input, filter), input.file);
@@ -86,12 +95,7 @@ bool Ffmpeg::read_output() {
 
 void Ffmpeg::parse_header() {
   try {
-    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): nine digits fit.
-    if (std::sscanf(header_.c_str(), "P6 %9u %9u", &partial_.width, &partial_.height) != 2 ||
-        !header_.ends_with("\n255\n")) {
-      throw std::runtime_error("ffmpeg sent something other than a picture");
-    }
-    pictures::check_size(partial_.width, partial_.height);
+    parse_ppm_header(header_, partial_);
   } catch (const std::runtime_error& error) {
     throw Failure(Exit::bad_input,
                   fmt::format("cannot watch {}: {}", input_.shown_name, error.what()));

@@ -16,6 +16,9 @@ struct FfmpegInput {
   Descriptor file;         // If any, it is ffmpeg's standard input.
 };
 
+// Sets the picture's size from the three lines that ffmpeg puts before it, or throws.
+void parse_ppm_header(const std::string& header, pictures::Picture& picture);
+
 // One run of the ffmpeg program, which sends us PPM pictures through a pipe. Once it has sent one,
 // its complaints go to standard error.
 class Ffmpeg {

@@ -8,27 +8,11 @@
 #include "tools/cli/stopwatch.h"
 
 namespace thimble::cli {
-namespace {
-
-constexpr uint64_t kMostGivenIds = 1 << 20;
-
-}  // namespace
 
 Questions::Questions(Model& model, const QuestionOptions& options, bool json)
     : model_(model), options_(options), json_(json) {
-  if (!options.answer_ids_path.empty()) {
-    IdsFile ids(options.answer_ids_path, model.shape().vocabulary);
-    for (uint64_t count = 1;; ++count) {
-      const std::optional<uint32_t> id = ids.next();
-      if (std::max(count - 1, ids.line()) > kMostGivenIds) {
-        throw Failure(Exit::over_budget, fmt::format("{} has more than {} ids or lines",
-                                                     options.answer_ids_path, kMostGivenIds));
-      }
-      given_answers_.resize(static_cast<size_t>(ids.line()));  // Empty lines are empty answers.
-      if (!id) break;
-      given_answers_.back().push_back(*id);
-    }
-  }
+  if (!options.answer_ids_path.empty())
+    given_answers_ = read_id_lines(options.answer_ids_path, model.shape().vocabulary);
   if (!options.dump_path.empty()) dump_.emplace(options.dump_path);
 }
 

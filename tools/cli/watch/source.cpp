@@ -64,7 +64,8 @@ class FolderSource final : public Source {
     const fs::path watched = bookmark.substr(bookmark.find('\n') + 1);
     const std::string name = watched.filename();
     if (watched.parent_path() != folder_) return false;
-    if (fs::exists(watched) && bookmark != bookmark_at(name)) return false;
+    std::error_code ignored;  // A name that is too long is one that does not exist.
+    if (fs::exists(watched, ignored) && bookmark != bookmark_at(name)) return false;
     while (next_ < names_.size() && !pictures::natural_less(name, names_[next_])) {
       ++next_;
     }
