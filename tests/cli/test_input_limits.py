@@ -170,6 +170,12 @@ def test_gguf(convert, written, contents):
     assert "damaged header" in convert(written(contents, "model.gguf", size=8192 * MIB))
 
 
+def test_a_zero_byte_in_a_name_does_not_cut_the_message(capped, convert, written, model):
+    tensor = with_length(b"\0name") + struct.pack("<IQIQ", 1, 32, 999, 0)
+    assert "name has the type" in convert(written(gguf([], 1) + tensor, "model.gguf"))
+    assert "name" in capped("plan", model, "--check", written("\0name 1"), status=1)
+
+
 @pytest.mark.parametrize(
     "template",
     [

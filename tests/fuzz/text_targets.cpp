@@ -88,6 +88,16 @@ Seeds make_texts() {
 
 // ---- Schemas ----
 
+bool is_json(const std::string& text) {
+  try {
+    return !nlohmann::json::parse(text).is_discarded();
+  } catch (const nlohmann::json::out_of_range&) {
+    return true;  // A schema may ask for a constant that no double holds.
+  } catch (const nlohmann::json::parse_error&) {
+    return false;
+  }
+}
+
 // Takes any byte that the grammar allows, and so finds a reply that cannot be finished.
 void walk(const json::Grammar& grammar, Choices& choices) {
   json::Paths paths;
@@ -95,7 +105,7 @@ void walk(const json::Grammar& grammar, Choices& choices) {
   paths.restart();
   for (std::string reply; reply.size() < 60;) {
     if (paths.is_whole(grammar)) {
-      expect(nlohmann::json::accept(reply), "a whole reply is JSON");
+      expect(is_json(reply), "a whole reply is JSON");
       if (choices.one_in(2)) return;
     }
     uint32_t byte = choices.one_in(2)

@@ -2,12 +2,19 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <system_error>
 
 #include "tools/cli/values.h"
 
 namespace thimble::cli {
 namespace {
+
+// One from a file would cut the message short.
+std::string without_zeros(std::string message) {
+  std::ranges::replace(message, '\0', ' ');
+  return message;
+}
 
 std::string figures(const thimble_status& status) {
   if (status.needed == 0 && status.available == 0) return "";
@@ -19,6 +26,9 @@ std::string figures(const thimble_status& status) {
 }
 
 }  // namespace
+
+Failure::Failure(Exit exit, const std::string& message)
+    : std::runtime_error(without_zeros(message)), exit_(exit) {}
 
 Failure system_failure(std::string_view action, std::string_view path, int error_number) {
   return {Exit::bad_input, fmt::format("cannot {} {}: {}", action, path,

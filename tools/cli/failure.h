@@ -13,7 +13,7 @@ enum class Exit { done = 0, bad_input = 1, usage = 2, over_budget = 3 };
 // Ends the command with one line on standard error.
 class Failure : public std::runtime_error {
  public:
-  Failure(Exit exit, const std::string& message) : std::runtime_error(message), exit_(exit) {}
+  Failure(Exit exit, const std::string& message);
   Exit exit() const { return exit_; }
 
  private:

@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <stdexcept>
+#include <string>
 #include <utility>
 
 namespace thimble::convert {
@@ -20,7 +22,9 @@ struct LimitError : std::runtime_error {
 // The message is one line that names the cause and, where there is one, the cure.
 template <class Error = std::runtime_error, class... Arguments>
 [[noreturn]] void fail(fmt::format_string<Arguments...> message, Arguments&&... arguments) {
-  throw Error(fmt::format(message, std::forward<Arguments>(arguments)...));
+  std::string text = fmt::format(message, std::forward<Arguments>(arguments)...);
+  std::ranges::replace(text, '\0', ' ');  // A name from a file could otherwise cut it short.
+  throw Error(text);
 }
 
 }  // namespace thimble::convert
