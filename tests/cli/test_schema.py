@@ -119,3 +119,4 @@ def test_the_benchmark_compares_decoding_with_a_schema_and_without(thimble, mode
     result = thimble.json("bench", model, "--schema", person, "-n", 30, "--repeat", 1)
     ratio = result["schema_decode_tokens_per_s"] / result["decode_tokens_per_s"]
     assert result["schema_cost_share"] == pytest.approx(1 - ratio, abs=1e-3)
+    assert "-n must be" in thimble.error("bench", model, "--schema", person, "-n", 1, status=2)

@@ -109,6 +109,8 @@ BenchOptions parse_bench_options(CommandLine& line) {
     options.model.settings.store = true;
     options.model.settings.sessions = 2;  // One to decode, and one to park meanwhile.
   }
+  if (line.given("--schema") && options.decode_tokens < 2)
+    throw Failure(Exit::usage, "with --schema, -n must be at least 2");
   const uint32_t longest = std::max(options.prefill_tokens, options.decode_tokens);
   if (longest == 0) throw Failure(Exit::usage, "-p 0 and -n 0 leave nothing to measure");
   // Unless memory is limited, the stream is kept whole, as other runtimes' benchmarks keep it.
