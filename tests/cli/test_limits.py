@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from xml.etree import ElementTree
 
@@ -113,6 +114,22 @@ def test_a_workload_runs_in_a_servers_arena(thimble, model, text_file):
     plan = thimble.json(*serving, "--workload", text_file)
     assert plan.pop("peak_resident_bytes") > 0
     assert plan == thimble.json(*serving)
+
+
+def test_a_workload_that_watches_fills_the_cache_with_frames(thimble, vision_checkpoint, tmp_path):
+    # A cache holds no more than the trained context, and the tiny model's is too short to measure.
+    folder = shutil.copytree(vision_checkpoint, tmp_path / "long")
+    config = json.loads((folder / "config.json").read_text())
+    config["text_config"]["max_position_embeddings"] = 65536
+    (folder / "config.json").write_text(json.dumps(config))
+    thimble("convert", folder, "-o", folder / "long.thm", "--calibration", "none")
+    (folder / "question.txt").write_text("What?")
+
+    def peak(cache):
+        flags = ["--watch", "--cache", cache, "--workload", folder / "question.txt"]
+        return thimble.json("plan", folder / "long.thm", *flags)["peak_resident_bytes"]
+
+    assert peak("4MiB") - peak("256KiB") > 2 * 2**20
 
 
 def test_the_header_sizes_a_static_array(thimble, model, tmp_path):

@@ -15,6 +15,7 @@ namespace thimble::cli {
 namespace {
 
 constexpr uint32_t kWorkloadReplyTokens = 64;
+constexpr uint32_t kLevelFrames = 4;
 
 Figure parse_measured(std::string_view typed) {
   const std::string_view name = typed.substr(0, typed.find('='));
@@ -25,13 +26,32 @@ Figure parse_measured(std::string_view typed) {
   return {std::string(name), parse_figure(typed.substr(name.size() + 1))};
 }
 
+// Shows frames until several in a row leave the cache no larger. What they show costs no memory.
+void fill_with_frames(Model& model) {
+  model.enable_images();
+  const uint8_t grey = 128;
+  thimble_frame frame = {
+      .struct_size = sizeof frame,
+      .image = {.pixels = &grey, .width = 1, .height = 1, .format = THIMBLE_PIXELS_GREY},
+      .every_patch = true};
+  uint64_t most_bytes = 0;
+  for (uint32_t level_frames = 0; level_frames < kLevelFrames; frame.milliseconds += 1000) {
+    thimble_frame_report report;
+    model.check_pinned(model.session().watch(frame, report));
+    const uint64_t bytes = model.cache_stats().bytes;
+    level_frames = bytes > most_bytes ? 0 : level_frames + 1;
+    most_bytes = std::max(most_bytes, bytes);
+  }
+}
+
 uint64_t peak_of_workload(const std::string& path, ModelOptions options) {
   Input input(path, Input::Mode::text);
   if (input.exhausted()) throw Failure(Exit::bad_input, "the workload " + path + " is empty");
   options.serves = false;  // The arena stays a server's, but the model opens a session for us.
   Model model(options);
   const thimble_text text = api::streamed_text(input);
-  check(model.session().prompt(text));
+  if (options.takes_frames) fill_with_frames(model);
+  check(options.takes_frames ? model.session().ask(text) : model.session().prompt(text));
   const thimble_sampling sampling = {.struct_size = sizeof sampling,
                                      .max_tokens = kWorkloadReplyTokens,
                                      .ignore_stop_tokens = true};
