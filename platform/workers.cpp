@@ -26,9 +26,10 @@ constexpr uint64_t kSelfishNanoseconds = 20'000;
 // Waits for the state to leave `value`, spinning at first and then asleep as `asleep`.
 void await_change(std::atomic<uint32_t>& state, State value, State asleep, Errand& errand) {
   constexpr uint32_t kSpinsPerClockRead = 64;
+  constexpr uint32_t kLinesPerSpin = 4;  // One would leave memory idle for most of the wait.
   uint64_t start = 0;
   for (uint32_t spins = 1; state.load(std::memory_order_acquire) == value; ++spins) {
-    errand.advance();
+    errand.advance(kLinesPerSpin);
     relax();
     if (spins % kSpinsPerClockRead != 0) continue;
     const uint64_t now = now_nanoseconds();
@@ -56,15 +57,16 @@ bool claim(std::atomic<uint32_t>& state, State next) {
 
 }  // namespace
 
-void Errand::advance() {
+void Errand::advance(uint32_t lines) {
   constexpr uint32_t kLineBytes = 64;
   constexpr uint32_t kMostBytes = 32 * 1024;  // Of each stream, to stay well within L2.
 
-  if (fetched_bytes >= std::min(stream_bytes, kMostBytes)) return;
-  for (size_t stream = 0; stream < streams; ++stream) {
-    __builtin_prefetch(data + stream * stream_bytes + fetched_bytes);
+  const uint32_t end = std::min({fetched_bytes + lines * kLineBytes, stream_bytes, kMostBytes});
+  for (; fetched_bytes < end; fetched_bytes += kLineBytes) {
+    for (size_t stream = 0; stream < streams; ++stream) {
+      __builtin_prefetch(data + stream * stream_bytes + fetched_bytes);
+    }
   }
-  fetched_bytes += kLineBytes;
 }
 
 Workers::~Workers() {

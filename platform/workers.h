@@ -37,7 +37,7 @@ struct Errand {
   uint32_t stream_bytes = 0;
   uint32_t fetched_bytes = 0;  // Of each stream.
 
-  void advance();
+  void advance(uint32_t lines);  // Of each stream.
 };
 
 // Threads that live as long as the runtime and help the calling thread with one job at a time.

@@ -98,7 +98,7 @@ struct Projector::Job {
   void fetch_first_weights(platform::Portion portion) const {
     constexpr uint32_t kLines = 16;
     platform::Errand first = streams_of(products[0].matrix, portion);
-    for (uint32_t line = 0; line < kLines; ++line) first.advance();
+    first.advance(kLines);
   }
 
   // The same portion of every matrix.

@@ -5,8 +5,9 @@
 
 namespace thimble::kernels::THIMBLE_SET {
 
-// Our own requests do best just ahead of the loads. On Zen 3, 2 KiB ahead was a tenth slower.
-constexpr size_t kStreamAheadBytes = 640;
+// How far our own requests run ahead of the loads. Wide registers use lines up sooner: the longer
+// distance is a tenth faster with AVX-512 on Zen 5, and a tenth slower with AVX2 on Zen 3.
+constexpr size_t kStreamAheadBytes = kPartLanes == 16 ? 2048 : 640;
 
 // Covers strips with body.operator()<n>(strip, gap), which takes n of them, `gap` apart.
 template <class Body>
