@@ -25,11 +25,14 @@ import matplotlib.pyplot as plt
 DEPTH_TOKENS = 4096
 PILOT_PASSES = 2
 MEMORY_TOKENS = 2048
-REPEATS = {"few": 9, "decode": 3}  # Within a round, of the rows that are brief.
-OWN_PAIRS = 5
+# Within a round. The median drops a cold first run: ik_llama.cpp warms up with a single token.
+REPEATS = {"prefill": 3, "few": 9, "decode": 3, "crowded": 3}
+OWN_PAIRS = 3
 SMALL_CACHE = "6MiB"
 PEER_ROWS = ("prefill", "few", "decode", "crowded", "deep", "memory")
 CACHE_FLAGS = ("-ctk f16 -ctv f16", "-ctk q8_0 -ctv q8_0")
+# Our arena asks for transparent huge pages. This makes a peer's malloc do the same.
+HUGE_PAGES = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1"
 
 # Each row of the report: its title, our figure, and the figure that it is set against.
 REPORT_ROWS = (
@@ -72,7 +75,8 @@ def busy_neighbour() -> Iterator[None]:
 class Peer:
     name: str
     command: list[str]
-    choices: tuple[str, ...]
+    attention: tuple[str, ...]  # Flags for the pilot to choose from.
+    weights: tuple[str, ...]  # Likewise.
     lean: str  # No warm-up, and no mapping, through which repacked weights would count twice.
     deep: str
 
@@ -86,18 +90,22 @@ class Peer:
             "memory": f"-p {MEMORY_TOKENS} -n 0 {self.lean}",
         }[row]
         repeats = REPEATS.get(row, 1)
-        results, peak_mib = run([*self.command, *f"{flags} {work} -r {repeats} -o json".split()])
+        command = self.command if row == "memory" else ["env", HUGE_PAGES, *self.command]
+        results, peak_mib = run([*command, *f"{flags} {work} -r {repeats} -o json".split()])
         return peak_mib if row == "memory" else float(statistics.median(results[-1]["samples_ts"]))
 
-    def pilot(self) -> dict[str, str]:
-        def fastest(row: str) -> str:
-            passes = 1 if row == "deep" else PILOT_PASSES
-            speeds = [{f: self.measure(row, f) for f in self.choices} for _ in range(passes)]
-            return max(self.choices, key=lambda f: max(one[f] for one in speeds))
+    def fastest(self, row: str, choices: list[str]) -> str:
+        passes = [{f: self.measure(row, f) for f in choices} for _ in range(PILOT_PASSES)]
+        return max(choices, key=lambda f: max(speeds[f] for speeds in passes))
 
-        flags = {row: fastest(row) for row in ("prefill", "few", "decode", "deep")}
+    def pilot(self) -> dict[str, str]:
+        every = [f"{first} {second}" for first in self.weights for second in self.attention]
+        flags = {row: self.fastest(row, every) for row in ("prefill", "few", "decode")}
+        # Runs at depth are long, so they keep the weights that decode best.
+        weights = next(one for one in self.weights if flags["decode"].startswith(one))
+        flags["deep"] = self.fastest("deep", [one for one in every if one.startswith(weights)])
         # Smaller batches and an 8-bit cache take less. Speed is not asked of this row.
-        leanest = next(choice for choice in self.choices if CACHE_FLAGS[1] in choice)
+        leanest = next(one for one in self.attention if CACHE_FLAGS[1] in one)
         return flags | {"crowded": flags["decode"], "memory": f"{leanest} -ub 128"}
 
 
@@ -107,13 +115,15 @@ def make_peers(options: argparse.Namespace) -> list[Peer]:
         "llama.cpp",
         [options.llama, *common],
         ("-fa off", *(f"-fa on {cache}" for cache in CACHE_FLAGS)),
+        ("-lm mmap", "-lm none"),
         "--no-warmup -lm none",
         f"-p 0 -n 32 -d {DEPTH_TOKENS}",
     )
     ik = Peer(
         "ik_llama.cpp",
         [options.ik, *common, "-rtr", "1"],
-        ("-fa 0", *(f"-fa 1 {cache} -thp {huge}" for cache in CACHE_FLAGS for huge in (0, 1))),
+        ("-fa 0", *(f"-fa 1 {cache}" for cache in CACHE_FLAGS)),
+        ("-mqkv 0", "-mqkv 1"),
         "-w 0 -mmp 0",
         f"-p 0 -n 0 -gp {DEPTH_TOKENS},32",
     )
@@ -121,17 +131,19 @@ def make_peers(options: argparse.Namespace) -> list[Peer]:
 
 
 def measure_thimble(options: argparse.Namespace, row: str) -> Figures:
-    def bench(flags: str, model: str = options.model) -> tuple[Any, float]:
-        repeats = REPEATS.get(row, 1)
+    def bench(flags: str, model: str = options.model, once: bool = False) -> tuple[Any, float]:
+        repeats = 1 if once else REPEATS.get(row, 1)
         common = f"--json --repeat {repeats} --threads {options.threads} {flags}"
         return run([options.thimble, "bench", model, *common.split()])
 
-    def decode(flags: str, model: str = options.model) -> float:
-        return float(bench(f"-p 0 {flags}", model)[0]["decode_tokens_per_s"])
+    def decode(flags: str, model: str = options.model, once: bool = False) -> float:
+        return float(bench(f"-p 0 {flags}", model, once)[0]["decode_tokens_per_s"])
 
     def decode_over(own: str) -> float:
-        # Speeds drift within a second, so the runs are short and alternate.
-        return statistics.median(decode("-n 8") / decode("-n 8", own) for _ in range(OWN_PAIRS))
+        # Speeds drift within a second, so single runs alternate.
+        return statistics.median(
+            decode("-n 128", once=True) / decode("-n 128", own, once=True) for _ in range(OWN_PAIRS)
+        )
 
     small = f"--cache {SMALL_CACHE}"
     if row == "prefill":

@@ -5,8 +5,8 @@
 
 namespace thimble::kernels::THIMBLE_SET {
 
-// How far our own requests run ahead of the loads. Wide registers use lines up sooner: the longer
-// distance is a tenth faster with AVX-512 on Zen 5, and a tenth slower with AVX2 on Zen 3.
+// How far our own requests run ahead of the loads. The longer distance is a tenth faster with
+// AVX-512 on Zen 5 and Ice Lake, and a tenth slower with AVX2 on Zen 3.
 constexpr size_t kStreamAheadBytes = kPartLanes == 16 ? 2048 : 640;
 
 // Covers strips with body.operator()<n>(strip, gap), which takes n of them, `gap` apart.
