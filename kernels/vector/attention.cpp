@@ -84,7 +84,7 @@ THIMBLE_INLINE void match_int8(const PageMemory& memory, const Page& page, uint3
     THIMBLE_UNROLL
     for (size_t offset = 0; offset < kLanes; offset += 4, tiles += kTileBytes) {
       if (offset % 8 == 0) ahead.advance();
-      const auto keys = load<Words>(tiles);
+      const Words keys = load_once(tiles);
       THIMBLE_UNROLL
       for (size_t row = 0; row < kRows; ++row) {
         sums[row] =
@@ -172,7 +172,7 @@ template <uint32_t kRows, Precision kPrecision>
     for (size_t quad = 0; quad < kPageSlots / 4; ++quad) {
       if (quad % 2 == 0) ahead.advance();
       const size_t word_row = kPrecision == Precision::int4 ? quad % 4 / 2 : quad % 4;
-      auto values = load<Words>(halves[quad / 4] + (word_row * channels + channel) * 4);
+      Words values = load_once(halves[quad / 4] + (word_row * channels + channel) * 4);
       if constexpr (kPrecision == Precision::int4) {
         values = int4_levels(plain_nibbles(values, quad % 2 != 0));
       }

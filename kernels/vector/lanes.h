@@ -84,6 +84,16 @@ THIMBLE_INLINE Vector load(const void* address) {
   return value;
 }
 
+// For a tile that several rows multiply. With 16 registers g++ would load it again for each row,
+// and the loads would then take longer than the products.
+THIMBLE_INLINE Words load_once(const void* address) {
+  auto tile = load<Words>(address);
+#if THIMBLE_PART_LANES == 8
+  asm volatile("" : "+x"(tile.parts[0]), "+x"(tile.parts[1]));
+#endif
+  return tile;
+}
+
 template <class Part>
 THIMBLE_INLINE void store(void* address, Lanes<Part> value) {
   THIMBLE_UNROLL

@@ -30,7 +30,7 @@ struct UnpackedUnit {
     store(&unit_scales.sub_scales[1], scales.sub_scales[1]);
     store(&unit_scales.zero_terms, scales.zero_terms);
   }
-  THIMBLE_INLINE Words tile(size_t quad) const { return load<Words>(&tiles[quad]); }
+  THIMBLE_INLINE Words tile(size_t quad) const { return load_once(&tiles[quad]); }
   THIMBLE_INLINE const UnitScales& scales() const { return unit_scales; }
 
   Words tiles[kUnitQuads];
@@ -75,7 +75,7 @@ THIMBLE_INLINE void add_units(const UnsignedUnit* unit, const UnsignedUnit* end,
       Partial sums[kTokens];
       THIMBLE_UNROLL
       for (size_t quad = run * kRunQuads; quad < (run + 1) * kRunQuads; ++quad) {
-        const auto tile = load<Words>(&unit->tiles[quad]);
+        const Words tile = load_once(&unit->tiles[quad]);
         THIMBLE_UNROLL
         for (uint32_t token = 0; token < kTokens; ++token) {
           if (quad % kRunQuads == 0) sums[token] = load_partial(&x.starts[token][run]);
