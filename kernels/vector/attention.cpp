@@ -7,7 +7,7 @@ namespace thimble::kernels::THIMBLE_SET {
 namespace {
 
 constexpr uint32_t kPageVectors = kPageSlots / kLanes;
-constexpr uint32_t kScoresAheadPages = 12;
+constexpr uint32_t kScoresAheadPages = 24;
 
 // A chunk of keys and one of values from the next segment, asked for a line at a time from within
 // the inner loops. In one burst, most of the requests would be dropped.
@@ -264,21 +264,26 @@ void mix_values(const PageRun& pages, const Weights& weights, float* out) {
 
 void credit_slots(const PageRun& pages, const Weights& weights, const float* factors,
                   uint32_t group, Tally tally) {
-  for (uint32_t column = 0; column < pages.count * kPageSlots; column += kLanes) {
-    uint32_t* scores = &pages[column / kPageSlots].scores[column % kPageSlots];
-    if (const uint32_t far = column / kPageSlots + kScoresAheadPages;
-        far < pages.count + pages.following)
-      prefetch<kReadSoon>(&pages[far].scores[column % kPageSlots], 0, 1);
-    auto total = load<Words>(scores);
+  for (uint32_t index = 0; index < pages.count; ++index) {
+    if (const uint32_t far = index + kScoresAheadPages; far < pages.count + pages.following)
+      prefetch<kReadSoon>(pages[far].scores.data(), 0, kPageVectors);
+    uint32_t* scores = pages[index].scores.data();
+    const float* column = weights.values + size_t{index} * kPageSlots;
     for (uint32_t first = 0; first < weights.rows; first += group) {
-      Floats share = load<Floats>(weights.row(first) + column) * factors[first];
-      for (uint32_t row = first + 1; row < first + group; ++row) {
-        share = share + load<Floats>(weights.row(row) + column) * factors[row];
+      Floats shares[kPageVectors] = {};
+      for (size_t row = first; row < first + group; ++row) {
+        THIMBLE_UNROLL
+        for (size_t i = 0; i < kPageVectors; ++i)
+          shares[i] =
+              shares[i] + load<Floats>(column + row * weights.stride + i * kLanes) * factors[row];
       }
-      const auto credit = as<Words>(round_to_ints(share));
-      total = tally == Tally::sum ? total + credit : max(total, credit);
+      THIMBLE_UNROLL
+      for (size_t i = 0; i < kPageVectors; ++i) {
+        const auto total = load<Words>(scores + i * kLanes);
+        const auto credit = as<Words>(round_to_ints(shares[i]));
+        store(scores + i * kLanes, tally == Tally::sum ? total + credit : max(total, credit));
+      }
     }
-    store(scores, total);
   }
 }
 
