@@ -14,6 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from compare import HUGE_PAGES
+
 TILE_PIXELS = 512
 WHOLE_FRAMES = 5
 
@@ -27,8 +29,9 @@ def cut_frames(video: str, size: str, count: int, folder: Path) -> Path:
 
 def peer_seconds(options: argparse.Namespace, picture: Path, attention: str) -> float:
     """For one tile."""
-    command = [options.llama, "-m", options.gguf, "--mmproj", options.mmproj, "--image", picture]
-    command += ["-p", "Describe.", "-n", "1", "-t", options.threads, "-fa", attention]
+    command = ["env", HUGE_PAGES, options.llama, "-m", options.gguf, "--mmproj", options.mmproj]
+    command += ["--image", picture, "-p", "Describe.", "-n", "1", "-t", options.threads]
+    command += ["-fa", attention]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     tiles = re.findall(r"encoding done in (\d+) ms", done.stdout + done.stderr)
     return statistics.median(map(int, tiles)) / 1000
