@@ -7,6 +7,7 @@
 
 #define THIMBLE_SET avx2
 #define THIMBLE_SHORT_SUMS
+#define THIMBLE_OWN_LOAD_ONCE
 #define THIMBLE_PART_LANES 8
 #include "kernels/vector/lanes.h"
 
@@ -177,5 +178,13 @@ THIMBLE_INLINE Words remove_zero_points(Words total, Words zero_terms, const Inp
 
 // Makes the compiler forget what it knows of a value, at no cost.
 THIMBLE_INLINE void obscure(Quad& quad) { asm volatile("" : "+x"(quad)); }
+
+// With 16 registers g++ would load a tile again for each row that multiplies it, and the loads
+// would then take longer than the products.
+THIMBLE_INLINE Words load_once(const void* address) {
+  auto tile = load<Words>(address);
+  asm volatile("" : "+x"(tile.parts[0]), "+x"(tile.parts[1]));
+  return tile;
+}
 
 }  // namespace thimble::kernels::avx2

@@ -12,6 +12,7 @@
 //   THIMBLE_SHORT_SUMS     A Partial is two 16-bit sums to a lane, so a bounded input pays off.
 //   THIMBLE_PAIRS_TOKENS   Unpacked products take two tokens at once, in the set's add_span.
 //   THIMBLE_OWN_INT8_LOOP  The set's add_int8_unit replaces the general loop.
+//   THIMBLE_OWN_LOAD_ONCE  The set's load_once replaces the plain load.
 //   THIMBLE_ONE_STREAM     One token reads a strip at a time, for want of registers.
 #pragma once
 
@@ -84,15 +85,10 @@ THIMBLE_INLINE Vector load(const void* address) {
   return value;
 }
 
-// For a tile that several rows multiply. With 16 registers g++ would load it again for each row,
-// and the loads would then take longer than the products.
-THIMBLE_INLINE Words load_once(const void* address) {
-  auto tile = load<Words>(address);
-#if THIMBLE_PART_LANES == 8
-  asm volatile("" : "+x"(tile.parts[0]), "+x"(tile.parts[1]));
+#ifndef THIMBLE_OWN_LOAD_ONCE
+// For a tile that several rows multiply.
+THIMBLE_INLINE Words load_once(const void* address) { return load<Words>(address); }
 #endif
-  return tile;
-}
 
 template <class Part>
 THIMBLE_INLINE void store(void* address, Lanes<Part> value) {
