@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
+from measuring import HUGE_PAGES, spread
 
 DEPTH_TOKENS = 4096
 PILOT_PASSES = 2
@@ -31,8 +32,6 @@ OWN_PAIRS = 3
 SMALL_CACHE = "6MiB"
 PEER_ROWS = ("prefill", "few", "decode", "crowded", "deep", "memory")
 CACHE_FLAGS = ("-ctk f16 -ctv f16", "-ctk q8_0 -ctv q8_0")
-# Our arena asks for transparent huge pages. This makes a peer's malloc do the same.
-HUGE_PAGES = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1"
 
 # Each row of the report: its title, our figure, and the figure that it is set against.
 REPORT_ROWS = (
@@ -99,11 +98,11 @@ class Peer:
         return max(choices, key=lambda f: max(speeds[f] for speeds in passes))
 
     def pilot(self) -> dict[str, str]:
-        every = [f"{first} {second}" for first in self.weights for second in self.attention]
-        flags = {row: self.fastest(row, every) for row in ("prefill", "few", "decode")}
+        weights_of = {f"{one} {other}": one for one in self.weights for other in self.attention}
+        flags = {row: self.fastest(row, [*weights_of]) for row in ("prefill", "few", "decode")}
         # Runs at depth are long, so they keep the weights that decode best.
-        weights = next(one for one in self.weights if flags["decode"].startswith(one))
-        flags["deep"] = self.fastest("deep", [one for one in every if one.startswith(weights)])
+        weights = weights_of[flags["decode"]]
+        flags["deep"] = self.fastest("deep", [f"{weights} {one}" for one in self.attention])
         # Smaller batches and an 8-bit cache take less. Speed is not asked of this row.
         leanest = next(one for one in self.attention if CACHE_FLAGS[1] in one)
         return flags | {"crowded": flags["decode"], "memory": f"{leanest} -ub 128"}
@@ -184,12 +183,6 @@ def ratios(rounds: list[Round], ours: str, theirs: str) -> list[float]:
         one["Thimble"][ours] / best(one[name][theirs] for name in one if name != "Thimble")
         for one in rounds
     ]
-
-
-def spread(values: list[float]) -> str:
-    digits = 0 if min(values) >= 20 else 2
-    middle, low, high = statistics.median(values), min(values), max(values)
-    return f"{middle:,.{digits}f} ({low:,.{digits}f} to {high:,.{digits}f})"
 
 
 def table(rounds: list[Round]) -> str:

@@ -11,7 +11,6 @@ import importlib
 import json
 import resource
 import signal
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -22,6 +21,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from measuring import spread
 from safetensors.torch import load_file
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -173,7 +173,7 @@ def time_frames(options: argparse.Namespace, folder: str) -> None:
                 f"| {resident_mib:,.0f} | {report['peak_resident_bytes'] / 2**20:,.0f} |",
                 flush=True,
             )
-    print(f"Ratio: {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
+    print(f"Ratio: {spread(ratios)}")
 
 
 def main() -> None:

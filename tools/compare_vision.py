@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from compare import HUGE_PAGES
+from measuring import HUGE_PAGES, spread
 
 TILE_PIXELS = 512
 WHOLE_FRAMES = 5
@@ -53,10 +53,6 @@ def measure_ours(options: argparse.Namespace, frames: Path) -> dict[str, float]:
     lines = watch(options, options.model, options.video, "--budget", options.budget)
     seconds["watch, from start to exit, for each frame"] = (time.monotonic() - start) / len(lines)
     return seconds
-
-
-def spread(values: list[float]) -> str:
-    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
 
 
 def parse() -> argparse.Namespace:

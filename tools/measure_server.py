@@ -8,12 +8,13 @@ the clients', so they include the prompts and HTTP.
 import argparse
 import http.client
 import json
-import statistics
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+
+from measuring import spread
 
 TOPICS = ["a lighthouse keeper", "how bread is made", "the planet Mars", "a game of chess"]
 
@@ -36,10 +37,6 @@ def measure(port: int, tokens: int, seed: int, clients: int) -> tuple[list[str],
         replies = list(pool.map(partial(ask, port, tokens, seed), TOPICS))
     seconds = time.monotonic() - start
     return [text for text, _ in replies], sum(count for _, count in replies) / seconds
-
-
-def spread(values: list[float]) -> str:
-    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
 
 
 def compare(port: int, options: argparse.Namespace) -> None:
