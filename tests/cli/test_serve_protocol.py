@@ -122,6 +122,7 @@ def test_pictures_are_seen_as_run_sees_them(thimble, serve, vision_model, tmp_pa
         ({"tool_choice": "required"}, "tools"),
         ({"messages": [{"role": "system", "content": "long " * 999}, user("a")]}, "system prompt"),
         ({"logprobs": True}, "logprobs"),
+        ({"logprobs": 0}, "logprobs"),
         ({"response_format": {"type": "yaml"}}, "response_format"),
         ({"response_format": {"type": "json_schema"}}, "schema"),
         ({"response_format": held_to({"format": "date"}), "stream": True}, '"format"'),

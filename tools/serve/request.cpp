@@ -66,6 +66,8 @@ void refuse_unsupported(const Document& body) {
   for (const char* name : {"frequency_penalty", "presence_penalty"}) {
     if (asks(name)) refuse(name, "is not supported; repetition_penalty is");
   }
+  // As a number it counts alternatives, so 0 still asks about each token that was chosen.
+  if (member(body, "logprobs").is_number()) refuse("logprobs", "is not supported");
   for (const char* name : {"logprobs", "top_logprobs", "logit_bias", "echo", "suffix", "audio"}) {
     if (asks(name)) refuse(name, "is not supported");
   }
