@@ -30,8 +30,9 @@ def test_bench(thimble, model, shape, tmp_path, monkeypatch, cache_type):
 
 
 def test_bench_as_a_table(thimble, model):
-    table = thimble("bench", model, "--store", "--depth", 100, "--repeat", 1).stdout.decode()
+    table = thimble("bench", model, "--store", "--depth", 64, "--repeat", 1).stdout.decode()
     assert all(word in table for word in ["5500", *LEVELS, "parking is due", "snapshot"])
+    assert table.count("lossless") == 1
 
 
 @pytest.fixture

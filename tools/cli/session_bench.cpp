@@ -138,6 +138,7 @@ void measure_in_one_runtime(SessionBench& bench, const TemporaryFolder& folder) 
     for (const auto level : {THIMBLE_PARK_LOSSLESS, THIMBLE_PARK_PRECISION, THIMBLE_PARK_HYBRID}) {
       bench.parkings.push_back({tokens, level, tokens * fp16_token_bytes});
     }
+    if (tokens == SessionBench::kShortTokens) break;  // It may be the depth too.
   }
 
   for (uint32_t repeat = 0; repeat < bench.repeats; ++repeat) {
