@@ -103,6 +103,10 @@ Result<StoredSnapshot> find_snapshot(platform::Storage& storage) {
   return latest;
 }
 
+Status clear_bank(platform::Storage& storage, uint32_t bank) {
+  return read_head(storage, bank).status().code == Code::not_found ? Status{} : storage.erase(bank);
+}
+
 Status write_snapshot_head(platform::Storage& storage, const StoredSnapshot& snapshot) {
   const SnapshotHead& fields = snapshot.head;
   HeadBytes head;

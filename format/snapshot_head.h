@@ -36,6 +36,9 @@ struct StoredSnapshot {
 // The latest snapshot whose head is whole. Code::not_found if both banks are empty.
 Result<StoredSnapshot> find_snapshot(platform::Storage& storage);
 
+// Erases a bank, unless it reads as erased.
+Status clear_bank(platform::Storage& storage, uint32_t bank);
+
 Status write_snapshot_head(platform::Storage& storage, const StoredSnapshot& snapshot);
 
 }  // namespace thimble

@@ -153,7 +153,9 @@ Status save_session(Session& session, platform::Storage& storage) {
   write_pages(body, session);
   THIMBLE_TRY(body.finish());
   THIMBLE_TRY(write_snapshot_head(storage, snapshot));
-  return storage.commit(snapshot.bank);
+  THIMBLE_TRY(storage.commit(snapshot.bank));
+  // The count has started again, so a head that failed only for a moment would outrank this one.
+  return latest.ok() ? Status{} : clear_bank(storage, 1 - snapshot.bank);
 }
 
 Status load_session(Session& session, platform::Storage& storage) {

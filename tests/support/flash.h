@@ -26,9 +26,12 @@ struct Flash {
                                                static_cast<const uint8_t*>(data), bytes);
     };
     const auto read = [](void* flash, uint32_t bank, uint64_t offset, void* out, size_t bytes) {
-      std::copy_n(&static_cast<Flash*>(flash)->banks.at(bank)[static_cast<size_t>(offset)], bytes,
+      Flash& self = *static_cast<Flash*>(flash);
+      std::copy_n(&self.banks.at(bank)[static_cast<size_t>(offset)], bytes,
                   static_cast<uint8_t*>(out));
-      return true;
+      const bool fails = (self.failing_reads & 1U) != 0;
+      self.failing_reads >>= 1U;
+      return !fails;
     };
     return {sizeof(thimble_storage), this, banks[0].size(), erase, write, read};
   }
@@ -62,7 +65,8 @@ struct Flash {
   uint32_t operations = 0;
   uint32_t cut_at = UINT32_MAX;
   Tear tear = Tear::nothing;
-  uint32_t misuses = 0;  // Writes that real flash would refuse.
+  uint32_t failing_reads = 0;  // A bit for each read to come, the lowest first.
+  uint32_t misuses = 0;        // Writes that real flash would refuse.
   size_t written_end = 0;
 };
 

@@ -132,6 +132,25 @@ TEST_CASE("with the power cut at every write, torn or not, the old snapshot or t
   }
 }
 
+TEST_CASE("whichever reads fail during a save, it is the one that loads") {
+  const Runner writer(usual_model(), kEvictingStream);
+  const Runner reader(usual_model(), kEvictingStream);
+  const Client client(writer);
+  Flash before(1U << 17U);
+  for (uint32_t saves = 1; saves <= 4; ++saves) {
+    client.append(random_tokens(5, saves));
+    for (uint32_t failing_reads = 0; failing_reads < 64; ++failing_reads) {
+      Flash flash = before;
+      flash.failing_reads = failing_reads;
+      must(save(client, flash));
+      flash.failing_reads = 0;
+      must(load(Client(reader), flash));
+      CHECK(reader.statistics().position == 5 * saves);
+    }
+    must(save(client, before));
+  }
+}
+
 TEST_CASE("storage that is full keeps the old snapshot") {
   const Runner runner(usual_model());
   const Client client(runner);
