@@ -18,9 +18,11 @@ const volatile uint32_t* address_of(const std::atomic<uint32_t>& word) {
 
 }  // namespace
 
-void thimble_set_port(const thimble_port* port) {
+bool thimble_set_port(const thimble_port* port) {
+  if (port != nullptr && port->struct_size <= sizeof port->struct_size) return false;
   board = {};
   if (port != nullptr) std::memcpy(&board, port, std::min<size_t>(port->struct_size, sizeof board));
+  return true;
 }
 
 namespace thimble::platform {

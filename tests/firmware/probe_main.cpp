@@ -7,7 +7,8 @@
 
 int main() {
   const thimble_port port = {.struct_size = sizeof port, .log = board_log, .halt = board_halt};
-  thimble_set_port(&port);
+  const thimble_port unsized = {};
+  if (!thimble_set_port(&port) || thimble_set_port(&unsized)) return 1;
   const thimble::api::File file(
       {reinterpret_cast<const std::byte*>(HANDOFF + 1), HANDOFF->model_bytes});
   thimble_model_info info;

@@ -3,6 +3,7 @@
 #ifndef THIMBLE_PORT_H
 #define THIMBLE_PORT_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -35,8 +36,9 @@ typedef struct thimble_port {
   void (*yield)(void);
 } thimble_port;
 
-/* Copies the hooks. Call it while no runtime exists. Null removes them. */
-void thimble_set_port(const thimble_port* port);
+/* Copies the hooks. Call it while no runtime exists. Null removes them. Returns false, and changes
+ * nothing, if struct_size is not set. */
+bool thimble_set_port(const thimble_port* port);
 
 #ifdef __cplusplus
 }
