@@ -36,8 +36,9 @@ void Session::transfer(Transfer& transfer) {
 }
 
 uint64_t Session::most_transfer_bytes(const cache::Shape& shape, uint32_t history_tokens) {
+  constexpr uint64_t kMostOwnBytes = 72;  // Room for the fields that `transfer` lists.
   return History::most_transfer_bytes(history_tokens) + cache::Cache::most_index_bytes(shape) +
-         sizeof(thimble_session_stats);
+         kMostOwnBytes;
 }
 
 }  // namespace thimble

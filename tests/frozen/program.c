@@ -46,6 +46,21 @@ static void print_floats(const char* label, const float* values, size_t count) {
   printf("\n");
 }
 
+/* What is not cache must cost the same for good, or a budget would leave another cache. */
+static void print_plan(const thimble_plan* plan) {
+  printf("plan %" PRIu64 " at least, %" PRIu64 " with a cache of %" PRIu64 "\n",
+         plan->minimum_bytes, plan->arena_bytes, plan->cache_bytes);
+}
+
+static thimble_runtime* create(const thimble_file* file, const thimble_config* config) {
+  thimble_plan plan = THIMBLE_INIT(thimble_plan);
+  thimble_runtime* runtime;
+  check(thimble_plan_memory(file, config, &plan));
+  print_plan(&plan);
+  check(thimble_create(file, config, arena, sizeof arena, &runtime));
+  return runtime;
+}
+
 static void print_reply(thimble_session* session, float temperature) {
   thimble_sampling sampling = THIMBLE_INIT(thimble_sampling);
   sampling.max_tokens = 8;
@@ -141,13 +156,12 @@ static const stream streams[] = {
 static void run(const stream* one, bool saves) {
   printf("# %s %s\n", one->model, one->snapshot != NULL ? one->snapshot : "");
   thimble_file file;
-  thimble_runtime* runtime;
   thimble_session* session;
   thimble_model_info info = THIMBLE_INIT(thimble_model_info);
   check(thimble_file_open(one->model, &file));
   check(thimble_describe(&file, &info));
   printf("%s %s %" PRIx64 "\n", info.architecture, info.chat_format, info.identity);
-  check(thimble_create(&file, &one->config, arena, sizeof arena, &runtime));
+  thimble_runtime* runtime = create(&file, &one->config);
   if (info.tile_pixels > 0) check(thimble_enable_images(runtime));
   check(thimble_session_open(runtime, &session));
 
@@ -182,9 +196,8 @@ static void run_store(void) {
       message(THIMBLE_ROLE_USER, "Count, and do not stop until you are told to.");
   const thimble_prompt prompt = {sizeof prompt, &turn, 1};
   thimble_file file;
-  thimble_runtime* runtime;
   check(thimble_file_open("llama.thm", &file));
-  check(thimble_create(&file, &config, arena, sizeof arena, &runtime));
+  thimble_runtime* runtime = create(&file, &config);
   for (int visit = 0; visit < 2; ++visit) {
     thimble_session* session;
     uint64_t reused_tokens;
@@ -208,7 +221,10 @@ static void run_geometry(void) {
   thimble_file file;
   thimble_geometry* geometry;
   thimble_scene scene = THIMBLE_INIT(thimble_scene);
+  thimble_plan plan = THIMBLE_INIT(thimble_plan);
   check(thimble_file_open("geometry.thm", &file));
+  check(thimble_geometry_plan(&file, &config, NULL, &plan));
+  print_plan(&plan);
   check(thimble_geometry_create(&file, &config, NULL, arena, sizeof arena, &geometry));
   for (unsigned number = 0; number < 6; ++number) {
     const thimble_image image = picture(number);

@@ -32,6 +32,7 @@ RUNS = {
     "bench": "bench llama.thm -p 8 -n 2 --repeat 1 --profile",
     "bench --schema": "bench llama.thm --schema schema.json -n 4 --repeat 1",
     "bench --store": "bench llama.thm --store --depth 100 -n 2 --repeat 1",
+    "eval --show-stream": "eval windowed.thm -f text.txt --recall --facts 2 --show-stream",
     "selfcheck": "selfcheck --kernels scalar",
     "convert": "convert checkpoint -o new.thm --calibration none",
 }
@@ -47,6 +48,15 @@ CHOICES = [
     "eval llama.thm --park",
     "serve llama.thm --park",
 ]
+
+
+# Each is refused with status 2 if it is not known, and otherwise for want of the checkpoint.
+CONVERT_CHOICES = {
+    "--weights": "int4 int4-fine int4:32 int4:64 int4:128 int8 fp16 fp32",
+    "--encoder-weights": "int4 int8 fp16 fp32",
+    "--group": "32 64 128",
+    "--chat-format": "chatml llama3 zephyr llama2 mistral smolvlm none",
+}
 
 
 def keys_of(value, path=""):
@@ -80,6 +90,11 @@ def command_surface(thimble):
     for words in map(str.split, CHOICES):
         names = thimble.error(*words, "?", status=2).partition("choose from ")[2].strip()
         yield from (f"{words[0]}: {words[-1]} {name}" for name in names.split(", "))
+    for flag, names in CONVERT_CHOICES.items():
+        for name in names.split():
+            assert "nowhere" in thimble.error("convert", "nowhere", "-o", "x", flag, name, status=1)
+            yield f"convert: {flag} {name}"
+    yield f"--version: {thimble('--version').stdout.decode().split()[0]}"
     for label, words in RUNS.items():
         for line in thimble(
             *words.split(), "--json", stdin=b"Hi\n" * (label == "chat")

@@ -6,10 +6,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from headers import find_breaks
 
 HERE = Path(__file__).resolve().parent
-TODAY = (HERE.parents[1] / "runtime/include/thimble/thimble.h").read_text()
-FROZEN = (HERE / "include/thimble/thimble.h").read_text()
+HEADERS = ["runtime/include/thimble/thimble.h", "platform/include/thimble/port.h"]
+TODAY = "".join((HERE.parents[1] / path).read_text() for path in HEADERS)
+FROZEN = "".join((HERE / path.partition("/")[2]).read_text() for path in HEADERS)
 DECIMAL = re.compile(r"-?\d+\.\d+")
 
 
@@ -23,47 +25,8 @@ def test_the_program_prints_what_it_did(program):
     assert numbers[0] == pytest.approx(numbers[1], abs=0.02)
 
 
-def interface_probe():
-    """C that redeclares each frozen function, and prints each constant and each field's place."""
-    functions = re.findall(r"^(?!typedef)\w[^;{#]*\([^;]*\);", FROZEN, re.MULTILINE)
-    facts = re.findall(r"^  (THIMBLE_\w+) =", FROZEN, re.MULTILINE)
-    facts += re.findall(
-        r"^#define (THIMBLE_(?:ALL|NO_|ALIGN|SELF|MAX_(?:ID|PARTS)|\w+_COUNT)\w*)",
-        FROZEN,
-        re.MULTILINE,
-    )
-    for body, name in re.findall(
-        r"^typedef struct [\w ]+\{(.*?)^\} (\w+);", FROZEN, re.MULTILINE | re.DOTALL
-    ):
-        if "struct_size" not in body and not re.search(
-            rf"\(\*visit\)\([^)]*const {name}\*", FROZEN
-        ):
-            facts.append(f"sizeof({name})")
-        for field in body.split(";")[:-1]:
-            member = re.search(r"\(\*(\w+)\)|(\w+)(?:\[.*\])?$", field.strip())
-            member = member[1] or member[2]
-            pointer = re.sub(rf"\b{member}\b", "(*)", field.strip(), count=1)
-            facts.append(f"offsetof({name}, {member})")
-            facts.append(f"_Generic(&(({name}*)0)->{member}, {' '.join(pointer.split())}: 1)")
-    assert len(functions) > 60
-    assert len(facts) > 450
-    prints = [f'printf("%s %llu\\n", "{fact}", (unsigned long long){fact});' for fact in facts]
-    return "\n".join(["#include <stdio.h>", *functions, "int main(void) {", *prints, "}"])
-
-
-def describe(header, folder):
-    """Nothing if the probe does not compile."""
-    command = [os.environ["CC"], "-x", "c", "-", "-o", folder / "probe"]
-    source = (header + interface_probe()).encode()
-    if subprocess.run(command, input=source, check=False).returncode == 0:
-        return subprocess.check_output([folder / "probe"], text=True).splitlines()
-    return None
-
-
-def test_the_header_has_only_grown(tmp_path):
-    frozen = describe(FROZEN, tmp_path)
-    assert frozen is not None
-    assert describe(TODAY, tmp_path) == frozen
+def test_the_headers_have_only_grown(tmp_path):
+    assert find_breaks(FROZEN, TODAY, tmp_path) == []
 
 
 @pytest.mark.parametrize(
@@ -74,8 +37,25 @@ def test_the_header_has_only_grown(tmp_path):
         ("  float min_p;", "  uint32_t min_p;"),
         ("  size_t image_count;", "  size_t image_count;\n  const char* name;"),
         ("uint64_t first_position", "uint32_t first_position"),
+        (" thimble_cancel(", " thimble_interrupt("),
+        ("} thimble_sampling;", "  bool in_the_padding;\n} thimble_sampling;"),
+        ("THIMBLE_MAX_STOP_STRINGS 16", "THIMBLE_MAX_STOP_STRINGS 8"),
+        ("THIMBLE_MAX_PARTS 32", "THIMBLE_MAX_PARTS 33"),
+        ("  void (*halt)(void);", "  void (*halt)(int code);"),
     ],
 )
 def test_a_break_is_caught(old, new, tmp_path):
-    assert old in TODAY
-    assert describe(TODAY.replace(old, new), tmp_path) != describe(FROZEN, tmp_path)
+    assert old in FROZEN
+    assert find_breaks(FROZEN, FROZEN.replace(old, new), tmp_path) != []
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("} thimble_sampling;", "  uint64_t past_the_padding;\n} thimble_sampling;"),
+        ("THIMBLE_MAX_STOP_STRINGS 16", "THIMBLE_MAX_STOP_STRINGS 32"),
+    ],
+)
+def test_growth_is_allowed(old, new, tmp_path):
+    assert old in FROZEN
+    assert find_breaks(FROZEN, FROZEN.replace(old, new), tmp_path) == []
