@@ -542,7 +542,8 @@ typedef struct thimble_storage {
   bool (*read)(void* context, uint32_t bank, uint64_t offset, void* out, size_t bytes);
 } thimble_storage;
 
-/* These need an idle session. A loaded session goes on exactly as the saved one would have. It
+/* These need an idle session. Under the same config, a loaded session goes on exactly as the
+ * saved one would have, except that its next frame is computed whole, even if nothing moved. It
  * needs the same model, and a cache of the same type, policy and size; without a store,
  * THIMBLE_ERROR_MISMATCH for the size gives the cache_bytes that fit. A snapshot that is missing
  * (THIMBLE_ERROR_NOT_FOUND), damaged or mismatched leaves the session as it was. One that passes
