@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <thread>
 
 #include "tests/fuzz/expect.h"
@@ -100,14 +101,20 @@ void send_bytes(Input input) {
   const sockaddr_in address = {
       AF_INET, htons(Server::get().listener.port()), {htonl(INADDR_LOOPBACK)}};
   const int client = socket(AF_INET, SOCK_STREAM, 0);
-  expect(connect(client, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0,
-         "the server listens");
+  // libFuzzer's timer interrupts a call now and then.
+  while (connect(client, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 &&
+         errno != EISCONN)
+    expect(errno == EINTR, "the server listens");
   send(client, input.data(), input.size(), MSG_NOSIGNAL);
   shutdown(client, SHUT_WR);
   std::string response;
   std::array<char, 4096> buffer{};
-  for (ssize_t bytes = 0; (bytes = recv(client, buffer.data(), buffer.size(), 0)) > 0;)
+  for (;;) {
+    const ssize_t bytes = recv(client, buffer.data(), buffer.size(), 0);
+    if (bytes < 0 && errno == EINTR) continue;
+    if (bytes <= 0) break;
     response.append(buffer.data(), bytes);
+  }
   const linger at_once = {1, 0};  // Or closed connections would use up the ports.
   setsockopt(client, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
   close(client);
