@@ -81,7 +81,7 @@ class Reader {
 
   template <class T>
   T take() {
-    T number;
+    T number{};
     take(sizeof number).copy(reinterpret_cast<char*>(&number), sizeof number);
     return number;
   }
