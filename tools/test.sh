@@ -54,10 +54,10 @@ case $suite in
     "$venv/bin/python" -m pytest -ra tests/reference "${@:2}"
     ;;
   emulation)
-    tools/setup.sh release aarch64 armhf-static emulation
+    tools/setup.sh release aarch64-static armhf emulation
     build release thimble_cli thimble-convert make_tiny_checkpoint probe probe_rom
-    build aarch64 thimble_cli probe
-    build armhf-static thimble_cli probe
+    build aarch64-static thimble_cli probe
+    build armhf thimble_cli thimble-convert thimble-serve probe
     PYTHONDONTWRITEBYTECODE=1 pytest-3 -ra -p no:cacheprovider -n "$(nproc)" tests/emulation "${@:2}"
     ;;
   firmware)

@@ -104,14 +104,15 @@ class Bochs:
         return findings(done.stdout.decode(errors="replace"))
 
 
-# One Arm build is linked dynamically and the other statically, so that both ways are tried.
+# One Arm build is static and the other dynamic, so that both ways are tried. Only a dynamic one has
+# the converter and the server, and those are likelier to break on 32 bits.
 NEHALEM = Qemu("x86_64", "Nehalem", "release", "scalar")
 HASWELL = Qemu("x86_64", "Haswell", "release", "avx2")
-CORTEX_A53 = Qemu("aarch64", "cortex-a53", "aarch64", "neon")
-CORTEX_A76 = Qemu("aarch64", "cortex-a76", "aarch64", "neon-dotprod")
-NEWEST_ARM = Qemu("aarch64", "max", "aarch64", "neon-i8mm")
-CORTEX_A7 = Qemu("arm", "cortex-a7", "armhf-static", "neon")
-CORTEX_A9 = Qemu("arm", "cortex-a9", "armhf-static", "scalar")
+CORTEX_A53 = Qemu("aarch64", "cortex-a53", "aarch64-static", "neon")
+CORTEX_A76 = Qemu("aarch64", "cortex-a76", "aarch64-static", "neon-dotprod")
+NEWEST_ARM = Qemu("aarch64", "max", "aarch64-static", "neon-i8mm")
+CORTEX_A7 = Qemu("arm", "cortex-a7", "armhf", "neon")
+CORTEX_A9 = Qemu("arm", "cortex-a9", "armhf", "scalar")
 
 QEMU_MACHINES = [NEHALEM, HASWELL, CORTEX_A53, CORTEX_A76, NEWEST_ARM, CORTEX_A7, CORTEX_A9]
 BOCHS_MACHINES = [Bochs("corei7_icelake_u", "avx512-vnni"), Bochs("corei7_skylake_x", "avx512")]

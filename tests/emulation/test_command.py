@@ -17,6 +17,7 @@ from machines import (
     built,
 )
 from PIL import Image
+from serving import Server
 
 BOARDS = [NEHALEM, CORTEX_A53, CORTEX_A76, CORTEX_A7]
 
@@ -70,16 +71,36 @@ def test_plans_and_threaded_replies_are_the_hosts(machine, thimble, tiny_model):
     assert report(machine, *command)["tokens"] == thimble.json(*command)["tokens"]
 
 
-def test_the_static_program_has_every_command_but_convert(thimble, tiny_model, tmp_path):
-    assert b"ld-linux" not in Path(CORTEX_A7.argv("bin/thimble")[-1]).read_bytes()[:4096]
+@pytest.mark.parametrize("machine", [CORTEX_A53, CORTEX_A7], ids=str)
+def test_the_measuring_commands_agree_with_the_hosts(machine, thimble, tiny_model, tmp_path):
     text = tmp_path / "text.txt"
     text.write_text("the thimble holds a little and then more " * 4)
     for name, key in [("tokenize", "tokens"), ("eval", "perplexity")]:
         command = [name, tiny_model, "-f", text]
-        assert report(CORTEX_A7, *command)[key] == pytest.approx(thimble.json(*command)[key])
-    assert report(CORTEX_A7, "bench", tiny_model, "-p", 8, "-n", 2)["kernels"] == "neon"
-    assert report(CORTEX_A7, "selfcheck")["sets"][-1] == thimble.json("selfcheck")["sets"][-1]
-    assert "no converter" in run(CORTEX_A7, "convert", status=2).stderr
+        assert report(machine, *command)[key] == pytest.approx(thimble.json(*command)[key])
+    assert report(machine, "bench", tiny_model, "-p", 8, "-n", 2)["kernels"] == "neon"
+    assert report(machine, "selfcheck")["sets"][-1] == thimble.json("selfcheck")["sets"][-1]
+
+
+def test_the_static_program_needs_no_loader_and_has_no_converter():
+    assert b"ld-linux" not in Path(CORTEX_A53.argv("bin/thimble")[-1]).read_bytes()[:4096]
+    assert "no converter" in run(CORTEX_A53, "convert", status=2).stderr
+
+
+# QEMU does not follow an exec, so these two start the programs that `thimble` would.
+def test_a_32_bit_converter_writes_the_hosts_file(thimble, tiny_model, tmp_path):
+    words = [tiny_model.parent / "source", "--calibration", "none", "-o"]
+    argv = [*CORTEX_A7.argv("bin/thimble-convert"), *words, tmp_path / "ours.thm"]
+    subprocess.run(argv, timeout=TIMEOUT_SECONDS, check=True)
+    thimble("convert", *words, tmp_path / "hosts.thm")
+    assert (tmp_path / "ours.thm").read_bytes() == (tmp_path / "hosts.thm").read_bytes()
+
+
+def test_a_32_bit_server_gives_the_hosts_reply(thimble, tiny_model):
+    hosts = thimble.json("run", tiny_model, "-p", "hello café", "-n", 12, "--temp", 0)
+    with Server([*map(str, CORTEX_A7.argv("bin/thimble-serve")), str(tiny_model)]) as server:
+        reply = server.chat("hello café", max_tokens=12)
+    assert reply.text == hosts["text"] != ""
 
 
 @pytest.fixture(scope="module")

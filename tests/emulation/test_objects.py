@@ -9,8 +9,8 @@ from machines import BUILD, built, installed
 
 TRIPLES = {
     "release": "x86_64-linux-gnu",
-    "aarch64": "aarch64-linux-gnu",
-    "armhf-static": "arm-linux-gnueabihf",
+    "aarch64-static": "aarch64-linux-gnu",
+    "armhf": "arm-linux-gnueabihf",
 }
 
 
@@ -43,8 +43,8 @@ def test_a_leak_is_caught(tmp_path):
     ("preset", "sets"),
     [
         ("release", ["avx512", "avx512-vnni"]),
-        ("aarch64", ["neon", "neon-dotprod", "neon-i8mm"]),
-        ("armhf-static", ["neon"]),
+        ("aarch64-static", ["neon", "neon-dotprod", "neon-i8mm"]),
+        ("armhf", ["neon"]),
     ],
 )
 def test_prefill_loops_keep_their_rate_and_do_not_spill(preset, sets):
