@@ -3,6 +3,7 @@
 import io
 import json
 import random
+from collections import Counter
 from functools import cache
 from pathlib import Path
 
@@ -84,11 +85,17 @@ def trained(byte_level):
         if byte_level
         else pre_tokenizers.Metaspace(split=False)
     )
-    alphabet = pre_tokenizers.ByteLevel.alphabet() if byte_level else []
+    texts = random_strings(20_000, seed=0)
+    # The trainer would choose among equally rare characters in hash order, anew in every run.
+    commonest = [letter for letter, _ in Counter("".join(texts).replace(" ", "▁")).most_common(700)]
+    alphabet = pre_tokenizers.ByteLevel.alphabet() if byte_level else commonest
     trainer = trainers.BpeTrainer(
-        vocab_size=2600, initial_alphabet=alphabet, limit_alphabet=700, show_progress=False
+        vocab_size=2600,
+        initial_alphabet=alphabet,
+        limit_alphabet=len(alphabet),
+        show_progress=False,
     )
-    tokenizer.train_from_iterator(random_strings(20_000, seed=0), trainer)
+    tokenizer.train_from_iterator(texts, trainer)
     model = json.loads(tokenizer.to_str())["model"]
     return sorted(model["vocab"], key=model["vocab"].get), [tuple(pair) for pair in model["merges"]]
 
