@@ -1,7 +1,8 @@
-set(scalar_sources scalar/attention.cpp scalar/matmul.cpp scalar/roofs.cpp scalar/slots.cpp
-                   scalar/vectors.cpp)
+set(scalar_sources scalar/attention.cpp scalar/matmul.cpp scalar/recurrent.cpp scalar/roofs.cpp
+                   scalar/slots.cpp scalar/vectors.cpp)
 target_sources(thimble PRIVATE dispatch.cpp rotation.cpp ${scalar_sources})
-target_sources(thimble PRIVATE check/pages.cpp check/matmul.cpp check/trial.cpp check/vectors.cpp)
+target_sources(thimble PRIVATE check/pages.cpp check/matmul.cpp check/recurrent.cpp check/trial.cpp
+                               check/vectors.cpp)
 set_source_files_properties(rotation.cpp ${scalar_sources} TARGET_DIRECTORY thimble
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>
                                        SKIP_PRECOMPILE_HEADERS ON)
@@ -13,7 +14,7 @@ function(thimble_add_kernel_set name primitives)
   add_library(${target} OBJECT vector/attention_keys.cpp vector/attention_values.cpp
               vector/attention_weights.cpp vector/float_matmul.cpp vector/input.cpp
               vector/packed_matmul.cpp vector/panel_matmul.cpp vector/unpacked_matmul.cpp
-              vector/roofs.cpp vector/slots.cpp vector/vectors.cpp)
+              vector/recurrent.cpp vector/roofs.cpp vector/slots.cpp vector/vectors.cpp)
   target_compile_definitions(${target} PRIVATE THIMBLE_PRIMITIVES="kernels/${primitives}")
   target_compile_options(${target} PRIVATE ${THIMBLE_LIBRARY_FLAGS} -O2 ${ARGN})
   if(THIMBLE_SANITIZERS)

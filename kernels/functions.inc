@@ -16,6 +16,7 @@ float dot(const float* a, const float* b, uint32_t count);
 float maximum(const float* values, uint32_t count);
 bool all_finite(const float* values, uint32_t count);
 void blend(float* out, float keep, const float* values, float weight, uint32_t count);
+void rescale(float* values, uint32_t count, float factor, const float* weights);
 float exponentiate(float* values, uint32_t count, float shift, float scale);
 void rotate(float* head, const float* rotation, uint32_t pairs);
 void hadamard(float* values, uint32_t count);
@@ -36,6 +37,12 @@ void pv_product(const PageRun& pages, const Weights& weights, float* out);
 void accumulate_scores(const PageRun& pages, const Weights& weights, const float* factors,
                   uint32_t group, Reduction reduction);
 
+void combine(Combine how, const float* before, const float* products, float* out, uint32_t count);
+void soft_cap(float* values, uint32_t count, float cap);
+void convolve(std::span<const float* const> inputs, const float* weights, size_t stride,
+              const float* bias, float* out, uint32_t count);
+void delta_rule(const DeltaRun& run, float* state, float* workspace);
+
 uint64_t spin_multiply_adds(uint32_t rounds);
 uint32_t sweep_tiles(const uint8_t* data, size_t tiles);
 
@@ -48,6 +55,7 @@ constexpr KernelSet gather_set(const char* name, float tokens_per_read) {
           maximum,
           all_finite,
           blend,
+          rescale,
           exponentiate,
           rotate,
           hadamard,
@@ -63,6 +71,10 @@ constexpr KernelSet gather_set(const char* name, float tokens_per_read) {
           exponentiate_logits,
           pv_product,
           accumulate_scores,
+          kLlamaOnly ? nullptr : combine,
+          kLlamaOnly ? nullptr : soft_cap,
+          kLlamaOnly ? nullptr : convolve,
+          kLlamaOnly ? nullptr : delta_rule,
           spin_multiply_adds,
           sweep_tiles};
 }

@@ -50,7 +50,10 @@ struct Input {
 enum class Combine : uint8_t {
   store,     // out = product
   add,       // out = out + product
+  multiply,  // out = out * product
+  glu,       // out = sigmoid(out) * product
   swiglu,    // out = silu(out) * product
+  geglu,     // out = gelu(out) * product, in its tanh form
   gelu,      // out = gelu(product), in its tanh form
   erf_gelu,  // out = gelu(product), as it is defined
 };
@@ -116,6 +119,32 @@ constexpr float kHiddenLogit = -1e30F;
 constexpr float kScoreUnit = 0x1p18F;
 enum class Reduction : uint8_t { sum, max };
 
+// Consecutive tokens of one head of the gated delta rule. For each, with a state S:
+//
+//   S = decay * S;  S += key * (beta * (value - key' S))';  value = query' S
+struct DeltaRun {
+  uint32_t key_size = 0;
+  uint32_t value_size = 0;
+  uint32_t tokens = 0;       // At least one.
+  uint32_t kept_tokens = 0;  // Those after the first so many leave no trace on the state.
+  const float* queries = nullptr;
+  const float* keys = nullptr;
+  float* values = nullptr;
+  size_t stride = 0;  // From a token to the next, in all three.
+  const float* decays = nullptr;
+  const float* betas = nullptr;
+};
+
+// The state is strips of value columns, padded with zeros: [strip][key channel][column].
+constexpr uint32_t kDeltaStripColumns = 16;
+constexpr uint32_t kDeltaWorkspaceStrips = 2;
+constexpr uint32_t delta_state_floats(uint32_t key_size, uint32_t value_size) {
+  return key_size * round_up(value_size, kDeltaStripColumns);
+}
+constexpr uint32_t delta_workspace_floats(uint32_t key_size) {
+  return key_size * kDeltaWorkspaceStrips * kDeltaStripColumns;
+}
+
 struct KernelSet {
   const char* name;
 
@@ -145,6 +174,9 @@ struct KernelSet {
 
   // out = out * keep + values * weight
   void (*blend)(float* out, float keep, const float* values, float weight, uint32_t count);
+
+  // values = values * (factor * weights). Null weights are ones.
+  void (*rescale)(float* values, uint32_t count, float factor, const float* weights);
 
   // values = 2^((values - shift) * scale), which must not pass 1. Returns their sum.
   float (*exponentiate)(float* values, uint32_t count, float shift, float scale);
@@ -194,6 +226,23 @@ struct KernelSet {
   // factors, rounded; the slot's score takes the sum, or the largest, of these.
   void (*accumulate_scores)(const PageRun& pages, const Weights& weights, const float* factors,
                             uint32_t group, Reduction reduction);
+
+  // ---- For the newer families, and null if kLlamaOnly ----
+
+  // What a matmul would leave, had its output held `before`. `out` may be either input.
+  void (*combine)(Combine how, const float* before, const float* products, float* out,
+                  uint32_t count);
+
+  // values = cap * tanh(values / cap). One that was not finite becomes a NaN.
+  void (*soft_cap)(float* values, uint32_t count, float cap);
+
+  // One token of a depthwise convolution: out = bias + the sum of inputs[tap] * that tap's weights,
+  // which are `stride` apart. The bias may be null.
+  void (*convolve)(std::span<const float* const> inputs, const float* weights, size_t stride,
+                   const float* bias, float* out, uint32_t count);
+
+  // `workspace` has delta_workspace_floats.
+  void (*delta_rule)(const DeltaRun& run, float* state, float* workspace);
 
   // ---- Roofs, for benchmarks ----
 

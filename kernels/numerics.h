@@ -58,6 +58,15 @@ constexpr float power_of_two(float x) {
                               (std::bit_cast<uint32_t>(biased) << 23U));
 }
 
+// log2(1 + 2^x), which is softplus in base 2. The logarithm is the series for atanh.
+constexpr float log2_one_plus_power(float x) {
+  constexpr std::array<float, 6> kSeries = {1 / 11.0F, 1 / 9.0F, 1 / 7.0F,
+                                            1 / 5.0F,  1 / 3.0F, 1.0F};
+  const float power = power_of_two(x < 0 ? x : -x);
+  const float ratio = power / (2 + power);
+  return (x < 0 ? 0 : x) + 2 * kLog2E * ratio * horner(kSeries, ratio * ratio);
+}
+
 constexpr float half_to_float(Half half) {
   const uint32_t sign = (half & 0x8000U) << 16U;
   const uint32_t magnitude = half & 0x7FFFU;

@@ -16,12 +16,14 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "format/llama_only.h"
 #include "kernels/numerics.h"
 
 namespace thimble::kernels {
 
 constexpr uint32_t kPageSlots = 32;
-constexpr uint32_t kMaxChannels = 256;
+constexpr uint32_t kMaxLlamaChannels = 256;
+constexpr uint32_t kMaxChannels = kLlamaOnly ? kMaxLlamaChannels : 512;
 constexpr uint32_t kChunkBytesPerChannel = 16;
 
 // Attention takes a softmax over each run of this many pages, and merges the runs in order.

@@ -17,8 +17,9 @@ constexpr float kSmallestStep = 1e-30F;
 // halves have these norms stay below 2^15, even after rounding at 256 channels.
 constexpr float kKeyHalfNorm = 237.0F;
 constexpr float kQueryHalfNorm = 129.0F;
-constexpr float kQueryLargestCode = 64.0F;  // Two products with a byte of 255 must not saturate.
-constexpr float kWeightHalfSum = 250.0F;    // Rounding adds up to 8, and 258 * 127 < 2^15.
+constexpr float kWideQueryHalfNorm = 125.0F;  // The same at 512.
+constexpr float kQueryLargestCode = 64.0F;    // Two products with a byte of 255 must not saturate.
+constexpr float kWeightHalfSum = 250.0F;      // Rounding adds up to 8, and 258 * 127 < 2^15.
 
 // A bounded input lets int8 weights do the same over a run of 16 columns. A half of it has eight
 // codes, and rounding adds up to 4 to their magnitudes: 258 * 127 < 2^15. A pair's stay within 128,
@@ -47,9 +48,10 @@ inline Half key_step(float largest, float half_squares) {
       larger(largest * (1 / kLargestCode), __builtin_sqrtf(half_squares) * (1 / kKeyHalfNorm)));
 }
 
-inline float query_step(float largest, float half_squares) {
-  return larger(larger(largest * (1 / kQueryLargestCode),
-                       __builtin_sqrtf(half_squares) * (1 / kQueryHalfNorm)),
+inline float query_step(float largest, float half_squares, uint32_t channels) {
+  const bool wide = !kLlamaOnly && channels > kMaxLlamaChannels;
+  const float per_norm = wide ? 1 / kWideQueryHalfNorm : 1 / kQueryHalfNorm;
+  return larger(larger(largest * (1 / kQueryLargestCode), __builtin_sqrtf(half_squares) * per_norm),
                 kSmallestStep);
 }
 

@@ -7,9 +7,11 @@ foreach(folder compute state layers models tokenizer sampling prompt drafts sess
   target_sources(thimble PRIVATE ${sources})
 endforeach()
 
-# A microcontroller's kernels cannot gain by drafts, so its flash is spared them.
+# A microcontroller's kernels cannot gain by drafts, and the newer families are too large for it. So
+# its flash is spared both.
 if(THIMBLE_BARE_METAL AND NOT THIMBLE_ARCHITECTURE MATCHES "x86|aarch64")
   target_compile_definitions(thimble PRIVATE THIMBLE_WITHOUT_DRAFTS)
+  target_compile_definitions(thimble_internal INTERFACE THIMBLE_LLAMA_ONLY)
 endif()
 
 set_source_files_properties(api/models.cpp TARGET_DIRECTORY thimble

@@ -14,7 +14,10 @@ constexpr uint32_t kCheckScratchBytes = 320 * kKiB;
 struct CheckReport {
   const char* wrong_kernel = nullptr;  // The first that differed, where the check stopped.
   uint32_t comparisons = 0;
-  uint64_t digest = 0;  // Of the scalar results. Every CPU that passes should arrive at the same.
+
+  // Of the scalar results, for the kernels that every build has. Every CPU that passes should
+  // arrive at the same.
+  uint64_t digest = 0;
 };
 
 // `scratch` is aligned to 64 bytes. The caller holds a platform::FloatMode.

@@ -18,8 +18,9 @@ constexpr std::array<Format, 6> kFormats = {{{"multiply_fp32", WeightType::fp32,
                                              {"multiply_int4", WeightType::int4, 64},
                                              {"multiply_int4", WeightType::int4, 128}}};
 
-constexpr std::array kCombines = {Combine::store, Combine::add, Combine::swiglu, Combine::gelu,
-                                  Combine::erf_gelu};
+constexpr std::array kCombines = {Combine::store,   Combine::add,      Combine::swiglu,
+                                  Combine::gelu,    Combine::erf_gelu, Combine::geglu,
+                                  Combine::multiply};
 
 // Enough for every set to unpack its weights, and to be left with a part of a tile.
 constexpr uint32_t kManyTokens = 19;

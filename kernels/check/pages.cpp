@@ -204,7 +204,7 @@ void check_attention(Trial& trial, uint32_t channels, uint32_t rows,
 
 void check_pages(Trial& trial) {
   constexpr uint32_t kEveryPattern = kPatterns.size();
-  constexpr std::array<uint32_t, 6> kChannels = {16, 32, 48, 64, 128, kMaxChannels};
+  constexpr std::array<uint32_t, 6> kChannels = {16, 32, 48, 64, 128, kMaxLlamaChannels};
   for (uint32_t turn = 0; turn < kChannels.size() * kEveryPattern; ++turn) {
     check_slots(trial, kChannels[turn / kEveryPattern], turn % kPageSlots, cycle(kPatterns, turn));
   }
@@ -212,7 +212,7 @@ void check_pages(Trial& trial) {
 
   // Every kind of key meets every kind of query, and every kind of value every kind of weight.
   const std::span shapes(kShapes);
-  for (uint32_t channels = 16; channels <= kMaxChannels; channels += 16) {
+  for (uint32_t channels = 16; channels <= kMaxLlamaChannels; channels += 16) {
     check_attention(trial, channels, kEveryPattern, shapes.first(3), nullptr);
   }
   // A page's weights reach their caps only if its slots share one scale.
@@ -221,6 +221,17 @@ void check_pages(Trial& trial) {
   }
   for (uint32_t rows = 1; rows <= shapes.size(); ++rows) {
     check_attention(trial, 32, rows, shapes.subspan(rows - 1), kPatterns.data());
+  }
+}
+
+// The scratch has room for only two such pages beside the queries.
+void check_wide_pages(Trial& trial) {
+  const std::span shapes(kShapes);
+  for (const uint32_t channels : {kMaxLlamaChannels + 16, kMaxChannels}) {
+    check_slots(trial, channels, 21, Pattern::noise);
+    check_quantizing(trial, channels);
+    check_attention(trial, channels, 2, shapes.subspan(7, 1), nullptr);
+    check_attention(trial, channels, kPatterns.size(), shapes.subspan(1, 2), nullptr);
   }
 }
 

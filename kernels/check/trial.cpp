@@ -76,7 +76,13 @@ CheckReport check_against_scalar(const KernelSet& set,
   check::check_vectors(trial);
   check::check_matmuls(trial);
   check::check_pages(trial);
-  return trial.report();
+  const uint64_t digest = trial.report().digest;
+  if constexpr (!kLlamaOnly) {
+    check::check_activations(trial);
+    check::check_recurrent(trial);
+    check::check_wide_pages(trial);
+  }
+  return {trial.report().wrong_kernel, trial.report().comparisons, digest};
 }
 
 }  // namespace thimble::kernels

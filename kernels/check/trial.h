@@ -85,4 +85,9 @@ void check_matmuls(Trial& trial);
 void check_vectors(Trial& trial);
 void check_pages(Trial& trial);
 
+// Not if kLlamaOnly.
+void check_activations(Trial& trial);
+void check_recurrent(Trial& trial);
+void check_wide_pages(Trial& trial);
+
 }  // namespace thimble::kernels::check

@@ -43,6 +43,11 @@ void check_arithmetic(Trial& trial, uint32_t count, Pattern pattern) {
   trial.compare("maximum", [&](const KernelSet& set) { *result = set.maximum(a, count) + 0.0F; });
   trial.compare("blend", [&](const KernelSet& set) { set.blend(b, 0.75F, a, -1.3F, count); });
 
+  trial.compare("rescale", [&](const KernelSet& set) {
+    set.rescale(b, count, 0.3F, nullptr);
+    set.rescale(b, count, -1.7F, a);
+  });
+
   const float shift = *result;
   if (count > 4) a[count / 2] = kHiddenLogit;
   trial.compare("exponentiate",
@@ -51,6 +56,19 @@ void check_arithmetic(Trial& trial, uint32_t count, Pattern pattern) {
   float* head = trial.floats(2 * count, pattern);
   const float* rotation = trial.floats(2 * count, Pattern::noise);
   trial.compare("rotate", [&](const KernelSet& set) { set.rotate(head, rotation, count); });
+}
+
+void check_activation(Trial& trial, uint32_t count, Pattern pattern) {
+  trial.clear();
+  float* before = trial.floats(count, pattern);
+  const float* products = trial.floats(count, Pattern::noise);
+  auto* out = trial.take<float>(count);
+  for (const Combine how : {Combine::store, Combine::add, Combine::multiply, Combine::glu,
+                            Combine::swiglu, Combine::geglu, Combine::gelu, Combine::erf_gelu}) {
+    trial.compare("combine",
+                  [&](const KernelSet& set) { set.combine(how, before, products, out, count); });
+  }
+  trial.compare("soft_cap", [&](const KernelSet& set) { set.soft_cap(before, count, 30); });
 }
 
 void check_all_finite(Trial& trial, uint32_t count) {
@@ -126,11 +144,17 @@ void check_vectors(Trial& trial) {
       for (const InputCase& test : kInputCases) check_prepare_input(trial, count, pattern, test);
     }
   }
-  for (uint32_t count = 16; count <= kMaxChannels; count += 16) {
+  for (uint32_t count = 16; count <= kMaxLlamaChannels; count += 16) {
     for (const Pattern pattern : kPatterns) check_hadamard(trial, count, pattern);
   }
   for (uint32_t tiles = 0; tiles < 10; ++tiles) check_sweep(trial, tiles);
   check_spin(trial);
+}
+
+void check_activations(Trial& trial) {
+  for (const uint32_t count : {1, 15, 16, 17, 65}) {
+    for (const Pattern pattern : kPatterns) check_activation(trial, count, pattern);
+  }
 }
 
 }  // namespace thimble::kernels::check

@@ -61,7 +61,8 @@ void prepare_query(const Queries& queries, uint32_t row, uint32_t channels, floa
   for (uint32_t i = 0; i < channels; ++i) query[i] *= scale;
 
   QueryHeader& header = queries.headers[row];
-  header = {query_step(largest_magnitude(query, channels), larger_half_squares(query, channels))};
+  header = {query_step(largest_magnitude(query, channels), larger_half_squares(query, channels),
+                       channels)};
   for (uint32_t i = 0; i < channels; ++i) {
     codes[i] = static_cast<int8_t>(round_to_int(query[i] * (1 / header.scale)));
     int16_t& sum = header.half_sums[i % 4 / 2];

@@ -55,6 +55,22 @@ inline float larger_half_squares(const float* values, uint32_t count) {
   return squares.larger_half();
 }
 
+inline float over_one_plus_power(float value, float exponent) {
+  return value / (1 + power_of_two(std::min(exponent, kLargestExponent)));
+}
+
+inline float combined(Combine how, float before, float product) {
+  if (how == Combine::store) return product;
+  if (how == Combine::add) return before + product;
+  if (how == Combine::multiply) return before * product;
+  const float x = how < Combine::gelu ? before : product;
+  const float slope = how <= Combine::swiglu     ? -kLog2E
+                      : how == Combine::erf_gelu ? horner(kErfGeluPolynomial, x * x)
+                                                 : x * x * kGeluCubic + kGeluLinear;
+  const bool times_gate = how == Combine::swiglu || how == Combine::geglu;
+  return over_one_plus_power(times_gate ? x * product : product, x * slope);
+}
+
 // The Hadamard transform without its factor.
 void butterflies(float* values, uint32_t count, uint32_t block);
 

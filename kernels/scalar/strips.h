@@ -10,20 +10,6 @@ using StripSums = std::array<float, kStripRows>;
 // Unsigned, because a partial sum may wrap on its way to a total that fits.
 using SpanSums = std::array<uint32_t, kStripRows>;
 
-inline float over_one_plus_power(float value, float exponent) {
-  return value / (1 + power_of_two(std::min(exponent, kLargestExponent)));
-}
-
-inline float combine(float before, float product, Combine how) {
-  if (how == Combine::store) return product;
-  if (how == Combine::add) return before + product;
-  if (how == Combine::swiglu) return over_one_plus_power(before * product, before * -kLog2E);
-  const float square = product * product;
-  const float slope =
-      how == Combine::gelu ? square * kGeluCubic + kGeluLinear : horner(kErfGeluPolynomial, square);
-  return over_one_plus_power(product, product * slope);
-}
-
 // Calls product(strip, token) for each strip and token, and combines it into the output.
 template <class Product>
 void multiply(const Matrix& matrix, StripRange strips, const Input& input, const Output& output,
@@ -35,7 +21,7 @@ void multiply(const Matrix& matrix, StripRange strips, const Input& input, const
       float* out = output.values + token * output.stride + size_t{strip} * kStripRows;
       for (uint32_t row = 0; row < rows; ++row) {
         if (output.bias != nullptr) sums[row] += output.bias[strip * kStripRows + row];
-        out[row] = combine(out[row], sums[row], output.combine);
+        out[row] = combined(output.combine, out[row], sums[row]);
       }
     }
   }

@@ -45,6 +45,22 @@ void blend(float* out, float keep, const float* values, float weight, uint32_t c
   for (uint32_t i = 0; i < count; ++i) out[i] = out[i] * keep + values[i] * weight;
 }
 
+void rescale(float* values, uint32_t count, float factor, const float* weights) {
+  for (uint32_t i = 0; i < count; ++i)
+    values[i] *= weights != nullptr ? factor * weights[i] : factor;
+}
+
+void combine(Combine how, const float* before, const float* products, float* out, uint32_t count) {
+  for (uint32_t i = 0; i < count; ++i) out[i] = combined(how, before[i], products[i]);
+}
+
+// The last term is zero for any finite value.
+void soft_cap(float* values, uint32_t count, float cap) {
+  const float slope = 2 * kLog2E / cap;
+  for (uint32_t i = 0; i < count; ++i)
+    values[i] = over_one_plus_power(-2 * cap, values[i] * slope) + cap + values[i] * 0.0F;
+}
+
 float exponentiate(float* values, uint32_t count, float shift, float scale) {
   LaneSum sum;
   for (uint32_t i = 0; i < count; ++i) {

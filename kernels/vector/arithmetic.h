@@ -26,6 +26,22 @@ THIMBLE_INLINE Floats powers_of_two(Floats x) {
               power);
 }
 
+THIMBLE_INLINE Floats over_one_plus_power(Floats value, Floats exponent) {
+  return value / (powers_of_two(min(exponent, splat(kLargestExponent))) + 1.0F);
+}
+
+THIMBLE_INLINE Floats combined(Combine how, Floats before, Floats product) {
+  if (how == Combine::store) return product;
+  if (how == Combine::add) return before + product;
+  if (how == Combine::multiply) return before * product;
+  const Floats x = how < Combine::gelu ? before : product;
+  const Floats slope = how <= Combine::swiglu     ? splat(-kLog2E)
+                       : how == Combine::erf_gelu ? horner(kErfGeluPolynomial, x * x)
+                                                  : x * x * kGeluCubic + kGeluLinear;
+  const bool times_gate = how == Combine::swiglu || how == Combine::geglu;
+  return over_one_plus_power(times_gate ? x * product : product, x * slope);
+}
+
 // weight_step, for each lane.
 THIMBLE_INLINE Floats weight_steps(Floats largest, Floats half_sums) {
   return max(max(largest * (1 / kLargestCode), half_sums * (1 / kWeightHalfSum)),

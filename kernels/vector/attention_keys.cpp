@@ -103,7 +103,7 @@ void prepare_query(const Queries& queries, uint32_t row, uint32_t channels, floa
   for (uint32_t i = 0; i < channels; i += kLanes) store(query + i, load<Floats>(query + i) * scale);
 
   const Extent extent = extent_of(query, channels);
-  const float step = query_step(extent.largest, extent.half_squares);
+  const float step = query_step(extent.largest, extent.half_squares, channels);
   Words sums{};
   for (uint32_t i = 0; i < channels; i += kLanes) {
     const Ints codes = round_to_ints(load<Floats>(query + i) * (1 / step));

@@ -34,10 +34,6 @@ THIMBLE_INLINE void fetch_outputs(const Output& output, uint32_t first_strip, si
   }
 }
 
-THIMBLE_INLINE Floats over_one_plus_power(Floats value, Floats exponent) {
-  return value / (powers_of_two(min(exponent, splat(kLargestExponent))) + 1.0F);
-}
-
 // Combines a strip's products for one token into the output.
 THIMBLE_INLINE void emit(const Matrix& matrix, uint32_t strip, uint32_t token, Floats product,
                          const Output& output) {
@@ -45,16 +41,8 @@ THIMBLE_INLINE void emit(const Matrix& matrix, uint32_t strip, uint32_t token, F
   const uint32_t rows = matrix.rows - strip * kStripRows;
   if (output.bias != nullptr)
     product = product + load_some(output.bias + size_t{strip} * kStripRows, rows);
-  if (output.combine == Combine::add) {
-    product = load_some(out, rows) + product;
-  } else if (output.combine != Combine::store) {
-    const bool gated = output.combine == Combine::swiglu;
-    const Floats x = gated ? load_some(out, rows) : product;
-    const Floats slope = gated                             ? splat(-kLog2E)
-                         : output.combine == Combine::gelu ? x * x * kGeluCubic + kGeluLinear
-                                                           : horner(kErfGeluPolynomial, x * x);
-    product = over_one_plus_power(gated ? x * product : x, x * slope);
-  }
+  if (output.combine != Combine::store)
+    product = combined(output.combine, load_some(out, rows), product);
   store_some(out, rows, product);
 }
 

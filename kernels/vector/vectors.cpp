@@ -50,6 +50,32 @@ void blend(float* out, float keep, const float* values, float weight, uint32_t c
   for (; i < count; ++i) out[i] = out[i] * keep + values[i] * weight;
 }
 
+void rescale(float* values, uint32_t count, float factor, const float* weights) {
+  for (uint32_t i = 0; i < count; i += kLanes) {
+    const uint32_t left = count - i;
+    const Floats scales =
+        weights != nullptr ? load_some(weights + i, left) * factor : splat(factor);
+    store_some(values + i, left, load_some(values + i, left) * scales);
+  }
+}
+
+void combine(Combine how, const float* before, const float* products, float* out, uint32_t count) {
+  for (uint32_t i = 0; i < count; i += kLanes) {
+    const uint32_t left = count - i;
+    store_some(out + i, left,
+               combined(how, load_some(before + i, left), load_some(products + i, left)));
+  }
+}
+
+void soft_cap(float* values, uint32_t count, float cap) {
+  const float slope = 2 * kLog2E / cap;
+  for (uint32_t i = 0; i < count; i += kLanes) {
+    const Floats x = load_some(values + i, count - i);
+    store_some(values + i, count - i,
+               over_one_plus_power(splat(-2 * cap), x * slope) + cap + x * 0.0F);
+  }
+}
+
 float exponentiate(float* values, uint32_t count, float shift, float scale) {
   Floats sum{};
   uint32_t i = 0;

@@ -68,6 +68,16 @@ TEST_CASE("the check catches a write past the end") {
   CHECK(verdict(set) == "hadamard");
 }
 
+TEST_CASE("the check catches a draft that leaves a trace on the delta rule's state") {
+  KernelSet set = scalar_set();
+  set.delta_rule = [](const DeltaRun& run, float* state, float* workspace) {
+    DeltaRun keeping = run;
+    keeping.kept_tokens = run.tokens;
+    scalar_set().delta_rule(keeping, state, workspace);
+  };
+  CHECK(verdict(set) == "delta_rule");
+}
+
 TEST_CASE("the check catches a write past the workspace") {
   KernelSet set = scalar_set();
   set.multiply[0] = [](const Matrix& matrix, StripRange strips, const Input& input,

@@ -11,6 +11,7 @@
 
 #include "kernels/kernels.h"
 #include "kernels/rotation.h"
+#include "kernels/steps.h"
 
 namespace thimble::kernels {
 namespace {
@@ -31,6 +32,10 @@ std::vector<double> exact_hadamard(const std::vector<double>& values, size_t blo
     }
   }
   return result;
+}
+
+double exact_gelu(double x) {
+  return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
 }
 
 double exact_half(uint32_t bits) {
@@ -205,6 +210,8 @@ void check_product(WeightType type, uint32_t group_columns, Combine combine) {
     }
     if (combine == Combine::add) exact += before[row];
     if (combine == Combine::swiglu) exact *= before[row] / (1 + std::exp(-double{before[row]}));
+    if (combine == Combine::multiply) exact *= before[row];
+    if (combine == Combine::geglu) exact *= exact_gelu(before[row]);
     if (combine == Combine::erf_gelu) exact *= std::erfc(-exact / std::numbers::sqrt2) / 2;
     const bool linear = combine == Combine::store || combine == Combine::add;
     CHECK(std::abs(out[row] - exact) < (linear ? 5e-7 : 5e-6) * magnitude);
@@ -212,11 +219,44 @@ void check_product(WeightType type, uint32_t group_columns, Combine combine) {
 }
 
 TEST_CASE("products are those of the weights that the format defines") {
-  for (const Combine combine : {Combine::store, Combine::add, Combine::swiglu, Combine::erf_gelu}) {
+  for (const Combine combine : {Combine::store, Combine::add, Combine::multiply, Combine::swiglu,
+                                Combine::geglu, Combine::erf_gelu}) {
     for (const WeightType type : {WeightType::fp32, WeightType::fp16, WeightType::int8}) {
       check_product(type, 0, combine);
     }
     for (const uint32_t group : {32, 64, 128}) check_product(WeightType::int4, group, combine);
+  }
+}
+
+TEST_CASE("a sigmoid gate, a cap and softplus follow their definitions") {
+  for (int step = -800; step <= 800; ++step) {
+    const float x = static_cast<float>(step) / 8;
+    float value = 3;
+    scalar_set().combine(Combine::glu, &x, &value, &value, 1);
+    CHECK(std::abs(value - 3 / (1 + std::exp(-double{x}))) < 1e-5);
+    value = x;
+    scalar_set().soft_cap(&value, 1, 30);
+    CHECK(std::abs(value - 30 * std::tanh(x / 30.0)) < 1e-4);
+    const double softplus = std::log1p(std::exp2(double{x})) / std::numbers::ln2;
+    CHECK(std::abs(log2_one_plus_power(x) - softplus) < 5e-6 * softplus + 1e-17);
+  }
+}
+
+TEST_CASE("a cap does not hide a logit that is not finite") {
+  for (uint32_t index = 0; const KernelSet* set = supported_set(index); ++index) {
+    for (float value : {INFINITY, -INFINITY, NAN}) {
+      set->soft_cap(&value, 1, 30);
+      CHECK(std::isnan(value));
+    }
+  }
+}
+
+TEST_CASE("a key and a query stay within 16 bits at the widest head") {
+  // Rounding adds at most a half to each of the channels in a half.
+  for (const uint32_t channels : {kMaxLlamaChannels, kMaxChannels}) {
+    const double rounding = std::sqrt(channels / 2.0) / 2;
+    const double query_norm = 1 / query_step(0, 1, channels);
+    CHECK((kKeyHalfNorm + rounding) * (query_norm + rounding) < 32768);
   }
 }
 
