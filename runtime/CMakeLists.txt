@@ -7,10 +7,10 @@ foreach(folder compute state layers models tokenizer sampling prompt drafts sess
   target_sources(thimble PRIVATE ${sources})
 endforeach()
 
-# A microcontroller's kernels cannot gain by drafts, and the newer families are too large for it. So
-# its flash is spared both.
+# A microcontroller cannot gain by drafts or by prefill's pipeline, and the newer families are too
+# large for it. So its flash is spared them all.
 if(THIMBLE_BARE_METAL AND NOT THIMBLE_ARCHITECTURE MATCHES "x86|aarch64")
-  target_compile_definitions(thimble PRIVATE THIMBLE_WITHOUT_DRAFTS)
+  target_compile_definitions(thimble PRIVATE THIMBLE_WITHOUT_DRAFTS THIMBLE_WITHOUT_PIPELINE)
   target_compile_definitions(thimble_internal INTERFACE THIMBLE_LLAMA_ONLY)
 endif()
 

@@ -10,10 +10,6 @@ namespace {
 // for one to do it, and then fetching it from that one's cache.
 constexpr uint32_t kFewTokens = 8;
 
-// With this many tokens each, threads divide the tokens rather than the weights. Each then reads
-// all the weights, but activations never cross from one core's cache to another's.
-constexpr uint32_t kLeastGroupTokens = 24;
-
 // The steps in which a thread that is done early can take over another's strips.
 constexpr uint32_t kMostPieces = 64;
 
@@ -129,14 +125,26 @@ void MatmulLimits::add(const ModelFile& model, uint32_t matrix_index, uint32_t m
 }
 
 Matmul::Matmul(Arena& arena, Engine& engine, const ModelFile& model, const MatmulLimits& limits)
-    : engine_(engine),
+    : engine_(&engine),
       model_(model),
       buffers_{limits.tokens, arena.take<kernels::InputUnit>(Purpose::activations, limits.units),
                arena.take<float>(Purpose::activations, limits.tokens),
                arena.take<float>(Purpose::activations, limits.floats),
                limits.bounded ? arena.take<kernels::RunStarts>(Purpose::activations, limits.units)
                               : nullptr},
-      most_units_(limits.units) {}
+      most_units_(static_cast<uint32_t>(limits.units)),
+      most_floats_(static_cast<uint32_t>(limits.floats)) {}
+
+Matmul Matmul::beside(Engine& engine, uint32_t first_token) const {
+  const size_t first_unit = size_t{most_units_} / buffers_.tokens * first_token;
+  Matmul other = *this;
+  other.engine_ = &engine;
+  other.buffers_.units += first_unit;
+  other.buffers_.scales += first_token;
+  other.buffers_.floats += size_t{most_floats_} / buffers_.tokens * first_token;
+  if (buffers_.run_starts != nullptr) other.buffers_.run_starts += first_unit;
+  return other;
+}
 
 uint64_t Matmul::workspace_bytes(const MatmulLimits& limits, uint32_t hidden_size) {
   // More lanes than one to every two strips of the residual stream would not be worth their bytes.
@@ -149,11 +157,16 @@ uint64_t Matmul::workspace_bytes(const MatmulLimits& limits, uint32_t hidden_siz
                    round_up(few.bytes, kArenaAlignment)});
 }
 
+uint64_t Matmul::least_lane_bytes(uint32_t tokens) const {
+  const uint32_t columns = std::max(most_units_ * kUnitColumns, most_floats_) / buffers_.tokens;
+  return std::max<uint64_t>(kernels::matmul_workspace_bytes(tokens), preparing_bytes(columns));
+}
+
 void Matmul::apply(Operation operation, Rows rows, uint32_t tokens,
                    std::initializer_list<Target> targets) {
   const Linear& first = targets.begin()->linear;
-  engine_.tap.show({Site::linear_input, rows, tokens, first.input.columns, 0, &first});
-  Job job{engine_.kernels, operation, rows, tokens, first.input};
+  engine_->tap.show({Site::linear_input, rows, tokens, first.input.columns, 0, &first});
+  Job job{engine_->kernels, operation, rows, tokens, first.input};
   for (const auto& [linear, out, combine] : targets) {
     const Part part{model_.matrix(linear.matrix), out, combine, linear.bias};
     if (job.part_count == 0 || !job.parts[job.part_count - 1].absorb(part))
@@ -162,9 +175,9 @@ void Matmul::apply(Operation operation, Rows rows, uint32_t tokens,
     job.most_strips = std::max(job.most_strips, part.matrix.strips());
     (is_integer(part.matrix.type) ? job.takes_integers : job.takes_floats) = true;
     if (part.matrix.type == WeightType::int8 && buffers_.run_starts != nullptr) job.bounded = true;
-    if (!engine_.profile.enabled) continue;
-    engine_.profile[operation].bytes += part.matrix.bytes();
-    engine_.profile[operation].multiply_adds +=
+    if (!engine_->profile.enabled) continue;
+    engine_->profile[operation].bytes += part.matrix.bytes();
+    engine_->profile[operation].multiply_adds +=
         uint64_t{tokens} * part.matrix.rows * part.matrix.columns;
   }
   // The file has the matrices in the order of use, and every layer fuses the same ones.
@@ -181,12 +194,12 @@ void Matmul::apply(Operation operation, Rows rows, uint32_t tokens,
 }
 
 void Matmul::multiply_few(const Job& job) {
-  const Timed timed(engine_.profile, job.operation);
+  const Timed timed(engine_->profile, job.operation);
   const FewLayout layout(job.transform.columns, job.tokens, job.takes_floats, job.bounded);
-  const uint32_t lanes = std::min(job.most_strips, engine_.lanes_for(layout.bytes));
-  const size_t stride = engine_.lane_stride_bytes(layout.bytes);
-  engine_.workers->split(lanes, [job, layout, first = engine_.workspace, stride](
-                                    uint32_t lane, platform::Portion portion) {
+  const uint32_t lanes = std::min(job.most_strips, engine_->lanes_for(layout.bytes));
+  const size_t stride = engine_->lane_stride_bytes(layout.bytes);
+  engine_->workers->split(lanes, [job, layout, first = engine_->workspace, stride](
+                                     uint32_t lane, platform::Portion portion) {
     for (uint32_t token = 0; token < job.tokens; ++token)
       fetch(job.rows[token], job.transform.columns);
     fetch(job.transform.scale, job.transform.columns);
@@ -209,12 +222,12 @@ void Matmul::multiply_few(const Job& job) {
 
 void Matmul::multiply_many(const Job& job) {
   const uint32_t groups =
-      std::clamp(job.tokens / kLeastGroupTokens, 1U, engine_.workers->threads());
+      std::clamp(job.tokens / kLeastGroupTokens, 1U, engine_->workers->threads());
   const auto first_token = [&](uint32_t group) { return cut(job.tokens, group, groups); };
   const auto input_of = [&](uint32_t group) {
     const size_t first = first_token(group);
     // A group keeps to one part of the buffer whatever the columns, so no line changes cores.
-    const auto first_unit = static_cast<size_t>(most_units_ * first / job.tokens);
+    const auto first_unit = static_cast<size_t>(uint64_t{most_units_} * first / job.tokens);
     return kernels::Input{
         first_token(group + 1) - first_token(group),
         job.takes_integers ? buffers_.units + first_unit : nullptr, buffers_.scales + first,
@@ -222,27 +235,27 @@ void Matmul::multiply_many(const Job& job) {
         job.bounded ? buffers_.run_starts + first_unit : nullptr};
   };
   {
-    const Timed timed(engine_.profile, Operation::prepare);
-    const uint32_t slices = divide_up(engine_.workers->threads(), groups);
-    engine_.share(groups * slices, preparing_bytes(job.transform.columns),
-                  [&](uint32_t item, uint8_t* workspace) {
-                    const kernels::Input input = input_of(item / slices);
-                    const uint32_t first = first_token(item / slices);
-                    const uint32_t end = cut(input.tokens, item % slices + 1, slices);
-                    for (uint32_t token = cut(input.tokens, item % slices, slices); token < end;
-                         ++token) {
-                      if (token + 1 < end)
-                        fetch(job.rows[first + token + 1], job.transform.columns);
-                      job.prepare(input, first, token, workspace);
-                    }
-                  });
+    const Timed timed(engine_->profile, Operation::prepare);
+    const uint32_t slices = divide_up(engine_->workers->threads(), groups);
+    engine_->share(groups * slices, preparing_bytes(job.transform.columns),
+                   [&](uint32_t item, uint8_t* workspace) {
+                     const kernels::Input input = input_of(item / slices);
+                     const uint32_t first = first_token(item / slices);
+                     const uint32_t end = cut(input.tokens, item % slices + 1, slices);
+                     for (uint32_t token = cut(input.tokens, item % slices, slices); token < end;
+                          ++token) {
+                       if (token + 1 < end)
+                         fetch(job.rows[first + token + 1], job.transform.columns);
+                       job.prepare(input, first, token, workspace);
+                     }
+                   });
   }
-  const Timed timed(engine_.profile, job.operation);
+  const Timed timed(engine_->profile, job.operation);
   const uint32_t group_tokens = divide_up(job.tokens, groups);
   const uint32_t step = group_tokens < kernels::kLeastPanelTokens ? 1 : kernels::kMostPanelStrips;
   const uint32_t pieces = std::min(divide_up(job.most_strips, step), kMostPieces);
   const uint32_t lane_bytes = kernels::matmul_workspace_bytes(group_tokens);
-  engine_.share(groups * pieces, lane_bytes, [&](uint32_t item, uint8_t* workspace) {
+  engine_->share(groups * pieces, lane_bytes, [&](uint32_t item, uint8_t* workspace) {
     constexpr uint32_t kWhole = platform::Portion::kWhole;
     job.multiply(input_of(item / pieces), first_token(item / pieces),
                  {cut(kWhole, item % pieces, pieces), cut(kWhole, item % pieces + 1, pieces)}, step,
@@ -254,12 +267,12 @@ void Matmul::add_to_outputs(const Linear& linear, const float* row,
                             std::span<const uint32_t> outputs, float* out) {
   const Matrix matrix = model_.matrix(linear.matrix);
   const kernels::Input input{1, buffers_.units, buffers_.scales};
-  engine_.kernels.prepare_input(row, linear.input, input, 0,
-                                reinterpret_cast<float*>(engine_.workspace));
+  engine_->kernels.prepare_input(row, linear.input, input, 0,
+                                 reinterpret_cast<float*>(engine_->workspace));
 
   const uint64_t lane_bytes = kernels::matmul_workspace_bytes(1);
-  const uint32_t lanes = engine_.lanes_for(lane_bytes);
-  engine_.share(lanes, lane_bytes, [&](uint32_t lane, uint8_t* workspace) {
+  const uint32_t lanes = engine_->lanes_for(lane_bytes);
+  engine_->share(lanes, lane_bytes, [&](uint32_t lane, uint8_t* workspace) {
     for (size_t i = lane; i < outputs.size(); i += lanes) {
       // A strip is the least that a kernel computes.
       Matrix strip = matrix;
@@ -267,8 +280,8 @@ void Matmul::add_to_outputs(const Linear& linear, const float* row,
       strip.rows = kStripRows;
       touch(strip.data, strip.strip_bytes());
       std::array<float, kStripRows> results{};
-      engine_.kernels.multiply[static_cast<size_t>(matrix.type)](strip, {0, 1}, input,
-                                                                 {results.data()}, workspace);
+      engine_->kernels.multiply[static_cast<size_t>(matrix.type)](strip, {0, 1}, input,
+                                                                  {results.data()}, workspace);
       out[outputs[i]] += results[outputs[i] % kStripRows];
     }
   });

@@ -34,9 +34,18 @@ class Matmul {
     Combine combine = Combine::store;
   };
 
+  // With this many tokens each, threads divide the tokens rather than the weights. Each then reads
+  // all the weights, but activations never cross from one core's cache to another's.
+  static constexpr uint32_t kLeastGroupTokens = 24;
+
   Matmul(Arena& arena, Engine& engine, const ModelFile& model, const MatmulLimits& limits);
 
+  // One that works beside this one, in the part of its buffers that tokens from `first_token` on
+  // would take. Every matrix must have been planned for as many tokens.
+  Matmul beside(Engine& engine, uint32_t first_token) const;
+
   static uint64_t workspace_bytes(const MatmulLimits& limits, uint32_t hidden_size);
+  uint64_t least_lane_bytes(uint32_t tokens) const;  // For a thread that has that many to itself.
 
   // At most three layers share the input, which is transformed once, as the first of them says.
   // Layers of equal size may share an output too: each part of it is then combined in order.
@@ -47,7 +56,7 @@ class Matmul {
   void add_to_outputs(const Linear& linear, const float* row, std::span<const uint32_t> outputs,
                       float* out);
 
-  Engine& engine() const { return engine_; }
+  Engine& engine() const { return *engine_; }
   const ModelFile& model() const { return model_; }
 
  private:
@@ -55,10 +64,11 @@ class Matmul {
   void multiply_few(const Job& job);
   void multiply_many(const Job& job);
 
-  Engine& engine_;
+  Engine* engine_;
   const ModelFile& model_;
   kernels::Input buffers_;
-  uint64_t most_units_;
+  uint32_t most_units_;
+  uint32_t most_floats_;
   Operation last_operation_ = Operation::head;
 
   // For each operation, the rows of the matrix that followed it last time.

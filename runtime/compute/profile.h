@@ -39,6 +39,15 @@ struct Profile {
   std::array<Cost, kOperationNames.size()> costs{};
 
   Cost& operator[](Operation operation) { return costs[static_cast<size_t>(operation)]; }
+
+  // Takes in one of so many lanes, which ran side by side.
+  void add(const Profile& lane, uint32_t lanes) {
+    for (size_t i = 0; i < costs.size(); ++i) {
+      costs[i].nanoseconds += lane.costs[i].nanoseconds / lanes;
+      costs[i].bytes += lane.costs[i].bytes;
+      costs[i].multiply_adds += lane.costs[i].multiply_adds;
+    }
+  }
 };
 
 // Charges its own lifetime to an operation.

@@ -1,10 +1,12 @@
 // The tokens that go through the layers together.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
 #include "runtime/compute/rows.h"
+#include "runtime/layers/patch_token.h"
 #include "runtime/state/sequence_state.h"
 
 namespace thimble {
@@ -18,6 +20,19 @@ struct Sequence {
   const float* patch_rows = nullptr;     // The embedding of each patch token, end to end.
   bool of_frames = false;                // Its control tokens are special.
   uint32_t drafts = 0;  // The last so many tokens are guesses, and leave no trace on the state.
+  uint32_t offset = 0;  // Tokens of the same pass that another thread takes, before these.
+
+  uint64_t position() const { return state->position() + offset; }
+
+  // A run of its tokens, which is longer than the drafts.
+  Sequence part(uint32_t first, uint32_t end, uint32_t hidden_size) const {
+    Sequence run = *this;
+    run.tokens = tokens.subspan(first, end - first);
+    run.patch_rows += std::ranges::count_if(tokens.first(first), is_patch) * hidden_size;
+    run.drafts = end == tokens.size() ? drafts : 0;
+    run.offset = first;
+    return run;
+  }
 };
 
 // The sequences' tokens lie one after another, a row to each.

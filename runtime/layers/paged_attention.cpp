@@ -46,6 +46,11 @@ uint64_t PagedAttention::workspace_bytes(const kv::Shape& shape, uint32_t batch_
   return std::max(one_token, kPlannedTiles * std::max(tile, ranks));
 }
 
+uint64_t PagedAttention::least_lane_bytes(const kv::Shape& shape) {
+  return std::max<uint64_t>(tile_bytes(shape, 1, shape.table_pages()),
+                            kv::rank_bytes(shape.table_pages()));
+}
+
 template <class Work>
 uint64_t PagedAttention::maintain_heads(uint32_t heads, const Work& work) {
   const uint64_t start = platform::now_nanoseconds();
@@ -63,12 +68,12 @@ uint64_t PagedAttention::ready(kv::Cache& cache) {
                         [&](uint32_t head, kv::RankedSlot* ranks) { cache.trim(head, ranks); });
 }
 
-uint64_t PagedAttention::attend(const kv::Cache& cache, uint32_t layer, uint32_t tokens,
-                                const AttentionRows& rows, uint32_t drafts) {
+uint64_t PagedAttention::attend(const kv::Cache& cache, uint32_t layer, uint64_t first_position,
+                                uint32_t tokens, const AttentionRows& rows, uint32_t drafts) {
   const uint32_t first_head = layer * shape_.kv_heads;
   uint64_t maintenance_nanoseconds = 0;
   for (uint32_t done = 0; done < tokens;) {
-    const uint64_t position = cache.position() + done;
+    const uint64_t position = first_position + done;
     const auto slot = static_cast<uint32_t>(position % kPageSlots);
     if (slot == 0) {
       maintenance_nanoseconds +=

@@ -29,14 +29,15 @@ class PagedAttention {
   PagedAttention(Engine& engine, const kv::Shape& shape) : engine_(engine), shape_(shape) {}
 
   static uint64_t workspace_bytes(const kv::Shape& shape, uint32_t batch_tokens);
+  static uint64_t least_lane_bytes(const kv::Shape& shape);  // For a thread that works alone.
 
   // Before a step: renews the per-head budgets if that is due. Both return the nanoseconds in
   // maintenance.
   uint64_t ready(kv::Cache& cache);
 
-  // Appends one layer's keys and values for the cache's next tokens, and attends for each. The last
+  // Appends one layer's keys and values for the layer's next tokens, and attends for each. The last
   // so many may be drafts, in the page of the token before them. They leave no trace.
-  uint64_t attend(const kv::Cache& cache, uint32_t layer, uint32_t tokens,
+  uint64_t attend(const kv::Cache& cache, uint32_t layer, uint64_t first_position, uint32_t tokens,
                   const AttentionRows& rows, uint32_t drafts = 0);
 
   // Gives the cache what attend() would have, had its next tokens not been drafts. rows_of(layer)

@@ -57,7 +57,7 @@ void self_attention(Matmul& matmul, const AttentionLayer& layer, const Batch& ba
     const kv::Cache& cache = sequence.state->cache();
     sequence.maintenance_nanoseconds +=
         PagedAttention(engine, cache.shape())
-            .attend(cache, layer.cache_layer, tokens, rows, sequence.drafts);
+            .attend(cache, layer.cache_layer, sequence.position(), tokens, rows, sequence.drafts);
     rows = rows.from_row(tokens);
   }
 

@@ -15,6 +15,12 @@
 namespace thimble {
 namespace {
 
+#ifdef THIMBLE_WITHOUT_PIPELINE
+constexpr bool kHasPipeline = false;
+#else
+constexpr bool kHasPipeline = true;
+#endif
+
 // Calls visit(matrix_index) for each that a pass multiplies by.
 template <class Visit>
 void for_each_matrix(const schema::Decoder& config, const Visit& visit) {
@@ -51,16 +57,36 @@ uint32_t most_projection_columns(const schema::Decoder& config) {
 }
 
 // Moves the rows whose logits are wanted to the front, and returns how many they are.
-uint32_t keep_logit_rows(const Batch& batch, Rows rows, uint32_t columns) {
+uint32_t keep_logit_rows(std::span<const Sequence> sequences, Rows rows, uint32_t columns) {
   uint32_t kept = 0;
   uint32_t end = 0;
-  for (const Sequence& sequence : batch.sequences) {
+  for (const Sequence& sequence : sequences) {
     end += static_cast<uint32_t>(sequence.tokens.size());
     for (uint32_t row = end - sequence.logit_rows; row < end; ++row, ++kept) {
       if (row != kept) std::copy_n(rows[row], columns, rows[kept]);
     }
   }
   return kept;
+}
+
+uint32_t count_tokens(std::span<const Sequence> sequences) {
+  size_t tokens = 0;
+  for (const Sequence& sequence : sequences) tokens += sequence.tokens.size();
+  return static_cast<uint32_t>(tokens);
+}
+
+Rows mixed_rows(const AttentionLayer& attention, Rows scratch) {
+  return scratch.from_column(projection_columns(attention));
+}
+
+// All of a layer that follows its mixer, where each token is on its own.
+void finish_layer(Matmul& matmul, uint32_t index, Rows x, uint32_t tokens, Rows scratch) {
+  const schema::Decoder& config = matmul.model().decoder();
+  const auto [attention, feed_forward] = decoder_layer(config, index);
+  matmul.apply(Operation::output, mixed_rows(attention, scratch), tokens,
+               {{attention.output, x, Combine::add}});
+  add_feed_forward(matmul, feed_forward, x, tokens, scratch);
+  matmul.engine().tap.show({Site::layer_output, x, tokens, config.hidden_size(), index});
 }
 
 }  // namespace
@@ -103,32 +129,63 @@ void Decoder::ready(Sequence& sequence) {
 //   logits = head(norm(x))
 void Decoder::forward(std::span<Sequence> sequences, float* logits, Rows held) {
   const schema::Decoder& config = matmul_.model().decoder();
-  const uint32_t layers = config.layers()->size();
-  const uint32_t hidden_size = config.hidden_size();
-  const Tap& tap = matmul_.engine().tap;
+  const bool pipelined = takes_pipeline(sequences, held);
+  pipelined ? run_pipeline(sequences[0]) : run_layers({matmul_, sequences, 0, held});
 
-  const Rows x = residual_;
-  const Batch batch = embed_tokens(sequences, x);
-  uint32_t tokens = batch.tokens;
-  for (uint32_t index = 0; index < layers && tokens > 0; ++index) {
-    const auto [attention, feed_forward] = decoder_layer(config, index);
-    tap.show({Site::layer_input, x, tokens, hidden_size, index});
-    const Rows projections = held.values != nullptr ? held_by(index, held) : scratch_;
-    const Rows mixed = scratch_.from_column(projection_columns(attention));
-    self_attention(matmul_, attention, batch, x, projections, mixed);
-
-    // Past the last mixer, a token matters only for its own logits.
-    if (index + 1 == layers && !tap.is_set()) {
-      keep_logit_rows(batch, mixed, attention.query_columns());
-      tokens = keep_logit_rows(batch, x, hidden_size);
-      if (tokens == 0) break;
-    }
-    matmul_.apply(Operation::output, mixed, tokens, {{attention.output, x, Combine::add}});
-    add_feed_forward(matmul_, feed_forward, x, tokens, scratch_);
-    tap.show({Site::layer_output, x, tokens, hidden_size, index});
+  // Past the last mixer, a token matters only for its own logits. But a tap sees them all.
+  const uint32_t last = config.layers()->size() - 1;
+  const AttentionLayer attention = decoder_layer(config, last).attention;
+  const bool tapped = matmul_.engine().tap.is_set();
+  uint32_t tokens = count_tokens(sequences);
+  if (!tapped) {
+    keep_logit_rows(sequences, mixed_rows(attention, scratch_), attention.query_columns());
+    tokens = keep_logit_rows(sequences, residual_, config.hidden_size());
   }
-  if (tap.is_set()) tokens = keep_logit_rows(batch, x, hidden_size);
-  if (tokens > 0) lm_head(matmul_, x, tokens, logits);
+  if (tokens > 0) finish_layer(matmul_, last, residual_, tokens, scratch_);
+  if (tapped) tokens = keep_logit_rows(sequences, residual_, config.hidden_size());
+  if (tokens > 0) lm_head(matmul_, residual_, tokens, logits);
+}
+
+bool Decoder::takes_pipeline(std::span<const Sequence> sequences, Rows held) {
+  const Engine& engine = matmul_.engine();
+  if (!kHasPipeline || sequences.size() != 1 || held.values != nullptr || engine.tap.is_set())
+    return false;
+  const uint32_t tokens = Pipeline::most_lane_tokens(engine, count_tokens(sequences));
+  const kv::Shape& shape = sequences[0].state->cache().shape();
+  return tokens > 0 && pipeline_.admits(engine, std::max(matmul_.least_lane_bytes(tokens),
+                                                         PagedAttention::least_lane_bytes(shape)));
+}
+
+void Decoder::run_pipeline(Sequence& whole) {
+  if (!kHasPipeline) return;
+  const auto tokens = static_cast<uint32_t>(whole.tokens.size());
+  uint64_t maintenance_nanoseconds = 0;
+  pipeline_.run(matmul_.engine(), tokens, [&](Pipeline::Lane& lane) {
+    const uint32_t first = lane.first_token();
+    Sequence own = whole.part(first, lane.end_token(), hidden_size());
+    Matmul matmul = matmul_.beside(lane.engine(), first);
+    run_layers({matmul, {&own, 1}, first, {}, &lane});
+    if (first == 0)
+      maintenance_nanoseconds = own.maintenance_nanoseconds;  // The others ran beside it.
+  });
+  whole.maintenance_nanoseconds = maintenance_nanoseconds;
+}
+
+void Decoder::run_layers(const Part& part) const {
+  const schema::Decoder& config = matmul_.model().decoder();
+  const Rows x = residual_.from_row(part.first_row);
+  const Rows scratch = scratch_.from_row(part.first_row);
+  const Batch batch = embed_tokens(part);
+  for (uint32_t index = 0; index < config.layers()->size() && batch.tokens > 0; ++index) {
+    if (index > 0) finish_layer(part.matmul, index - 1, x, batch.tokens, scratch);
+    const AttentionLayer attention = decoder_layer(config, index).attention;
+    part.matmul.engine().tap.show({Site::layer_input, x, batch.tokens, hidden_size(), index});
+    if (kHasPipeline && part.lane != nullptr) part.lane->await_turn();
+    self_attention(part.matmul, attention, batch, x,
+                   part.held.values != nullptr ? held_by(index, part.held) : scratch,
+                   mixed_rows(attention, scratch));
+    if (kHasPipeline && part.lane != nullptr) part.lane->end_turn();
+  }
 }
 
 void Decoder::accept_drafts(SequenceState& state, Rows held, uint32_t first_row, uint32_t tokens) {
@@ -142,16 +199,17 @@ void Decoder::accept_drafts(SequenceState& state, Rows held, uint32_t first_row,
   state.commit(tokens);
 }
 
-Batch Decoder::embed_tokens(std::span<Sequence> sequences, Rows x) const {
+Batch Decoder::embed_tokens(const Part& part) const {
   const ModelFile& model = matmul_.model();
-  Engine& engine = matmul_.engine();
+  Engine& engine = part.matmul.engine();
   const Timed timed(engine.profile, Operation::embed);
   const std::span frequencies = values_of(model.decoder().rope_frequencies());
   const uint32_t hidden_size = model.decoder().hidden_size();
+  const Rows x = residual_;
 
-  uint32_t row = 0;
-  for (const Sequence& sequence : sequences) {
-    uint64_t position = sequence.state->position();
+  uint32_t row = part.first_row;
+  for (const Sequence& sequence : part.sequences) {
+    uint64_t position = sequence.position();
     const float* patch_row = sequence.patch_rows;
     for (const uint32_t token : sequence.tokens) {
       if (is_patch(token)) {
@@ -166,7 +224,8 @@ Batch Decoder::embed_tokens(std::span<Sequence> sequences, Rows x) const {
       kernels::make_rotation(frequencies, position++, rotations_[row++]);
     }
   }
-  return {sequences, row, rotations_, kinds_};
+  return {part.sequences, row - part.first_row, rotations_.from_row(part.first_row),
+          kinds_ + part.first_row};
 }
 
 }  // namespace thimble

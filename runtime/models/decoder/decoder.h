@@ -6,6 +6,7 @@
 #include "arena/arena.h"
 #include "format/model_file.h"
 #include "runtime/compute/matmul.h"
+#include "runtime/compute/pipeline.h"
 #include "runtime/layers/batch.h"
 
 namespace thimble {
@@ -42,12 +43,25 @@ class Decoder {
   }
 
  private:
-  Batch embed_tokens(std::span<Sequence> sequences, Rows x) const;
+  // Some of a pass's tokens, which start at this row: all of them, or a lane's.
+  struct Part {
+    Matmul& matmul;
+    std::span<Sequence> sequences;
+    uint32_t first_row;
+    Rows held;
+    Pipeline::Lane* lane = nullptr;
+  };
+
+  bool takes_pipeline(std::span<const Sequence> sequences, Rows held);
+  void run_pipeline(Sequence& whole);
+  void run_layers(const Part& part) const;  // Up to the end of the last one's mixer.
+  Batch embed_tokens(const Part& part) const;
   Rows held_by(uint32_t layer, Rows held) const {
     return held.from_column(layer * layer_held_columns_);
   }
 
   Matmul matmul_;
+  Pipeline pipeline_;
   uint32_t layer_held_columns_;
   kv::Kind* kinds_;
   uint64_t bytes_before_rows_;

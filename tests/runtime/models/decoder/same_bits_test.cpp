@@ -135,6 +135,8 @@ TEST_CASE("threads do not change the bits") {
     CAPTURE(threads);
     check_same_bits({.threads = threads});
     check_same_bits({.threads = threads, .longest_call = 2, .fill = Fill::ones});
+    // A tiny model's workspace holds a pipeline only if it was planned for larger batches.
+    check_same_bits({.threads = threads, .batch_tokens = 512, .longest_call = 150});
   }
 }
 

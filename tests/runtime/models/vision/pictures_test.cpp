@@ -31,7 +31,7 @@ TEST_CASE("pictures give the same bits with any kernels, threads and batch") {
   for (const TinyModel* model : {&usual_vision_model(), &float_vision_model(), &int4}) {
     const Logits expected = logits_of(*model, message, {.kernels = "scalar"});
     for (uint32_t set = 0; thimble_kernel_set(set + 1) != nullptr; ++set) {
-      for (const uint32_t batch : {1, 7, 50, 200}) {
+      for (const uint32_t batch : {1, 7, 50, 64, 200}) {
         CAPTURE(batch);
         CHECK(same_bits(expected, logits_of(*model, message,
                                             {.batch_tokens = batch,

@@ -39,7 +39,7 @@ class AttendedStream : public CheckedStream {
     }
     Vector out(queries.size());
     const std::vector<kv::Kind> kinds(tokens);
-    attention_.attend(cache_, layer, tokens,
+    attention_.attend(cache_, layer, cache_.position(), tokens,
                       {{Vector(queries).data(), key_columns * group_},
                        {Vector(keys).data(), key_columns},
                        {values.data(), key_columns},
