@@ -12,8 +12,9 @@ add_custom_command(
 add_custom_target(thimble_schemas DEPENDS ${generated_dir}/model_generated.h)
 add_dependencies(thimble_internal thimble_schemas)
 
-target_sources(thimble PRIVATE checksum.cpp frames.cpp geometry_tables.cpp layers.cpp lz4_block.cpp model_file.cpp
-                               model_tables.cpp snapshot_head.cpp text_tables.cpp vision_tables.cpp)
+target_sources(thimble PRIVATE checksum.cpp frames.cpp geometry_tables.cpp layer_tables.cpp layers.cpp
+                               lz4_block.cpp model_file.cpp model_tables.cpp snapshot_head.cpp text_tables.cpp
+                               vision_tables.cpp)
 # Unless its loops are unrolled, XXH3 keeps its accumulators in memory and runs at half the speed.
 set_source_files_properties(checksum.cpp TARGET_DIRECTORY thimble
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

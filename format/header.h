@@ -17,7 +17,9 @@ constexpr uint32_t kFileAlignment = 64;
 
 // The high bit and the line endings show up a transfer that took the file for text.
 constexpr std::array<uint8_t, 8> kModelMagic = {0x89, 'T', 'H', 'M', '\r', '\n', 0x1A, '\n'};
-constexpr uint32_t kModelVersion = 1;
+// The newest format. A file states the oldest that describes it, so older readers run what they
+// can.
+constexpr uint32_t kModelVersion = 2;
 
 struct ModelHeader {
   std::array<uint8_t, 8> magic = kModelMagic;

@@ -1,5 +1,9 @@
 #include "format/layers.h"
 
+#include <algorithm>
+
+#include "format/model_file.h"
+
 namespace thimble {
 namespace {
 
@@ -12,27 +16,133 @@ InputTransform input_of(const Floats* scale, NormEpsilon epsilon = {},
   return {scale->size(), scale->data(), epsilon.has_value(), epsilon.value_or(0), data_of(offset)};
 }
 
+const float* format_2_data_of(const Floats* floats) {
+  return kLlamaOnly ? nullptr : data_of(floats);
+}
+
+InputTransform mixer_input(const schema::Decoder& decoder, const schema::Layer& layer) {
+  return input_of(layer.attention_input_scale(), decoder.norm_epsilon());
+}
+
+Linear mixer_output(const schema::Layer& layer) {
+  return {layer.output(), input_of(layer.output_input_scale()), data_of(layer.output_bias())};
+}
+
+Convolution convolution_of(const schema::Convolution& table) {
+  return {table.taps(), table.weights()->size() / table.taps(), table.weights()->data(),
+          data_of(table.bias())};
+}
+
+// FlatBuffers leaves out a field that has its default.
+bool is_format_1_layer(const schema::Layer* layer) {
+  using schema::Layer;
+  const auto& table = *reinterpret_cast<const flatbuffers::Table*>(layer);
+  for (flatbuffers::voffset_t field = Layer::VT_SHORT_CONVOLUTION; field <= Layer::VT_OUTPUT_SCALE;
+       field += sizeof(field)) {
+    if (table.CheckField(field)) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
-DecoderLayer decoder_layer(const schema::Decoder& decoder, uint32_t index) {
+bool is_format_1(const schema::Decoder& decoder) {
+  return decoder.head_size() <= kMaxHeadSize && decoder.more_rope_tables() == nullptr &&
+         decoder.activation() == Activation::silu && decoder.logit_cap() == 0 &&
+         decoder.per_layer_embedding() == nullptr &&
+         std::all_of(decoder.layers()->begin(), decoder.layers()->end(), is_format_1_layer);
+}
+
+AttentionLayer attention_layer(const schema::Decoder& decoder, uint32_t index) {
   const schema::Layer& layer = *decoder.layers()->Get(index);
-  const InputTransform attention = input_of(layer.attention_input_scale(), decoder.norm_epsilon());
-  const InputTransform feed_forward =
-      input_of(layer.feed_forward_input_scale(), decoder.norm_epsilon());
-  return {{.cache_layer = index,
-           .query_heads = decoder.query_heads(),
-           .kv_heads = decoder.kv_heads(),
-           .head_size = decoder.head_size(),
-           .query = {layer.query(), attention, data_of(layer.query_bias())},
-           .key = {layer.key(), attention, data_of(layer.key_bias())},
-           .value = {layer.value(), attention, data_of(layer.value_bias())},
-           .output = {layer.output(), input_of(layer.output_input_scale()),
-                      data_of(layer.output_bias())},
-           .query_norm = data_of(layer.query_norm()),
-           .key_norm = data_of(layer.key_norm())},
-          {.gate = {layer.gate(), feed_forward},
-           .up = {layer.up(), feed_forward},
-           .down = {layer.down(), input_of(layer.down_input_scale())}}};
+  const InputTransform input = mixer_input(decoder, layer);
+  return {.cache_layer = shares_kv(layer) ? static_cast<uint32_t>(layer.kv_layer()) : index,
+          .query_heads = decoder.query_heads(),
+          .kv_heads = own_size(layer.kv_heads(), decoder.kv_heads()),
+          .head_size = own_size(layer.head_size(), decoder.head_size()),
+          .query = {layer.query(), input, data_of(layer.query_bias())},
+          .key = {layer.key(), input, data_of(layer.key_bias())},
+          .value = {layer.value(), input, data_of(layer.value_bias())},
+          .output = mixer_output(layer),
+          .query_norm = data_of(layer.query_norm()),
+          .key_norm = data_of(layer.key_norm()),
+          .rope_table = kLlamaOnly ? 0 : layer.rope_table(),
+          .shares_kv = shares_kv(layer),
+          .value_norm = !kLlamaOnly && layer.value_norm(),
+          .gate_columns = kLlamaOnly ? 0 : layer.gate_columns(),
+          .output_norm = format_2_data_of(layer.mixer_output_norm())};
+}
+
+ShortConvolutionLayer short_convolution_layer(const schema::Decoder& decoder, uint32_t index) {
+  const schema::Layer& layer = *decoder.layers()->Get(index);
+  const schema::ShortConvolution& table = *layer.short_convolution();
+  const InputTransform input = mixer_input(decoder, layer);
+  return {.before = {table.before(), input, data_of(table.before_bias())},
+          .after = {table.after(), input, data_of(table.after_bias())},
+          .value = {table.value(), input, data_of(table.value_bias())},
+          .convolution = convolution_of(*table.convolution()),
+          .output = mixer_output(layer),
+          .output_norm = data_of(layer.mixer_output_norm())};
+}
+
+DeltaRuleLayer delta_rule_layer(const schema::Decoder& decoder, uint32_t index) {
+  const schema::Layer& layer = *decoder.layers()->Get(index);
+  const schema::DeltaRule& table = *layer.delta_rule();
+  const InputTransform input = mixer_input(decoder, layer);
+  return {.key_heads = table.key_heads(),
+          .value_heads = table.value_heads(),
+          .key_size = table.key_size(),
+          .value_size = table.value_size(),
+          .qkv = {table.qkv(), input},
+          .gate = {table.gate(), input},
+          .rates = {table.rates(), input, table.rates_bias()->data()},
+          .convolution = convolution_of(*table.convolution()),
+          .decay_rates = table.decay_rates()->data(),
+          .output = mixer_output(layer),
+          .output_norm = data_of(layer.mixer_output_norm())};
+}
+
+PerLayerInputLayer per_layer_input_layer(const schema::Decoder& decoder, uint32_t index) {
+  const schema::PerLayerInput& table = *decoder.layers()->Get(index)->per_layer_input();
+  return {.table = decoder.per_layer_embedding()->matrix(),
+          .table_scale = decoder.per_layer_embedding()->scale()->data(),
+          .projection = {table.projection(), input_of(table.projection_input_scale())},
+          .projection_norm = table.projection_norm()->data(),
+          .gate = {table.gate(), input_of(table.gate_input_scale())},
+          .down = {table.down(), input_of(table.down_input_scale())},
+          .activation = decoder.activation(),
+          .output_norm = table.output_norm()->data()};
+}
+
+FeedForwardLayer feed_forward_layer(const schema::Decoder& decoder, uint32_t index) {
+  const schema::Layer& layer = *decoder.layers()->Get(index);
+  const InputTransform input = input_of(layer.feed_forward_input_scale(), decoder.norm_epsilon());
+  return {.gate = {layer.gate(), input},
+          .up = {layer.up(), input},
+          .down = {layer.down(), input_of(layer.down_input_scale())},
+          .activation = kLlamaOnly ? Activation::silu : decoder.activation(),
+          .output_norm = format_2_data_of(layer.feed_forward_output_norm())};
+}
+
+RecurrentLayer recurrent_layer(const schema::Decoder& decoder, uint32_t index) {
+  const schema::Layer& layer = *decoder.layers()->Get(index);
+  if (mixer_of(layer) == Mixer::attention) return {};
+  const schema::DeltaRule* rule = layer.delta_rule();
+  const Convolution convolution = convolution_of(
+      rule != nullptr ? *rule->convolution() : *layer.short_convolution()->convolution());
+  if (rule == nullptr) return {convolution.taps - 1, convolution.channels};
+  return {convolution.taps - 1, convolution.channels, rule->value_heads(), rule->key_size(),
+          rule->value_size()};
+}
+
+uint32_t stateful_layers(const schema::Decoder& decoder) {
+  uint32_t count = decoder.layers()->size();
+  while (shares_kv(*decoder.layers()->Get(count - 1))) --count;
+  return count;
+}
+
+DecoderLayer decoder_layer(const schema::Decoder& decoder, uint32_t index) {
+  return {attention_layer(decoder, index), feed_forward_layer(decoder, index)};
 }
 
 Linear lm_head_of(const schema::Decoder& decoder) {

@@ -26,7 +26,7 @@ struct ModelWithoutGeometry : private flatbuffers::Table {
     }
     for (const auto field :
          {Model::VT_DECODER, Model::VT_TOKENIZER, Model::VT_CHAT, Model::VT_STOP_TOKENS,
-          Model::VT_VISION, Model::VT_GEOMETRY, Model::VT_SUCCESSORS}) {
+          Model::VT_VISION, Model::VT_GEOMETRY, Model::VT_SUCCESSORS, Model::VT_FAMILY}) {
       if (!VerifyOffset(verifier, field)) return false;
     }
     const auto& model = reinterpret_cast<const Model&>(*this);
@@ -35,7 +35,7 @@ struct ModelWithoutGeometry : private flatbuffers::Table {
            verifier.VerifyVectorOfTables(model.matrices()) &&
            verifier.VerifyTable(model.tokenizer()) && verifier.VerifyTable(model.chat()) &&
            verifier.VerifyVector(model.stop_tokens()) &&
-           verifier.VerifyVector(model.successors()) &&
+           verifier.VerifyVector(model.successors()) && verifier.VerifyString(model.family()) &&
            verifier.VerifyVector(model.block_checksums()) && verifier.VerifyTable(model.vision()) &&
            verifier.EndTable();
   }
@@ -73,7 +73,7 @@ Result<ModelHeader> read_header(const uint8_t* data, uint64_t file_bytes) {
     return Status{Code::unsupported,
                   "the model file is in a newer format; upgrade Thimble or convert it again"};
   }
-  if (header.header_checksum != header.expected_checksum() || header.version != kModelVersion ||
+  if (header.header_checksum != header.expected_checksum() || header.version == 0 ||
       header.reserved != ModelHeader{}.reserved || header.metadata_bytes > kMaxMetadataBytes ||
       header.metadata_bytes % kFileAlignment != 0 || header.weight_bytes % kFileAlignment != 0) {
     return Status{Code::corrupt, "the model file's header is damaged; copy or convert it again"};
@@ -119,6 +119,9 @@ Result<ModelFile> ModelFile::open(const uint8_t* data, uint64_t file_bytes) {
   file.all_weight_bytes_ = header->weight_bytes;
   file.identity_ = header->header_checksum;
   THIMBLE_TRY(verify_model_tables(*file.model_, file.all_weight_bytes_));
+  if (header->version < least_version(*file.model_)) {
+    return Status{Code::corrupt, "the model's tables are newer than the format that it states"};
+  }
   return file;
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "format/llama_only.h"
 #include "format/model_generated.h"
 #include "format/tiles.h"
 #include "platform/status.h"
@@ -14,12 +15,21 @@ namespace thimble {
 constexpr uint32_t kMaxLayers = 256;
 constexpr uint32_t kMaxHeads = 256;
 constexpr uint32_t kMaxHeadSize = 256;
+constexpr uint32_t kMaxDecoderHeadSize = kLlamaOnly ? kMaxHeadSize : 512;
 constexpr uint32_t kMaxColumns = 1U << 17U;
 constexpr uint32_t kMaxVocabulary = 1U << 20U;
 constexpr uint32_t kMaxContextTokens = 1U << 24U;
+// In a decoder of format 2 that has both sliding layers and others.
+constexpr uint32_t kMaxMixedWindowTokens = 1U << 16U;
+constexpr uint32_t kMaxRopeTables = kLlamaOnly ? 1 : 2;
+constexpr uint32_t kMaxTaps = 8;
+// A delta rule's key and value sizes are multiples of this, up to kMaxHeadSize.
+constexpr uint32_t kDeltaRuleSizeStep = 16;
 
-// They share one decoder, and differ in which fields of a layer they set.
-constexpr std::array<std::string_view, 4> kArchitectures = {"llama", "mistral", "qwen2", "qwen3"};
+// They share one decoder, and differ in which fields of a layer they set. Every later family is the
+// first of them, so a new one needs no new reader.
+constexpr std::array<std::string_view, 5> kArchitectures = {"decoder", "llama", "mistral", "qwen2",
+                                                            "qwen3"};
 constexpr std::string_view kGeometryArchitecture = "stream3r";
 
 constexpr int32_t kNoResidual = -1;
@@ -59,6 +69,11 @@ class ModelFile {
   bool has_geometry() const { return model_->geometry() != nullptr; }
   const schema::Geometry& geometry() const { return *model_->geometry(); }
   Matrix matrix(uint32_t index) const;
+
+  // The checkpoint's model_type.
+  const char* family() const {
+    return (model_->family() != nullptr ? model_->family() : model_->architecture())->c_str();
+  }
 
   uint64_t head_bytes() const { return head_bytes_; }  // A multiple of 64.
 

@@ -1,6 +1,11 @@
 #include "format/model_tables.h"
 
+#include <algorithm>
+#include <array>
+
 #include "format/header.h"
+#include "format/layer_tables.h"
+#include "format/layers.h"
 #include "format/model_file.h"
 #include "format/table_checks.h"
 #include "format/text_tables.h"
@@ -11,9 +16,8 @@ namespace {
 
 using namespace tables;  // NOLINT(google-build-using-namespace)
 
-// The cache sums retrieval scores and divides by them.
-constexpr float kLeastRetrievalScore = 1e-6F;
-constexpr float kMostRetrievalScore = 1e6F;
+// Those of a per-layer embedding.
+constexpr uint32_t kMaxRows = kMaxVocabulary * kMaxLayers;
 
 bool has_words(const flatbuffers::Vector<uint64_t>& words, uint64_t count) {
   return words.size() == count && is_aligned(words);
@@ -24,9 +28,8 @@ Status verify_matrix(const schema::Matrix& matrix, uint64_t weight_bytes) {
                       "the model has weights of an unknown type; upgrade Thimble",
                       Code::unsupported));
   const MatrixShape shape = shape_of(matrix);
-  THIMBLE_TRY(
-      require(within(shape.rows, 1, kMaxVocabulary) && within(shape.columns, 1, kMaxColumns),
-              "a matrix of the model is empty or too large"));
+  THIMBLE_TRY(require(within(shape.rows, 1, kMaxRows) && within(shape.columns, 1, kMaxColumns),
+                      "a matrix of the model is empty or too large"));
   THIMBLE_TRY(require(shape.type == WeightType::int4 ? is_group_size(shape.group_columns)
                                                      : shape.group_columns == 0,
                       "a matrix of the model has a group size that its type does not allow"));
@@ -45,8 +48,9 @@ Status verify_sizes(const schema::Decoder& decoder) {
   THIMBLE_TRY(require(within(decoder.query_heads(), 1, kMaxHeads) && decoder.kv_heads() != 0 &&
                           decoder.query_heads() % decoder.kv_heads() == 0,
                       "the model's query heads do not divide among its KV heads"));
-  THIMBLE_TRY(require(within(decoder.head_size(), 2, kMaxHeadSize) && decoder.head_size() % 2 == 0,
-                      "the model's head size is odd or out of range"));
+  THIMBLE_TRY(
+      require(within(decoder.head_size(), 2, kMaxDecoderHeadSize) && decoder.head_size() % 2 == 0,
+              "the model's head size is odd or out of range"));
   THIMBLE_TRY(require(has_words(*decoder.rope_frequencies(), decoder.head_size() / 2),
                       "the model's RoPE table does not match its head size"));
   return require(within(decoder.norm_epsilon(), 0, kLargestFloat) &&
@@ -54,44 +58,61 @@ Status verify_sizes(const schema::Decoder& decoder) {
                  "the model's norm epsilon or attention scale is negative or not finite");
 }
 
-Status verify_layer(const schema::Model& model, const schema::Layer& layer) {
-  const schema::Decoder& decoder = *model.decoder();
-  const uint32_t hidden_size = decoder.hidden_size();
-  const uint32_t intermediate = decoder.intermediate_size();
-  const uint32_t queries = decoder.query_heads() * decoder.head_size();
-  const uint32_t keys = decoder.kv_heads() * decoder.head_size();
-  const auto is_matrix = [&](uint32_t index, uint32_t rows, uint32_t columns) {
-    return is_plain_matrix(model, index, rows, columns);
-  };
-  THIMBLE_TRY(require(is_matrix(layer.query(), queries, hidden_size) &&
-                          is_matrix(layer.key(), keys, hidden_size) &&
-                          is_matrix(layer.value(), keys, hidden_size) &&
-                          is_matrix(layer.output(), hidden_size, queries) &&
-                          is_matrix(layer.gate(), intermediate, hidden_size) &&
-                          is_matrix(layer.up(), intermediate, hidden_size) &&
-                          is_matrix(layer.down(), hidden_size, intermediate),
-                      "a layer of the model names a matrix that is missing or does not fit"));
+Status verify_format_2_settings(const schema::Decoder& decoder) {
+  THIMBLE_TRY(require(decoder.activation() <= Activation::MAX,
+                      "the model's activation is unknown; upgrade Thimble", Code::unsupported));
+  THIMBLE_TRY(require(decoder.logit_cap() == 0 || within(decoder.logit_cap(), 1, kLargestFloat),
+                      "the model's cap on logits is out of range"));
   THIMBLE_TRY(
-      require(all_finite(*layer.attention_input_scale(), hidden_size) &&
-                  all_finite(*layer.output_input_scale(), queries) &&
-                  all_finite(*layer.feed_forward_input_scale(), hidden_size) &&
-                  all_finite(*layer.down_input_scale(), intermediate),
-              "a layer of the model has an input scale that is not finite or does not fit"));
-  THIMBLE_TRY(require(absent_or_finite(layer.query_bias(), queries) &&
-                          absent_or_finite(layer.key_bias(), keys) &&
-                          absent_or_finite(layer.value_bias(), keys) &&
-                          absent_or_finite(layer.output_bias(), hidden_size),
-                      "a layer of the model has a bias that is not finite or does not fit"));
-  THIMBLE_TRY(require((layer.query_norm() == nullptr) == (layer.key_norm() == nullptr) &&
-                          absent_or_finite(layer.query_norm(), decoder.head_size()) &&
-                          absent_or_finite(layer.key_norm(), decoder.head_size()),
-                      "a layer of the model has a norm that is not finite or does not fit"));
-  THIMBLE_TRY(require(layer.window_tokens() <= kMaxContextTokens,
+      require(rope_tables(decoder) <= kMaxRopeTables, "the model has too many RoPE tables"));
+  for (uint32_t table = 1; table < rope_tables(decoder); ++table) {
+    const auto& words = *decoder.more_rope_tables()->Get(table - 1)->frequencies();
+    THIMBLE_TRY(require(within(words.size(), 1, decoder.head_size() / 2) && is_aligned(words),
+                        "the model's RoPE table does not match its head size"));
+  }
+  return {};
+}
+
+Status verify_per_layer_embedding(const schema::Model& model) {
+  const schema::Decoder& decoder = *model.decoder();
+  const schema::PerLayerEmbedding& table = *decoder.per_layer_embedding();
+  const uint32_t columns = table.scale()->size();
+  THIMBLE_TRY(require(is_plain_matrix(model, table.matrix(),
+                                      decoder.vocabulary() * decoder.layers()->size(), columns) &&
+                          all_finite(*table.scale(), columns) && model.vision() == nullptr,
+                      "the model's per-layer embedding is missing or does not fit"));
+  const uint64_t start = model.matrices()->Get(table.matrix())->offset();
+  bool last = start % kChecksumBlockBytes == 0;
+  for (uint32_t index = 0; index < model.matrices()->size(); ++index) {
+    const schema::Matrix& other = *model.matrices()->Get(index);
+    last = last && (index == table.matrix() || other.offset() + shape_of(other).bytes() <= start);
+  }
+  return require(last,
+                 "the model's per-layer embedding does not lie apart, after its other weights");
+}
+
+// Sliding layers share one cache, and so do the others. A camera's frames need a fork of the state,
+// which covers neither recurrent layers nor a second cache.
+Status verify_kinds_of_state(const schema::Model& model) {
+  const schema::Decoder& decoder = *model.decoder();
+  std::array<CacheLayer, 2> kinds = {};  // Without a window, and with one.
+  uint32_t longest_window_tokens = 0;
+  bool recurrent = false;
+  for (uint32_t index = 0; index < decoder.layers()->size(); ++index) {
+    recurrent = recurrent || mixer_of(decoder, index) != Mixer::attention;
+    const CacheLayer layer = cache_layer(decoder, index);
+    if (layer.kv_heads == 0) continue;
+    CacheLayer& kind = kinds[layer.window_tokens != 0 ? 1 : 0];
+    if (kind.kv_heads == 0) kind = layer;
+    THIMBLE_TRY(require(kind.kv_heads == layer.kv_heads && kind.head_size == layer.head_size,
+                        "the model's layers of one kind differ in their KV heads"));
+    longest_window_tokens = std::max(longest_window_tokens, layer.window_tokens);
+  }
+  const bool mixed = kinds[0].kv_heads != 0 && kinds[1].kv_heads != 0;
+  THIMBLE_TRY(require(!mixed || longest_window_tokens <= kMaxMixedWindowTokens,
                       "a layer of the model has a window that is out of range"));
-  return require(all_within(*layer.retrieval_scores(), decoder.kv_heads(), kLeastRetrievalScore,
-                            kMostRetrievalScore) &&
-                     within(layer.key_error(), 0, kLargestFloat),
-                 "a layer of the model has a retrieval score or key error that is out of range");
+  return require(model.vision() == nullptr || (!mixed && !recurrent),
+                 "an encoder cannot go with recurrent layers, or with two kinds of attention");
 }
 
 // Having none is valid too.
@@ -101,7 +122,7 @@ bool is_residual(const schema::Model& model, const schema::Matrix& owner, int32_
   if (static_cast<uint32_t>(index) >= model.matrices()->size()) return false;
   const schema::Matrix& residual = *model.matrices()->Get(index);
   return residual.rows() >= least_rows && residual.rows() <= owner.rows() &&
-         residual.columns() == owner.columns() && is_plain(residual) &&
+         residual.columns() == owner.columns() && is_plain(residual) && !is_paged(model, index) &&
          is_integer(shape_of(owner).type) && is_integer(shape_of(residual).type);
 }
 
@@ -111,7 +132,7 @@ Status verify_token_matrix(const schema::Model& model, uint32_t index,
   const uint32_t rows = model.decoder()->vocabulary();
   const uint32_t columns = model.decoder()->hidden_size();
   const schema::Matrix* matrix = find_matrix(model, index, rows, columns);
-  THIMBLE_TRY(require(matrix != nullptr && all_finite(scale, columns),
+  THIMBLE_TRY(require(matrix != nullptr && all_finite(scale, columns) && !is_paged(model, index),
                       "the model's embedding or head is missing or does not fit"));
   return require(is_residual(model, *matrix, matrix->residual(), rows) &&
                      is_residual(model, *matrix, matrix->common_residual(), 1),
@@ -119,6 +140,10 @@ Status verify_token_matrix(const schema::Model& model, uint32_t index,
 }
 
 }  // namespace
+
+uint32_t least_version(const schema::Model& model) {
+  return model.decoder() == nullptr || is_format_1(*model.decoder()) ? 1 : 2;
+}
 
 Status verify_model_tables(const schema::Model& model, uint64_t weight_bytes) {
   THIMBLE_TRY(
@@ -139,8 +164,15 @@ Status verify_model_tables(const schema::Model& model, uint64_t weight_bytes) {
   if (geometric) return {};
 
   const schema::Decoder& decoder = *model.decoder();
+  THIMBLE_TRY(require(!kLlamaOnly || is_format_1(decoder),
+                      "this build is THIMBLE_LLAMA_ONLY, and the model has newer kinds of layer",
+                      Code::unsupported));
   THIMBLE_TRY(verify_sizes(decoder));
-  for (const schema::Layer* layer : *decoder.layers()) THIMBLE_TRY(verify_layer(model, *layer));
+  if (!kLlamaOnly) THIMBLE_TRY(verify_format_2_settings(decoder));
+  if (has_per_layer_inputs(decoder)) THIMBLE_TRY(verify_per_layer_embedding(model));
+  for (uint32_t index = 0; index < decoder.layers()->size(); ++index)
+    THIMBLE_TRY(verify_layer(model, index));
+  if (!kLlamaOnly && !is_format_1(decoder)) THIMBLE_TRY(verify_kinds_of_state(model));
   THIMBLE_TRY(verify_token_matrix(model, decoder.embedding(), *decoder.embedding_scale()));
   THIMBLE_TRY(verify_token_matrix(model, decoder.head(), *decoder.head_input_scale()));
 

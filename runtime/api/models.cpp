@@ -89,7 +89,7 @@ thimble_status thimble_describe(const thimble_file* file, thimble_model_info* in
     thimble_model_info facts =
         opened->has_geometry() ? describe_geometry(opened->geometry()) : describe_language(*opened);
     facts.name = opened->model().name()->c_str();
-    facts.architecture = opened->model().architecture()->c_str();
+    facts.architecture = opened->family();
     facts.identity = opened->identity();
     facts.parameters = count_parameters(*opened);
     return write_struct(facts, info);

@@ -126,7 +126,7 @@ TEST_CASE("each fault of the container has its own code") {
   CHECK(verify(nullptr, 64).code == Code::invalid_argument);
 
   const auto with = [](auto change) { return verify(resealed(good_file(), change)).code; };
-  CHECK(with([](ModelHeader& header) { ++header.version; }) == Code::unsupported);
+  CHECK(with([](ModelHeader& header) { header.version = kModelVersion + 1; }) == Code::unsupported);
   CHECK(with([](ModelHeader& header) { header.version = 0; }) == Code::corrupt);
   CHECK(with([](ModelHeader& header) { header.reserved[1] = 1; }) == Code::corrupt);
   CHECK(with([](ModelHeader& header) { header.metadata_bytes = ~63U; }) == Code::corrupt);
@@ -205,7 +205,7 @@ TEST_CASE("hostile matrices are refused behind valid checksums") {
 // added.
 [[maybe_unused]] void list_every_field(const schema::ModelT& model) {
   [[maybe_unused]] const auto& [name, architecture, decoder, matrices, tokenizer, chat, stop_tokens,
-                                block_checksums, vision, geometry, successors] = model;
+                                block_checksums, vision, geometry, successors, family] = model;
 }
 
 TEST_CASE("whatever damaged metadata gets through keeps its matrices inside the file") {

@@ -6,6 +6,7 @@
 #include "format/checksum.h"
 #include "format/header.h"
 #include "format/model_file.h"
+#include "format/model_tables.h"
 
 namespace thimble::convert {
 namespace {
@@ -99,6 +100,7 @@ Bytes write_head(const schema::ModelT& model, uint64_t weight_bytes) {
   schema::FinishModelBuffer(builder, schema::Model::Pack(builder, &model));
 
   ModelHeader header;
+  header.version = least_version(*schema::GetModel(builder.GetBufferPointer()));
   header.metadata_bytes = round_up(builder.GetSize(), kFileAlignment);
   header.weight_bytes = weight_bytes;
   Bytes head(sizeof(header) + header.metadata_bytes);
