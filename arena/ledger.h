@@ -23,13 +23,16 @@ enum class Purpose : uint8_t {
   frames,
   schemas,
   drafts,
+  recurrent,
+  checkpoints,
 };
-constexpr size_t kPurposeCount = 14;
+constexpr size_t kPurposeCount = 16;
 
 // These names appear in plans and in users' limit files.
 constexpr std::array<const char*, kPurposeCount> kPurposeNames = {
-    "runtime",    "metadata",    "weights",     "activations", "workspace", "logits",  "sessions",
-    "cache_data", "cache_slots", "cache_index", "asides",      "frames",    "schemas", "drafts"};
+    "runtime",  "metadata",   "weights",     "activations", "workspace", "logits",
+    "sessions", "cache_data", "cache_slots", "cache_index", "asides",    "frames",
+    "schemas",  "drafts",     "recurrent",   "checkpoints"};
 
 // Who owns each byte of an arena. Padding is charged to the buffer that it follows.
 class Ledger {
@@ -44,7 +47,7 @@ class Ledger {
   constexpr uint64_t total_bytes() const { return total_bytes_; }
   constexpr uint64_t cache_bytes() const {
     return saturating_add(saturating_add(bytes(Purpose::cache_data), bytes(Purpose::cache_slots)),
-                          bytes(Purpose::cache_index));
+                          saturating_add(bytes(Purpose::cache_index), bytes(Purpose::recurrent)));
   }
 
   constexpr bool operator==(const Ledger&) const = default;

@@ -12,17 +12,20 @@ static_assert(int{kv::pinned} == THIMBLE_TIER_PINNED && int{kv::archive} == THIM
 static_assert(static_cast<int>(kv::Kind::patch) == THIMBLE_KIND_PATCH &&
               static_cast<int>(kv::Kind::special) == THIMBLE_KIND_SPECIAL);
 
-Status require_head(const kv::Shape& shape, uint32_t layer, uint32_t kv_head) {
-  if (layer < shape.heads / shape.kv_heads && kv_head < shape.kv_heads) return {};
+Status require_head(const Session& session, uint32_t layer, uint32_t kv_head) {
+  const schema::Decoder& decoder = session.context().model.decoder();
+  if (layer < decoder.layers()->size() && kv_head < decoder.kv_heads()) return {};
   return {Code::invalid_argument, "the model has no such layer or head"};
 }
 
-// Calls body(first_head, heads) for one layer, or for all.
+// Calls body(cache, first_head, heads) for one layer, which may have none, or for the tiered cache.
 template <class Body>
-Status for_layer(const kv::Shape& shape, uint32_t layer, const Body& body) {
-  if (layer == THIMBLE_ALL_LAYERS) return body(0, shape.heads);
-  THIMBLE_TRY(require_head(shape, layer, 0));
-  return body(layer * shape.kv_heads, shape.kv_heads);
+Status for_layer(const Session& session, uint32_t layer, const Body& body) {
+  if (layer == THIMBLE_ALL_LAYERS) return body(session.cache(), 0, session.cache().shape().heads);
+  THIMBLE_TRY(require_head(session, layer, 0));
+  const kv::Cache& cache = session.stream().state().cache_of(layer);
+  const kv::Shape& shape = cache.shape();
+  return body(cache, shape.first_head(layer), shape.has_layer(layer) ? shape.kv_heads : 0);
 }
 
 }  // namespace
@@ -34,8 +37,8 @@ thimble_status thimble_pin(thimble_session* session, uint64_t first_position, ui
 thimble_status thimble_cache_statistics(const thimble_session* session, uint32_t layer,
                                         thimble_cache_stats* stats) {
   return call_on(session, [&](const Session& own) -> Status {
-    return for_layer(own.cache().shape(), layer, [&](uint32_t first_head, uint32_t heads) {
-      return write_struct(count_heads(own.cache(), first_head, heads), stats);
+    return for_layer(own, layer, [&](const kv::Cache& cache, uint32_t first_head, uint32_t heads) {
+      return write_struct(count_heads(cache, first_head, heads), stats);
     });
   });
 }
@@ -46,9 +49,9 @@ thimble_status thimble_count_frame_slots(const thimble_session* session, uint32_
     THIMBLE_TRY(require(kind_slots));
     const Result<kv::Range> positions = own.frames().positions_of(frame);
     THIMBLE_TRY(positions.status());
-    return for_layer(own.cache().shape(), layer, [&](uint32_t first_head, uint32_t heads) {
+    return for_layer(own, layer, [&](const kv::Cache& cache, uint32_t first_head, uint32_t heads) {
       std::fill_n(kind_slots, THIMBLE_KIND_COUNT, 0);
-      count_kinds(own.cache(), first_head, heads, *positions, kind_slots);
+      count_kinds(cache, first_head, heads, *positions, kind_slots);
       return Status{};
     });
   });
@@ -58,16 +61,18 @@ thimble_status thimble_list_slots(thimble_session* session, uint32_t layer, uint
                                   void (*visit)(void* context, const thimble_slot* slot),
                                   void* context) {
   return call_on(session, [&](Session& own) -> Status {
-    const kv::Shape& shape = own.cache().shape();
     THIMBLE_TRY(require(visit));
-    THIMBLE_TRY(require_head(shape, layer, kv_head));
+    THIMBLE_TRY(require_head(own, layer, kv_head));
+    const kv::Cache& cache = own.stream().state().cache_of(layer);
+    const kv::Shape& shape = cache.shape();
+    if (!shape.has_layer(layer) || kv_head >= shape.kv_heads) return {};
     auto* ranks = reinterpret_cast<kv::RankedSlot*>(own.context().engine.workspace);
     auto report = [&](thimble_slot& slot) {
       own.frames().locate(slot);
       visit(context, &slot);
     };
     list_slots(
-        own.cache(), layer * shape.kv_heads + kv_head, ranks,
+        cache, shape.first_head(layer) + kv_head, ranks,
         [](void* reporter, thimble_slot& slot) {
           (*static_cast<decltype(report)*>(reporter))(slot);
         },

@@ -37,6 +37,18 @@ uint32_t wanted_quota(const thimble_config& config, bool store, const Quotas& qu
                        store ? Precision::int4 : Precision::int8, quotas);
 }
 
+// Beyond this, every stored session and prefix would have a whole quota and the rest of its state.
+uint32_t most_useful_store_chunks(const Plan& plan, const Quotas& quotas) {
+  uint64_t chunks = uint64_t{plan.cache_chunks} * 2;
+  if (SequenceState::needs_fixed_state(quotas.any_shape())) {
+    chunks += store::ChunkList::chunks_for(
+        session::Session::most_transfer_bytes(quotas.any_shape(), plan.settings),
+        quotas.any_shape().channels);
+  }
+  return static_cast<uint32_t>(std::min<uint64_t>(
+      chunks * (plan.settings.stored_sessions + store::kMostPrefixes), INT32_MAX / 2));
+}
+
 }  // namespace
 
 Capacity Plan::pool_capacity(const Shape& shape) const {
@@ -44,9 +56,7 @@ Capacity Plan::pool_capacity(const Shape& shape) const {
   if (settings.stored_sessions == 0) return quotas;
   // However full the quotas are, one session can be closed. Parked pages have about three chunks.
   const Capacity closing = store::StoredSession::room_for(
-      session::Session::most_transfer_bytes(shape, settings.history_tokens) +
-          settings.vision_transfer_bytes,
-      shape.quota.pages, shape.channels);
+      session::Session::most_transfer_bytes(shape, settings), shape.quota.pages, shape.channels);
   return quotas + closing + Capacity{store_chunks, store_chunks / 3};
 }
 
@@ -57,6 +67,9 @@ Result<Plan> make_plan(const ModelFile& model, const thimble_config& config, uin
   const bool store = settings.stored_sessions > 0;
   const Quotas quotas(Shape(model.decoder(), settings.cache), settings.sessions);
   Plan plan{*load, settings, quotas.least()};
+  const uint32_t checkpoints =
+      SequenceState::needs_fixed_state(quotas.any_shape()) ? settings.checkpoints : 0;
+  plan.settings.checkpoints = 0;
 
   if (config.sessions == 0) plan.settings.sessions = 1;
   if (config.draft_model != nullptr) {
@@ -73,7 +86,10 @@ Result<Plan> make_plan(const ModelFile& model, const thimble_config& config, uin
   const uint32_t wanted_chunks = wanted_quota(config, store, quotas);
   plan.cache_chunks =
       std::min(wanted_chunks, quota_holding(kLeastSharedCacheTokens, Precision::int8, quotas));
+  // With no checkpoint, most turns of a thinking model would compute the whole chat again.
+  grow<Runtime>(model, plan, *limits, plan.settings.checkpoints, std::min(checkpoints, 1U));
   grow<Runtime>(model, plan, *limits, plan.settings.sessions, settings.sessions);
+  grow<Runtime>(model, plan, *limits, plan.settings.checkpoints, checkpoints);
   if (config.sessions > 0 || plan.settings.sessions == 1) plan.cache_chunks = quotas.least();
   if (config.remember_patches && model.has_encoder()) {
     // It buys only speed, so it must leave the cache something to remember with.
@@ -84,12 +100,8 @@ Result<Plan> make_plan(const ModelFile& model, const thimble_config& config, uin
     plan.remembers_patches = measure<Runtime>(model, trial).total_bytes() <= limits->arena_bytes;
   }
   grow<Runtime>(model, plan, *limits, plan.cache_chunks, wanted_chunks);
-  // Beyond this, every stored session and prefix would have a whole quota and its index.
-  const uint64_t useful_chunks =
-      uint64_t{plan.cache_chunks} * 2 * (settings.stored_sessions + store::kMostPrefixes);
   if (store)
-    grow<Runtime>(model, plan, *limits, plan.store_chunks,
-                  static_cast<uint32_t>(std::min<uint64_t>(useful_chunks, INT32_MAX / 2)));
+    grow<Runtime>(model, plan, *limits, plan.store_chunks, most_useful_store_chunks(plan, quotas));
   // Last, so that asking for drafts changes no cache, and therefore no reply.
   grow<Runtime>(model, plan, *limits, plan.settings.draft_tokens, settings.draft_tokens);
 

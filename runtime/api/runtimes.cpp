@@ -31,7 +31,8 @@ thimble_plan describe_plan(const Plan& plan) {
           .sessions = plan.settings.sessions,
           .stored_sessions = plan.settings.stored_sessions,
           .remembers_patches = plan.remembers_patches,
-          .draft_tokens = plan.settings.draft_tokens};
+          .draft_tokens = plan.settings.draft_tokens,
+          .checkpoints = plan.settings.checkpoints};
 }
 
 }  // namespace

@@ -15,6 +15,10 @@ constexpr uint32_t kDefaultStoredSessions = 100;
 constexpr uint32_t kDefaultActiveSessions = 4;
 constexpr uint32_t kDefaultHistoryTokens = 4096;
 
+// For the system prompt, and the ends of the last two prompts.
+constexpr uint32_t kDefaultCheckpoints = 3;
+static_assert(kMostCheckpoints == THIMBLE_MAX_CHECKPOINTS);
+
 // Beside a step's tokens, the history serves the repetition penalty and a rewind's run-up.
 constexpr uint32_t kLeastHistoryTokens = 384;
 
@@ -91,6 +95,8 @@ Result<LoadOptions> check_config(const thimble_config& config, uint32_t layers) 
   THIMBLE_TRY(check_limit(config.schema_bytes, kMaxSchemaBytes, "too many bytes for a schema"));
   THIMBLE_TRY(check_limit(config.threads, platform::kMaxThreads, "too many threads"));
   THIMBLE_TRY(check_limit(config.draft_tokens, drafts::kMostDrafts, "too many drafts in a pass"));
+  if (config.checkpoints != THIMBLE_NO_CHECKPOINTS)
+    THIMBLE_TRY(check_limit(config.checkpoints, kMostCheckpoints, "too many checkpoints"));
   if (config.draft_model != nullptr && config.draft_tokens == 0)
     return invalid("a draft model needs draft_tokens");
   if (config.draft_model != nullptr && config.batch_tokens == 1)
@@ -144,7 +150,10 @@ session::Settings make_settings(const thimble_config& config, const ModelFile& m
           .special_tokens = config.special_tokens,
           .vision_transfer_bytes = vision::VisionState::most_transfer_bytes(model),
           .schema_bytes = config.schema_bytes,
-          .draft_tokens = std::min(config.draft_tokens, batch_tokens - 1)};
+          .draft_tokens = std::min(config.draft_tokens, batch_tokens - 1),
+          .checkpoints = config.checkpoints == THIMBLE_NO_CHECKPOINTS
+                             ? 0
+                             : or_else(config.checkpoints, kDefaultCheckpoints)};
 }
 
 }  // namespace thimble

@@ -43,6 +43,7 @@ AttentionTile::AttentionTile(const kernels::KernelSet& kernels, const kv::Shape&
                              Memory memory)
     : kernels_(kernels),
       shape_(shape),
+      layer_(head.layer()),
       pages_(head.pages()),
       pinned_pages_(head.pages(kv::pinned).count),
       pinned_shift_(head.state().pinned_shift),
@@ -94,7 +95,8 @@ void AttentionTile::load_queries(Rows queries, Rows rotations) const {
   // NOLINTNEXTLINE(*-member-init): read only if made.
   std::array<float, kernels::kMaxChannels> rotation_back;
   if (pinned_shift_ != 0)
-    kernels::make_rotation(shape_.rope_frequencies, 0 - pinned_shift_, rotation_back.data());
+    kernels::make_rotation(shape_.rope_frequencies(layer_), 0 - pinned_shift_,
+                           rotation_back.data());
   // A stage is one long chain for each row. It takes all the rows, so that their chains overlap.
   const auto load = [&](const kernels::Queries& form, const float* further_rotation) {
     for (uint32_t row = 0; row < rows_; ++row) {

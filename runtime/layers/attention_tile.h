@@ -68,6 +68,7 @@ class AttentionTile {
 
   const kernels::KernelSet& kernels_;
   const kv::Shape& shape_;
+  uint32_t layer_;
   kernels::PageRun pages_;
   uint32_t pinned_pages_;
   uint64_t pinned_shift_;

@@ -35,9 +35,8 @@ uint64_t tile_bytes(const kv::Shape& shape, uint32_t tokens, uint32_t pages) {
          AttentionTile::rest_bytes(shape, tokens, pages);
 }
 
-}  // namespace
-
-uint64_t PagedAttention::workspace_bytes(const kv::Shape& shape, uint32_t batch_tokens) {
+uint64_t one_cache_workspace_bytes(const kv::Shape& shape, uint32_t batch_tokens) {
+  if (shape.layers == 0) return 0;
   const uint32_t pages = shape.table_pages();
   const uint64_t one_token = shape.kv_heads * AttentionTile::rest_bytes(shape, 1, pages) +
                              kPlannedLanes * AttentionTile::query_bytes(shape, 1);
@@ -46,9 +45,21 @@ uint64_t PagedAttention::workspace_bytes(const kv::Shape& shape, uint32_t batch_
   return std::max(one_token, kPlannedTiles * std::max(tile, ranks));
 }
 
-uint64_t PagedAttention::least_lane_bytes(const kv::Shape& shape) {
+uint64_t one_cache_lane_bytes(const kv::Shape& shape) {
   return std::max<uint64_t>(tile_bytes(shape, 1, shape.table_pages()),
                             kv::rank_bytes(shape.table_pages()));
+}
+
+}  // namespace
+
+uint64_t PagedAttention::workspace_bytes(const kv::Shape& shape, uint32_t batch_tokens) {
+  return std::max(one_cache_workspace_bytes(shape, batch_tokens),
+                  kLlamaOnly ? 0 : one_cache_workspace_bytes(shape.rings(), batch_tokens));
+}
+
+uint64_t PagedAttention::least_lane_bytes(const kv::Shape& shape) {
+  return std::max(one_cache_lane_bytes(shape),
+                  kLlamaOnly ? 0 : one_cache_lane_bytes(shape.rings()));
 }
 
 template <class Work>
@@ -70,7 +81,7 @@ uint64_t PagedAttention::ready(kv::Cache& cache) {
 
 uint64_t PagedAttention::attend(const kv::Cache& cache, uint32_t layer, uint64_t first_position,
                                 uint32_t tokens, const AttentionRows& rows, uint32_t drafts) {
-  const uint32_t first_head = layer * shape_.kv_heads;
+  const uint32_t first_head = shape_.first_head(layer);
   uint64_t maintenance_nanoseconds = 0;
   for (uint32_t done = 0; done < tokens;) {
     const uint64_t position = first_position + done;

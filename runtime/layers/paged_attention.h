@@ -28,6 +28,7 @@ class PagedAttention {
  public:
   PagedAttention(Engine& engine, const kv::Shape& shape) : engine_(engine), shape_(shape) {}
 
+  // For a tiered cache of this shape, and for the rings beside it.
   static uint64_t workspace_bytes(const kv::Shape& shape, uint32_t batch_tokens);
   static uint64_t least_lane_bytes(const kv::Shape& shape);  // For a thread that works alone.
 
@@ -45,11 +46,13 @@ class PagedAttention {
   // would take 4 bytes a slot for each draft.
   template <class RowsOf>
   void accept_drafts(const kv::Cache& cache, uint32_t tokens, const RowsOf& rows_of) const {
+    if (shape_.layers == 0) return;
     const Timed timed(engine_.profile, Operation::attention);
     const Tiling tiling = tiling_for(tokens, cache.most_pages());
     engine_.share(shape_.heads, tiling.bytes, [&](uint32_t head, uint8_t* workspace) {
       const uint32_t layer = head / shape_.kv_heads;
-      accept({cache, layer * shape_.kv_heads, cache.position(), tokens, rows_of(layer)},
+      accept({cache, layer * shape_.kv_heads, cache.position(), tokens,
+              rows_of(shape_.decoder_layer_of(layer))},
              head % shape_.kv_heads, tiling, workspace);
     });
   }

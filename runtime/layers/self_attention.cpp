@@ -54,7 +54,7 @@ void self_attention(Matmul& matmul, const AttentionLayer& layer, const Batch& ba
   for (Sequence& sequence : batch.sequences) {
     const auto tokens = static_cast<uint32_t>(sequence.tokens.size());
     if (tokens == 0) continue;
-    const kv::Cache& cache = sequence.state->cache();
+    const kv::Cache& cache = sequence.state->cache_of(layer.cache_layer);
     sequence.maintenance_nanoseconds +=
         PagedAttention(engine, cache.shape())
             .attend(cache, layer.cache_layer, sequence.position(), tokens, rows, sequence.drafts);

@@ -23,6 +23,7 @@ struct Settings {
   uint64_t vision_transfer_bytes = 0;
   uint32_t schema_bytes = 0;
   uint32_t draft_tokens = 0;
+  uint32_t checkpoints = 0;  // Zero unless the model has a FixedState.
 };
 
 // What the sessions of one runtime share, which it hands down to them.

@@ -19,6 +19,7 @@ class Quotas {
 
   uint32_t least() const { return shape_.least_chunks; }
   uint32_t most() const { return most_; }
+  const kv::Shape& any_shape() const { return shape_; }  // For what no quota changes.
   kv::Shape shape(uint32_t chunks) const { return shape_.with_chunks(chunks); }
 
   template <class Test>

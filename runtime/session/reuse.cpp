@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/layers/patch_token.h"
+#include "runtime/session/checkpoint_policy.h"
 
 namespace thimble::session {
 namespace {
@@ -17,6 +18,10 @@ uint64_t most_cached(const Stream& stream, const prompt::Match& match) {
 // Where the cache will end, if the stream is cut to `tokens` and the cache to at most `edit`.
 uint64_t replay_start(const Stream& stream, uint64_t tokens, uint64_t edit, Rewind how) {
   if (edit >= stream.position()) return stream.position();
+  if (stream.state().has_fixed_state()) {
+    const uint64_t checkpoint = stream.state().latest_checkpoint_by(edit);
+    return checkpoint >= std::min(stream.history().first(), tokens) ? checkpoint : 0;
+  }
   const uint64_t page_start = edit - edit % kv::kPageSlots;
   if (how == Rewind::exact) return page_start;
   const uint64_t start =
@@ -83,6 +88,12 @@ Reuse find_reuse(Stream& stream, const thimble_prompt& prompt, uint64_t system_t
   }
   if (match.history_tokens < history.end()) reuse.pins.drop_from(match.history_tokens);
 
+  if (stream.state().has_fixed_state() && reuse.cached_tokens < stream.position()) {
+    const uint64_t edit = most_cached(stream, match);
+    stream.last_edit = edit >= reuse.cached_tokens + kLeastCheckpointGain ? edit : 0;
+    if (reuse.cached_tokens == 0) return {.pins = reuse.pins};
+  }
+
   // The pinned prefix cannot grow over slots that have aged.
   const bool outgrown = system_tokens > pinned && match.history_tokens > pinned;
   // The history may not reach far enough back to fill a sliding window again.
@@ -95,6 +106,8 @@ Reuse find_reuse(Stream& stream, const thimble_prompt& prompt, uint64_t system_t
 Result<Cut> find_undo(const Stream& stream, uint64_t tokens) {
   const uint64_t edit = tokens == 0 ? 0 : std::min(stream.position(), tokens - 1);
   const uint64_t page_start = replay_start(stream, tokens, edit, Rewind::exact);
+  if (page_start < std::min(stream.history().first(), tokens))
+    return Status{Code::not_found, "no checkpoint is close enough before the last turn to undo it"};
   if (stream.fidelity != Fidelity::approximate && kv::is_lossless(stream.cache()) &&
       !stream.history().has_patch(page_start, tokens))
     return Cut{tokens, page_start, Rewind::exact};

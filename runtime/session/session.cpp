@@ -34,6 +34,7 @@ void Session::reset() {
   stream_.clear();
   stream_.stats = {};
   stream_.cancelled = 0;
+  stream_.last_edit = 0;
   prompt_.reset();
   label = 0;
 }
@@ -87,12 +88,14 @@ void Session::transfer(Transfer& transfer) {
   transfer(stats.prompt_tokens, stats.reused_tokens, stats.generated_tokens, stats.computed_tokens,
            stats.turns);
   frames_.transfer(transfer);
+  stream_.transfer_checkpoints(transfer);
 }
 
-uint64_t Session::most_transfer_bytes(const kv::Shape& shape, uint32_t history_tokens) {
+uint64_t Session::most_transfer_bytes(const kv::Shape& shape, const Settings& settings) {
   constexpr uint64_t kMostOwnBytes = 72;  // Room for the turns and the statistics.
-  return prompt::History::most_transfer_bytes(history_tokens) +
-         SequenceState::most_transfer_bytes(shape) + kMostOwnBytes;
+  return prompt::History::most_transfer_bytes(settings.history_tokens) +
+         SequenceState::most_transfer_bytes(shape, settings.checkpoints) + kMostOwnBytes +
+         settings.vision_transfer_bytes;
 }
 
 }  // namespace thimble::session

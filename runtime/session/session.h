@@ -43,10 +43,9 @@ class Session {
   Status generate(const thimble_sampling& settings);
   void drop_work();  // The rest of the prompt, and the reply.
 
-  // All its state but the pages, when it is idle, in the order of the snapshot format. The bound
-  // leaves out the VisionState's.
+  // All its state but the pages, when it is idle, in the order of the snapshot format.
   void transfer(Transfer& transfer);
-  static uint64_t most_transfer_bytes(const kv::Shape& shape, uint32_t history_tokens);
+  static uint64_t most_transfer_bytes(const kv::Shape& shape, const Settings& settings);
 
   thimble_event event{};  // Of the latest step.
   uint32_t label = 0;

@@ -4,15 +4,25 @@
 #include <utility>
 
 #include "runtime/layers/patch_token.h"
+#include "runtime/session/checkpoint_policy.h"
 #include "runtime/session/quota.h"
 
 namespace thimble::session {
+namespace {
+
+// A step's tokens, and the one that is held back. With checkpoints it must see a prompt's end
+// before a step passes the place for one.
+uint32_t queue_capacity(const Settings& settings) {
+  return settings.batch_tokens + 1 + (settings.checkpoints > 0 ? kReplyOpeningTokens : 0);
+}
+
+}  // namespace
 
 Stream::Stream(Arena& arena, Context& context)
     : context_(context),
-      state_(arena, context.cache_shape, context.pool),
+      state_(arena, context.cache_shape, context.pool, context.settings.checkpoints),
       history_(arena, *context.model.model().tokenizer(), context.settings.history_tokens),
-      queue_(arena, context.model.model(), context.settings.batch_tokens + 1, history_),
+      queue_(arena, context.model.model(), queue_capacity(context.settings), history_),
       recent_(arena),
       last_answer_(arena),
       vision_(arena, context.model, context.encoder.remembers) {}
@@ -28,6 +38,7 @@ Sequence Stream::schedule(uint32_t most_tokens, bool flush) {
   uint64_t count = std::min(queue_.count() - held_tokens, most_tokens);
   // The store keeps the state at the very end of a system prompt.
   if (position() < claim.tokens) count = std::min(count, claim.tokens - position());
+  if (!kLlamaOnly && context_.settings.checkpoints > 0) count = pass_checkpoint(count);
   if (std::ranges::any_of(queue_.first(count), is_patch)) {
     sequence.patch_rows = patch_rows();
     if (sequence.patch_rows == nullptr) return sequence;
@@ -35,6 +46,18 @@ Sequence Stream::schedule(uint32_t most_tokens, bool flush) {
   context_.decoder.ready(sequence);
   sequence.tokens = queue_.first(std::min(count, cache().step_limit_tokens()));
   return sequence;
+}
+
+// Leaves a checkpoint if one belongs here, and shortens a step so that it ends at the next.
+uint64_t Stream::pass_checkpoint(uint64_t tokens) {
+  // The store keeps a system prompt's state for every session.
+  const Landmarks marks{claim.tokens == 0 ? cache().pins().prefix().end : 0, last_edit,
+                        queue_.prompt_read() ? history_.end() : 0};
+  if (marks.next_checkpoint(position()) == position()) state_.leave_checkpoint();
+  uint64_t end = position() + tokens;
+  // Until the prompt's end is in sight, the start of the step's last page may be the place.
+  if (!queue_.prompt_read() && end - end % kv::kPageSlots > position()) end -= end % kv::kPageSlots;
+  return std::min(end, marks.next_checkpoint(position() + 1)) - position();
 }
 
 // The embeddings of the queue's patch tokens.

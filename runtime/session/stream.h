@@ -50,6 +50,7 @@ class Stream {
 
   Context& context() const { return context_; }
   uint64_t position() const { return state_.position(); }  // Of the first token not computed.
+  const SequenceState& state() const { return state_; }
   kv::Cache& cache() { return state_.cache(); }
   const kv::Cache& cache() const { return state_.cache(); }
   const prompt::History& history() const { return history_; }
@@ -94,9 +95,11 @@ class Stream {
   // empty stream, and then each page's id to be filled in.
   void transfer_history(Transfer& transfer, uint64_t tokens);
   void transfer(Transfer& transfer, uint64_t tokens);
+  void transfer_checkpoints(Transfer& transfer) { state_.transfer_checkpoints(transfer); }
 
   Fidelity fidelity = Fidelity::exact;
   uint64_t unrefreshed_end = 0;  // Stale scores are let be while the stream is no longer.
+  uint64_t last_edit = 0;        // If the latest whole prompt found no checkpoint near its edit.
   PrefixClaim claim;
   ParkedPages parked;
   thimble_session_stats stats{};
@@ -107,6 +110,7 @@ class Stream {
   void refresh_scores_if_due();
   bool scores_matter() const { return position() >= kv::lossless_end(cache(), cache().pins()); }
   bool must_refresh(uint64_t history_end) const;
+  uint64_t pass_checkpoint(uint64_t tokens);
   void take_computed(uint32_t tokens);
   const float* patch_rows();
 

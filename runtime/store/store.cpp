@@ -22,7 +22,8 @@ void count_tokens(Entry& entry, const Session& session) {
   const thimble_session_stats stats = session.statistics();
   entry.turns = stats.turns;
   entry.tokens = stats.position;
-  entry.cached_tokens = cache.position() - divide_up(cache.evicted_slots(), cache.shape().heads);
+  entry.cached_tokens =
+      cache.position() - divide_up(cache.evicted_slots(), std::max(cache.shape().heads, 1U));
 }
 
 kv::Capacity own_footprint(const kv::Cache& cache) {

@@ -65,7 +65,9 @@ typedef struct thimble_cache_stats {
 #define THIMBLE_ALL_LAYERS UINT32_MAX
 
 // Counts what the cache holds in one layer, or in THIMBLE_ALL_LAYERS. It looks at every slot, so it
-// is for reports, not for each step.
+// is for reports, not for each step. A recurrent layer holds no slots, and nor does one that reads
+// another's. THIMBLE_ALL_LAYERS leaves out sliding layers that are kept as rings, since those lose
+// nothing that the model could see.
 //
 // Errors: INVALID_ARGUMENT if the model has no such layer.
 thimble_status thimble_cache_statistics(const thimble_session* session, uint32_t layer,
@@ -89,7 +91,8 @@ typedef struct thimble_slot {
   uint32_t tile_token;  // For a frame's patch, its index among the tile's tokens. Otherwise zero.
 } thimble_slot;
 
-// Calls `visit` for each slot that one KV head holds, oldest first.
+// Calls `visit` for each slot that one KV head holds, oldest first. A layer may have fewer
+// heads than the model's kv_heads, or none; the others are empty.
 //
 // Errors: INVALID_ARGUMENT if the model has no such layer or head.
 thimble_status thimble_list_slots(thimble_session* session, uint32_t layer, uint32_t kv_head,

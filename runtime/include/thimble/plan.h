@@ -32,6 +32,8 @@ typedef enum thimble_policy {
 } thimble_policy;
 
 #define THIMBLE_MAX_DRAFT_TOKENS 7
+#define THIMBLE_MAX_CHECKPOINTS 16
+#define THIMBLE_NO_CHECKPOINTS UINT32_MAX
 
 // Give the same config to thimble_plan_memory and to thimble_create. Neither keeps a pointer in it.
 typedef struct thimble_config {
@@ -44,7 +46,7 @@ typedef struct thimble_config {
   // fewer if memory is short. With a store each is an upper limit, and they combine. The defaults
   // are then 512 MiB of cache in all, and 4,096 tokens a session.
   uint64_t budget_bytes;  // The whole arena. The cache gets what the rest leaves.
-  uint64_t cache_bytes;   // The cache of all sessions together, with its index.
+  uint64_t cache_bytes;   // The cache of all sessions together, with any recurrent state.
   // The tokens that a session holds before any values go to INT4; with a store, before any are
   // evicted. It is capped at the model's trained context.
   uint32_t cache_tokens;
@@ -108,6 +110,13 @@ typedef struct thimble_config {
   // changes a reply or a snapshot. Without a draft model they take no memory from the cache, so a
   // budget may grant fewer; the plan says how many. Zero turns it off.
   uint32_t draft_tokens;
+
+  // For a model with recurrent layers, or with sliding layers beside global ones. Their state
+  // cannot be rewound, so each session keeps this many copies of it from earlier positions. An
+  // edited prompt is computed again from the last of them before the edit. They are not part of
+  // cache_bytes, and a budget may grant fewer; the plan says how many. Zero means 3, and
+  // THIMBLE_NO_CHECKPOINTS none. The most is THIMBLE_MAX_CHECKPOINTS.
+  uint32_t checkpoints;
 } thimble_config;
 
 #define THIMBLE_MAX_PARTS 32
@@ -135,6 +144,7 @@ typedef struct thimble_plan {
   // smaller cache evicts sooner, so tell the user, or give a size.
   uint64_t cut_to_fit_machine_bytes;
   uint32_t draft_tokens;  // How many of the config's were granted.
+  uint32_t checkpoints;   // For each session. Zero for a model that needs none.
 } thimble_plan;
 
 // Returns the memory that this process could take now: the least that the machine and its control

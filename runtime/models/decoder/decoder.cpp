@@ -194,8 +194,9 @@ void Decoder::accept_drafts(SequenceState& state, Rows held, uint32_t first_row,
                           held_by(layer, held).from_row(first_row), rotations_.from_row(first_row),
                           kinds_ + first_row);
   };
-  PagedAttention(matmul_.engine(), state.cache().shape())
-      .accept_drafts(state.cache(), tokens, rows_of);
+  state.for_each_cache([&](const kv::Cache& cache) {
+    PagedAttention(matmul_.engine(), cache.shape()).accept_drafts(cache, tokens, rows_of);
+  });
   state.commit(tokens);
 }
 

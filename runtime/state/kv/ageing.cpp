@@ -45,15 +45,21 @@ void cool_hot_page(const Head& head, const Pins& pins, uint64_t now) {
     THIMBLE_ASSERT(head.last_page(pinned).sharers == 0);
     head.move_to_end({page, slot}, head.last_page(pinned));
   }
-  if (slot == kPageSlots) return;
+  if (slot < kPageSlots) cool_into_warm_page(head, slot);
+}
+
+void cool_into_warm_page(const Head& head, uint32_t first_slot) {
+  Page& page = head.last_page(hot);
+  const PageFormat int8 = head.shape().int8_format(head.layer());
   head.push_page(warm, int8);
   Page& cooled = head.last_page(warm);
-  if (slot == 0 && int8 == PageFormat{Precision::int8, Precision::int8}) {
+  if (first_slot == 0 && int8 == PageFormat{Precision::int8, Precision::int8}) {
     quantize_page(head.pool().kernels(), head.pool().memory(), page, cooled);
     head.state().requantized_slots += kPageSlots;
     return;
   }
-  for (; slot < kPageSlots; ++slot) head.move_to_end({page, slot}, cooled);
+  for (uint32_t slot = first_slot; slot < kPageSlots; ++slot)
+    head.move_to_end({page, slot}, cooled);
 }
 
 void rescale(const Head& head, uint64_t now) {

@@ -16,6 +16,7 @@ void age(const Head& head, const Pins& pins, uint64_t now, const HeadBudget& bud
 // Its two moves. Slots of the pinned prefix go from the hot page to the pinned pages.
 void archive_oldest_warm_page(const Head& head);
 void cool_hot_page(const Head& head, const Pins& pins, uint64_t now);
+void cool_into_warm_page(const Head& head, uint32_t first_slot);  // The rest of them.
 
 // At each multiple of kHalfLifeTokens, so that neither scores nor ages overflow.
 void rescale(const Head& head, uint64_t now);

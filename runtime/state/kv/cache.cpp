@@ -8,6 +8,7 @@
 #include "runtime/state/kv/compaction.h"
 #include "runtime/state/kv/eviction.h"
 #include "runtime/state/kv/fork.h"
+#include "runtime/state/kv/window_ring.h"
 
 namespace thimble::kv {
 namespace {
@@ -25,13 +26,14 @@ Cache::Cache(Arena& arena, const Shape& shape, PagePool& pool, const uint64_t& p
     : shape_(shape),
       pool_(pool),
       position_(position),
-      states_(arena.take<HeadState>(Purpose::cache_index, shape.heads)),
+      states_(arena.take<HeadState>(Purpose::cache_index, std::max(shape.heads, 1U))),
       tables_(
           arena.take<uint32_t>(Purpose::cache_index, uint64_t{shape.heads} * shape.table_pages())),
       shares_(arena.take<uint32_t>(Purpose::cache_index, shape.heads)),
       weighs_novelty_(arena.take<bool>(Purpose::cache_index, shape.heads)),
       mean_keys_(arena.take<float>(Purpose::cache_index, uint64_t{shape.heads} * shape.channels)) {
   if (!arena.placing()) return;
+  new (states_) HeadState;  // It says whether a hot page is open, even if there are no heads.
   for (uint32_t index = 0; index < shape.heads; ++index) {
     new (&states_[index]) HeadState;
     shares_[index] = shape.share(index);
@@ -93,6 +95,7 @@ bool Cache::compaction_is_due(uint32_t head_index, uint64_t now) const {
 void Cache::maintain(uint32_t head_index, uint64_t now, RankedSlot* ranks) const {
   const Head own = head(head_index);
   if (is_forked()) return open_fork_page(own);
+  if (!kLlamaOnly && shape_.is_ring) return slide(own);
   const bool compacting = compaction_is_due(head_index, now);
   age(own, pins_, now, budget(head_index, now, compacting || own.state().compactions > 0), ranks);
   if (compacting) compact(own, pins_, now, ranks);

@@ -21,7 +21,7 @@ namespace thimble::kv {
 //   if (renew_budgets())  trim() each head
 //   for each layer, for each page that the step touches:  maintain(), append, attend
 //
-// Different heads may be worked on by different threads.
+// Different heads may be worked on by different threads. A cache of rings has no budgets or pins.
 class Cache {
  public:
   Cache(Arena& arena, const Shape& shape, PagePool& pool, const uint64_t& position);

@@ -51,7 +51,7 @@ void compact(const Head& head, const Pins& pins, uint64_t now, RankedSlot* ranks
   for (uint32_t i = 0; i < slots; ++i) {
     if (const uint32_t closed = excess(i, widest_gap); closed > 0) {
       shift += closed;
-      kernels::make_rotation(head.shape().rope_frequencies, shift, rotation.data());
+      kernels::make_rotation(head.rope_frequencies(), shift, rotation.data());
     }
     if (shift > 0) move_later(head, head.archive_slot(ranks[i].index), shift, rotation.data());
   }
@@ -76,7 +76,7 @@ void uncompact_past(const Head& head, const Pins& pins, uint64_t now, uint64_t t
   if (back == 0) return;
 
   std::array<float, kernels::kMaxChannels> rotation{};
-  kernels::make_rotation(head.shape().rope_frequencies, 0 - back, rotation.data());
+  kernels::make_rotation(head.rope_frequencies(), 0 - back, rotation.data());
   head.for_each_mutable_slot(
       [&](Slot slot) { move_later(head, slot, static_cast<uint32_t>(0 - back), rotation.data()); });
   head.state().pinned_shift -= back;

@@ -43,7 +43,7 @@ void Head::admit(const Pins& pins, uint64_t position, const float* key, Kind kin
   Page& page = last_page(hot);
   const uint32_t slot = position % kPageSlots;
   page.slots = static_cast<uint8_t>(slot + 1);
-  page.tags[slot] = Tag(position, novelty, kind, pins.contains(position)).bits();
+  page.tags[slot] = Tag(position, novelty, kind, !shape_.is_ring && pins.contains(position)).bits();
 }
 
 void Head::release() const {

@@ -53,6 +53,7 @@ class Head {
   uint32_t layer() const { return layer_; }
   HeadState& state() const { return state_; }
   uint32_t window_tokens() const { return shape_.layer(layer_).window_tokens; }
+  std::span<const uint64_t> rope_frequencies() const { return shape_.rope_frequencies(layer_); }
   bool weighs_novelty() const { return mean_key_ != nullptr; }
   bool is_forked() const { return is_forked_; }  // Then nothing that it held before may change.
   bool is_scored() const { return kv::is_scored(shape_.options.policy) && !is_forked_; }

@@ -62,6 +62,7 @@ class PagePool {
   const kernels::PageMemory& memory() const { return memory_; }
   const kernels::KernelSet& kernels() const { return kernels_; }
 
+  PageChunks chunks_of(const kernels::Page& page) const;
   Capacity footprint_of(uint32_t id) const { return {chunks_of(memory_.pages[id]).count, 1}; }
   uint64_t bytes(Capacity room) const {
     return room.pages * sizeof(kernels::Page) + room.chunks * memory_.chunk_bytes();
@@ -70,7 +71,6 @@ class PagePool {
   Capacity taken() const { return {chunks_.taken(), records_.taken()}; }
 
  private:
-  PageChunks chunks_of(const kernels::Page& page) const;
   PageChunks take_chunks(uint32_t count, PageFormat format, Cursors& cursors);
 
   const kernels::KernelSet& kernels_;

@@ -36,20 +36,22 @@ uint32_t widest_window(const Shape& shape) {
   return widest;
 }
 
+// Where every layer slides, the tiered cache can hold less than the window, which may be long. And
+// a model of format 1 keeps the bits that it has always given.
+bool has_rings(const schema::Decoder& model) {
+  if (kLlamaOnly || is_format_1(model)) return false;
+  for (uint32_t index = 0; index < model.layers()->size(); ++index) {
+    const CacheLayer layer = cache_layer(model, index);
+    if (layer.kv_heads > 0 && layer.window_tokens == 0) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Shape::Shape(const schema::Decoder& model, const Options& chosen)
-    : options(chosen),
-      rope_frequencies(model.rope_frequencies()->data(), model.rope_frequencies()->size()),
-      attention_scale(model.attention_scale()),
-      layers(model.layers()->size()),
-      kv_heads(model.kv_heads()),
-      group(model.query_heads() / kv_heads),
-      heads(layers * kv_heads),
-      head_size(model.head_size()),
-      channels(round_up(head_size, 16U)),
-      context_tokens(usable_context(model, fork_pages())),
-      decoder_(&model) {
+    : options(chosen), context_tokens(usable_context(model, fork_pages())) {
+  take_layers(model);
   widest_window_tokens = widest_window(*this);
   for (uint32_t head = 0; head < heads; ++head) {
     int8_row = int8_row + int8_format(head / kv_heads).footprint();
@@ -61,9 +63,57 @@ Shape::Shape(const schema::Decoder& model, const Options& chosen)
   *this = with_chunks(least_chunks);
 }
 
+Shape Shape::rings() const {
+  Shape shape;
+  shape.options = {.tiered = options.tiered, .policy = Policy::window};
+  shape.is_ring = true;
+  shape.take_layers(*decoder_);
+  for (uint32_t index = 0; index < shape.layers; ++index) {
+    const uint32_t pages = ring_warm_pages(shape.layer(index).window_tokens);
+    const Capacity head = kHotFormat.footprint() + shape.int8_format(index).footprint() * pages;
+    shape.quota = shape.quota + head * shape.kv_heads;
+    shape.head_pages = std::max(shape.head_pages, kHotPages + pages);
+  }
+  return shape;
+}
+
+void Shape::take_layers(const schema::Decoder& model) {
+  decoder_ = &model;
+  attention_scale = model.attention_scale();
+  kv_heads = model.kv_heads();
+  head_size = model.head_size();
+  const bool sliding_apart = has_rings(model);
+  for (uint32_t index = 0; index < model.layers()->size(); ++index) {
+    const CacheLayer one = cache_layer(model, index);
+    if (one.kv_heads == 0 || is_ring != (sliding_apart && one.window_tokens > 0)) continue;
+    layer_bits_[index / 32] |= 1U << index % 32;
+    ++layers;
+    kv_heads = one.kv_heads;
+    head_size = one.head_size;
+  }
+  group = model.query_heads() / kv_heads;
+  heads = layers * kv_heads;
+  channels = round_up(head_size, 16U);
+}
+
+uint32_t Shape::first_head(uint32_t decoder_layer) const {
+  if (has_every_layer()) return decoder_layer * kv_heads;
+  uint32_t earlier = 0;
+  for (uint32_t index = 0; index < decoder_layer; ++index) earlier += has_layer(index) ? 1 : 0;
+  return earlier * kv_heads;
+}
+
+uint32_t Shape::decoder_layer_of(uint32_t layer_index) const {
+  if (has_every_layer()) return layer_index;
+  uint32_t index = 0;
+  while (!has_layer(index) || layer_index-- > 0) ++index;
+  return index;
+}
+
 Shape Shape::with_chunks(uint32_t chunks) const {
   // Records and tables are sized for the smallest rings, which leave room for the most pages.
   Shape shape = *this;
+  if (!kLlamaOnly && layers == 0) return shape;
   shape.warm_pages = 1;
   const Capacity fixed = shape.fixed_footprint();
   const uint64_t spare_pages = (chunks - fixed.chunks) * heads / int4_row.chunks;
@@ -125,6 +175,7 @@ Capacity Shape::fork_footprint() const {
 }
 
 uint32_t Shape::tokens_held(Capacity row) const {
+  if (!kLlamaOnly && layers == 0) return context_tokens + kPageSlots;
   const Capacity fixed = fixed_footprint();
   const uint64_t rows =
       std::min((quota.chunks - fixed.chunks) / row.chunks, (quota.pages - fixed.pages) / row.pages);
@@ -132,6 +183,8 @@ uint32_t Shape::tokens_held(Capacity row) const {
 }
 
 uint32_t Shape::share(uint32_t head) const {
+  // The caller may have given all the shares to layers that are not in this cache.
+  if (top_raw_share_ == 0) return kTopShare;
   return std::max(1U, static_cast<uint32_t>(raw_share(head) / top_raw_share_ * kTopShare));
 }
 
@@ -147,7 +200,8 @@ float Shape::raw_share(uint32_t head) const {
   if (options.layer_shares.empty()) return score(head % kv_heads);
   float layer_score = 0;
   for (uint32_t kv_head = 0; kv_head < kv_heads; ++kv_head) layer_score += score(kv_head);
-  return options.layer_shares[head / kv_heads] * (score(head % kv_heads) / layer_score);
+  return options.layer_shares[decoder_layer_of(head / kv_heads)] *
+         (score(head % kv_heads) / layer_score);
 }
 
 }  // namespace thimble::kv

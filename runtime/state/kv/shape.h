@@ -2,10 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <span>
 
 #include "format/layers.h"
+#include "format/model_file.h"
 #include "kernels/page.h"
 #include "runtime/state/kv/policy.h"
 
@@ -29,6 +31,11 @@ constexpr uint32_t kForkPages = 5;
 // lets a rewind into the hot ring find its whole window.
 constexpr uint64_t window_start(uint64_t now, uint32_t window_tokens) {
   return window_tokens == 0 ? 0 : now - std::min<uint64_t>(now, window_tokens + kPageSlots);
+}
+
+// A page's first token sees all but one of its window in the pages before.
+constexpr uint32_t ring_warm_pages(uint32_t window_tokens) {
+  return std::max(1U, (window_tokens + kPageSlots - 2) / kPageSlots);
 }
 
 // Chunks and page records: what a cache may hold, or what something costs it.
@@ -83,11 +90,15 @@ struct Options {
   uint32_t window_tokens = 0;  // At least, if there is a window.
 };
 
+// A cache has some of the decoder's layers, all with the same heads, and numbers them from zero.
+// A model that mixes sliding layers with global ones has two: window_ring.h describes the one for
+// its sliding layers. Any other attention that has keys of its own is in the tiered cache.
 struct Shape {
   Shape() = default;
 
-  // The smallest cache that runs.
+  // The smallest tiered cache that runs; and the rings beside it. Either may have no layers.
   Shape(const schema::Decoder& model, const Options& chosen);
+  Shape rings() const;
 
   // The same with another quota, of at least least_chunks. A larger quota always takes more bytes.
   Shape with_chunks(uint32_t chunks) const;
@@ -126,10 +137,21 @@ struct Shape {
 
   bool weighs_novelty(uint32_t head) const;
 
-  CacheLayer layer(uint32_t index) const { return cache_layer(*decoder_, index); }
+  const schema::Decoder& decoder() const { return *decoder_; }
+  CacheLayer layer(uint32_t index) const { return cache_layer(*decoder_, decoder_layer_of(index)); }
+  std::span<const uint64_t> rope_frequencies(uint32_t layer_index) const {
+    return thimble::rope_frequencies(*decoder_, layer(layer_index).rope_table);
+  }
+
+  // Between its own numbers and the decoder's.
+  bool has_layer(uint32_t decoder_layer) const {
+    return kLlamaOnly || (layer_bits_[decoder_layer / 32] >> decoder_layer % 32 & 1U) != 0;
+  }
+  uint32_t first_head(uint32_t decoder_layer) const;
+  uint32_t decoder_layer_of(uint32_t layer_index) const;
 
   Options options;
-  std::span<const uint64_t> rope_frequencies;
+  bool is_ring = false;
   float attention_scale = 1;
   uint32_t layers = 0;
   uint32_t kv_heads = 0;  // In a layer.
@@ -148,10 +170,13 @@ struct Shape {
   uint32_t head_pages = 0;  // The most that one head ever holds.
 
  private:
+  void take_layers(const schema::Decoder& model);
+  bool has_every_layer() const { return kLlamaOnly || layers == decoder_->layers()->size(); }
   Capacity least_footprint() const;
   float raw_share(uint32_t head) const;
 
   const schema::Decoder* decoder_ = nullptr;
+  std::array<uint32_t, kMaxLayers / 32> layer_bits_{};
   float top_raw_share_ = 0;
   uint64_t total_shares_ = 0;
 };

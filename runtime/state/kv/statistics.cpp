@@ -27,7 +27,7 @@ thimble_cache_stats count_heads(const Cache& cache, uint32_t first_head, uint32_
     stats.bytes += stats.tier_bytes[tier];
   }
   count_kinds(cache, first_head, heads, {0, UINT64_MAX}, stats.kind_slots);
-  stats.mean_slots = static_cast<double>(stats.slots) / heads;
+  stats.mean_slots = static_cast<double>(stats.slots) / std::max(heads, 1U);
   const uint64_t stream_pages =
       divide_up(cache.position() - cache.pins().prefix().first, kPageSlots);
   const uint64_t fp16_bytes = stream_pages * heads * cache.pool().bytes(kHotFormat.footprint());

@@ -88,7 +88,7 @@ class CheckedStream {
 
   Vector rotation(uint64_t position) const {
     Vector made(shape_.head_size);
-    kernels::make_rotation(shape_.rope_frequencies, position, made.data());
+    kernels::make_rotation(shape_.rope_frequencies(0), position, made.data());
     return made;
   }
 

@@ -21,7 +21,7 @@ class Stream {
       const bool renewed = cache().renew_budgets();
       const kv::Capacity promised = rig_.pool().taken() + cache().most_growth(1);
       Vector rotation(key_.size());
-      kernels::make_rotation(rig_.shape().rope_frequencies, now, rotation.data());
+      kernels::make_rotation(rig_.shape().rope_frequencies(0), now, rotation.data());
       for (uint32_t index = 0; renewed && index < rig_.shape().heads; ++index)
         cache().trim(index, rig_.ranks());
       for (uint32_t index = 0; index < rig_.shape().heads; ++index) {

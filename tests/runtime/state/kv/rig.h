@@ -69,7 +69,7 @@ class Rig {
   Vector rotated(Vector vector, uint64_t position) const {
     const uint32_t pairs = shape_.head_size / 2;
     for (uint32_t i = 0; i < pairs; ++i) {
-      const double turns = static_cast<double>(shape_.rope_frequencies[i] * position);
+      const double turns = static_cast<double>(shape_.rope_frequencies(0)[i] * position);
       const double angle = turns * 0x1p-63 * std::numbers::pi;
       const double a = vector[i];
       const double b = vector[i + pairs];
