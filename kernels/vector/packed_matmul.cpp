@@ -41,6 +41,10 @@ template <class Unit, uint32_t kStreams, uint32_t kTokens>
   // The fetches keep in step with the units. They overlap, so one that is dropped may be repeated.
   constexpr uint32_t kFetchedLines = Unit::kLines + 2;
 
+  THIMBLE_UNROLL
+  for (uint32_t stream = 0; stream < kStreams; ++stream)
+    fetch_outputs<1>(operands.output, first_strip + stream * gap, first_token, kTokens);
+
   Floats sums[kStreams][kTokens] = {};
   for (uint32_t unit = 0; unit < layout.units;) {
     Words totals[kStreams][kTokens] = {};

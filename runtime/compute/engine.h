@@ -59,9 +59,10 @@ void fetch(const T* items, size_t count) {
 }
 
 // The same with loads. A CPU drops requests beyond a few dozen lines, but never a load.
-inline void touch(const uint8_t* data, size_t bytes) {
-  for (size_t offset = 0; offset < bytes; offset += kArenaAlignment) {
-    asm volatile("" : : "r"(data[offset]));
+template <class T>
+void touch(const T* items, size_t count) {
+  for (size_t offset = 0; offset < count * sizeof(T); offset += kArenaAlignment) {
+    asm volatile("" : : "r"(reinterpret_cast<const uint8_t*>(items)[offset]));
   }
 }
 

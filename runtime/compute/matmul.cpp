@@ -200,9 +200,8 @@ void Matmul::multiply_few(const Job& job) {
   const size_t stride = engine_->lane_stride_bytes(layout.bytes);
   engine_->workers->split(lanes, [job, layout, first = engine_->workspace, stride](
                                      uint32_t lane, platform::Portion portion) {
-    for (uint32_t token = 0; token < job.tokens; ++token)
-      fetch(job.rows[token], job.transform.columns);
     fetch(job.transform.scale, job.transform.columns);
+    for (uint32_t token = 0; token < job.tokens; ++token) touch(job.rows[token], job.transform.columns);
     job.fetch_first_weights(portion);
 
     uint8_t* workspace = first + lane * stride;
