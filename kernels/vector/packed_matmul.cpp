@@ -89,6 +89,14 @@ void multiply_packed(const Matrix& matrix, StripRange strips, const Input& input
     });
     return;
   }
+  if constexpr (kPartLanes == 16) {
+    // Two tokens are two chains of dependent products, which is too few to keep up with memory.
+    constexpr uint32_t kPairAheadBytes = 6 * kKiB;
+    const uint32_t gap = input.tokens == 2 ? (strips.end - strips.first) / 2 : 0;
+    for (uint32_t strip = strips.first; strip < strips.first + gap; ++strip)
+      multiply_strips<Unit, 2, 2>(operands, strip, gap, 0, {kPairAheadBytes, unit_bytes});
+    strips.first += 2 * gap;
+  }
   // The passes over one strip share the fetching of the next. A lone pass can keep closer than
   // that, so that what it fetches is still in L1 when it gets there.
   constexpr uint32_t kLonePassAheadBytes = 12 * kKiB;
