@@ -141,10 +141,6 @@ uint32_t stateful_layers(const schema::Decoder& decoder) {
   return count;
 }
 
-DecoderLayer decoder_layer(const schema::Decoder& decoder, uint32_t index) {
-  return {attention_layer(decoder, index), feed_forward_layer(decoder, index)};
-}
-
 Linear lm_head_of(const schema::Decoder& decoder) {
   return {decoder.head(), input_of(decoder.head_input_scale(), decoder.norm_epsilon())};
 }

@@ -116,12 +116,6 @@ struct PerLayerInputLayer {
   uint32_t size() const { return down.input.columns; }
 };
 
-// A layer whose mixer is attention.
-struct DecoderLayer {
-  AttentionLayer attention;
-  FeedForwardLayer feed_forward;
-};
-
 // What the KV cache must know of a layer.
 struct CacheLayer {
   uint32_t window_tokens;         // Of its sliding window, or zero.
@@ -241,7 +235,6 @@ struct VisionLayer {
   uint32_t hidden_size() const { return query.input.columns; }
 };
 
-DecoderLayer decoder_layer(const schema::Decoder& decoder, uint32_t index);
 Linear lm_head_of(const schema::Decoder& decoder);
 VisionLayer vision_layer(const schema::Encoder& encoder, uint32_t index);
 VisionLayer vision_layer(const schema::Stack& stack, uint32_t index);

@@ -58,6 +58,12 @@ constexpr float power_of_two(float x) {
                               (std::bit_cast<uint32_t>(biased) << 23U));
 }
 
+constexpr float over_one_plus_power(float value, float exponent) {
+  return value / (1 + power_of_two(kLargestExponent < exponent ? kLargestExponent : exponent));
+}
+
+constexpr float sigmoid(float x) { return over_one_plus_power(1, x * -kLog2E); }
+
 // log2(1 + 2^x), which is softplus in base 2. The logarithm is the series for atanh.
 constexpr float log2_one_plus_power(float x) {
   constexpr std::array<float, 6> kSeries = {1 / 11.0F, 1 / 9.0F, 1 / 7.0F,

@@ -55,10 +55,6 @@ inline float larger_half_squares(const float* values, uint32_t count) {
   return squares.larger_half();
 }
 
-inline float over_one_plus_power(float value, float exponent) {
-  return value / (1 + power_of_two(std::min(exponent, kLargestExponent)));
-}
-
 inline float combined(Combine how, float before, float product) {
   if (how == Combine::store) return product;
   if (how == Combine::add) return before + product;

@@ -10,6 +10,12 @@
 
 namespace thimble {
 
+#ifdef THIMBLE_WITHOUT_PIPELINE
+constexpr bool kHasPipeline = false;
+#else
+constexpr bool kHasPipeline = true;
+#endif
+
 class Pipeline {
  public:
   class Lane;

@@ -17,6 +17,10 @@ enum class Site : uint8_t {
   queries,       // After RoPE; head after head.
   keys,          // Likewise.
   layer_output,  // The residual stream.
+
+  // With per-layer inputs. A tap may overwrite both.
+  embedding,      // The copy that every layer projects.
+  per_layer_row,  // The table's row for a layer, with its scale.
 };
 
 // The run of layers that a layer belongs to. The last two are a geometry model's.

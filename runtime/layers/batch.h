@@ -39,8 +39,24 @@ struct Sequence {
 struct Batch {
   std::span<Sequence> sequences;
   uint32_t tokens = 0;
-  Rows rotations;  // RoPE's cosines and sines, at each token's position.
+  Rows rotations;  // RoPE's cosines and sines at each token's position, table beside table.
+  uint32_t table_columns = 0;
   kv::Kind* kinds = nullptr;
+  bool logit_rows_only = false;  // The others have been dropped.
+
+  Rows rotations_by(uint32_t table) const { return rotations.from_column(table * table_columns); }
+
+  // Calls visit(sequence, first_row, tokens) for each that has rows. They are its last tokens'.
+  template <class Visit>
+  void for_each_sequence(const Visit& visit) const {
+    uint32_t row = 0;
+    for (Sequence& sequence : sequences) {
+      const uint32_t count =
+          logit_rows_only ? sequence.logit_rows : static_cast<uint32_t>(sequence.tokens.size());
+      if (count > 0) visit(sequence, row, count);
+      row += count;
+    }
+  }
 };
 
 }  // namespace thimble

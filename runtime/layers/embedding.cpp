@@ -51,20 +51,18 @@ Status check_tokens(const ModelFile& model, std::span<const uint32_t> tokens) {
   return {};
 }
 
-void embed(const ModelFile& model, const kernels::KernelSet& kernels, uint32_t token, float* out) {
-  const uint32_t index = model.decoder().embedding();
-  const Matrix table = model.matrix(index);
-  std::fill_n(out, table.padded_columns(), 0.0F);
-  add_row(table, token, out);
-  const schema::Matrix& entry = *model.model().matrices()->Get(index);
+void read_row(const ModelFile& model, const Engine& engine, EmbeddingTable table, uint32_t row,
+              float* out) {
+  const Matrix matrix = model.matrix(table.matrix);
+  std::fill_n(out, matrix.padded_columns(), 0.0F);
+  add_row(matrix, row, out);
+  const schema::Matrix& entry = *model.model().matrices()->Get(table.matrix);
   for (const int32_t residual : {entry.residual(), entry.common_residual()}) {
-    if (residual != kNoResidual && token < model.matrix(residual).rows)
-      add_row(model.matrix(residual), token, out);
+    if (residual != kNoResidual && row < model.matrix(residual).rows)
+      add_row(model.matrix(residual), row, out);
   }
-  if (is_integer(table.type)) kernels.hadamard(out, table.padded_columns());
-
-  const float* scale = model.decoder().embedding_scale()->data();
-  for (uint32_t column = 0; column < table.columns; ++column) out[column] *= scale[column];
+  if (is_integer(matrix.type)) engine.kernels.hadamard(out, matrix.padded_columns());
+  engine.kernels.rescale(out, matrix.columns, 1, table.scale);
 }
 
 }  // namespace thimble

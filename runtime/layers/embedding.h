@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "format/model_file.h"
-#include "kernels/kernels.h"
+#include "runtime/compute/engine.h"
 
 namespace thimble {
 
@@ -13,7 +13,13 @@ Status check_tokens(const ModelFile& model, std::span<const uint32_t> tokens);
 // Adds a matrix's row, as it is stored, to `out`.
 void add_row(const Matrix& matrix, uint32_t row, float* out);
 
-// Writes a token's vector. `out` has room for the hidden size, padded to a whole unit.
-void embed(const ModelFile& model, const kernels::KernelSet& kernels, uint32_t token, float* out);
+struct EmbeddingTable {
+  uint32_t matrix;
+  const float* scale;  // For each column.
+};
+
+// Writes the vector that a row stands for. `out` has room for it, padded to a whole unit.
+void read_row(const ModelFile& model, const Engine& engine, EmbeddingTable table, uint32_t row,
+              float* out);
 
 }  // namespace thimble

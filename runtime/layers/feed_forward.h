@@ -3,18 +3,24 @@
 #include <cstdint>
 
 #include "format/layers.h"
-#include "runtime/compute/matmul.h"
+#include "runtime/layers/residual.h"
 
 namespace thimble {
 
-inline uint32_t scratch_columns(const FeedForwardLayer& layer) { return layer.intermediate_size(); }
+constexpr Combine gating_by(Activation activation) {
+  return activation == Activation::silu ? Combine::swiglu : Combine::geglu;
+}
 
-// x += down(silu(gate(norm(x))) * up(norm(x)))
+inline uint32_t scratch_columns(const FeedForwardLayer& layer, uint32_t hidden_size) {
+  return BlockOutput{layer.down, layer.output_norm}.scratch_columns(hidden_size);
+}
+
+// x += down(activation(gate(norm(x))) * up(norm(x)))
 inline void add_feed_forward(Matmul& matmul, const FeedForwardLayer& layer, Rows x, uint32_t tokens,
                              Rows scratch) {
   matmul.apply(Operation::gate_up, x, tokens,
-               {{layer.gate, scratch}, {layer.up, scratch, Combine::swiglu}});
-  matmul.apply(Operation::down, scratch, tokens, {{layer.down, x, Combine::add}});
+               {{layer.gate, scratch}, {layer.up, scratch, gating_by(layer.activation)}});
+  add_output(matmul, Operation::down, {layer.down, layer.output_norm}, scratch, x, tokens);
 }
 
 }  // namespace thimble

@@ -100,6 +100,15 @@ uint64_t PagedAttention::attend(const kv::Cache& cache, uint32_t layer, uint64_t
   return maintenance_nanoseconds;
 }
 
+void PagedAttention::attend_again(const kv::Cache& cache, uint32_t layer, uint64_t first_position,
+                                  uint32_t tokens, const AttentionRows& rows, uint32_t drafts) {
+  THIMBLE_ASSERT(first_position % kPageSlots + tokens <= kPageSlots);
+  const Block block{cache, shape_.first_head(layer), first_position, tokens, rows, drafts, true};
+  for (uint32_t kv_head = 0; drafts > 0 && kv_head < shape_.kv_heads; ++kv_head)
+    block.head(kv_head).cut_after(first_position + tokens - 1);
+  attend_block(block);
+}
+
 void PagedAttention::attend_block(Block block) {
   if (engine_.profile.enabled) count_cost(block);
   const Timed timed(engine_.profile, Operation::attention);
@@ -141,9 +150,11 @@ PagedAttention::Tiling PagedAttention::tiling_for(uint32_t tokens, uint32_t page
 
 // Threads take whole tiles, head by head, so that few heads' pages are in two cores' caches.
 void PagedAttention::attend_many(const Block& block) const {
-  engine_.workers->share_evenly(
-      shape_.kv_heads, platform::kMaxThreads,
-      [&](uint32_t kv_head, uint32_t /*lane*/) { append(block, kv_head); });
+  if (block.appends()) {
+    engine_.workers->share_evenly(
+        shape_.kv_heads, platform::kMaxThreads,
+        [&](uint32_t kv_head, uint32_t /*lane*/) { append(block, kv_head); });
+  }
 
   const Tiling tiling = tiling_for(block.tokens, block.most_pages);
   const uint32_t lanes = engine_.lanes_for(tiling.bytes);
@@ -184,7 +195,7 @@ void PagedAttention::attend_many(const Block& block) const {
     tile.write_output(out);
 
     // Scores are integers, so the order in which tiles take the lock does not matter.
-    const uint32_t scored = std::clamp(block.sure_tokens(), first, first + tokens) - first;
+    const uint32_t scored = std::clamp(block.scored_tokens(), first, first + tokens) - first;
     const platform::SpinLock lock(head.state().scores_lock);
     for (uint32_t segment = 0; segment < tile.segments(); ++segment)
       tile.accumulate_scores(segment, scored);
@@ -251,7 +262,7 @@ void PagedAttention::attend_few(const Block& block, uint32_t lanes) const {
                          {{engine_.workspace + shared_bytes + lane * query_bytes, query_bytes},
                           {engine_.workspace + kv_head * rest_bytes, rest_bytes}});
   };
-  const auto finish = [out = block.rows.out, columns, scored = block.sure_tokens()](
+  const auto finish = [out = block.rows.out, columns, scored = block.scored_tokens()](
                           const AttentionTile& tile, uint32_t kv_head, uint32_t first,
                           uint32_t end) {
     if (first == 0) tile.write_output(out.from_column(kv_head * columns));
@@ -266,7 +277,7 @@ void PagedAttention::attend_few(const Block& block, uint32_t lanes) const {
       const Rows queries = block.rows.queries.from_column(kv_head * columns);
       for (uint32_t token = 0; token < block.tokens; ++token) fetch(queries[token], columns);
       tile.fetch_pages(first);
-      if (end == tile.segments()) append(block, kv_head);
+      if (end == tile.segments() && block.appends()) append(block, kv_head);
       tile.load_queries(queries, block.rows.rotations);
       for (uint32_t segment = first; segment < end; ++segment) tile.attend(segment);
       if (end - first < tile.segments()) return;

@@ -41,6 +41,11 @@ class PagedAttention {
   uint64_t attend(const kv::Cache& cache, uint32_t layer, uint64_t first_position, uint32_t tokens,
                   const AttentionRows& rows, uint32_t drafts = 0);
 
+  // Attends with other queries for the last of the tokens that attend() has just been given, all in
+  // one page. It adds no scores, since most tokens of a prompt never come here.
+  void attend_again(const kv::Cache& cache, uint32_t layer, uint64_t first_position,
+                    uint32_t tokens, const AttentionRows& rows, uint32_t drafts);
+
   // Gives the cache what attend() would have, had its next tokens not been drafts. rows_of(layer)
   // has their queries, keys, rotations and kinds. The weights are computed again: holding them
   // would take 4 bytes a slot for each draft.
@@ -66,12 +71,15 @@ class PagedAttention {
     uint32_t tokens;
     AttentionRows rows;
     uint32_t drafts = 0;
+    bool only_reads = false;
 
     uint32_t most_pages = 0;  // Of any one head.
     uint32_t effort = 0;      // Of all the heads.
 
     kv::Head head(uint32_t kv_head) const { return cache.head(first_head + kv_head); }
+    bool appends() const { return kLlamaOnly || !only_reads; }
     uint32_t sure_tokens() const { return tokens - drafts; }
+    uint32_t scored_tokens() const { return appends() ? sure_tokens() : 0; }
   };
 
   // The tokens of a tile that one thread takes whole, and its memory.

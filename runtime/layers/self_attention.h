@@ -1,33 +1,41 @@
-// The attention mixer.
+// Grouped-query attention over each sequence's own KV cache, as a mixer.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "format/layers.h"
 #include "runtime/compute/matmul.h"
 #include "runtime/layers/batch.h"
+#include "runtime/layers/mixer.h"
 #include "runtime/layers/paged_attention.h"
 
 namespace thimble {
 
+// A layer that shares another's keys and values has only the first.
+inline std::array<const Linear*, 3> linears_of(const AttentionLayer& layer) {
+  if (!kLlamaOnly && layer.shares_kv) return {&layer.query};
+  return {&layer.query, &layer.key, &layer.value};
+}
+
+// The queries, any gates, the keys and the values, side by side.
 inline uint32_t projection_columns(const AttentionLayer& layer) {
-  return layer.query_columns() + 2 * layer.key_columns();
+  return layer.query_columns() + layer.gate_columns + 2 * layer.key_columns();
 }
 
-inline uint32_t scratch_columns(const AttentionLayer& layer) {
-  return projection_columns(layer) + layer.query_columns();
+inline AttentionRows attention_rows(const AttentionLayer& layer, const Batch& batch,
+                                    const MixerRows& rows) {
+  const Rows keys = rows.projections.from_column(layer.query_columns() + layer.gate_columns);
+  return {rows.projections,
+          keys,
+          keys.from_column(layer.key_columns()),
+          batch.rotations_by(layer.rope_table),
+          rows.out,
+          batch.kinds};
 }
 
-// The queries, keys and values lie side by side in `projections`.
-inline AttentionRows attention_rows(const AttentionLayer& layer, Rows projections, Rows rotations,
-                                    const kv::Kind* kinds, Rows out = {}) {
-  const Rows keys = projections.from_column(layer.query_columns());
-  return {projections, keys, keys.from_column(layer.key_columns()), rotations, out, kinds};
-}
-
-// Each sequence appends its keys and values to its own KV cache, and attends to that. The result in
-// `out` is the input of layer.output.
-void self_attention(Matmul& matmul, const AttentionLayer& layer, const Batch& batch, Rows x,
-                    Rows projections, Rows out);
+void project(Matmul& matmul, const AttentionLayer& layer, Rows x, uint32_t tokens,
+             const MixerRows& rows);
+void mix(Engine& engine, const AttentionLayer& layer, const Batch& batch, const MixerRows& rows);
 
 }  // namespace thimble

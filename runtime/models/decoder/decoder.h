@@ -8,11 +8,12 @@
 #include "runtime/compute/matmul.h"
 #include "runtime/compute/pipeline.h"
 #include "runtime/layers/batch.h"
+#include "runtime/models/decoder/decoder_layer.h"
 
 namespace thimble {
 
-// The forward pass of Llama and its relatives. It holds one batch's activations, which last until
-// the next pass.
+// The forward pass of every text model. It holds one batch's activations, which last until the next
+// pass.
 class Decoder {
  public:
   Decoder(Arena& arena, Engine& engine, const ModelFile& model, uint32_t batch_tokens);
@@ -20,11 +21,16 @@ class Decoder {
   static uint64_t workspace_bytes(const ModelFile& model, const kv::Shape& cache_shape,
                                   uint32_t batch_tokens);
 
-  uint32_t hidden_size() const { return matmul_.model().decoder().hidden_size(); }
+  uint32_t hidden_size() const { return config().hidden_size(); }
   uint64_t matrix_bytes() const { return matrix_bytes_; }  // What every pass reads.
 
   // Readies a cache for a step, after which Cache::step_limit_tokens holds.
   void ready(Sequence& sequence);
+
+  // The most tokens from `position` that a step may hold, if logits are wanted from `logits_from`.
+  // A layer that shares another's cache finds it as the step left it, which suits only the last
+  // page.
+  uint64_t step_limit_tokens(uint64_t position, uint64_t logits_from) const;
 
   // Runs at most batch_tokens in all. The wanted logits come in order, a vocabulary to a row.
   // The caller then commits each sequence's tokens to its state, but for any drafts.
@@ -39,23 +45,19 @@ class Decoder {
 
   // How much of the arena's activations a pass of this many tokens uses, from their start.
   uint64_t used_bytes(uint32_t tokens) const {
-    return bytes_before_rows_ + uint64_t{tokens} * residual_.stride * sizeof(float);
+    return bytes_before_rows_ + uint64_t{tokens} * rows_.stride * sizeof(float);
   }
 
  private:
-  // Some of a pass's tokens, which start at this row: all of them, or a lane's.
-  struct Part {
-    Matmul& matmul;
-    std::span<Sequence> sequences;
-    uint32_t first_row;
-    Rows held;
-    Pipeline::Lane* lane = nullptr;
-  };
+  Decoder(Arena& arena, Engine& engine, const ModelFile& model, uint32_t batch_tokens,
+          const LayerSizes& sizes);
 
-  bool takes_pipeline(std::span<const Sequence> sequences, Rows held);
+  const schema::Decoder& config() const { return matmul_.model().decoder(); }
+  LayerPass pass_of(Matmul& matmul, std::span<Sequence> sequences, uint32_t first_row) const;
+  bool takes_pipeline(const Batch& batch, Rows held);
   void run_pipeline(Sequence& whole);
-  void run_layers(const Part& part) const;  // Up to the end of the last one's mixer.
-  Batch embed_tokens(const Part& part) const;
+  void run_stateful_layers(const LayerPass& pass, Rows held) const;  // To the last one's mixer.
+  void embed_tokens(const LayerPass& pass) const;
   Rows held_by(uint32_t layer, Rows held) const {
     return held.from_column(layer * layer_held_columns_);
   }
@@ -65,10 +67,13 @@ class Decoder {
   uint32_t layer_held_columns_;
   kv::Kind* kinds_;
   uint64_t bytes_before_rows_;
-  uint64_t matrix_bytes_ = 0;
-  Rows residual_;  // These three lie side by side.
-  Rows rotations_;
-  Rows scratch_;  // The mixers and the feed-forward blocks take turns in it.
+  uint64_t matrix_bytes_;
+  uint32_t mixer_lane_bytes_;
+
+  // A row has the residual stream, any copy of the embedding, the rotations and the scratch.
+  uint32_t rotations_column_;
+  uint32_t scratch_column_;
+  Rows rows_;
 };
 
 }  // namespace thimble
