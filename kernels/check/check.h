@@ -13,11 +13,11 @@ constexpr uint32_t kCheckScratchBytes = 320 * kKiB;
 
 struct CheckReport {
   const char* wrong_kernel = nullptr;  // The first that differed, where the check stopped.
-  uint32_t comparisons = 0;
 
-  // Of the scalar results, for the kernels that every build has. Every CPU that passes should
-  // arrive at the same.
-  uint64_t digest = 0;
+  // These cover the kernels that every build has, so every CPU that passes should arrive at the
+  // same.
+  uint32_t comparisons = 0;
+  uint64_t digest = 0;  // Of the scalar results.
 };
 
 // `scratch` is aligned to 64 bytes. The caller holds a platform::FloatMode.

@@ -76,13 +76,14 @@ CheckReport check_against_scalar(const KernelSet& set,
   check::check_vectors(trial);
   check::check_matmuls(trial);
   check::check_pages(trial);
-  const uint64_t digest = trial.report().digest;
+  CheckReport report = trial.report();
   if constexpr (!kLlamaOnly) {
     check::check_activations(trial);
     check::check_recurrent(trial);
     check::check_wide_pages(trial);
+    report.wrong_kernel = trial.report().wrong_kernel;
   }
-  return {trial.report().wrong_kernel, trial.report().comparisons, digest};
+  return report;
 }
 
 }  // namespace thimble::kernels
