@@ -137,6 +137,10 @@ uint64_t ModelFile::weight_bytes() const {
   return std::min(all_weight_bytes_, uint64_t{end_block_} * kChecksumBlockBytes) - first_offset();
 }
 
+bool ModelFile::has_at_hand(uint32_t matrix_index) const {
+  return bytes_from(matrix_index) >= shape_of(*model_->matrices()->Get(matrix_index)).bytes();
+}
+
 uint64_t ModelFile::bytes_from(uint32_t matrix_index) const {
   if (matrix_index >= model_->matrices()->size()) return 0;
   const uint64_t offset = model_->matrices()->Get(matrix_index)->offset() - first_offset();

@@ -59,6 +59,8 @@ class ModelFile {
   const uint8_t* weights() const { return weights_; }
   uint64_t weight_bytes() const;  // Those at hand; a multiple of 64.
 
+  bool has_at_hand(uint32_t matrix_index) const;  // All of it.
+
   // The bytes at hand from the start of a matrix on. Zero if it is not at hand, or does not exist.
   uint64_t bytes_from(uint32_t matrix_index) const;
 

@@ -66,7 +66,9 @@ Result<Plan> make_plan(const ModelFile& model, const thimble_config& config, uin
   const session::Settings settings = make_settings(config, model);
   const bool store = settings.stored_sessions > 0;
   const Quotas quotas(Shape(model.decoder(), settings.cache), settings.sessions);
-  Plan plan{*load, settings, quotas.least()};
+  const Result<Residency> residency = find_residency(model, config.paging);
+  THIMBLE_TRY(residency.status());
+  Plan plan{*load, settings, *residency, quotas.least()};
   const uint32_t checkpoints =
       SequenceState::needs_fixed_state(quotas.any_shape()) ? settings.checkpoints : 0;
   plan.settings.checkpoints = 0;

@@ -5,6 +5,7 @@
 #include "arena/ledger.h"
 #include "format/model_file.h"
 #include "platform/status.h"
+#include "runtime/api/paging.h"
 #include "runtime/api/settings.h"
 #include "runtime/state/kv/shape.h"
 #include "thimble/thimble.h"
@@ -15,6 +16,7 @@ namespace thimble {
 struct Plan {
   LoadOptions load;
   session::Settings settings;
+  Residency residency;
   uint32_t cache_chunks = 0;  // Each session's quota.
   uint32_t store_chunks = 0;  // For stored sessions, beside what the quotas leave free.
   uint32_t cache_tokens = 0;  // What a quota holds before anything is evicted.

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "runtime/compute/loader.h"
+#include "runtime/compute/paged_tables.h"
 #include "runtime/session/snapshot.h"
 #include "runtime/store/parker.h"
 
@@ -30,7 +31,8 @@ Engine make_engine(Arena& arena, const ModelFile& model, const Plan& plan,
 }  // namespace
 
 Runtime::Runtime(Arena& arena, const ModelFile& model, const Plan& plan)
-    : model_(take_weights(arena, model, 0, model.end_block(), plan.load)),
+    : model_(take_weights(arena, model, plan.residency.first_block, plan.residency.end_block,
+                          plan.load)),
       plan_(plan),
       cache_shape_(kv::Shape(model.decoder(), plan.settings.cache).with_chunks(plan.cache_chunks)),
       engine_(make_engine(arena, model_, plan, cache_shape_)),
@@ -59,6 +61,10 @@ Runtime::Runtime(Arena& arena, const ModelFile& model, const Plan& plan)
       draft_model_memory_(arena.take<uint8_t>(Purpose::drafts, plan.draft_model_bytes)) {
   for (uint32_t i = 0; i < plan.settings.sessions; ++i) {
     arena.construct(arena.placing() ? &sessions_[i] : nullptr, context_);
+  }
+  if (!kLlamaOnly && plan.residency.paged_bytes > 0) {
+    engine_.tables = arena.reserve<PagedTables, PagedTables::kChargedBytes>(Purpose::runtime);
+    arena.construct(engine_.tables, model_);
   }
   plan_.ledger = arena.ledger();
 }

@@ -6,6 +6,7 @@
 #include "runtime/api/calls.h"
 #include "runtime/api/draft_models.h"
 #include "runtime/api/planning.h"
+#include "runtime/compute/paged_tables.h"
 #include "runtime/layers/embedding.h"
 
 using namespace thimble;  // NOLINT(google-build-using-namespace)
@@ -32,7 +33,8 @@ thimble_plan describe_plan(const Plan& plan) {
           .stored_sessions = plan.settings.stored_sessions,
           .remembers_patches = plan.remembers_patches,
           .draft_tokens = plan.settings.draft_tokens,
-          .checkpoints = plan.settings.checkpoints};
+          .checkpoints = plan.settings.checkpoints,
+          .paged_bytes = plan.residency.paged_bytes};
 }
 
 }  // namespace
@@ -54,6 +56,7 @@ thimble_status thimble_create(const thimble_file* file, const thimble_config* co
     const Result<ModelFile> model = open_model(file);
     const auto make = [&](uint64_t spare_bytes) { return plan_for(model, config, spare_bytes); };
     THIMBLE_TRY(create<Runtime>(file, model, make, arena, arena_bytes, runtime));
+    if (PagedTables* tables = unwrap(*runtime).engine().tables) tables->borrow(*file);
     if (!session::kHasDrafts || unwrap(*runtime).draft_model_memory().empty()) return {};
     const Status status = load_draft_model(config->draft_model, unwrap(*runtime));
     if (!status.ok()) thimble_destroy(std::exchange(*runtime, nullptr));

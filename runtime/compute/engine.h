@@ -12,6 +12,8 @@
 
 namespace thimble {
 
+class PagedTables;
+
 // What every operation computes with: kernels, threads, and memory for the duration of one job.
 //
 // The workspace is one block that each job divides among as many lanes as fit. Its size owes
@@ -21,6 +23,7 @@ struct Engine {
   platform::Workers* workers = nullptr;
   uint8_t* workspace = nullptr;
   uint64_t workspace_bytes = 0;
+  PagedTables* tables = nullptr;  // Null unless some of the model's stay on storage.
   Tap tap;
   alignas(64) Profile profile;  // Apart from what the workers read.
 

@@ -15,16 +15,6 @@ constexpr uint64_t kWorkersBytes = 4160;  // What they are charged on every targ
 // Threads fault in different huge pages, instead of waiting for the same one.
 constexpr uint32_t kLeastBlocksPerRun = 4 * kMiB / kChecksumBlockBytes;
 
-Status copy_bytes(const thimble_file& file, uint64_t offset, uint64_t bytes, uint8_t* copy) {
-  const auto count = static_cast<size_t>(bytes);
-  if (file.read == nullptr) {
-    std::memcpy(copy, static_cast<const uint8_t*>(file.data) + offset, count);
-  } else if (!file.read(file.context, offset, copy, count)) {
-    return {Code::io, "the model file could not be read to its end"};
-  }
-  return {};
-}
-
 // A block is checked while it is still in the cache of the core that read it.
 Status load_part(const thimble_file& file, const ModelFile& model, bool copies,
                  platform::Workers& workers) {
@@ -51,6 +41,16 @@ Status load_part(const thimble_file& file, const ModelFile& model, bool copies,
 }
 
 }  // namespace
+
+Status copy_bytes(const thimble_file& file, uint64_t offset, uint64_t bytes, uint8_t* copy) {
+  const auto count = static_cast<size_t>(bytes);
+  if (file.read == nullptr) {
+    std::memcpy(copy, static_cast<const uint8_t*>(file.data) + offset, count);
+  } else if (!file.read(file.context, offset, copy, count)) {
+    return {Code::io, "the model file could not be read to its end"};
+  }
+  return {};
+}
 
 Result<ModelFile> open_model(const thimble_file* file) {
   if (file == nullptr || (file->data == nullptr && file->bytes > 0)) {

@@ -25,6 +25,9 @@ struct LoadOptions {
   platform::Workers* workers = nullptr;  // Another model's, if this one is to start none.
 };
 
+// Through the file's `read`, if it has one.
+Status copy_bytes(const thimble_file& file, uint64_t offset, uint64_t bytes, uint8_t* copy);
+
 // Only the second reads a geometry model's tables, so only its callers link their checks.
 Result<ModelFile> open_model(const thimble_file* file);
 Result<ModelFile> open_any_model(const thimble_file* file);

@@ -51,7 +51,7 @@ Pipeline::Lane::Lane(Run& run, uint32_t index)
       first_token_(first_token_of(index, run.engine, run.tokens)),
       end_token_(first_token_of(index + 1, run.engine, run.tokens)),
       engine_{run.engine.kernels, &own_thread_, run.engine.lane_workspace(index, 1),
-              run.engine.lane_stride_bytes(1)} {
+              run.engine.lane_stride_bytes(1), run.engine.tables} {
   engine_.profile.enabled = run.engine.profile.enabled;
 }
 

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#include "format/llama_only.h"
+#include "format/model_tables.h"
+#include "runtime/compute/paged_tables.h"
+
 namespace thimble {
 namespace {
 
@@ -53,10 +57,15 @@ Status check_tokens(const ModelFile& model, std::span<const uint32_t> tokens) {
 
 void read_row(const ModelFile& model, const Engine& engine, EmbeddingTable table, uint32_t row,
               float* out) {
-  const Matrix matrix = model.matrix(table.matrix);
-  std::fill_n(out, matrix.padded_columns(), 0.0F);
-  add_row(matrix, row, out);
   const schema::Matrix& entry = *model.model().matrices()->Get(table.matrix);
+  const MatrixShape matrix = shape_of(entry);
+  std::fill_n(out, matrix.padded_columns(), 0.0F);
+  if (!kLlamaOnly && engine.tables != nullptr && !model.has_at_hand(table.matrix)) {
+    engine.tables->use_strip(table.matrix, row,
+                             [&](const Matrix& strip) { add_row(strip, row % kStripRows, out); });
+  } else {
+    add_row(model.matrix(table.matrix), row, out);
+  }
   for (const int32_t residual : {entry.residual(), entry.common_residual()}) {
     if (residual != kNoResidual && row < model.matrix(residual).rows)
       add_row(model.matrix(residual), row, out);

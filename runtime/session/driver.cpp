@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <new>
 
+#include "runtime/compute/paged_tables.h"
 #include "runtime/models/vision/pixels.h"
 
 namespace thimble::session {
@@ -54,10 +55,19 @@ std::span<Sequence> schedule_pass(std::span<thimble_session* const> sessions,
   return sequences;
 }
 
-void run_pass(std::span<thimble_session* const> sessions, std::span<Sequence> sequences,
-              float* logits, Rows held = {}) {
-  unwrap(sessions[0]).context().decoder.forward(sequences, logits, held);
-  for (size_t i = 0; i < sessions.size(); ++i) unwrap(sessions[i]).stream().commit(sequences[i]);
+// It fails only if a paged table could not be read. The sessions' states then lack those rows.
+Status run_pass(std::span<thimble_session* const> sessions, std::span<Sequence> sequences,
+                float* logits, Rows held = {}) {
+  Context& context = unwrap(sessions[0]).context();
+  context.decoder.forward(sequences, logits, held);
+  PagedTables* const tables = kLlamaOnly ? nullptr : context.engine.tables;
+  const Status status = tables != nullptr ? tables->take_failure() : Status{};
+  for (size_t i = 0; i < sessions.size(); ++i) {
+    Stream& stream = unwrap(sessions[i]).stream();
+    if (!status.ok() && !sequences[i].tokens.empty()) stream.distrust();
+    stream.commit(sequences[i]);
+  }
+  return status;
 }
 
 // After a pass that was to flush the stream, and that gave it this many rows of logits.
@@ -112,7 +122,12 @@ void step_by_pass(std::span<thimble_session* const> sessions, Status& failure) {
   const std::span sequences = schedule_pass(sessions, {});
   const bool drafted = speculation.add_drafts(sessions, sequences);
   float* logits = drafted ? speculation.logits() : context.logits;
-  run_pass(sessions, sequences, logits, drafted ? speculation.held() : Rows{});
+  failure = run_pass(sessions, sequences, logits, drafted ? speculation.held() : Rows{});
+  if (!kLlamaOnly && !failure.ok()) {
+    speculation.end_chains();
+    for (thimble_session* handle : sessions) unwrap(handle).drop_work();
+    return;
+  }
 
   for (size_t i = 0; i < sessions.size(); ++i) {
     Session& session = unwrap(sessions[i]);
@@ -135,7 +150,8 @@ Status prefill(Session& session, Request request) {
   Status status;
   do {
     Sequence& sequence = schedule_pass({&handle, 1}, request)[0];
-    run_pass({&handle, 1}, {&sequence, 1}, request.logits);
+    status = run_pass({&handle, 1}, {&sequence, 1}, request.logits);
+    if (!status.ok()) break;
     status = check_output(stream, !sequence.tokens.empty(), request.logits, sequence.logit_rows);
     if (status.ok() && sequence.tokens.empty() && stream.cancelled != 0)
       status = {Code::wrong_state, "the prompt was cancelled"};

@@ -71,6 +71,12 @@ class Stream {
   void accept_draft();
   void commit_drafts(Rows held, uint32_t first_row, uint32_t tokens);
 
+  // Its state is not what its tokens should give, so nothing is to reuse it as exact, or share it.
+  void distrust() {
+    fidelity = Fidelity::approximate;
+    claim = {};
+  }
+
   uint64_t take_evictions();  // The slots evicted since it was last asked.
 
   void clear();  // Its statistics stay.

@@ -27,7 +27,7 @@ uint32_t share_or_clone(PagePool& pool, uint32_t id, const Head& head, uint32_t 
 }
 
 // Returns the prefix's serial, or zero if there is no room for it.
-uint64_t leave_checkpoint(Catalog& catalog, Stream& stream, Capacity uncommitted) {
+uint64_t leave_state(Catalog& catalog, Stream& stream, Capacity uncommitted) {
   PagePool& pool = catalog.pool();
   const kv::Cache& cache = stream.cache();
   ByteCounter counter;
@@ -124,7 +124,7 @@ void advance_claim(Catalog& catalog, Stream& stream, Capacity uncommitted) {
       cache.pins().only_prefix(claim.tokens)) {
     const Entry* prefix = find_prefix(catalog, &PrefixClaim::key, claim.key);
     claim.serial = prefix != nullptr ? serial_if_same(catalog, *prefix, stream)
-                                     : leave_checkpoint(catalog, stream, uncommitted);
+                                     : leave_state(catalog, stream, uncommitted);
   }
   if (claim.serial == 0 || cache.pins().prefix().end != claim.tokens) {
     claim = {};

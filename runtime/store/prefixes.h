@@ -1,6 +1,6 @@
 // Sharing system prompts.
 //
-// The first session to compute one leaves a checkpoint of its state at the prompt's end, and others
+// The first session to compute one leaves a copy of its state at the prompt's end, and others
 // start from that, to the bit. They share at once the pinned pages that are full. The prompt's last
 // slots are then still in each session's hot ring; when they have settled into pinned pages too,
 // each session trades its own for the first one's.

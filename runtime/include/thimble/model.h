@@ -27,8 +27,8 @@ typedef struct thimble_file {
   const void* data;
   uint64_t bytes;
   // Optional. Copies part of the file to `out`, and returns false if it cannot. Several threads may
-  // call it at once while the model loads. With null, weights are copied from `data`, which makes a
-  // mapped file resident beside its copy in the arena.
+  // call it at once while the model loads, and steps call it for paged tables. With null, weights
+  // are copied from `data`, which makes a mapped file resident beside its copy in the arena.
   bool (*read)(void* context, uint64_t offset, void* out, size_t bytes);
   void* context;  // Passed to `read`.
 } thimble_file;
@@ -39,8 +39,8 @@ typedef struct thimble_file {
 thimble_status thimble_file_open(const char* path, thimble_file* file);
 
 // Unmaps a file from thimble_file_open and zeroes the struct. Any other file is left alone. A file
-// may be closed once thimble_create has returned, unless the config set in_place. Not in bare-metal
-// builds.
+// may be closed once thimble_create has returned, unless the config set in_place or the plan has
+// paged_bytes. Not in bare-metal builds.
 void thimble_file_close(thimble_file* file);
 
 // Checks every byte against the file's checksums. thimble_create does the same as it loads.

@@ -31,6 +31,13 @@ typedef enum thimble_policy {
   THIMBLE_POLICY_WINDOW = 4    // No score: the oldest slots leave first.
 } thimble_policy;
 
+// Which tables stay on storage, of those from which a token reads one row.
+typedef enum thimble_paging {
+  THIMBLE_PAGE_NONE = 0,
+  THIMBLE_PAGE_PER_LAYER = 1,  // The per-layer embedding, which is half of Gemma 4 E2B.
+  THIMBLE_PAGE_ALL = 2         // Also the token embedding, unless it is tied or the model sees.
+} thimble_paging;
+
 #define THIMBLE_MAX_DRAFT_TOKENS 7
 #define THIMBLE_MAX_CHECKPOINTS 16
 #define THIMBLE_NO_CHECKPOINTS UINT32_MAX
@@ -117,6 +124,12 @@ typedef struct thimble_config {
   // cache_bytes, and a budget may grant fewer; the plan says how many. Zero means 3, and
   // THIMBLE_NO_CHECKPOINTS none. The most is THIMBLE_MAX_CHECKPOINTS.
   uint32_t checkpoints;
+
+  // A thimble_paging. A paged table is outside the arena and the budget, and the logits are the
+  // same. Its rows are fetched through the file's `read`, and are verified when first needed. So
+  // if the plan has paged_bytes, the file is borrowed until the runtime is destroyed, and a step
+  // can fail with IO or CORRUPT. Such a step cancels the work of all its sessions.
+  int32_t paging;
 } thimble_config;
 
 #define THIMBLE_MAX_PARTS 32
@@ -145,6 +158,7 @@ typedef struct thimble_plan {
   uint64_t cut_to_fit_machine_bytes;
   uint32_t draft_tokens;  // How many of the config's were granted.
   uint32_t checkpoints;   // For each session. Zero for a model that needs none.
+  uint64_t paged_bytes;   // Of the weights: those that stay on storage.
 } thimble_plan;
 
 // Returns the memory that this process could take now: the least that the machine and its control
@@ -161,7 +175,7 @@ uint64_t thimble_available_bytes(void);
 //   LIMIT             a count is above its maximum
 //   MISMATCH          the draft model has another vocabulary
 //   UNSUPPORTED       this CPU has no such kernels, the file is a geometry model, or a
-//                     microcontroller is given a draft model
+//                     microcontroller is given a draft model or THIMBLE_PAGE_ALL
 thimble_status thimble_plan_memory(const thimble_file* file, const thimble_config* config,
                                    thimble_plan* plan);
 

@@ -72,6 +72,7 @@ LayerSizes::LayerSizes(const ModelFile& model, uint32_t batch_tokens) {
 void LayerSizes::add(const ModelFile& model, const Linear& linear, uint32_t batch_tokens) {
   matmul.add(model, linear.matrix, batch_tokens);
   matrix_bytes += model.matrix(linear.matrix).bytes();
+  if (linear.matrix == model.decoder().embedding()) multiplies_by_embedding = true;
 }
 
 void LayerPass::run_mixer(uint32_t index, Rows held) const {

@@ -16,6 +16,7 @@ struct LayerSizes {
 
   MatmulLimits matmul;        // With the LM head.
   uint64_t matrix_bytes = 0;  // Likewise.
+  bool multiplies_by_embedding = false;
   uint32_t scratch_columns = 0;
   uint32_t held_columns = 0;      // Of a mixer's projections.
   uint32_t mixer_lane_bytes = 0;  // Of the workspace, for a thread of a recurrent mixer...

@@ -23,6 +23,8 @@ Json plan_json(const thimble_plan& plan) {
           {"cache_tokens", plan.cache_tokens},
           {"remembers_patches", plan.remembers_patches},
           {"draft_tokens", plan.draft_tokens},
+          {"checkpoints", plan.checkpoints},
+          {"paged_bytes", plan.paged_bytes},
           {"parts", parts}};
 }
 
@@ -38,6 +40,14 @@ void print_table(const thimble_plan& plan, const thimble_config& config) {
   row("least budget", plan.minimum_bytes);
   print("\nThe cache takes {} and has room for {} tokens, less any pins.\n",
         format_size(plan.cache_bytes), plan.cache_tokens);
+  if (plan.paged_bytes > 0) {
+    print("{} of tables are paged: they stay on storage, and a token reads only its rows.\n",
+          format_size(plan.paged_bytes));
+  }
+  if (plan.checkpoints > 0) {
+    print("A session keeps {} checkpoint{} to rewind to.\n", plan.checkpoints,
+          plan.checkpoints == 1 ? "" : "s");
+  }
   if (plan.draft_tokens > 0) {
     print("A forward pass checks up to {} draft{}.\n", plan.draft_tokens,
           plan.draft_tokens == 1 ? "" : "s");

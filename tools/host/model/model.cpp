@@ -1,6 +1,7 @@
 #include "tools/host/model/model.h"
 
 #include <fmt/format.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -115,16 +116,23 @@ Model::Model(const ModelOptions& options)
   file_.require_text();
   file_.shape.name = file_.shape.architecture = file_.shape.chat_format = nullptr;
   if (options.takes_frames) file_.require_encoder();
-  arena_.emplace(file_.plan(options).arena_bytes);
+  plan_ = file_.plan(options);
+  arena_.emplace(plan_.arena_bytes);
   config_.emplace(options_);
   // Mapped weights are not counted: the system drops them, and reads them again.
-  if (options.settings.in_place && file_bytes_ + config_->draft_file_bytes() > unclaimed_bytes())
+  if (options.settings.in_place &&
+      file_bytes_ - plan_.paged_bytes + config_->draft_file_bytes() > unclaimed_bytes())
     note("{} does not fit in the memory that is left, so reading it may be slow.", options.path);
   config_->check_against(file_, runtime_.create(file_.file, config_->get(), arena_->span()));
   check(runtime_.memory_used(plan_));
   // What was read through the mapping would stay resident beside its copy.
   if (!options.settings.in_place) {
-    file_.file.close();
+    if (plan_.paged_bytes == 0) {
+      file_.file.close();
+    } else {
+      madvise(const_cast<void*>(file_.file.get()->data), static_cast<size_t>(file_bytes_),
+              MADV_DONTNEED);
+    }
     config_.reset();
   }
   if (options.serves) return;

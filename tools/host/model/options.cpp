@@ -74,6 +74,9 @@ void ModelOptions::declare(CommandLine& line) {
             "Size the cache instead. Default: 4,096 tokens, or 8 frames of geometry");
   line.exclusive("--budget", {"--cache"});
   line.flag("--in-place", settings.in_place, "Leave the weights in the file, outside the budget");
+  settings.paging = THIMBLE_PAGE_PER_LAYER;
+  line.choice("--paging", "WHICH", settings.paging, {"none", "per-layer", "all"},
+              "Tables to leave on storage: none, per-layer (default) or all");
   line.count("--batch", settings.batch_tokens, 1, "The most tokens in one step. Default: 128",
              kMostBatchTokens);
 
@@ -87,6 +90,12 @@ void ModelOptions::declare(CommandLine& line) {
             "Evict this share of slots even with room to spare");
   line.option("--layer-shares", "A,B,...", "Divide a full cache by these weights, one a layer",
               [this](const std::string& given) { layer_shares = parse_shares(given); });
+  line.option("--checkpoints", "N", "Copies of recurrent or sliding state, for rewinds. Default: 3",
+              [this](const std::string& given) {
+                const uint64_t count = parse_count(given, 0, THIMBLE_MAX_CHECKPOINTS);
+                settings.checkpoints =
+                    count > 0 ? static_cast<uint32_t>(count) : THIMBLE_NO_CHECKPOINTS;
+              });
 }
 
 void ModelOptions::declare_pins(CommandLine& line) {
