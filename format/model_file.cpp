@@ -24,9 +24,9 @@ struct ModelWithoutGeometry : private flatbuffers::Table {
          {Model::VT_NAME, Model::VT_ARCHITECTURE, Model::VT_MATRICES, Model::VT_BLOCK_CHECKSUMS}) {
       if (!VerifyOffsetRequired(verifier, field)) return false;
     }
-    for (const auto field :
-         {Model::VT_DECODER, Model::VT_TOKENIZER, Model::VT_CHAT, Model::VT_STOP_TOKENS,
-          Model::VT_VISION, Model::VT_GEOMETRY, Model::VT_SUCCESSORS, Model::VT_FAMILY}) {
+    for (const auto field : {Model::VT_DECODER, Model::VT_TOKENIZER, Model::VT_CHAT,
+                             Model::VT_STOP_TOKENS, Model::VT_VISION, Model::VT_GEOMETRY,
+                             Model::VT_SUCCESSORS, Model::VT_FAMILY, Model::VT_GENERATION}) {
       if (!VerifyOffset(verifier, field)) return false;
     }
     const auto& model = reinterpret_cast<const Model&>(*this);

@@ -142,6 +142,7 @@ Status verify_token_matrix(const schema::Model& model, uint32_t index,
 }  // namespace
 
 uint32_t least_version(const schema::Model& model) {
+  if (model.tokenizer() != nullptr && !is_format_1(*model.tokenizer())) return 2;
   return model.decoder() == nullptr || is_format_1(*model.decoder()) ? 1 : 2;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "format/llama_only.h"
 #include "format/table_checks.h"
 
 namespace thimble {
@@ -12,6 +13,8 @@ using tables::all_below;
 using tables::is_aligned;
 using tables::require;
 using Words = std::span<const uint32_t>;
+
+constexpr uint32_t kMaxFormat1AddedTokens = 4096;
 
 template <class T>
 bool rises(std::span<const T> values) {
@@ -29,13 +32,18 @@ Status verify_splitting(const schema::Tokenizer& tokenizer) {
       tokenizer.prefix_space() > schema::PrefixSpace::MAX) {
     return {Code::unsupported, "the tokenizer's splitting rule needs a later version of Thimble"};
   }
+  if (kLlamaOnly && !is_format_1(tokenizer)) {
+    return {Code::unsupported, "the model's tokenizer is left out by THIMBLE_LLAMA_ONLY"};
+  }
   constexpr const char* kReason = "the tokenizer's character ranges are invalid";
+  const schema::CharacterClass last_kind = tokenizer.split_rule() == schema::SplitRule::gpt4o
+                                               ? schema::CharacterClass::MAX
+                                               : schema::CharacterClass::space;
   const Words ranges = values_of(tokenizer.character_ranges());
   THIMBLE_TRY(require(!ranges.empty() && rises(ranges), kReason));
   THIMBLE_TRY(require(CharacterRange::unpack(ranges[0]).first == kFirstRangedCodePoint, kReason));
   for (const uint32_t range : ranges) {
-    THIMBLE_TRY(
-        require(CharacterRange::unpack(range).kind <= schema::CharacterClass::MAX, kReason));
+    THIMBLE_TRY(require(CharacterRange::unpack(range).kind <= last_kind, kReason));
   }
   return {};
 }
@@ -113,6 +121,27 @@ bool texts_rise(const schema::Tokenizer& tokenizer, Words tokens, uint32_t most_
   return true;
 }
 
+Status verify_token_options(const schema::Tokenizer& tokenizer, uint32_t tokens) {
+  constexpr const char* kReason = "the tokenizer's token options are invalid";
+  uint32_t least_token = 0;
+  uint32_t marked = 0;
+  for (const uint32_t bits : values_of(tokenizer.token_options())) {
+    const TokenOptions entry = TokenOptions::unpack(bits);
+    THIMBLE_TRY(require(entry.token >= least_token && entry.token < tokens &&
+                            entry.options <= schema::TokenOption::ANY,
+                        kReason));
+    least_token = entry.token + 1;
+    if (!entry.has(schema::TokenOption::marks_spaces)) continue;
+    const std::string_view text = token_text(tokenizer, entry.token);
+    const size_t spelled_bytes =
+        text.size() + 2 * static_cast<size_t>(std::ranges::count(text, ' '));
+    THIMBLE_TRY(require(++marked <= kMaxMarkedTokens && !text.empty() && text[0] == ' ' &&
+                            spelled_bytes <= kMaxAddedTokenBytes,
+                        kReason));
+  }
+  return {};
+}
+
 Status verify_chat(const schema::ChatFormat& chat, uint32_t tokens) {
   const auto known = [&](const flatbuffers::Vector<uint32_t>* symbols) {
     return all_below(values_of(symbols), kFirstTemplateToken + tokens);
@@ -134,6 +163,12 @@ bool is_control(const schema::Tokenizer& tokenizer, uint32_t token) {
   return std::ranges::binary_search(values_of(tokenizer.control_tokens()), token);
 }
 
+bool is_format_1(const schema::Tokenizer& tokenizer) {
+  return tokenizer.split_rule() <= schema::SplitRule::whole &&
+         tokenizer.token_options() == nullptr &&
+         tokenizer.added_tokens()->size() <= kMaxFormat1AddedTokens;
+}
+
 std::string_view token_text(const schema::Tokenizer& tokenizer, uint32_t token) {
   const Words starts = values_of(tokenizer.token_starts());
   if (token >= starts.size() - 1) return {};
@@ -150,6 +185,7 @@ Status verify_text_tables(const schema::Model& model) {
   const uint32_t tokens = tokenizer.token_starts()->size() - 1;
   THIMBLE_TRY(verify_merges(tokenizer, tokens));
   THIMBLE_TRY(verify_listed_tokens(tokenizer, tokens));
+  if (!kLlamaOnly) THIMBLE_TRY(verify_token_options(tokenizer, tokens));
   const Words added = values_of(tokenizer.added_tokens());
   THIMBLE_TRY(
       require(added.size() <= kMaxAddedTokens && texts_rise(tokenizer, added, kMaxAddedTokenBytes),
@@ -166,6 +202,14 @@ Status verify_text_tables(const schema::Model& model) {
   THIMBLE_TRY(require(all_below(values_of(model.stop_tokens()), vocabulary),
                       "a stop token is outside the model's vocabulary"));
   return model.chat() != nullptr ? verify_chat(*model.chat(), tokens) : Status{};
+}
+
+Result<const schema::Generation*> verified_generation(const schema::Model& model,
+                                                      std::span<const uint8_t> metadata) {
+  flatbuffers::Verifier verifier(metadata.data(), metadata.size());
+  THIMBLE_TRY(require(verifier.VerifyTable(model.generation()),
+                      "the model file's metadata is damaged; copy or convert it again"));
+  return model.generation();
 }
 
 }  // namespace thimble

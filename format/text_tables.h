@@ -14,7 +14,8 @@ constexpr uint32_t kNoToken = UINT32_MAX;
 constexpr uint32_t kByteValues = 256;
 
 constexpr uint32_t kMaxTokenBytes = 1024;
-constexpr uint32_t kMaxAddedTokens = 4096;
+constexpr uint32_t kMaxAddedTokens = 16384;
+constexpr uint32_t kMaxMarkedTokens = 256;  // With TokenOption::marks_spaces.
 constexpr uint32_t kMaxAddedTokenBytes = 128;
 constexpr uint32_t kMaxDecompositionParts = 4;
 constexpr uint32_t kLastCodePoint = 0x10FFFF;
@@ -30,6 +31,20 @@ struct CharacterRange {
     return {bits >> 8U, static_cast<schema::CharacterClass>(bits & 0xFFU)};
   }
   constexpr uint32_t pack() const { return first << 8U | static_cast<uint32_t>(kind); }
+};
+
+// An entry of Tokenizer.token_options.
+struct TokenOptions {
+  uint32_t token = 0;
+  schema::TokenOption options = schema::TokenOption::NONE;
+
+  static constexpr TokenOptions unpack(uint32_t bits) {
+    return {bits >> 8U, static_cast<schema::TokenOption>(bits & 0xFFU)};
+  }
+  constexpr uint32_t pack() const { return token << 8U | static_cast<uint32_t>(options); }
+  constexpr bool has(schema::TokenOption option) const {
+    return (static_cast<uint32_t>(options) & static_cast<uint32_t>(option)) != 0;
+  }
 };
 
 // The left token is implied by where a merge is stored. The lowest rank merges first.
@@ -98,8 +113,16 @@ std::string_view token_text(const schema::Tokenizer& tokenizer, uint32_t token);
 
 bool is_control(const schema::Tokenizer& tokenizer, uint32_t token);
 
+// Whether a reader of format 1 knows all that it has.
+bool is_format_1(const schema::Tokenizer& tokenizer);
+
 // Checks all that the tokenizer and the prompts rely on, in a model that has passed the FlatBuffers
 // verifier.
 Status verify_text_tables(const schema::Model& model);
+
+// Null if the model has none. Opening a file leaves this table unchecked, so that firmware need not
+// link the checks. `metadata` is the FlatBuffer that holds the model.
+Result<const schema::Generation*> verified_generation(const schema::Model& model,
+                                                      std::span<const uint8_t> metadata);
 
 }  // namespace thimble

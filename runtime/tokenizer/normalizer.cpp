@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "format/llama_only.h"
 #include "format/prefix.h"
 
 namespace thimble::tokenizer {
@@ -46,6 +47,7 @@ Normalizer::Normalizer(Arena& arena, const schema::Tokenizer& tables)
 void Normalizer::restart(Start start) {
   const PrefixSpace least = start == Start::first_text ? PrefixSpace::first : PrefixSpace::each;
   owes_space_ = start != Start::continuation && tables_->prefix_space() >= least;
+  strips_ = start == Start::after_stripping_token;
   first_ = end_ = cluster_points_ = 0;
   finished_ = false;
 }
@@ -60,6 +62,11 @@ uint32_t Normalizer::take(std::string_view input, bool ends) {
   while (!rest.empty() && end_ < kFullBytes) {
     const utf8::Character character = utf8::decode(rest);
     if (character.form == utf8::Form::cut && !ends) break;
+    strips_ = !kLlamaOnly && strips_ && utf8::is_white_space(character);
+    if (strips_) {
+      rest.remove_prefix(character.bytes);
+      continue;
+    }
     if (std::exchange(owes_space_, false)) add_prefix_space(rest);
     if (composes && character.form == utf8::Form::valid) {
       add_decomposed(character.code_point);
@@ -77,7 +84,7 @@ uint32_t Normalizer::take(std::string_view input, bool ends) {
 
 // SentencePiece writes a space as U+2581, and cannot tell the two apart.
 void Normalizer::add_prefix_space(std::string_view input) {
-  const bool has_one = input[0] == ' ' || starts_with(input, "\xE2\x96\x81");
+  const bool has_one = input[0] == ' ' || starts_with(input, utf8::kSpaceMark);
   if (!has_one || tables_->prefix_space() == PrefixSpace::always) buffers_->text[end_++] = ' ';
 }
 

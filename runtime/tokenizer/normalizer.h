@@ -17,7 +17,7 @@ class Normalizer {
   // take() stops for want of room only when text() has this much.
   static constexpr uint32_t kFullBytes = 512;
 
-  enum class Start : uint8_t { first_text, after_token, continuation };
+  enum class Start : uint8_t { first_text, after_token, after_stripping_token, continuation };
 
   Normalizer(Arena& arena, const schema::Tokenizer& tables);
 
@@ -55,6 +55,7 @@ class Normalizer {
   uint32_t end_ = 0;
   uint8_t cluster_points_ = 0;
   bool owes_space_ = false;
+  bool strips_ = false;  // Nothing but white space has come since a token that swallows it.
   bool finished_ = false;
 };
 

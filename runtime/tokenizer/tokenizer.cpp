@@ -1,10 +1,9 @@
 #include "runtime/tokenizer/tokenizer.h"
 
-#include <algorithm>
 #include <cstring>
 #include <utility>
 
-#include "format/prefix.h"
+#include "format/llama_only.h"
 
 namespace thimble::tokenizer {
 
@@ -21,8 +20,7 @@ uint32_t Tokenizer::next() {
 
     if (needs_text()) {
       find_added_token();
-      position_ += normalizer_.take({buffer_ + position_, plain_end_ - position_},
-                                    closed_ || added_token_ != kNoToken);
+      normalize();
       if (needs_text()) return kNoToken;
     }
     const std::string_view text = normalizer_.text();
@@ -39,44 +37,48 @@ bool Tokenizer::needs_text() const {
   return normalizer_.text().size() < Splitter::kLookaheadBytes && !normalizer_.finished();
 }
 
+// White space that a token may yet swallow waits in the buffer.
+void Tokenizer::normalize() {
+  std::string_view plain(buffer_ + position_, plain_end_ - position_);
+  const bool ends = closed_ || added_token_ != kNoToken;
+  if (!kLlamaOnly && tables_->token_options() != nullptr) {
+    const uint32_t boundary = added_token_ != kNoToken ? added_token_ : closing_token_;
+    if (!ends || has_option(*tables_, boundary, schema::TokenOption::strips_left))
+      plain = without_last_spaces(plain, ends);
+  }
+  position_ += normalizer_.take(plain, ends);
+}
+
 // At an added token or the end of a text: first the last word's tokens, then the boundary's own.
 uint32_t Tokenizer::pass_boundary() {
   merger_.end_word();
   if (const uint32_t token = merger_.take(); token != kNoToken) return token;
-  normalizer_.restart(Normalizer::Start::after_token);
-  splitter_.restart();
+  uint32_t boundary = closing_token_;
   if (added_token_ == kNoToken) {
     closed_ = false;
-    return closing_token_;
+  } else {
+    boundary = std::exchange(added_token_, kNoToken);
+    plain_end_ += added_bytes_;
   }
-  plain_end_ += static_cast<uint32_t>(token_text(*tables_, added_token_).size());
   position_ = plain_end_;
-  return std::exchange(added_token_, kNoToken);
+  const bool strips =
+      !kLlamaOnly && has_option(*tables_, boundary, schema::TokenOption::strips_right);
+  normalizer_.restart(strips ? Normalizer::Start::after_stripping_token
+                             : Normalizer::Start::after_token);
+  splitter_.restart();
+  return boundary;
 }
 
 // Moves plain_end_ up to the next added token, or as far as one can be ruled out.
 void Tokenizer::find_added_token() {
-  if (tables_->added_tokens()->size() == 0) plain_end_ = end_;
+  if (!has_added_tokens(*tables_)) plain_end_ = end_;
   const uint32_t least_bytes = closed_ ? 1 : kMaxAddedTokenBytes;
   while (added_token_ == kNoToken && end_ - plain_end_ >= least_bytes) {
-    added_token_ = added_token_at(plain_end_);
+    const AddedToken found = added_token_at(*tables_, {buffer_ + plain_end_, end_ - plain_end_});
+    added_token_ = found.token;
+    added_bytes_ = static_cast<uint8_t>(found.bytes);
     if (added_token_ == kNoToken) ++plain_end_;
   }
-}
-
-// The longest. In sorted order, it is the nearest prefix before the place of the text itself.
-uint32_t Tokenizer::added_token_at(uint32_t position) const {
-  const std::string_view text(buffer_ + position, end_ - position);
-  const std::span<const uint32_t> added = values_of(tables_->added_tokens());
-  auto candidate = std::partition_point(added.begin(), added.end(), [&](uint32_t token) {
-    return token_text(*tables_, token) <= text;
-  });
-  while (candidate != added.begin()) {
-    const std::string_view piece = token_text(*tables_, *--candidate);
-    if (piece[0] != text[0]) break;
-    if (starts_with(text, piece)) return *candidate;
-  }
-  return kNoToken;
 }
 
 std::span<char> Tokenizer::room(uint32_t held_bytes) {

@@ -5,6 +5,7 @@
 
 #include "arena/arena.h"
 #include "format/text_tables.h"
+#include "runtime/tokenizer/added_tokens.h"
 #include "runtime/tokenizer/normalizer.h"
 #include "runtime/tokenizer/splitter.h"
 #include "runtime/tokenizer/word_merger.h"
@@ -29,19 +30,22 @@ class Tokenizer {
   std::span<char> room(uint32_t held_bytes);
   void add(uint32_t bytes) { end_ += bytes; }
 
-  // Ends a text, so that all of its tokens come out. Unless it is kNoToken, `token` follows them.
+  // Ends a text, so that all of its tokens come out. Unless it is kNoToken, `token` follows them,
+  // and swallows any white space beside it if that is its way.
   void close(uint32_t token);
 
   void restart(Normalizer::Start start);
 
  private:
   static constexpr uint32_t kBufferBytes = 1024;
-  static_assert(kBufferBytes >= kLeastRoomBytes + kMaxAddedTokenBytes + utf8::kMaxCharacterBytes);
+  static_assert(kBufferBytes >= kLeastRoomBytes + kMaxAddedTokenBytes + kMostStrippedBytes +
+                                    utf8::kMaxCharacterBytes);
+  static_assert(kMaxAddedTokenBytes <= UINT8_MAX);
   static_assert(Normalizer::kFullBytes >= Splitter::kLookaheadBytes);
 
   bool needs_text() const;
-  uint32_t added_token_at(uint32_t position) const;
   void find_added_token();
+  void normalize();
   uint32_t pass_boundary();
 
   const schema::Tokenizer* tables_ = nullptr;
@@ -55,6 +59,7 @@ class Tokenizer {
   uint32_t end_ = 0;
   uint32_t added_token_ = kNoToken;  // It starts at plain_end_.
   uint32_t closing_token_ = kNoToken;
+  uint8_t added_bytes_ = 0;  // Of the text that spells added_token_.
   bool closed_ = false;
 };
 

@@ -1,7 +1,5 @@
 #include "runtime/tokenizer/trimmer.h"
 
-#include <algorithm>
-#include <array>
 #include <cstring>
 
 #include "runtime/tokenizer/utf8.h"
@@ -9,22 +7,10 @@
 namespace thimble::tokenizer {
 namespace {
 
-// str.isspace()
+// str.isspace(), which takes ASCII's four separators too.
 bool is_space(const utf8::Character& character) {
-  constexpr auto kRanges = std::to_array<std::array<uint16_t, 2>>({{0x9, 0xD},
-                                                                   {0x1C, 0x20},
-                                                                   {0x85, 0x85},
-                                                                   {0xA0, 0xA0},
-                                                                   {0x1680, 0x1680},
-                                                                   {0x2000, 0x200A},
-                                                                   {0x2028, 0x2029},
-                                                                   {0x202F, 0x202F},
-                                                                   {0x205F, 0x205F},
-                                                                   {0x3000, 0x3000}});
-  return character.form == utf8::Form::valid &&
-         std::ranges::any_of(kRanges, [&](const auto& range) {
-           return character.code_point >= range[0] && character.code_point <= range[1];
-         });
+  return utf8::is_white_space(character) ||
+         (character.code_point >= 0x1C && character.code_point <= 0x1F);
 }
 
 }  // namespace

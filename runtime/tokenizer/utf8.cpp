@@ -1,5 +1,7 @@
 #include "runtime/tokenizer/utf8.h"
 
+#include <algorithm>
+
 namespace thimble::utf8 {
 
 Character decode(std::string_view text) {
@@ -47,6 +49,22 @@ bool is_valid(std::string_view text) {
     text.remove_prefix(character.bytes);
   }
   return true;
+}
+
+bool is_white_space(const Character& character) {
+  constexpr auto kRanges = std::to_array<std::array<uint16_t, 2>>({{0x9, 0xD},
+                                                                   {0x20, 0x20},
+                                                                   {0x85, 0x85},
+                                                                   {0xA0, 0xA0},
+                                                                   {0x1680, 0x1680},
+                                                                   {0x2000, 0x200A},
+                                                                   {0x2028, 0x2029},
+                                                                   {0x202F, 0x202F},
+                                                                   {0x205F, 0x205F},
+                                                                   {0x3000, 0x3000}});
+  return character.form == Form::valid && std::ranges::any_of(kRanges, [&](const auto& range) {
+           return character.code_point >= range[0] && character.code_point <= range[1];
+         });
 }
 
 }  // namespace thimble::utf8

@@ -8,6 +8,7 @@ namespace thimble::utf8 {
 
 constexpr uint32_t kMaxCharacterBytes = 4;
 constexpr std::string_view kReplacement = "\xEF\xBF\xBD";
+constexpr std::string_view kSpaceMark = "\xE2\x96\x81";  // SentencePiece writes a space as this.
 
 enum class Form : uint8_t {
   valid,
@@ -30,6 +31,9 @@ Character decode(std::string_view text);
 uint32_t encode(uint32_t code_point, char* out);
 
 bool is_valid(std::string_view text);
+
+// By Unicode's White_Space property.
+bool is_white_space(const Character& character);
 
 // Makes valid text of any bytes, one at a time. It hands each character to emit(std::string_view).
 struct Sanitizer {

@@ -117,7 +117,7 @@ def test_an_unknown_template_is_named_until_a_format_is_given(thimble, checkpoin
     )
     output = tmp_path / "model.thm"
     convert = ["convert", copy, "-o", output, "--weights", "fp32"]
-    assert re.search("unknown chat template .*Human:.*--chat-format", thimble(*convert).stderr)
+    assert re.search("no built-in format .*chatml.*--chat-format", thimble(*convert).stderr)
     assert "--raw" in thimble.error("run", output, "-p", "Hi", status=1)
     assert re.search("eot_id.*no token", thimble(*convert, "--chat-format", "llama3").stderr)
     assert "warning" not in thimble(*convert, "--chat-format", "zephyr").stderr

@@ -205,7 +205,8 @@ TEST_CASE("hostile matrices are refused behind valid checksums") {
 // added.
 [[maybe_unused]] void list_every_field(const schema::ModelT& model) {
   [[maybe_unused]] const auto& [name, architecture, decoder, matrices, tokenizer, chat, stop_tokens,
-                                block_checksums, vision, geometry, successors, family] = model;
+                                block_checksums, vision, geometry, successors, family, generation] =
+      model;
 }
 
 TEST_CASE("whatever damaged metadata gets through keeps its matrices inside the file") {

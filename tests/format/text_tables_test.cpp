@@ -11,6 +11,7 @@
 namespace thimble::testing {
 namespace {
 
+using schema::TokenOption;
 using Tables = schema::TokenizerT;
 
 TextModel sound_model() {
@@ -81,6 +82,16 @@ TEST_CASE("a tokenizer with any one table wrong is refused") {
         t.token_bytes.resize(t.token_starts[count] += kMaxAddedTokenBytes);
         t.longest_token_bytes = t.token_starts[count] - t.token_starts[count - 1];
       },
+      [&](Tables& t) {
+        t.token_options = {TokenOptions{count, TokenOption::strips_left}.pack()};
+      },
+      [](Tables& t) {
+        t.token_options = {0x101, 0x102};
+      },
+      [](Tables& t) { t.token_options = {0x180}; },
+      [](Tables& t) {
+        t.token_options = {TokenOptions{1, TokenOption::marks_spaces}.pack()};
+      },
       [&](Tables& t) { t.bos_token = count; }};
   for (size_t index = 0; index < faults.size(); ++index) {
     CAPTURE(index);
@@ -104,6 +115,15 @@ TEST_CASE("ids and rules that do not fit the model are refused") {
     expected = Code::unsupported;
   }
   CHECK(verdict(model) == expected);
+}
+
+TEST_CASE("only a tokenizer that an old reader cannot follow needs format 2") {
+  schema::ModelT model = unpack(sound_model());
+  CHECK(is_format_1(*TextModel(model).get().tokenizer()));
+  SUBCASE("a rule") { model.tokenizer->split_rule = schema::SplitRule::gpt4o; }
+  SUBCASE("an option") { model.tokenizer->token_options = {0x101}; }
+  SUBCASE("many added tokens") { model.tokenizer->added_tokens.resize(4097); }
+  CHECK(!is_format_1(*TextModel(model).get().tokenizer()));
 }
 
 TEST_CASE("tables that pass, however senseless, give tokens of the vocabulary and valid text") {

@@ -29,6 +29,21 @@ def test_the_ids_are_sentencepieces(thimble, folder, prose, prefix):
     assert same_ids
 
 
+def test_user_defined_pieces_as_gemma_has_them(thimble, folder, prose):
+    symbols = ["<turn>", "<b>", "\n", "\n\n", "▁▁", "▁▁▁▁"]
+    proto = train_sentencepiece(prose, add_dummy_prefix=False, user_defined_symbols=symbols)
+    (folder / "tokenizer.model").write_bytes(proto)
+    reference = sentencepiece.SentencePieceProcessor(model_proto=proto)
+    turn = reference.piece_to_id("<turn>")
+    config = {"added_tokens_decoder": {turn: {"content": "<turn>", "special": True}}}
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    thimble(*converting(folder))
+    text = prose + "<b>".join(random_strings(10_000, seed=3))
+    same_ids = thimble.tokenize(folder.with_suffix(".thm"), text) == reference.encode(text)
+    assert same_ids
+    assert turn not in thimble.tokenize(folder.with_suffix(".thm"), "<turn>")
+
+
 NEWER = {
     "tokenizer_config.json": {
         "legacy": False,

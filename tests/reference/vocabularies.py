@@ -20,6 +20,7 @@ from tokenizers import (
 )
 from transformers.convert_slow_tokenizer import TikTokenConverter
 from transformers.models.qwen2.tokenization_qwen2 import PRETOKENIZE_REGEX
+from transformers.models.qwen3_5.tokenization_qwen3_5 import PRETOKENIZE_REGEX as QWEN3_5_PATTERN
 
 SIZE = 3000  # With the added tokens, no vocabulary is larger.
 PLAIN_TOKENS = ["<sep>", "<think>", "</think>"]
@@ -133,6 +134,23 @@ def sentencepiece_style(scheme):
     return finished(tokenizer, adds_bos=True)
 
 
+def gemma_style():
+    """Runs of marks and of newlines are added tokens, as in Gemma 3."""
+    tokenizer = sentencepiece_style(None)
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
+    runs = ["▁" * 2, "▁" * 3, "▁" * 5, "\n", "\n" * 2, "\t"]
+    tokenizer.add_tokens([AddedToken(text, normalized=False) for text in runs])
+    return tokenizer
+
+
+def stripping(tokenizer):
+    """As in Phi, but the tokens are short enough to turn up in random strings."""
+    sides = {"*": {"lstrip": True}, "#": {"rstrip": True}, "7": {"lstrip": True, "rstrip": True}}
+    tokenizer.add_tokens([AddedToken(text, normalized=False, **one) for text, one in sides.items()])
+    return tokenizer
+
+
 def train_sentencepiece(prose, **changes):
     """The bytes of a tokenizer.model, with Llama 2's options."""
     proto = io.BytesIO()
@@ -155,13 +173,23 @@ def train_sentencepiece(prose, **changes):
     return proto.getvalue()
 
 
-def split_by(pattern):
+def split_by(pattern, behavior="isolated"):
     return [
-        pre_tokenizers.Split(Regex(pattern), "isolated"),
+        pre_tokenizers.Split(Regex(pattern), behavior, invert=behavior == "removed"),
         pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
     ]
 
 
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+LEAD, CONTRACTION = r"[^\r\n\p{L}\p{N}]?", "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+GPT4O_PATTERN = (
+    f"{LEAD}{UPPER}*{LOWER}+{CONTRACTION}|{LEAD}{UPPER}+{LOWER}*{CONTRACTION}|"
+    r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+TERSE_LLAMA3_PATTERN = (
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]++[\r\n]*|"
+    r"\s*[\r\n]|\s+(?!\S)|\s"
+)
 GPT2 = pre_tokenizers.ByteLevel(add_prefix_space=False)
 PIPELINES = {
     "gpt2": lambda: byte_level([GPT2]),
@@ -171,4 +199,9 @@ PIPELINES = {
     "llama2": lambda: sentencepiece_style(None),
     "mistral": lambda: sentencepiece_style("first"),
     "metaspace": lambda: sentencepiece_style("always"),
+    "terse": lambda: byte_level(split_by(TERSE_LLAMA3_PATTERN, "removed")),
+    "qwen3_5": lambda: byte_level(split_by(QWEN3_5_PATTERN), normalizers.NFC()),
+    "phi4": lambda: stripping(byte_level(split_by(GPT4O_PATTERN, "removed"))),
+    "phi3": lambda: stripping(sentencepiece_style(None)),
+    "gemma3": gemma_style,
 }

@@ -34,8 +34,41 @@ Json encoder_json(const thimble_model_info& model) {
           {"tile_patches", model.tile_patches}, {"tile_tokens", model.tile_tokens}};
 }
 
-void print_model_json(const thimble_model_info& model, const Tensors& tensors,
-                      uint64_t file_bytes) {
+std::vector<std::string> template_names(const ModelFile& model) {
+  std::vector<std::string> names;
+  const auto add = [](void* list, const thimble_named_text* source) {
+    static_cast<std::vector<std::string>*>(list)->emplace_back(source->name);
+  };
+  check(thimble_list_chat_templates(model.file.get(), add, &names), model.path);
+  return names;
+}
+
+// Only what the model states, by the names of a request's fields.
+Json sampling_json(const ModelFile& model) {
+  constexpr float kUnsaid = -1;
+  thimble_sampling own = {.struct_size = sizeof own,
+                          .temperature = kUnsaid,
+                          .top_k = UINT32_MAX,
+                          .top_p = kUnsaid,
+                          .min_p = kUnsaid,
+                          .repetition_penalty = kUnsaid};
+  check(thimble_model_sampling(model.file.get(), &own), model.path);
+  Json stated = Json::object();
+  const auto add = [&](const char* name, float value) {
+    // By way of its shortest digits, so that 0.6 stays 0.6.
+    if (value != kUnsaid) stated[name] = std::stod(fmt::format("{}", value));
+  };
+  add("temperature", own.temperature);
+  if (own.top_k != UINT32_MAX) stated["top_k"] = own.top_k;
+  add("top_p", own.top_p);
+  add("min_p", own.min_p);
+  add("repetition_penalty", own.repetition_penalty);
+  if (own.repetition_tokens != 0) stated["repetition_tokens"] = own.repetition_tokens;
+  return stated;
+}
+
+void print_model_json(const ModelFile& file, const Tensors& tensors) {
+  const thimble_model_info& model = file.shape;
   std::vector<Json> tensor_list;
   for (const thimble_tensor_info& tensor : tensors) {
     tensor_list.push_back({{"name", tensor.name},
@@ -51,8 +84,10 @@ void print_model_json(const thimble_model_info& model, const Tensors& tensors,
               {"architecture", model.architecture},
               {"geometry", model.geometry},
               {"chat_format", or_null(model.chat_format)},
+              {"chat_templates", template_names(file)},
+              {"sampling", sampling_json(file)},
               {"identity", fmt::format("{:016x}", model.identity)},
-              {"file_bytes", file_bytes},
+              {"file_bytes", file.file.bytes()},
               {"parameters", model.parameters},
               {"layers", model.layers},
               {"width", model.width},
@@ -89,10 +124,22 @@ void print_kernels() {
   row("chosen", fmt::format("{}: {}", kernels.front(), explain_kernels()));
 }
 
+void print_generation(const ModelFile& model) {
+  const auto list = [](const char* label, const std::vector<std::string>& items) {
+    row(label, items.empty() ? "none stated" : fmt::format("{}", fmt::join(items, ", ")));
+  };
+  list("templates", template_names(model));
+  const Json stated = sampling_json(model);
+  std::vector<std::string> settings;
+  for (const auto& [name, value] : stated.items()) settings.push_back(name + " " + value.dump());
+  list("sampling", settings);
+}
+
 // It follows the long table, where a terminal still shows it.
-void print_summary(const thimble_model_info& model, uint64_t file_bytes) {
+void print_summary(const ModelFile& file) {
+  const thimble_model_info& model = file.shape;
   row("name", model.name);
-  row("file", fmt::format("{}, identity {:016x}", format_size(file_bytes), model.identity));
+  row("file", fmt::format("{}, identity {:016x}", format_size(file.file.bytes()), model.identity));
   row("architecture", fmt::format("{}, {} parameters", model.architecture, model.parameters));
   row("layers", fmt::format("{} of width {}, hidden width {}", model.layers, model.width,
                             model.hidden_width));
@@ -104,6 +151,7 @@ void print_summary(const thimble_model_info& model, uint64_t file_bytes) {
     row("vocabulary", fmt::format("{} tokens", model.vocabulary));
     row("context", fmt::format("trained on {} tokens", model.context_tokens));
     row("chat format", model.chat_format ? model.chat_format : "none");
+    print_generation(file);
   }
   if (model.tile_pixels > 0) {
     row("encoder", fmt::format("{} layers of width {}", model.encoder_layers, model.encoder_width));
@@ -126,10 +174,10 @@ void info(CommandLine& line) {
   const ModelFile model(path);
   check(model.file.verify(), path);
   const Tensors tensors = model.tensors();
-  if (json) return print_model_json(model.shape, tensors, model.file.bytes());
+  if (json) return print_model_json(model, tensors);
   print_tensors(tensors);
   print("\n");
-  print_summary(model.shape, model.file.bytes());
+  print_summary(model);
 }
 
 }  // namespace thimble::host::cli

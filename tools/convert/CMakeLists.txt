@@ -13,7 +13,7 @@ add_library(
   text/alphabet.cpp text/chat_formats.cpp text/chat_style.cpp text/chat_template.cpp
   text/gguf_text.cpp text/image_format.cpp text/import_text.cpp text/import_tokenizer.cpp
   text/pieces.cpp text/pipeline.cpp text/sentencepiece_file.cpp text/text_source.cpp
-  text/unicode_tables.cpp
+  text/sampling_defaults.cpp text/unicode_tables.cpp
   quantize/recipe.cpp
   families/checkpoint.cpp families/config.cpp families/decoder.cpp families/encoder.cpp
   families/encoder_config.cpp families/gguf_model.cpp families/rope.cpp families/stream3r.cpp

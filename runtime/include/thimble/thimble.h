@@ -32,6 +32,7 @@
 #define THIMBLE_THIMBLE_H
 
 #include "thimble/diagnostics.h"
+#include "thimble/generation.h"
 #include "thimble/geometry.h"
 #include "thimble/image.h"
 #include "thimble/kv_cache.h"

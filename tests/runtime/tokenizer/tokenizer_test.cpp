@@ -21,6 +21,12 @@ TextFiles plain_gpt2_files() {
   return files;
 }
 
+TextFiles files_split_by(convert::Splitting splitting) {
+  TextFiles files;
+  files.tokenizer["pre_tokenizer"]["pretokenizers"] = convert::splitting_steps(splitting);
+  return files;
+}
+
 std::string split(const TextModel& model, std::string_view text) {
   Splitter splitter(*model.get().tokenizer());
   std::string words;
@@ -97,6 +103,18 @@ TEST_CASE("each splitting rule cuts where the reference does") {
   }
 }
 
+TEST_CASE("GPT-4o's rule cuts by case, and Qwen3.5's keeps marks in their words") {
+  const TextModel gpt4o(files_split_by(convert::Splitting::gpt4o));
+  CHECK(split(gpt4o, "camelCase HTMLParser I'LL don't's 12345") ==
+        "camel|Case| HTMLParser| I'LL| don't|'s| |123|45");
+  CHECK(split(gpt4o, "漢AB 漢ABc 漢A漢B a漢B ÉéÉ") == "漢|AB| 漢ABc| 漢A漢|B| a漢|B| Éé|É");
+  CHECK(split(gpt4o, "e\u0301x .\u0301A ..\u0301a.\n//\n.") ==
+        "e\u0301x| .\u0301|A| ..\u0301|a|.\n//\n|.");
+  CHECK(split(gpt4o, "漢AB") == "漢|AB");
+  const TextModel qwen3_5(files_split_by(convert::Splitting::qwen3_5));
+  CHECK(split(qwen3_5, "x\u0301y ..\u0301 12") == "x\u0301y| ..|\u0301| |1|2");
+}
+
 TEST_CASE("merges stay within words") {
   const TextModel digits;
   const TextModel plain(plain_gpt2_files());
@@ -150,6 +168,59 @@ TEST_CASE("added tokens are found first, leftmost and longest") {
         "a|  |<think>|x|<think>!!|<t|h| |k>x|<think>|!|");
 }
 
+TEST_CASE("a token swallows the white space beside it, however reads are cut") {
+  TextFiles files;
+  for (const auto& [content, side] : {std::pair("<l>", "lstrip"), std::pair("<r>", "rstrip")}) {
+    files.add_token(content, false);
+    files.tokenizer["added_tokens"].back()[side] = true;
+  }
+  const TextModel model(files);
+  InArena<PromptReader> reader(model.get());
+  const std::string wide(2000, ' ');
+  std::string ideographic;
+  while (ideographic.size() < 240) ideographic += "\u3000";
+  for (const auto& [given, kept] : std::initializer_list<std::pair<std::string, std::string>>{
+           {"a \u3000\n<l> b <r>\u00A0\t c ", "a<l> b <r>c "},
+           {"\x1C<l><r>\x1C <r> <l> \x85<l>", "\x1C<l><r>\x1C <r><l> \x85<l>"},
+           {wide + "a" + ideographic + "<l><r>" + wide + "b" + wide, wide + "a<l><r>b" + wide},
+           {"a" + wide + "<l>", "a" + wide.substr(kMostStrippedBytes) + "<l>"}}) {
+    for (const uint32_t cut : {1, 2, 300, 5000}) {
+      Trickle trickle{given, cut};
+      reader->start_text({nullptr, 0, Trickle::read, &trickle}, TextPlace::alone);
+      CHECK(detokenize(model, read_all(*reader)) == kept);
+    }
+  }
+}
+
+TEST_CASE("a chat's control tokens swallow white space too") {
+  TextFiles files;
+  files.tokenizer["added_tokens"][kTinyTurnEnd].update({{"lstrip", true}, {"rstrip", true}});
+  const TextModel model(files);
+  InArena<PromptReader> reader(model.get());
+  const thimble_message message = {THIMBLE_ROLE_USER, {"Hi \n", 4}};
+  REQUIRE(reader->start_chat({&message, 1}, PromptPlace::after_closed_turn).ok());
+  CHECK(detokenize(model, read_all(*reader)) ==
+        "<|im_start|>user\nHi<|im_end|><|im_start|>assistant\n");
+}
+
+TEST_CASE("a token of marked spaces is found by its marks, and gives spaces") {
+  TextFiles files;
+  const uint32_t token = files.add_token("  x", false);
+  schema::ModelT tables = files.import();
+  tables.tokenizer->added_tokens.clear();
+  const auto found_in = [&](schema::TokenOption options, std::string_view text) {
+    tables.tokenizer->token_options = {TokenOptions{token, options}.pack()};
+    return tokenize(TextModel(tables), text) == Tokens{token};
+  };
+  const schema::TokenOption marks = schema::TokenOption::marks_spaces;
+  CHECK(found_in(marks, "▁▁x"));
+  for (const char* text : {"  x", "▁ x", " ▁x"}) {
+    CHECK(!found_in(marks, text));
+    CHECK(found_in(marks | schema::TokenOption::takes_spaces, text));
+  }
+  CHECK(!found_in(marks, "▁▁"));
+}
+
 TEST_CASE("a megabyte with no break is tokenized exactly") {
   const TextModel model;
   const auto check_run = [&](char byte, const std::string& token) {
@@ -172,10 +243,8 @@ TEST_CASE("any bytes come back, however reads and runs are cut") {
     files.add_token("<think>", false);
     files.add_token(std::string(kMaxAddedTokenBytes, 'a'), false);
   }
-  SUBCASE("with Llama 3's rule") {
-    files.tokenizer["pre_tokenizer"]["pretokenizers"] =
-        convert::splitting_steps(schema::SplitRule::llama3);
-  }
+  SUBCASE("with Llama 3's rule") { files = files_split_by(convert::Splitting::llama3); }
+  SUBCASE("with GPT-4o's") { files = files_split_by(convert::Splitting::gpt4o); }
   const TextModel model(files);
   const std::vector<std::string> pieces = {
       " ",  "\n",      "the",    "'ll",        "'",   "12",       "é",

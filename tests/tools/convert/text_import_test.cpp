@@ -73,7 +73,7 @@ TEST_CASE("what the runtime would not reproduce is refused by name") {
            {"/pre_tokenizer/pretokenizers/1/add_prefix_space", "true", "splitting rule"},
            {"/pre_tokenizer/pretokenizers/1/use_regex", "false", "splitting rule"},
            {"/post_processor", R"({"type": "BertProcessing"})", "BertProcessing"},
-           {"/added_tokens/1/rstrip", "true", "<|im_start|>"},
+           {"/added_tokens/1/id", "400", "<|im_start|>\", to which"},
            {"/added_tokens/1/id", "399", "is taken"},
            {"/added_tokens/1/content", R"("")", "invalid token"},
            {"/added_tokens/1", "7", "invalid added token"}}) {
@@ -88,6 +88,24 @@ TEST_CASE("a padding token that is odd, or that the model has no row for, does n
   files.tokenizer["added_tokens"][0]["lstrip"] = true;
   files.tokenizer["added_tokens"].push_back({{"id", kTextVocabulary}, {"content", "<pad>"}});
   CHECK(files.import().tokenizer->added_tokens.empty());
+}
+
+TEST_CASE("options are kept only if a token that can occur has one") {
+  TextFiles files;
+  files.tokenizer["added_tokens"][kTinyEndOfText]["lstrip"] = true;
+  CHECK(files.import().tokenizer->token_options.empty());
+  files.tokenizer["added_tokens"][kTinyTurnEnd]["rstrip"] = true;
+  CHECK(files.import().tokenizer->token_options == Tokens{0x001, 0x202});
+}
+
+TEST_CASE("a marker that the model has no row for is named, unless no chat is wanted") {
+  TextFiles files;
+  files.config["chat_template"] =
+      "{% for m in messages %}{{ m.content }}{{ '<e' ~ 'nd>' }}{% endfor %}";
+  files.tokenizer["added_tokens"].push_back({{"id", kTextVocabulary}, {"content", "<end>"}});
+  check_refusal(files, "the id 400, but the embedding has only 400 rows");
+  files.chat_format = "none";
+  CHECK_NOTHROW(files.import());
 }
 
 TEST_CASE("an unknown token matters only when a byte has none") {
@@ -108,6 +126,8 @@ TEST_CASE("added tokens that the runtime cannot match are refused") {
   SUBCASE("in two passes") {
     files.add_token("<b>", false);
     files.tokenizer["added_tokens"].back()["normalized"] = true;
+    CHECK_NOTHROW(files.import());
+    files.add_token("a<b>c", false);  // It starts first, so it wins in one pass too.
     CHECK_NOTHROW(files.import());
     files.add_token("b>c", false);
     check_refusal(files, "b>c");

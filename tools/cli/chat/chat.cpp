@@ -304,6 +304,7 @@ void Chat::show_memory() {
 
 void chat(CommandLine& line) {
   ChatOptions options = parse_chat_options(line);
+  options.reply.adopt(line, ModelFile(options.model.path));
   Chat(options).run();
 }
 

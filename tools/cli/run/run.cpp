@@ -118,6 +118,7 @@ uint64_t reuse_session(Model& model, Prompt& prompt, const RunOptions& options) 
 void run(CommandLine& line) {
   RunOptions options = parse_run_options(line);
   require_chat_format(options);
+  options.reply.adopt(line, ModelFile(options.model.path));
   // Before the lock is taken: the prompt may be piped from another run on the same file.
   Prompt prompt(options.prompt, options.whole_prompt() ? Prompt::Use::match : Prompt::Use::append);
   const std::unique_ptr<SessionFile> file = lock_session_file(options);

@@ -84,6 +84,7 @@ WatchOptions::WatchOptions(CommandLine& line) {
   geometry = file.shape.geometry;
   if (!geometry) {
     refuse_flags(line, {"--compute", "--size", "--output"}, file);
+    questions.reply.adopt(line, file);
     return;
   }
   refuse_flags(

@@ -5,9 +5,7 @@
 #include "format/text_tables.h"
 
 namespace thimble::convert {
-namespace {
 
-// As in the reference, the longest control token that is spelled at a position is taken.
 std::vector<uint32_t> to_template_tokens(std::string_view text, const TokenIds& control_ids) {
   std::vector<uint32_t> symbols;
   while (!text.empty()) {
@@ -23,8 +21,6 @@ std::vector<uint32_t> to_template_tokens(std::string_view text, const TokenIds& 
   }
   return symbols;
 }
-
-}  // namespace
 
 std::unique_ptr<schema::ChatFormatT> make_chat_format(const ChatStyle& style,
                                                       const TokenIds& control_ids) {

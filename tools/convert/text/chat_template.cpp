@@ -170,10 +170,21 @@ Recognition recognize_template(std::string_view source, const std::string& bos,
                                const std::string& eos) {
   try {
     Template parsed(source, bos, eos);
+    Recognition found;
     for (ChatStyle& style : known_chat_styles(bos, eos)) {
-      if (StyleMatcher(parsed, style).run()) return {std::move(style), ""};
+      if (!StyleMatcher(parsed, style).run()) continue;
+      found.style = std::move(style);
+      break;
     }
-    return {std::nullopt, parsed.obstacle()};
+    if (!found.style) found.obstacle = parsed.obstacle();
+
+    const Chat chat = {sample("user"), sample("assistant"), sample("user", 2)};
+    found.sample = found.style ? render_chat(*found.style, chat) : parsed.render(chat, false);
+    if (const size_t reply = found.sample.find(chat[1].text); reply != std::string::npos) {
+      const std::string rest = found.sample.substr(reply + chat[1].text.size());
+      found.after_reply = rest.substr(0, rest.find(chat[2].text));
+    }
+    return found;
   } catch (const jinja::Error& error) {
     return {std::nullopt, error.what()};
   }

@@ -14,6 +14,10 @@ struct Recognition {
   // the samples exactly as the template does.
   std::optional<ChatStyle> style;
   std::string obstacle;  // Otherwise.
+  // A plain chat as the template spells it, and the part of that between a reply and the next
+  // message's text. Both are empty if the template cannot be run.
+  std::string sample;
+  std::string after_reply;
 };
 
 Recognition recognize_template(std::string_view source, const std::string& bos,

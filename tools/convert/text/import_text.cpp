@@ -4,52 +4,93 @@
 
 #include <algorithm>
 
+#include "arena/checked.h"
 #include "format/text_tables.h"
 #include "tools/convert/base/failure.h"
 #include "tools/convert/base/json_file.h"
 #include "tools/convert/text/chat_formats.h"
 #include "tools/convert/text/chat_template.h"
+#include "tools/convert/text/sampling_defaults.h"
 
 namespace thimble::convert {
 namespace {
 
-ChatStyle named_style(const std::string& name, const TextSource& source, bool adds_bos) {
-  const std::vector<ChatStyle> styles = known_chat_styles(source.bos, source.eos);
-  ChatStyle style = styles.at(std::ranges::find(styles, name, &ChatStyle::name) - styles.begin());
-  if (adds_bos && style.stream_opening.empty() && !style.user.opening.starts_with(source.bos)) {
-    style.stream_opening = source.bos;
-  }
-  return style;
-}
+// They are loaded with the model, and so count against its budget. The longest take about 20 KiB.
+constexpr uint64_t kMaxTemplateBytes = 256 * kKiB;
 
-std::optional<ChatStyle> choose_style(const TextSource& source, const std::string& name,
-                                      bool adds_bos, Progress& progress) {
-  if (name == kNoChatFormat) return std::nullopt;
+// How the model will chat: by its templates, by a style, by both or not at all.
+struct Chatting {
+  NamedTexts templates;
   Recognition found;
-  if (source.chat_template)
-    found = recognize_template(*source.chat_template, source.bos, source.eos);
-  if (found.style && (name.empty() || name == found.style->name)) return found.style;
-  if (!name.empty()) return named_style(name, source, adds_bos);
-  if (source.chat_template) {
-    progress.warn(
-        fmt::format("unknown chat template {} ({}); the model will take only raw prompts (--raw), "
-                    "unless you give --chat-format one of {}",
-                    excerpt(*source.chat_template), excerpt(found.obstacle),
-                    fmt::join(chat_style_names(), ", ")));
+};
+
+Recognition impose_style(const std::string& name, const TextSource& source, bool adds_bos) {
+  const std::string bos = source.special_token("bos_token");
+  const std::vector<ChatStyle> styles = known_chat_styles(bos, source.special_token("eos_token"));
+  ChatStyle style = styles.at(std::ranges::find(styles, name, &ChatStyle::name) - styles.begin());
+  if (adds_bos && style.stream_opening.empty() && !style.user.opening.starts_with(bos)) {
+    style.stream_opening = bos;
   }
-  return std::nullopt;
+  return {.style = style,
+          .sample = render_chat(style, {{"user", ""}, {"assistant", ""}}),
+          .after_reply = style.assistant.closing};
 }
 
-void refuse_stripping(const ChatStyle& style, const ImportedTokenizer& tokenizer,
-                      const std::string& file) {
-  const std::string rendered =
-      render_chat(style, {{"system", ""}, {"user", ""}, {"assistant", ""}, {"user", ""}});
-  for (const std::string& token : tokenizer.stripping_controls) {
-    if (rendered.find(token) == rendered.npos) continue;
-    fail(
-        "{} sets lstrip or rstrip on {}, which the chat format uses; Thimble does not support that",
-        file, token);
+Chatting choose_chatting(const TextSource& source, const std::string& name, bool adds_bos) {
+  if (name == kNoChatFormat) return {};
+  Chatting own = {source.chat_templates};
+  if (const auto usual = own.templates.find(kDefaultTemplate); usual != own.templates.end()) {
+    own.found = recognize_template(usual->second, source.special_token("bos_token"),
+                                   source.special_token("eos_token"));
+  } else {
+    own.found.obstacle = "none of its templates is named default";
   }
+  if (name.empty() || (own.found.style && name == own.found.style->name)) return own;
+  return {.found = impose_style(name, source, adds_bos)};
+}
+
+void report_missing_style(const Chatting& chatting, Progress& progress) {
+  if (chatting.found.style || chatting.templates.empty()) return;
+  const std::string names = fmt::format("{}", fmt::join(chat_style_names(), ", "));
+  if (chatting.found.sample.empty()) {
+    progress.warn(fmt::format(
+        "the chat template {} fails on a plain chat ({}); the model may take only raw "
+        "prompts (--raw), unless you give --chat-format one of {}",
+        excerpt(chatting.templates.begin()->second), excerpt(chatting.found.obstacle), names));
+  } else {
+    progress.note(
+        fmt::format("the chat template is of no built-in format ({}), so the commands and the "
+                    "server can chat, but thimble_prompt_chat cannot without --chat-format",
+                    names));
+  }
+}
+
+void refuse_rowless_markers(const std::string& sample, const ImportedTokenizer& tokenizer,
+                            const std::string& file, uint32_t vocabulary) {
+  for (const auto& [spelling, id] : tokenizer.rowless_ids) {
+    if (sample.find(spelling) == std::string::npos) continue;
+    fail(
+        "chats use {}, to which {} gives the id {}, but the embedding has only {} rows; use the "
+        "checkpoint that was saved after resize_token_embeddings, or give --chat-format none",
+        excerpt(spelling), file, id, vocabulary);
+  }
+}
+
+// Token options need format 2, which is not worth it for a padding token that strips.
+void drop_idle_options(const Chatting& chatting, ImportedTokenizer& tokenizer) {
+  if (!chatting.templates.empty() && chatting.found.sample.empty()) return;
+  std::string spelled = chatting.found.sample;
+  if (chatting.found.style) spelled += chatting.found.style->first_system.opening;
+  for (const auto& [name, text] : chatting.templates) spelled += text;
+  std::set<uint32_t> idle;
+  for (const auto& [spelling, token] : tokenizer.control_ids) {
+    if (spelled.find(spelling) == std::string::npos) idle.insert(token);
+  }
+  std::vector<uint32_t>& options = tokenizer.tables->token_options;
+  const auto is_idle = [&](uint32_t bits) {
+    return idle.contains(TokenOptions::unpack(bits).token);
+  };
+  if (std::ranges::all_of(options, is_idle)) options.clear();
 }
 
 // Mistral's later templates write their own space after a control token, and its tokenizer adds
@@ -59,21 +100,49 @@ bool writes_own_spaces(const ChatStyle& style, const TokenIds& control_ids) {
          (style.user.opening.starts_with(' ') || control_ids.contains("[INST]"));
 }
 
-std::optional<uint32_t> closing_token(const schema::ChatFormatT& chat) {
-  for (const uint32_t symbol : chat.assistant->closing) {
+std::optional<uint32_t> closing_token(const Recognition& found, const TokenIds& control_ids) {
+  const std::string& closing = found.style ? found.style->assistant.closing : found.after_reply;
+  for (const uint32_t symbol : to_template_tokens(closing, control_ids)) {
     if (symbol >= kFirstTemplateToken) return symbol - kFirstTemplateToken;
   }
   return std::nullopt;
 }
 
 std::vector<uint32_t> gather_stops(const TextSource& source, const TokenIds& ids,
-                                   uint32_t vocabulary, const schema::ChatFormatT* chat) {
+                                   uint32_t vocabulary, std::optional<uint32_t> closing) {
   std::set<uint64_t> stops = source.stop_tokens;
-  if (const auto eos = ids.find(source.eos); eos != ids.end()) stops.insert(eos->second);
-  if (const auto closing = chat != nullptr ? closing_token(*chat) : std::nullopt)
-    stops.insert(*closing);
+  if (const auto eos = ids.find(source.special_token("eos_token")); eos != ids.end())
+    stops.insert(eos->second);
+  if (closing) stops.insert(*closing);
   // Stopping on an id that the model cannot produce is harmless, so such ids are left out.
   return {stops.begin(), stops.lower_bound(vocabulary)};
+}
+
+// Null if there is nothing to store.
+std::unique_ptr<schema::GenerationT> make_generation(const TextSource& source,
+                                                     const NamedTexts& templates,
+                                                     Progress& progress) {
+  auto generation = std::make_unique<schema::GenerationT>();
+  generation->sampling = import_sampling(source.generation, progress);
+  if (templates.empty()) return generation->sampling ? std::move(generation) : nullptr;
+
+  uint64_t bytes = 0;
+  const auto store = [&](const NamedTexts& texts, auto& list) {
+    for (const auto& [name, text] : texts) {
+      auto& named = *list.insert(name == kDefaultTemplate ? list.begin() : list.end(),
+                                 std::make_unique<schema::NamedTextT>());
+      named->name = name;
+      named->text = text;
+      bytes += name.size() + text.size();
+    }
+  };
+  store(templates, generation->templates);
+  store(source.special_tokens, generation->special_tokens);
+  if (bytes > kMaxTemplateBytes) {
+    fail("the chat templates that go with {} take over {} KiB; give --chat-format a name, or none",
+         source.name, kMaxTemplateBytes / kKiB);
+  }
+  return generation;
 }
 
 }  // namespace
@@ -82,19 +151,26 @@ TokenIds import_text(const TextSource& source, uint32_t vocabulary, const std::s
                      schema::ModelT& model, Progress& progress) {
   ImportedTokenizer tokenizer = import_tokenizer(source.tokenizer, source.name, vocabulary);
   // Each of the chat styles gets copies of them.
-  if (std::max(source.bos.size(), source.eos.size()) > kMaxTokenBytes) {
-    fail("the bos_token or eos_token that goes with {} has over {} bytes, so it is no token",
-         source.name, kMaxTokenBytes);
+  for (const char* role : {"bos_token", "eos_token"}) {
+    if (source.special_token(role).size() <= kMaxTokenBytes) continue;
+    fail("the {} that goes with {} has over {} bytes, so it is no token", role, source.name,
+         kMaxTokenBytes);
   }
-  const bool adds_bos = tokenizer.tables->bos_token != kNoToken;
-  if (const auto style = choose_style(source, chat_format, adds_bos, progress)) {
-    refuse_stripping(*style, tokenizer, source.name);
+  const Chatting chatting =
+      choose_chatting(source, chat_format, tokenizer.tables->bos_token != kNoToken);
+  model.generation = make_generation(source, chatting.templates, progress);
+  refuse_rowless_markers(chatting.found.sample, tokenizer, source.name, vocabulary);
+  report_missing_style(chatting, progress);
+  drop_idle_options(chatting, tokenizer);
+
+  const std::optional<uint32_t> closing = closing_token(chatting.found, tokenizer.control_ids);
+  if (const std::optional<ChatStyle>& style = chatting.found.style) {
     if (source.guesses_prefix_space && writes_own_spaces(*style, tokenizer.control_ids)) {
       tokenizer.tables->prefix_space =
           std::min(tokenizer.tables->prefix_space, schema::PrefixSpace::first);
     }
     model.chat = make_chat_format(*style, tokenizer.control_ids);
-    if (!chat_format.empty() && !closing_token(*model.chat)) {
+    if (!chat_format.empty() && !closing) {
       progress.warn(
           fmt::format("the {} format ends a reply with {}, which is no token of this model; "
                       "replies may run on, so check --chat-format",
@@ -102,7 +178,7 @@ TokenIds import_text(const TextSource& source, uint32_t vocabulary, const std::s
     }
   }
   model.tokenizer = std::move(tokenizer.tables);
-  model.stop_tokens = gather_stops(source, tokenizer.ids, vocabulary, model.chat.get());
+  model.stop_tokens = gather_stops(source, tokenizer.ids, vocabulary, closing);
   return std::move(tokenizer.control_ids);
 }
 

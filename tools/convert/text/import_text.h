@@ -12,9 +12,9 @@ namespace thimble::convert {
 
 constexpr const char* kNoChatFormat = "none";
 
-// Fills in a model's tokenizer, chat format and stop tokens, and returns the control tokens.
-// `vocabulary` is the embedding's rows. Unless `chat_format` is empty, it overrides the template.
-// An unknown template only earns a warning: the model then has no chat format.
+// Fills in a model's tokenizer, templates, chat format, sampling and stop tokens, and returns the
+// control tokens. `vocabulary` is the embedding's rows. Unless `chat_format` is empty, it overrides
+// a template of another format. A template of no known format is kept, without a chat format.
 TokenIds import_text(const TextSource& source, uint32_t vocabulary, const std::string& chat_format,
                      schema::ModelT& model, Progress& progress);
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <set>
 #include <vector>
@@ -18,6 +19,7 @@ namespace thimble::convert {
 namespace {
 
 using nlohmann::json;
+using schema::TokenOption;
 
 static_assert(kMaxVocabulary <= 1U << Merge::kTokenBits);
 
@@ -39,15 +41,21 @@ void require_plain_bpe(const json& file) {
   }
 }
 
-// Whether one could be found where the other starts or goes on.
-bool can_overlap(std::string_view one, std::string_view other) {
-  const auto runs_into = [](std::string_view left, std::string_view right) {
-    for (; !left.empty(); left.remove_prefix(1)) {
-      if (left.starts_with(right) || right.starts_with(left)) return true;
-    }
-    return false;
-  };
-  return runs_into(one, other) || runs_into(other, one);
+// The reference looks for normalized tokens only in what the others leave. The runtime makes one
+// pass, in which a normalized one could win by starting first, or by being longer.
+bool could_displace(std::string_view normalized, std::string_view other) {
+  if (normalized.starts_with(other)) return true;
+  for (normalized.remove_prefix(1); !normalized.empty(); normalized.remove_prefix(1)) {
+    if (normalized.starts_with(other) || other.starts_with(normalized)) return true;
+  }
+  return false;
+}
+
+[[noreturn]] void refuse_normalized(const std::string& content, const std::string& conflict) {
+  throw Refusal(fmt::format(
+      "has an added token that is matched after normalizing, {}, and {}; to match it as "
+      "typed, set its \"normalized\" to false",
+      excerpt(content), conflict));
 }
 
 class Importer {
@@ -67,7 +75,7 @@ class Importer {
     import_bos(member(file, "post_processor"));
     pack_tokens();
     return {std::make_unique<schema::TokenizerT>(std::move(tables_)), std::move(ids_),
-            std::move(control_ids_), std::move(stripping_controls_)};
+            std::move(control_ids_), std::move(rowless_ids_)};
   }
 
  private:
@@ -178,45 +186,57 @@ class Importer {
   }
 
   void import_added_tokens(const json& entries) {
-    TokenIds added;
-    std::map<bool, std::set<std::string>> passes;
-    for (const json& entry : entries) {
-      if (!member(entry, "content").is_string()) invalid("added token", entry);
-      const std::string content = member(entry, "content");
-      // Fine-tunes often add a padding token that the model has no row for.
-      if (const json& id = member(entry, "id"); id.is_number_unsigned() && id >= vocabulary_)
-        continue;
-      const uint32_t token = define_token(content, member(entry, "id"), content);
-      const bool strips = member(entry, "lstrip") == true || member(entry, "rstrip") == true;
-      if (member(entry, "special") == true) {
-        control_ids_[content] = token;
-        if (strips) stripping_controls_.push_back(content);
-        continue;
+    for (const json& entry : entries) import_added_token(entry);
+    for (const std::string& normalized : passes_[1]) {
+      if (tables_.prefix_space == schema::PrefixSpace::always)
+        refuse_normalized(normalized, "a normalizer that adds a space");
+      for (const std::string& other : passes_[0]) {
+        if (could_displace(normalized, other))
+          refuse_normalized(normalized, "one that can overlap it, " + excerpt(other));
       }
-      if (strips || member(entry, "single_word") == true)
-        unsupported("an added token with options", entry);
-      // The reference looks for normalized tokens in a second pass. The runtime makes one.
-      const bool normalized = member(entry, "normalized") == true;
-      if (!passes[normalized].insert(content).second) continue;
-      const auto overlaps = [&](const std::string& other) { return can_overlap(content, other); };
-      if (content.size() > kMaxAddedTokenBytes) unsupported("an added token of a length", entry);
-      if ((normalized && tables_.prefix_space == schema::PrefixSpace::always) ||
-          std::ranges::any_of(passes[!normalized], overlaps)) {
-        throw Refusal(
-            fmt::format("has an added token that is matched after normalizing, {}; to match it as "
-                        "typed, set its \"normalized\" to false",
-                        excerpt(content)));
-      }
-      added[content] = token;
-      if (added.size() > kMaxAddedTokens) unsupported("a number of added tokens", added.size());
     }
     // Typed text never gives a control token, not even as a whole word.
     std::erase_if(tables_.word_tokens, [&](uint32_t token) {
-      return control_ids_.contains(texts_[token]) || added.contains(texts_[token]);
+      return control_ids_.contains(texts_[token]) || added_.contains(texts_[token]);
     });
-    for (const auto& [content, token] : added) tables_.added_tokens.push_back(token);
+    for (const auto& [content, token] : added_) tables_.added_tokens.push_back(token);
     for (const auto& [content, token] : control_ids_) tables_.control_tokens.push_back(token);
     std::ranges::sort(tables_.control_tokens);
+    for (const auto& [token, options] : options_)
+      tables_.token_options.push_back(TokenOptions{token, options}.pack());
+  }
+
+  void import_added_token(const json& entry) {
+    if (!member(entry, "content").is_string()) invalid("added token", entry);
+    const std::string content = member(entry, "content");
+    // Fine-tunes often add a padding token that the model has no row for.
+    if (const json& id = member(entry, "id"); id.is_number_unsigned() && id >= vocabulary_) {
+      const uint64_t shown_id = std::min<uint64_t>(id.get<uint64_t>(), kNoToken);
+      if (!content.empty()) rowless_ids_[content] = static_cast<uint32_t>(shown_id);
+      return;
+    }
+    const uint32_t token = define_token(content, member(entry, "id"), content);
+    if (member(entry, "lstrip") == true) options_[token] |= TokenOption::strips_left;
+    if (member(entry, "rstrip") == true) options_[token] |= TokenOption::strips_right;
+    if (member(entry, "special") == true) {
+      control_ids_[content] = token;
+      return;
+    }
+    if (member(entry, "single_word") == true) unsupported("an added token with options", entry);
+    if (content.size() > kMaxAddedTokenBytes) unsupported("an added token of a length", entry);
+    const bool normalized = member(entry, "normalized") == true;
+    passes_[normalized ? 1 : 0].insert(content);
+    // Gemma has such tokens for runs of spaces.
+    if (is_sentencepiece() && content.starts_with(kSpaceMark) &&
+        content.find(' ') == content.npos) {
+      texts_[token] = alphabet_.decode(content);
+      options_[token] |= TokenOption::marks_spaces;
+      if (normalized) options_[token] |= TokenOption::takes_spaces;
+      if (++marked_tokens_ > kMaxMarkedTokens) unsupported("a number of added tokens like", entry);
+    } else {
+      added_[content] = token;
+      if (added_.size() > kMaxAddedTokens) unsupported("a number of added tokens", added_.size());
+    }
   }
 
   // Only what goes before the text matters: a prompt is there to be continued, so it gets no EOS.
@@ -258,7 +278,11 @@ class Importer {
   schema::TokenizerT tables_;
   TokenIds ids_;
   TokenIds control_ids_;
-  std::vector<std::string> stripping_controls_;
+  TokenIds rowless_ids_;
+  TokenIds added_;
+  std::array<std::set<std::string>, 2> passes_;  // The added tokens as typed, then the normalized.
+  std::map<uint32_t, TokenOption> options_;
+  uint32_t marked_tokens_ = 0;
   std::vector<std::string> texts_;  // By id.
   std::map<std::pair<uint32_t, uint32_t>, Merge> merges_;
 };

@@ -18,7 +18,7 @@ struct ImportedTokenizer {
   std::unique_ptr<schema::TokenizerT> tables;
   TokenIds ids;
   TokenIds control_ids;
-  std::vector<std::string> stripping_controls;  // They swallow white space beside them.
+  TokenIds rowless_ids;  // Of added tokens that are past the model's vocabulary, and are left out.
 };
 
 // From the contents of a tokenizer.json. Whatever the runtime would not reproduce is refused by

@@ -61,16 +61,21 @@ json sentencepiece_tokenizer(const std::vector<Piece>& pieces, bool with_prefix_
           {"model", {{"byte_fallback", true}, {"merges", merges_by_score(pieces, file)}}}};
 }
 
-void add_vocabulary(const std::vector<Piece>& pieces, json& tokenizer) {
+void add_vocabulary(const std::vector<Piece>& pieces, bool normalized, json& tokenizer) {
   json& vocab = tokenizer["model"]["vocab"] = json::object();
   for (size_t id = 0; id < pieces.size(); ++id) {
-    const auto& [spelling, type, score] = pieces[id];
+    const Piece& piece = pieces[id];
     // Unused ones pad the vocabulary out to the embedding's rows.
-    if (type == Piece::kUnused || !vocab.emplace(spelling, id).second) continue;
-    const bool special = type == Piece::kControl || type == Piece::kUnknown;
-    if (special || type == Piece::kUserDefined)
-      tokenizer["added_tokens"].push_back(
-          {{"id", id}, {"content", spelling}, {"special", special}});
+    if (piece.type == Piece::kUnused || !vocab.emplace(piece.spelling, id).second) continue;
+    const bool special = piece.type == Piece::kControl || piece.type == Piece::kUnknown;
+    if (!special && piece.type != Piece::kUserDefined) continue;
+    tokenizer["added_tokens"].push_back(
+        {{"id", id},
+         {"content", piece.spelling},
+         {"special", special},
+         {"lstrip", piece.strips_left},
+         {"rstrip", piece.strips_right},
+         {"normalized", normalized && piece.spelling.starts_with(kSpaceMark)}});
   }
 }
 

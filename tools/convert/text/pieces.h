@@ -15,13 +15,16 @@ struct Piece {
   std::string spelling;
   int type = kNormal;
   double score = 0;
+  bool strips_left = false;  // Of white space. Neither format stores these, but a config may.
+  bool strips_right = false;
 };
 
 // All but the vocabulary. Fails, naming `file`, if the pieces imply too many merges.
 nlohmann::json sentencepiece_tokenizer(const std::vector<Piece>& pieces, bool with_prefix_space,
                                        const std::string& file);
 
-void add_vocabulary(const std::vector<Piece>& pieces, nlohmann::json& tokenizer);
+// With `normalized`, a space in a text will do for a user-defined piece's mark.
+void add_vocabulary(const std::vector<Piece>& pieces, bool normalized, nlohmann::json& tokenizer);
 void open_texts_with(const std::string& bos, nlohmann::json& tokenizer);
 
 }  // namespace thimble::convert

@@ -3,11 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "format/text_tables.h"
 #include "tools/convert/base/json_file.h"
-#include "tools/convert/text/unicode_tables.h"
+#include "tools/host/values.h"
 
 namespace thimble::convert {
 namespace {
@@ -16,12 +17,45 @@ using nlohmann::json;
 using schema::PrefixSpace;
 using schema::SplitRule;
 
-constexpr const char* kLlama3Pattern =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|)"
-    R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-constexpr const char* kQwen2Pattern =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|)"
-    R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+struct KnownSplitting {
+  Splitting splitting;
+  SplitRule rule;
+  const char* pattern;  // Null where the ByteLevel step uses its own.
+};
+
+constexpr auto kSplittings = std::to_array<KnownSplitting>({
+    {Splitting::gpt2, SplitRule::gpt2, nullptr},
+    {Splitting::digits_gpt2, SplitRule::digits_gpt2, nullptr},
+    {Splitting::llama3, SplitRule::llama3,
+     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|)"
+     R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)"},
+    {Splitting::qwen2, SplitRule::qwen2,
+     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|)"
+     R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)"},
+    {Splitting::qwen3_5, SplitRule::qwen2,
+     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}|)"
+     R"( ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)"},
+    {Splitting::gpt4o, SplitRule::gpt4o,
+     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?|)"
+     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?|)"
+     R"(\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)"},
+});
+
+// The patterns above have other spellings, which match the same.
+std::string usual_spelling(std::string pattern) {
+  for (const auto& [other, usual] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"\r", R"(\r)"},
+           {"\n", R"(\n)"},
+           {"'(?i:[sdmt]|ll|ve|re)|", "(?i:'s|'t|'re|'ve|'m|'ll|'d)|"},
+           {R"(\p{N}]?+\p{L}+|)", R"(\p{N}]?\p{L}+|)"},
+           {R"(\p{N}]++[\r\n]*|)", R"(\p{N}]+[\r\n]*|)"},
+           {R"(|\s*[\r\n]|)", R"(|\s*[\r\n]+|)"}}) {
+    pattern = host::replace_all(pattern, other, usual);
+  }
+  return pattern.ends_with(R"(|\s)") ? pattern + '+' : pattern;
+}
 
 // Whether each step has the members of its model, and perhaps others.
 bool are_like(const json& steps, const json& models) {
@@ -33,22 +67,29 @@ bool are_like(const json& steps, const json& models) {
   });
 }
 
-std::optional<SplitRule> byte_level_rule(json steps) {
-  if (steps.empty() || !steps.back().is_object()) return std::nullopt;
+// Null if it is not known.
+const KnownSplitting* byte_level_splitting(json steps) {
+  if (steps.empty() || !steps.back().is_object()) return nullptr;
   steps.back().emplace("use_regex", true);  // The oldest files leave it out.
-  for (const SplitRule rule :
-       {SplitRule::gpt2, SplitRule::digits_gpt2, SplitRule::llama3, SplitRule::qwen2}) {
-    if (are_like(steps, splitting_steps(rule))) return rule;
+  if (json& first = steps.front(); member(member(first, "pattern"), "Regex").is_string()) {
+    first["pattern"]["Regex"] = usual_spelling(first["pattern"]["Regex"]);
+    // The matches of each of our patterns cover a text, so dropping the rest drops nothing.
+    if (member(first, "behavior") == "Removed" && member(first, "invert") == true)
+      first.update({{"behavior", "Isolated"}, {"invert", false}});
   }
-  return std::nullopt;
+  for (const KnownSplitting& known : kSplittings) {
+    if (are_like(steps, splitting_steps(known.splitting))) return &known;
+  }
+  return nullptr;
 }
 
 // Older files mark spaces in the normalizer, and newer ones in the pre-tokenizer.
 std::optional<PrefixSpace> sentencepiece_prefix(const json& normalizers, const json& splitters) {
-  if (splitters.empty() && are_like(normalizers, space_marking_steps(false)))
-    return PrefixSpace::never;
-  if (splitters.empty() && are_like(normalizers, space_marking_steps(true)))
-    return PrefixSpace::always;
+  // Gemma's go on to split at spaces, of which none is left.
+  const json at_spaces = {{"type", "Split"}, {"pattern", {{"String", " "}}}, {"invert", false}};
+  const bool whole = splitters.empty() || are_like(splitters, json::array({at_spaces}));
+  if (whole && are_like(normalizers, space_marking_steps(false))) return PrefixSpace::never;
+  if (whole && are_like(normalizers, space_marking_steps(true))) return PrefixSpace::always;
 
   const json metaspace = {{"type", "Metaspace"}, {"replacement", kSpaceMark}, {"split", false}};
   if (!normalizers.empty() || !are_like(splitters, json::array({metaspace}))) return std::nullopt;
@@ -70,13 +111,14 @@ json steps_of(const json& stage, std::string_view list_key) {
   return member(stage, "type") == "Sequence" && list.is_array() ? list : json::array({stage});
 }
 
-json splitting_steps(SplitRule rule) {
-  const bool own_pattern = rule == SplitRule::llama3 || rule == SplitRule::qwen2;
+json splitting_steps(Splitting splitting) {
+  const char* pattern =
+      std::ranges::find(kSplittings, splitting, &KnownSplitting::splitting)->pattern;
+  const bool own_pattern = pattern != nullptr;
   json steps = json::array();
-  if (rule == SplitRule::digits_gpt2)
+  if (splitting == Splitting::digits_gpt2)
     steps.push_back({{"type", "Digits"}, {"individual_digits", true}});
   if (own_pattern) {
-    const char* pattern = rule == SplitRule::llama3 ? kLlama3Pattern : kQwen2Pattern;
     steps.push_back({{"type", "Split"},
                      {"pattern", {{"Regex", pattern}}},
                      {"behavior", "Isolated"},
@@ -105,10 +147,10 @@ void import_pipeline(const json& file, schema::TokenizerT& tables) {
   }
   const bool composes = are_like(normalizers, json::array({{{"type", "NFC"}}}));
   if (!composes && !normalizers.empty()) unsupported("a normalizer", normalizers);
-  const std::optional<SplitRule> rule = byte_level_rule(splitters);
-  if (!rule) unsupported("a splitting rule", splitters);
-  tables.split_rule = *rule;
-  tables.character_ranges = character_ranges(*rule);
+  const KnownSplitting* known = byte_level_splitting(splitters);
+  if (known == nullptr) unsupported("a splitting rule", splitters);
+  tables.split_rule = known->rule;
+  tables.character_ranges = character_ranges(known->splitting);
   if (composes) tables.composition = make_composition();
 }
 

@@ -6,11 +6,12 @@
 #include <string_view>
 
 #include "format/text_generated.h"
+#include "runtime/tokenizer/utf8.h"
+#include "tools/convert/text/unicode_tables.h"
 
 namespace thimble::convert {
 
-// How a SentencePiece vocabulary spells a space.
-constexpr std::string_view kSpaceMark = "▁";
+using utf8::kSpaceMark;
 
 // Its message continues a sentence that begins with the file's name.
 struct Refusal : std::runtime_error {
@@ -23,7 +24,7 @@ struct Refusal : std::runtime_error {
 nlohmann::json steps_of(const nlohmann::json& stage, std::string_view list_key);
 
 // The steps that each of our rules and normalizers has in tokenizer.json.
-nlohmann::json splitting_steps(schema::SplitRule rule);
+nlohmann::json splitting_steps(Splitting splitting);
 nlohmann::json space_marking_steps(bool with_prefix);
 
 // Sets the splitting rule with its character ranges, the prefix space and any composition.

@@ -18,27 +18,59 @@ json read_json_if_present(const fs::path& path) {
 }
 
 // Configs give a token as its spelling, or as an object that holds it. Empty if there is none.
-std::string configured_token(const json& config, std::string_view key) {
-  const json& entry = member(config, key);
+std::string configured_token(const json& entry) {
   const json& spelling = entry.is_object() ? member(entry, "content") : entry;
   return spelling.is_string() ? spelling.get<std::string>() : "";
 }
 
-// As in transformers, a file of its own overrides the config.
-std::optional<std::string> find_chat_template(const fs::path& folder, const json& config) {
-  if (const fs::path file = folder / "chat_template.jinja"; fs::exists(file)) {
-    return read_text_file(file);
+// As in transformers, any setting whose name ends in _token is one.
+NamedTexts find_special_tokens(const json& config, const json& special) {
+  json named = special;
+  named.update(config);
+  for (const char* key : {"extra_special_tokens", "model_specific_special_tokens"}) {
+    if (const json others = member(named, key); others.is_object()) named.update(others);
   }
+  NamedTexts tokens;
+  for (const auto& [name, entry] : named.items()) {
+    const std::string spelling = configured_token(entry);
+    if (name.ends_with("_token") && !spelling.empty()) tokens[name] = spelling;
+  }
+  return tokens;
+}
+
+// One template, or several by name, as a list or as an object.
+NamedTexts configured_templates(const json& entry, const fs::path& file) {
+  if (entry.is_string()) return {{kDefaultTemplate, entry.get<std::string>()}};
+  NamedTexts templates;
+  for (const auto& [key, item] : entry.items()) {
+    const json name = entry.is_object() ? json(key) : member(item, "name");
+    const json& source = entry.is_object() ? item : member(item, "template");
+    if (!name.is_string() || !source.is_string()) {
+      fail("{} has a chat_template that is neither text nor a list of named templates: {}",
+           file.string(), excerpt(entry));
+    }
+    templates[name.get<std::string>()] = source.get<std::string>();
+  }
+  return templates;
+}
+
+// As in transformers, files of their own override the config.
+NamedTexts find_chat_templates(const fs::path& folder, const json& config) {
+  NamedTexts templates;
+  std::error_code no_folder;
+  for (const fs::path& file : fs::directory_iterator(folder / kTemplateFolder, no_folder)) {
+    if (file.extension() == ".jinja") templates[file.stem()] = read_text_file(file);
+  }
+  if (const fs::path file = folder / "chat_template.jinja"; fs::exists(file))
+    templates[kDefaultTemplate] = read_text_file(file);
+  if (templates.contains(kDefaultTemplate)) return templates;
+
   const json processors = read_json_if_present(folder / "chat_template.json");
-  const json& entry =
-      member(processors.contains("chat_template") ? processors : config, "chat_template");
-  if (entry.is_null()) return std::nullopt;
-  if (entry.is_string()) return entry.get<std::string>();
-  for (const json& named : entry) {
-    const json& source = member(named, "template");
-    if (member(named, "name") == "default" && source.is_string()) return source.get<std::string>();
-  }
-  return entry.dump();  // No format matches this, so the warning will show it.
+  const bool has_own = processors.contains("chat_template");
+  templates.merge(
+      configured_templates(member(has_own ? processors : config, "chat_template"),
+                           folder / (has_own ? "chat_template.json" : "tokenizer_config.json")));
+  return templates;
 }
 
 void add_configured_stops(const fs::path& file, std::set<uint64_t>& stops) {
@@ -58,29 +90,40 @@ void gather_strings(const json& value, std::set<std::string>& strings) {
 }
 
 // Older folders list them in a file of their own, and name the special ones in another.
-void add_configured_tokens(const fs::path& folder, const json& config, const json& special,
-                           size_t pieces, json& tokenizer) {
-  std::set<json> added;
-  const auto add = [&](const json& id, const std::string& spelling, bool is_special) {
-    if (id >= pieces && added.insert(id).second)
-      tokenizer["added_tokens"].push_back(
-          {{"id", id}, {"content", spelling}, {"special", is_special}});
-  };
+std::map<uint64_t, json> configured_added_tokens(const fs::path& folder, const json& config,
+                                                 const json& special) {
+  std::map<uint64_t, json> added;
   for (const auto& [id, token] : member(config, "added_tokens_decoder").items()) {
-    add(std::strtoull(id.c_str(), nullptr, 10), configured_token(token, "content"),
-        member(token, "special") == true);
+    added[std::strtoull(id.c_str(), nullptr, 10)] = {{"content", configured_token(token)},
+                                                     {"special", member(token, "special") == true},
+                                                     {"lstrip", member(token, "lstrip") == true},
+                                                     {"rstrip", member(token, "rstrip") == true}};
   }
   const json listed = read_json_if_present(folder / "added_tokens.json");
   std::set<std::string> specials;
   gather_strings(special, specials);
-  for (const auto& [spelling, id] : listed.items()) add(id, spelling, specials.contains(spelling));
+  for (const auto& [spelling, id] : listed.items()) {
+    if (!id.is_number_unsigned())
+      fail("{} gives {} no id", (folder / "added_tokens.json").string(), excerpt(spelling));
+    added.emplace(id.get<uint64_t>(),
+                  json{{"content", spelling}, {"special", specials.contains(spelling)}});
+  }
+  return added;
+}
+
+// Only the config tells which user-defined pieces are markers, such as Gemma's <start_of_turn>.
+void apply_options(const json& token, Piece& piece) {
+  if (piece.type == Piece::kUserDefined && member(token, "special") == true)
+    piece.type = Piece::kControl;
+  piece.strips_left = member(token, "lstrip") == true;
+  piece.strips_right = member(token, "rstrip") == true;
 }
 
 // The defaults are those of transformers' LlamaTokenizer.
 void read_sentencepiece(const fs::path& folder, const json& config, const json& special,
                         TextSource& source) {
   source.name = folder / kSentencePieceFile;
-  const auto [pieces, adds_prefix_space] = read_sentencepiece_file(source.name);
+  auto [pieces, adds_prefix_space] = read_sentencepiece_file(source.name);
   const bool prefixed = adds_prefix_space && member(config, "add_prefix_space") != false;
   source.tokenizer = sentencepiece_tokenizer(pieces, prefixed, source.name);
   if (prefixed && member(config, "legacy") == false) {
@@ -90,14 +133,27 @@ void read_sentencepiece(const fs::path& folder, const json& config, const json& 
                                          {"prepend_scheme", "first"},
                                          {"split", false}};
   }
-  add_vocabulary(pieces, source.tokenizer);
-  add_configured_tokens(folder, config, special, pieces.size(), source.tokenizer);
-  if (source.bos.empty()) source.bos = "<s>";
-  if (source.eos.empty()) source.eos = "</s>";
-  if (member(config, "add_bos_token") != false) open_texts_with(source.bos, source.tokenizer);
+  std::map<uint64_t, json> added = configured_added_tokens(folder, config, special);
+  while (!added.empty() && added.begin()->first < pieces.size()) {
+    const auto own = added.extract(added.begin());
+    apply_options(own.mapped(), pieces[own.key()]);
+  }
+  add_vocabulary(pieces, !prefixed, source.tokenizer);
+  for (auto& [id, token] : added) {
+    token["id"] = id;
+    source.tokenizer["added_tokens"].push_back(token);
+  }
+  source.special_tokens.insert({{"bos_token", "<s>"}, {"eos_token", "</s>"}});
+  if (member(config, "add_bos_token") != false)
+    open_texts_with(source.special_token("bos_token"), source.tokenizer);
 }
 
 }  // namespace
+
+std::string TextSource::special_token(const char* role) const {
+  const auto found = special_tokens.find(role);
+  return found != special_tokens.end() ? found->second : "";
+}
 
 TextSource read_text_source(const fs::path& folder) {
   const fs::path file = folder / "tokenizer.json";
@@ -109,14 +165,11 @@ TextSource read_text_source(const fs::path& folder) {
   }
   const json config = read_json_if_present(folder / "tokenizer_config.json");
   const json special = read_json_if_present(folder / "special_tokens_map.json");
-  const auto token = [&](const char* key) {
-    return configured_token(config.contains(key) ? config : special, key);
-  };
-  TextSource source = {file.string(),
-                       {},
-                       token("bos_token"),
-                       token("eos_token"),
-                       find_chat_template(folder, config)};
+  const fs::path generation = folder / "generation_config.json";
+  TextSource source = {.name = file.string(),
+                       .special_tokens = find_special_tokens(config, special),
+                       .chat_templates = find_chat_templates(folder, config),
+                       .generation = {read_json_if_present(generation), generation.string()}};
   if (!fs::exists(file) && fs::exists(folder / kSentencePieceFile)) {
     read_sentencepiece(folder, config, special, source);
   } else {

@@ -2,23 +2,34 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <nlohmann/json.hpp>
-#include <optional>
 #include <set>
 #include <string>
+
+#include "tools/convert/base/json_config.h"
 
 namespace thimble::convert {
 
 // It is read only where there is no tokenizer.json.
 constexpr const char* kSentencePieceFile = "tokenizer.model";
 
+// A model may also keep named templates here, a file for each.
+constexpr const char* kTemplateFolder = "additional_chat_templates";
+constexpr const char* kDefaultTemplate = "default";
+
+using NamedTexts = std::map<std::string, std::string>;
+
 // What a checkpoint says about text, whichever way it stores that.
 struct TextSource {
-  std::string name;          // Of the file with the tokenizer.
-  nlohmann::json tokenizer;  // As in tokenizer.json.
-  std::string bos;           // What a template's bos_token and eos_token stand for.
-  std::string eos;
-  std::optional<std::string> chat_template;
+  // Empty if there is none.
+  std::string special_token(const char* role) const;
+
+  std::string name;           // Of the file with the tokenizer.
+  nlohmann::json tokenizer;   // As in tokenizer.json.
+  NamedTexts special_tokens;  // What a template's bos_token and the like stand for.
+  NamedTexts chat_templates;
+  JsonConfig generation = {{}, ""};  // As in generation_config.json.
   std::set<uint64_t> stop_tokens;
   bool guesses_prefix_space = false;
 };

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <mutex>
 #include <span>
 
 #include "format/text_tables.h"
@@ -40,24 +42,47 @@ constexpr auto kNewerNumbers = std::to_array<Run>({{0x10D40, 0x10D49},
                                                    {0x16D70, 0x16D79},
                                                    {0x1CCF0, 0x1CCF9},
                                                    {0x1E5F1, 0x1E5FA}});
+// Those of the letters that have a case.
+constexpr auto kNewerCapitals = std::to_array<Run>(
+    {{0x1C89, 0x1C89}, {0xA7CB, 0xA7CC}, {0xA7DA, 0xA7DA}, {0xA7DC, 0xA7DC}, {0x10D50, 0x10D65}});
+constexpr auto kNewerSmallLetters =
+    std::to_array<Run>({{0x1C8A, 0x1C8A}, {0xA7CD, 0xA7CD}, {0xA7DB, 0xA7DB}, {0x10D70, 0x10D85}});
+constexpr auto kNewerMarks = std::to_array<Run>({{0x897, 0x897},
+                                                 {0x10D69, 0x10D6D},
+                                                 {0x10EFC, 0x10EFC},
+                                                 {0x113B8, 0x113C0},
+                                                 {0x113C2, 0x113C2},
+                                                 {0x113C5, 0x113C5},
+                                                 {0x113C7, 0x113CA},
+                                                 {0x113CC, 0x113D0},
+                                                 {0x113D2, 0x113D2},
+                                                 {0x113E1, 0x113E2},
+                                                 {0x11F5A, 0x11F5A},
+                                                 {0x1611E, 0x1612F},
+                                                 {0x1E5EE, 0x1E5EF}});
 
 // ...and its Digits step, which has tables of its own, also these.
 constexpr auto kNewerDigits = std::to_array<Run>({{0x11DE0, 0x11DE9}, {0x16FF4, 0x16FF6}});
 
-CharacterClass classify_newer(uint32_t code_point, schema::SplitRule rule) {
+CharacterClass classify_newer(uint32_t code_point, Splitting splitting) {
   if (code_point > kNewerLetters.back().last) return CharacterClass::other;
+  if (is_in(kNewerCapitals, code_point)) return CharacterClass::capital;
+  if (is_in(kNewerSmallLetters, code_point)) return CharacterClass::small_letter;
+  if (is_in(kNewerMarks, code_point)) return CharacterClass::mark;
   if (is_in(kNewerLetters, code_point)) return CharacterClass::letter;
-  const bool is_number =
-      is_in(kNewerNumbers, code_point) ||
-      (rule == schema::SplitRule::digits_gpt2 && is_in(kNewerDigits, code_point));
+  const bool is_number = is_in(kNewerNumbers, code_point) ||
+                         (splitting == Splitting::digits_gpt2 && is_in(kNewerDigits, code_point));
   return is_number ? CharacterClass::number : CharacterClass::other;
 }
 
-CharacterClass classify(uint32_t code_point, schema::SplitRule rule) {
+CharacterClass classify_finely(uint32_t code_point, Splitting splitting) {
   switch (utf8proc_category(static_cast<int32_t>(code_point))) {
     case UTF8PROC_CATEGORY_LU:
-    case UTF8PROC_CATEGORY_LL:
-    case UTF8PROC_CATEGORY_LT:
+    case UTF8PROC_CATEGORY_LT: return CharacterClass::capital;
+    case UTF8PROC_CATEGORY_LL: return CharacterClass::small_letter;
+    case UTF8PROC_CATEGORY_MN:
+    case UTF8PROC_CATEGORY_MC:
+    case UTF8PROC_CATEGORY_ME: return CharacterClass::mark;
     case UTF8PROC_CATEGORY_LM:
     case UTF8PROC_CATEGORY_LO: return CharacterClass::letter;
     case UTF8PROC_CATEGORY_ND:
@@ -66,15 +91,22 @@ CharacterClass classify(uint32_t code_point, schema::SplitRule rule) {
     case UTF8PROC_CATEGORY_ZS:
     case UTF8PROC_CATEGORY_ZL:
     case UTF8PROC_CATEGORY_ZP: return CharacterClass::space;
-    case UTF8PROC_CATEGORY_CN: return classify_newer(code_point, rule);
+    case UTF8PROC_CATEGORY_CN: return classify_newer(code_point, splitting);
     default: return code_point == kNextLine ? CharacterClass::space : CharacterClass::other;
   }
 }
 
-std::vector<uint32_t> scan_classes(schema::SplitRule rule) {
+CharacterClass classify(uint32_t code_point, Splitting splitting) {
+  const CharacterClass kind = classify_finely(code_point, splitting);
+  if (splitting == Splitting::gpt4o || kind < CharacterClass::capital) return kind;
+  const bool is_letter = kind != CharacterClass::mark || splitting == Splitting::qwen3_5;
+  return is_letter ? CharacterClass::letter : CharacterClass::other;
+}
+
+std::vector<uint32_t> scan_classes(Splitting splitting) {
   std::vector<uint32_t> ranges;
   for (uint32_t code_point = kFirstRangedCodePoint; code_point <= kLastCodePoint; ++code_point) {
-    const CharacterRange range{code_point, classify(code_point, rule)};
+    const CharacterRange range{code_point, classify(code_point, splitting)};
     if (ranges.empty() || CharacterRange::unpack(ranges.back()).kind != range.kind) {
       ranges.push_back(range.pack());
     }
@@ -144,13 +176,13 @@ schema::CompositionT scan_compositions() {
 }  // namespace
 
 // Scanning Unicode is most of the work of importing a small tokenizer, so it is done once.
-std::vector<uint32_t> character_ranges(schema::SplitRule rule) {
-  if (rule == schema::SplitRule::digits_gpt2) {
-    static const std::vector<uint32_t> with_newer_digits = scan_classes(rule);
-    return with_newer_digits;
-  }
-  static const std::vector<uint32_t> usual = scan_classes(rule);
-  return usual;
+std::vector<uint32_t> character_ranges(Splitting splitting) {
+  static std::mutex mutex;
+  static std::map<Splitting, std::vector<uint32_t>> scanned;
+  const std::scoped_lock lock(mutex);
+  std::vector<uint32_t>& ranges = scanned[splitting];
+  if (ranges.empty()) ranges = scan_classes(splitting);
+  return ranges;
 }
 
 std::unique_ptr<schema::CompositionT> make_composition() {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/host/model/model.h"
 #include "tools/host/model/options.h"
 
 namespace thimble::host {
@@ -13,6 +14,9 @@ class ReplyOptions {
  public:
   // A schema and drafts take memory, so they go to the model's options.
   void declare(CommandLine& line, ModelOptions& model);
+
+  // Once the line is parsed: takes the model's own sampling for whatever no flag has set.
+  void adopt(const CommandLine& line, const ModelFile& model);
 
   // For one reply: without a seed, each call draws another. Its max_tokens is zero for -n 0, which
   // wants no reply. It points into this object.

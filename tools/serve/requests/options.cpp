@@ -87,6 +87,7 @@ Options::Options(CommandLine& line) {
     api_key = with_error_context("THIMBLE_API_KEY", [key] { return checked_key(key); });
   parking.least_bytes = 1;  // A server's sessions are many, so small ones add up.
   model.plan_to_serve();
+  reply.adopt(line, ModelFile(model.path));
 }
 
 }  // namespace thimble::host::serve
