@@ -60,8 +60,8 @@ Status run_pass(std::span<thimble_session* const> sessions, std::span<Sequence> 
                 float* logits, Rows held = {}) {
   Context& context = unwrap(sessions[0]).context();
   context.decoder.forward(sequences, logits, held);
-  PagedTables* const tables = kLlamaOnly ? nullptr : context.engine.tables;
-  const Status status = tables != nullptr ? tables->take_failure() : Status{};
+  PagedTables* const tables = context.engine.tables;
+  const Status status = !kLlamaOnly && tables != nullptr ? tables->take_failure() : Status{};
   for (size_t i = 0; i < sessions.size(); ++i) {
     Stream& stream = unwrap(sessions[i]).stream();
     if (!status.ok() && !sequences[i].tokens.empty()) stream.distrust();
