@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "format/linear.h"
+#include "format/llama_only.h"
 #include "runtime/compute/rows.h"
 
 struct thimble_geometry;
@@ -49,8 +50,8 @@ struct Tap {
     if (lone_layer < 0 || (lone_layer == 0 && stack < lone_stack)) return false;
     return stack != lone_stack || layer != static_cast<uint32_t>(lone_layer);
   }
-  bool is_set() const { return visit != nullptr; }
-  void show(const TappedRows& rows) const {
+  bool is_set() const { return !kLlamaOnly && visit != nullptr; }  // No converter runs there.
+  [[gnu::always_inline]] void show(const TappedRows& rows) const {
     if (is_set()) visit(context, rows);
   }
 };

@@ -23,10 +23,12 @@ Sequence schedule(Session& session, const Request& request, uint32_t most_tokens
   const bool decoding = session.generation().active();
   Sequence sequence = stream.schedule(most_tokens, request.flush || decoding);
   sequence.of_frames = request.of_frames;
-  const uint64_t count = std::min<uint64_t>(
-      sequence.tokens.size(),
-      session.context().decoder.step_limit_tokens(stream.position(), request.logits_from));
-  sequence.tokens = sequence.tokens.first(static_cast<size_t>(count));
+  uint64_t count = sequence.tokens.size();
+  if (!kLlamaOnly) {
+    const Decoder& decoder = session.context().decoder;
+    count = std::min(count, decoder.step_limit_tokens(stream.position(), request.logits_from));
+    sequence.tokens = sequence.tokens.first(static_cast<size_t>(count));
+  }
   const uint64_t end = stream.position() + count;
   if (end > request.logits_from)
     sequence.logit_rows = static_cast<uint32_t>(std::min(count, end - request.logits_from));

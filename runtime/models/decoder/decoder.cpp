@@ -66,7 +66,7 @@ void Decoder::ready(Sequence& sequence) {
 
 uint64_t Decoder::step_limit_tokens(uint64_t position, uint64_t logits_from) const {
   const uint64_t first = matmul_.engine().tap.is_set() ? position : std::max(position, logits_from);
-  if (kLlamaOnly || first == UINT64_MAX || stateful_layers(config()) == config().layers()->size())
+  if (first == UINT64_MAX || stateful_layers(config()) == config().layers()->size())
     return UINT64_MAX;
   return round_up(first + 1, kv::kPageSlots) - position;
 }
@@ -93,7 +93,7 @@ void Decoder::forward(std::span<Sequence> sequences, float* logits, Rows held) {
     pass.run_mixer(index);
     pass.finish_layer(index);
   }
-  keep_logit_rows(pass.batch, rows_, hidden_size());
+  if (engine.tap.is_set()) keep_logit_rows(pass.batch, rows_, hidden_size());
   if (pass.batch.tokens == 0) return;
 
   lm_head(matmul_, pass.x, pass.batch.tokens, logits);
