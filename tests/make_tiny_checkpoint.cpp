@@ -14,8 +14,11 @@ int main(int count, char** arguments) {
   }
   if (kind == "--vision") {
     shape.vision.emplace();
+  } else if (kind.starts_with("--family=")) {
+    shape.family = kind.substr(kind.find('=') + 1);
+    shape.layers = 4;
   } else if (count != 2) {
-    std::cerr << "usage: make_tiny_checkpoint FOLDER [--vision|--stream3r]\n";
+    std::cerr << "usage: make_tiny_checkpoint FOLDER [--vision|--stream3r|--family=NAME]\n";
     return 2;
   }
   thimble::testing::write_tiny_checkpoint(arguments[1], shape);

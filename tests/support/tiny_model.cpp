@@ -9,6 +9,7 @@
 
 #include "kernels/numerics.h"
 #include "tests/support/temporary_folder.h"
+#include "tests/support/tiny_families.h"
 #include "tests/support/tiny_tokenizer.h"
 #include "tools/convert/calibrate/language_model.h"
 #include "tools/convert/calibrate/synthetic_images.h"
@@ -78,7 +79,7 @@ void add_encoder(WeightMaker& maker, const TinyVision& vision, uint32_t decoder_
 }
 
 json describe_decoder(const TinyShape& shape) {
-  return {
+  json config = {
       {"model_type", "llama"},
       {"hidden_act", "silu"},
       {"num_hidden_layers", shape.layers},
@@ -93,6 +94,8 @@ json describe_decoder(const TinyShape& shape) {
       {"rope_theta", kTinyRopeBase},
       {"tie_word_embeddings", shape.tied},
   };
+  if (shape.family != "llama") adapt_config(shape, config);
+  return config;
 }
 
 void write_vision_configs(const std::filesystem::path& folder, const TinyShape& shape) {
@@ -167,6 +170,7 @@ TinyWeights tiny_weights(const TinyShape& shape) {
   maker.add_norm(root + "norm", shape.hidden_size);
   if (!shape.tied) maker.add("lm_head", shape.whole_vocabulary(), shape.hidden_size, 2);
   if (shape.vision) add_encoder(maker, *shape.vision, shape.hidden_size);
+  if (shape.family != "llama") adapt_weights(shape, maker.weights);
   return std::move(maker.weights);
 }
 
@@ -191,6 +195,8 @@ void write_safetensors(const std::filesystem::path& path, const TinyWeights& wei
       const auto side = static_cast<uint32_t>(std::sqrt(matrix.columns / 3));
       shape = {matrix.rows, 3, side, side};
     }
+    if (name.ends_with(".conv.weight") || name.ends_with(".conv1d.weight"))
+      shape = {matrix.rows, 1, matrix.columns};
     if (shapes.contains(name)) shape = shapes.at(name);
     header[name] = {{"dtype", type}, {"shape", shape}, {"data_offsets", {begin, data.size()}}};
   }
@@ -224,8 +230,7 @@ TinyModel make_tiny_model(const TinyShape& shape, const std::string& weights,
   convert::ModelBuilder builder =
       convert::start_conversion(checkpoint, {"tiny", recipe}, base, silent).builder;
   convert::Packer packer = {checkpoint.tensors(), builder};
-  packer.pack_uncalibrated(
-      builder.select({convert::Role::decoder_layer, convert::Role::vocabulary}));
+  packer.pack_uncalibrated(builder.decoder_groups());
   if (shape.vision) {
     const std::array tiles = {convert::synthetic_tile(shape.vision->tile_pixels(), 0)};
     convert::quantize_encoder({checkpoint, base, 1, silent}, tiles, convert::Rounding::nearest,

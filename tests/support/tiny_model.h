@@ -1,4 +1,4 @@
-// Small Llama and SmolVLM models with seeded weights, made by the real converter.
+// Small language models with seeded weights, made by the real converter.
 #pragma once
 
 #include <array>
@@ -8,6 +8,7 @@
 #include <optional>
 #include <random>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "thimble/thimble.h"
@@ -51,6 +52,8 @@ struct TinyShape {
   uint32_t context_tokens = 512;
   bool tied = true;
   std::optional<TinyVision> vision;
+  std::string_view family = "llama";  // Or one of those in tiny_families.h, which have no vision.
+  uint32_t window_tokens = 40;        // Of their sliding layers.
 
   // The model's: `vocabulary`, or more if the markers of pictures need it.
   uint32_t whole_vocabulary() const;

@@ -9,15 +9,15 @@ find_path(THIMBLE_PROTOZERO protozero/pbf_reader.hpp REQUIRED CMAKE_FIND_ROOT_PA
 add_library(
   thimble_convert STATIC
   base/json_config.cpp base/json_file.cpp base/parallel.cpp base/progress.cpp
-  sources/gguf.cpp sources/safetensors.cpp sources/tensors.cpp
+  sources/gguf.cpp sources/safetensors.cpp sources/tensors.cpp sources/views.cpp
   text/alphabet.cpp text/chat_formats.cpp text/chat_style.cpp text/chat_template.cpp
   text/gguf_text.cpp text/image_format.cpp text/import_text.cpp text/import_tokenizer.cpp
   text/pieces.cpp text/pipeline.cpp text/sentencepiece_file.cpp text/text_source.cpp
   text/sampling_defaults.cpp text/unicode_tables.cpp
   quantize/recipe.cpp
-  families/checkpoint.cpp families/config.cpp families/decoder.cpp families/encoder.cpp
-  families/encoder_config.cpp families/gguf_model.cpp families/rope.cpp families/stream3r.cpp
-  families/tensor_map.cpp
+  families/arrange.cpp families/checkpoint.cpp families/config.cpp families/decoder.cpp
+  families/encoder.cpp families/encoder_config.cpp families/families.cpp families/gguf_model.cpp
+  families/rope.cpp families/stream3r.cpp families/tensor_map.cpp
   write/max_size.cpp write/model_buffer.cpp write/model_builder.cpp
   calibrate/calibration_tiles.cpp calibrate/geometry.cpp calibrate/language_model.cpp
   calibrate/layer_runner.cpp calibrate/loaded_model.cpp calibrate/prompts.cpp

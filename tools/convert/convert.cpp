@@ -24,9 +24,9 @@ Rounding rounding_of(const Options& options) {
   return options.calibration_tokens > 0 ? Rounding::gptq : Rounding::nearest;
 }
 
-void spill_if_large(ModelBuilder& builder, const Options& options) {
-  if (!options.spill_folder.empty() && builder.buffer.weights().size() > options.spill_bytes)
-    builder.buffer.spill_to(options.spill_folder);
+void spill_if_large(ModelBuffer& buffer, const Options& options) {
+  if (!options.spill_folder.empty() && buffer.weights().size() > options.spill_bytes)
+    buffer.spill_to(options.spill_folder);
 }
 
 std::vector<Tile> choose_tiles(const Options& options, uint32_t side_pixels, Progress& progress) {
@@ -71,6 +71,7 @@ void refuse_picture_flags(const Options& options) {
 
 void refuse_text_flags(const Options& options) {
   const char* flag = options.most_bytes != 0             ? "--max-size"
+                     : options.long_context              ? "--long-context"
                      : !options.chat_format.empty()      ? "--chat-format"
                      : !options.calibration_text.empty() ? "a text file for --calibration"
                                                          : nullptr;
@@ -79,16 +80,18 @@ void refuse_text_flags(const Options& options) {
 
 Conversion convert_language_model(const std::filesystem::path& path, const Options& options,
                                   Progress& progress) {
-  const Checkpoint checkpoint(path, progress);
+  const Checkpoint checkpoint(path, progress, {.long_context = options.long_context});
   schema::ModelT base;
   Conversion conversion = start_conversion(checkpoint, options, base, progress);
   ModelBuilder& builder = conversion.builder;
-  spill_if_large(builder, options);
+  builder.verify();
+  spill_if_large(builder.buffer, options);
   check_values(checkpoint.tensors());
 
-  const Context context = {checkpoint, base, options.threads, progress};
+  const Context context = {checkpoint, base, options.threads, progress,
+                           [&](ModelBuffer& buffer) { spill_if_large(buffer, options); }};
   Packer packer = {checkpoint.tensors(), builder, options.threads, &progress};
-  const Groups decoder = builder.select({Role::decoder_layer, Role::vocabulary});
+  const Groups decoder = builder.decoder_groups();
   const bool needs_samples = options.calibration_tokens > 0 && builder.has_integers(decoder);
   EncodedPictures pictures;
   if (const std::optional<EncoderConfig>& encoder = checkpoint.config().encoder) {
@@ -122,7 +125,7 @@ Conversion convert_geometry(const std::filesystem::path& folder, const Options& 
                            total_bytes(tensors)};
   ModelBuilder& builder = conversion.builder;
   builder.model.name = options.name;
-  spill_if_large(builder, options);
+  spill_if_large(builder.buffer, options);
 
   const auto all = {Role::encoder_layer, Role::trunk, Role::head, Role::small};
   const uint32_t side_pixels = calibration_side_pixels(builder);
@@ -131,7 +134,7 @@ Conversion convert_geometry(const std::filesystem::path& folder, const Options& 
   if (builder.has_integers(builder.select(all))) {
     const std::vector<Tile> tiles = choose_tiles(options, side_pixels, progress);
     ModelBuilder copy(checkpoint.map(), Recipe("fp16"));
-    spill_if_large(copy, options);
+    spill_if_large(copy.buffer, options);
     Packer{tensors, copy, options.threads, &progress, "reading"}.pack_uncalibrated(
         copy.select(all));
     quantize_geometry(copy, tiles, rounding_of(options), packer, progress);

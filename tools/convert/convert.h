@@ -28,6 +28,7 @@ struct Options {
   // Where weights of more than this size may wait on disk. If empty, they stay in memory.
   std::filesystem::path spill_folder;
   uint64_t spill_bytes = 1024 * kMiB;
+  bool long_context = false;  // LongRoPE takes its long factors.
 };
 
 struct Conversion {

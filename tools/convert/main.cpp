@@ -57,6 +57,8 @@ Flags parse_flags(host::CommandLine& line) {
   line.size("--max-size", flags.options.most_bytes,
             "Choose the most precise types whose file fits, as in 90MiB");
   line.exclusive("--max-size", {"--weights", "--group"});
+  line.flag("--long-context", flags.options.long_context,
+            "With LongRoPE, as in Phi, take the factors for the longest context");
   line.option("--chat-format", "NAME", formats_help.c_str(), [&](const std::string& name) {
     flags.options.chat_format = formats[host::parse_choice(name, formats)];
   });

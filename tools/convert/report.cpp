@@ -20,6 +20,10 @@ std::map<std::string, uint64_t> bytes_by_type(const ModelBuilder& builder) {
   return bytes;
 }
 
+const std::string& family_of(const schema::ModelT& model) {
+  return model.family.empty() ? model.architecture : model.family;
+}
+
 std::string quality_line(const Conversion& conversion) {
   if (const std::optional<Divergence>& divergence = conversion.divergence) {
     return fmt::format("KL           {:.4f} from the source, on {} held-out tokens of text",
@@ -49,7 +53,7 @@ std::string Report::text() const {
       "  size         {:.1f} MiB, with {}\n"
       "  compression  {:.2f} times, from {:.1f} MiB; {:.2f} bits a weight\n"
       "  {}\n",
-      output, seconds, model.architecture,
+      output, seconds, family_of(model),
       model.chat       ? ", with the chat format " + model.chat->name
       : model.geometry ? ""
                        : ", with no chat format",
@@ -65,7 +69,7 @@ host::Json Report::json() const {
   const auto& errors = conversion.output_errors;
   return {{"output", output},
           {"name", model.name},
-          {"architecture", model.architecture},
+          {"architecture", family_of(model)},
           {"chat_format", model.chat ? Json(model.chat->name) : Json()},
           {"weights", conversion.weights},
           {"bytes", bytes},

@@ -26,7 +26,8 @@ Config configured(const std::string& patch) {
 }
 
 double radians(const Config& config, size_t pair) {
-  return static_cast<double>(config.rope_frequencies[pair]) * 0x1p-64 * 2 * std::numbers::pi;
+  return static_cast<double>(config.layers[0].rope.frequencies[pair]) * 0x1p-64 * 2 *
+         std::numbers::pi;
 }
 
 doctest::Approx close_to(double value) { return doctest::Approx(value).epsilon(1e-6).scale(0); }
@@ -70,11 +71,11 @@ TEST_CASE("YaRN lengthens the context") {
 }
 
 TEST_CASE("a stated head size wins, and defaults follow transformers") {
-  CHECK(configured("{}").head_size == 32);
+  CHECK(configured("{}").layers[0].head_size == 32);
   const Config config =
       configured(R"({"head_dim": null, "num_key_value_heads": null, "tie_word_embeddings": null})");
-  CHECK(config.head_size == 72 / 4);
-  CHECK(config.kv_heads == 4);
+  CHECK(config.layers[0].head_size == 72 / 4);
+  CHECK(config.layers[0].kv_heads == 4);
   CHECK_FALSE(config.tied);
 }
 
@@ -86,7 +87,10 @@ TEST_CASE("a silent configuration has its family's window, and null turns that o
             "num_attention_heads": 32})");
     config.update(nlohmann::json::parse(text));
     Progress silent;
-    return read_config(JsonConfig(config, "config.json"), silent).window_tokens;
+    Windows tokens;
+    for (const LayerConfig& layer : read_config(JsonConfig(config, "config.json"), silent).layers)
+      tokens.push_back(layer.window_tokens);
+    return tokens;
   };
   CHECK(windows(R"({"model_type": "mistral"})") == Windows{4096, 4096, 4096});
   CHECK(windows(R"({"model_type": "mistral", "sliding_window": null})") == Windows{0, 0, 0});
@@ -138,7 +142,7 @@ TEST_CASE("a GGUF file of the first Mistral gets its window back, and no other d
     const GgufFile file = {JsonConfig(metadata, "model.gguf"),
                            {{"token_embd.weight", {.shape = {32000, 4096}}}}};
     Progress silent;
-    return gguf_config(file, silent).window_tokens.back();
+    return gguf_config(file, silent).layers.back().window_tokens;
   };
   CHECK(window_tokens("llama.block_count", 32) == 4096);
   CHECK(window_tokens("llama.attention.sliding_window", 512) == 512);

@@ -56,7 +56,7 @@ TEST_CASE("what the two halves of a configuration leave out follows transformers
       "vision_config": {"num_hidden_layers": null, "intermediate_size": null}})");
   Progress silent;
   const Config config = read_config(folder.path() / "config.json", silent);
-  CHECK(config.layers == 32);
+  CHECK(config.layer_count() == 32);
   CHECK_FALSE(config.tied);
   CHECK(config.encoder->layers == 12);
   CHECK(config.encoder->intermediate_size == 3072);

@@ -21,6 +21,14 @@ JsonConfig JsonConfig::section(const char* key) const {
   return {(*this)[key], file_, prefix_ + key + "."};
 }
 
+JsonConfig JsonConfig::keys_under(const std::string& prefix) const {
+  json found;
+  for (const auto& [key, value] : object_.items()) {
+    if (key.starts_with(prefix)) found[key.substr(prefix.size())] = value;
+  }
+  return {std::move(found), file_, prefix_ + prefix};
+}
+
 uint32_t JsonConfig::count(const char* key, uint32_t most, std::optional<uint32_t> fallback) const {
   const json& value = (*this)[key];
   if (value.is_null() && fallback) return *fallback;

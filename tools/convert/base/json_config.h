@@ -26,6 +26,9 @@ class JsonConfig {
   // An object within this one, which is empty if the key is absent.
   JsonConfig section(const char* key) const;
 
+  // Of flat keys, as GGUF has them: those that start with `prefix`, without it.
+  JsonConfig keys_under(const std::string& prefix) const;
+
   // Without a fallback, the key must be there.
   uint32_t count(const char* key, uint32_t most, std::optional<uint32_t> fallback = {}) const;
   double number(const char* key, double least, std::optional<double> fallback = {}) const;

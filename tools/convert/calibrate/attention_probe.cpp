@@ -54,7 +54,7 @@ FloatMatrix rounded_keys(const kernels::KernelSet& kernels, FloatMatrix keys) {
 
 // Scales the query in place, so that its products are logits in base 2.
 std::vector<float> rounded_query(const kernels::KernelSet& kernels, std::span<float> query,
-                                 const Config& config) {
+                                 const ProbedHeads& config) {
   AlignedVector<int8_t> codes(query.size());
   kernels::QueryHeader header = {};
   kernels.prepare_query(
@@ -103,7 +103,7 @@ struct Findings {
   double key_error = 0;
 };
 
-Findings measure_head(const Config& config, uint32_t period, const FloatMatrix& all_queries,
+Findings measure_head(const ProbedHeads& config, uint32_t period, const FloatMatrix& all_queries,
                       const FloatMatrix& all_keys, uint32_t head) {
   const kernels::KernelSet& kernels = fastest_kernels();
   const uint32_t kv_head = head / (config.query_heads / config.kv_heads);
@@ -137,7 +137,7 @@ Probe make_probe(const schema::TokenizerT& tokenizer, uint32_t context_tokens) {
   return {tokens, period};
 }
 
-void measure_attention(const Config& config, uint32_t period, const FloatMatrix& queries,
+void measure_attention(const ProbedHeads& config, uint32_t period, const FloatMatrix& queries,
                        const FloatMatrix& keys, uint32_t threads, schema::LayerT& layer) {
   std::vector<Findings> heads(config.query_heads);
   parallel_for(threads, config.query_heads, [&](uint32_t head) {
@@ -146,11 +146,12 @@ void measure_attention(const Config& config, uint32_t period, const FloatMatrix&
 
   const uint32_t group = config.query_heads / config.kv_heads;
   double key_error = 0;
-  layer.retrieval_scores.assign(config.kv_heads, kLeastRetrievalScore);
+  if (!config.shares_kv) layer.retrieval_scores.assign(config.kv_heads, kLeastRetrievalScore);
   for (uint32_t head = 0; head < config.query_heads; ++head) {
     layer.retrieval_scores[head / group] += static_cast<float>(heads[head].far_attention);
     key_error += heads[head].key_error / config.query_heads;
   }
+  if (config.shares_kv) key_error = std::max<double>(key_error, layer.key_error);
   // Whole millionths hide the last bit of each libm's log.
   layer.key_error = static_cast<float>(std::round(std::max(0.0, key_error) * 1e6) / 1e6);
   layer.fp16_keys = layer.key_error > kLargestKeyErrorNats;

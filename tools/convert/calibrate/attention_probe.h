@@ -7,7 +7,6 @@
 #include "format/model_generated.h"
 #include "tools/convert/base/buffers.h"
 #include "tools/convert/calibrate/loaded_model.h"
-#include "tools/convert/families/config.h"
 
 namespace thimble::convert {
 
@@ -20,9 +19,17 @@ struct Probe {
 
 Probe make_probe(const schema::TokenizerT& tokenizer, uint32_t context_tokens);
 
+struct ProbedHeads {
+  uint32_t query_heads = 0;
+  uint32_t kv_heads = 0;
+  uint32_t head_size = 0;
+  float attention_scale = 1;
+  bool shares_kv = false;  // The keys are an earlier layer's, whose findings these add to.
+};
+
 // Sets retrieval_scores, key_error and fp16_keys from the probe's queries and keys, taken after
 // RoPE.
-void measure_attention(const Config& config, uint32_t period, const FloatMatrix& queries,
+void measure_attention(const ProbedHeads& config, uint32_t period, const FloatMatrix& queries,
                        const FloatMatrix& keys, uint32_t threads, schema::LayerT& layer);
 
 }  // namespace thimble::convert

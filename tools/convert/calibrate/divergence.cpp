@@ -36,12 +36,12 @@ double divergence(std::span<const float> exact, std::span<const float> other) {
 // What the checkpoint's head is given for each sample's scored tokens.
 std::vector<FloatMatrix> exact_head_inputs(const Context& context,
                                            const std::vector<Sample>& samples) {
-  const uint32_t layers = context.checkpoint.config().layers;
+  const uint32_t layers = context.checkpoint.config().layer_count();
   std::vector<FloatMatrix> streams = embed(context.checkpoint, samples);
   LayerRunner runner(context, kHeldOut.tokens);
   for (uint32_t layer = 0; layer < layers; ++layer) {
     context.progress.update(kTask, layers + layer, uint64_t{2} * layers);
-    const FloatPart part = runner.load_decoder_layer(layer, streams);
+    const FloatPart part = runner.load_decoder_layer(layer, samples, streams);
     for (size_t sample = 0; sample < streams.size(); ++sample)
       run_layer(part, sample, streams[sample]);
   }
@@ -54,6 +54,24 @@ std::vector<FloatMatrix> exact_head_inputs(const Context& context,
   return streams;
 }
 
+FloatMatrix exact_logits(const Context& context, const std::string& head,
+                         const FloatMatrix& inputs) {
+  const Config& config = context.checkpoint.config();
+  const float cap = config.logit_cap;
+  FloatMatrix logits(inputs.rows, config.vocabulary);
+  for_each_piece(context.checkpoint.tensors(), head, [&](uint32_t first, const FloatMatrix& rows) {
+    // This way round, it is the few inputs that are copied into strips, and not the head.
+    const FloatMatrix some = multiply(rows, inputs, context.threads);
+    for (uint32_t token = 0; token < some.rows; ++token) {
+      for (uint32_t row = 0; row < inputs.rows; ++row) {
+        const float logit = some[token][row];
+        logits[row][first + token] = cap == 0 ? logit : cap * std::tanh(logit / cap);
+      }
+    }
+  });
+  return logits;
+}
+
 }  // namespace
 
 Divergence measure_divergence(const Context& context, ModelBuilder& builder) {
@@ -62,13 +80,11 @@ Divergence measure_divergence(const Context& context, ModelBuilder& builder) {
       model, context.base, kHeldOut, {},
       [&](uint64_t done, uint64_t total) { context.progress.update(kTask, done, 2 * total); });
   const auto inputs = exact_head_inputs(context, samples);
-  const FloatMatrix head =
-      read_tensor(context.checkpoint.tensors(), builder.select({Role::vocabulary}).back()->name());
+  const std::string head = builder.select({Role::vocabulary}).back()->name();
 
   double nats = 0;
   for (size_t index = 0; index < samples.size(); ++index) {
-    // This way round, it is the few inputs that are copied into strips, and not the head.
-    const FloatMatrix exact = transposed(multiply(head, inputs[index], context.threads));
+    const FloatMatrix exact = exact_logits(context, head, inputs[index]);
     FloatMatrix logits(kScoredTokens, exact.columns);
     thimble_session* session = model.sessions().front();
     const uint32_t* tokens = samples[index].tokens.data();

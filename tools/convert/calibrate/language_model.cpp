@@ -17,12 +17,17 @@ void quantize_decoder(const Context& context, std::vector<Sample> samples, Packe
   LayerwiseQuantizer quantizer(packer, has_text ? Rounding::gptq : Rounding::nearest, streams,
                                /*uncounted=*/has_text ? 1 : 0);
   LayerRunner runner(context, std::max(streams.back().rows, kMostSampleTokens));
-  for (uint32_t layer = 0; layer < config.layers; ++layer) {
-    Activations seen = quantizer.quantize_layer(runner.load_decoder_layer(layer, streams));
-    measure_attention(config, probe.period, seen.at[Site::queries], seen.at[Site::keys],
-                      context.threads, *packer.builder.model.decoder->layers[layer]);
+  for (uint32_t index = 0; index < config.layer_count(); ++index) {
+    Activations seen = quantizer.quantize_layer(runner.load_decoder_layer(index, samples, streams));
+    if (!seen.at.contains(Site::queries)) continue;
+    const LayerConfig& layer = config.layers[index];
+    measure_attention({config.query_heads, layer.kv_heads, layer.head_size, config.attention_scale,
+                       layer.kv_layer.has_value()},
+                      probe.period, seen.at[Site::queries], seen.at[Site::keys], context.threads,
+                      *packer.builder.model.decoder->layers[layer.kv_layer.value_or(index)]);
   }
   quantizer.quantize_layer(runner.head(streams));
+  packer.pack_uncalibrated(packer.builder.select({Role::per_layer_embedding}));
 }
 
 FloatMatrix quantize_encoder(const Context& context, std::span<const Tile> tiles, Rounding rounding,

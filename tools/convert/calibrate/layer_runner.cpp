@@ -1,6 +1,7 @@
 #include "tools/convert/calibrate/layer_runner.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "tools/convert/families/decoder.h"
 
@@ -19,14 +20,60 @@ void LayerRunner::load(TensorMap map, const Recipe& recipe) {
   loaded_.emplace(copy_.seal(), 1, most_tokens_, context_.threads);
 }
 
-FloatPart LayerRunner::load_decoder_layer(uint32_t layer, const std::vector<FloatMatrix>& streams) {
+FloatPart LayerRunner::load_decoder_layer(uint32_t layer, const std::vector<Sample>& samples,
+                                          const std::vector<FloatMatrix>& streams) {
+  const Config& config = context_.checkpoint.config();
+  if ((layer == 0 && config.per_layer_size != 0) ||
+      std::ranges::count(config.layers, std::optional(layer), &LayerConfig::kv_layer) > 0)
+    kept_streams_[layer] = streams;
   load(context_.checkpoint.map(context_.base, {layer, layer + 1}),
        Recipe("int4:128", 128, {"layers.*=fp32"}));
-  return {copy_.select({Role::decoder_layer}), [&](size_t sample, const Tap& tap) {
-            thimble_session* session = loaded_->sessions().front();
-            thimble_session_reset(session);
-            loaded_->evaluate(session, Tokens(streams[sample].rows, 0), tap);
+  return {copy_.select({Role::decoder_layer}, layer),
+          [this, layer, &samples](size_t sample, const Tap& tap) {
+            run_decoder_layer(layer, samples[sample], sample, tap);
           }};
+}
+
+// The copy's embeddings are zeros, so whatever they would give is written over. A layer that shares
+// keys comes after their owner, of which the caller's tap is shown only the keys.
+void LayerRunner::run_decoder_layer(uint32_t layer, const Sample& sample, size_t sample_index,
+                                    const Tap& tap) {
+  const Checkpoint& checkpoint = context_.checkpoint;
+  const std::optional<uint32_t> owner = checkpoint.config().layers[layer].kv_layer;
+  std::map<Site, uint32_t> fed_rows;
+  const auto feed = [&](const TappedRows& shown, const auto& row_at) {
+    for (uint32_t token = 0; token < shown.tokens; ++token)
+      std::ranges::copy(row_at(fed_rows[shown.site]++), shown.rows[token]);
+  };
+  const auto feed_kept = [&](const TappedRows& shown, uint32_t kept) {
+    feed(shown, [&](uint32_t at) { return kept_streams_.at(kept)[sample_index][at]; });
+  };
+  const auto table_row = [&](uint32_t at) {
+    FloatMatrix row = read_rows(checkpoint.tensors(), kPerLayerEmbeddingName,
+                                sample.tokens[at] * checkpoint.config().layer_count() + layer, 1);
+    std::ranges::transform(row.values, copy_.model.decoder->per_layer_embedding->scale,
+                           row.values.begin(), std::multiplies());
+    return row.values;
+  };
+  const auto visit = [&](const TappedRows& shown) {
+    const bool of_owner = owner && shown.layer == 0;
+    if (shown.site == Site::embedding) {
+      feed_kept(shown, 0);
+    } else if (shown.site == Site::linear_input || shown.site == Site::keys) {
+      tap.show(shown);
+    } else if (of_owner) {
+      if (shown.site == Site::layer_input) feed_kept(shown, *owner);
+    } else if (shown.site == Site::per_layer_row) {
+      feed(shown, table_row);
+    } else {
+      tap.show(shown);
+    }
+  };
+  thimble_session* session = loaded_->sessions().front();
+  thimble_session_reset(session);
+  with_tap(visit, [&](const Tap& own) {
+    loaded_->evaluate(session, Tokens(sample.tokens.size(), 0), own);
+  });
 }
 
 FloatPart LayerRunner::head(std::vector<FloatMatrix>& streams) const {
@@ -62,14 +109,15 @@ FloatPart LayerRunner::load_encoder_layer(uint32_t layer, std::span<const Tile> 
 }
 
 std::vector<FloatMatrix> embed(const Checkpoint& checkpoint, const std::vector<Sample>& samples) {
-  const FloatMatrix embedding =
-      read_tensor(checkpoint.tensors(), embedding_name(checkpoint.config()));
+  const Config& config = checkpoint.config();
   std::vector<FloatMatrix> streams;
   for (const auto& [tokens, picture_rows] : samples) {
     FloatMatrix& stream =
-        streams.emplace_back(static_cast<uint32_t>(tokens.size()), embedding.columns);
+        streams.emplace_back(static_cast<uint32_t>(tokens.size()), config.hidden_size);
     for (size_t at = 0; at < tokens.size(); ++at) {
-      std::ranges::copy(embedding[tokens[at]], stream[at].begin());
+      std::ranges::transform(
+          read_rows(checkpoint.tensors(), embedding_name(config), tokens[at], 1).values,
+          stream[at].begin(), [&](float value) { return value * config.embedding_scale; });
     }
     for (const auto& [at, row] : picture_rows) std::ranges::copy(row, stream[at].begin());
   }

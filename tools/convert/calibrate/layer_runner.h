@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
@@ -19,7 +20,9 @@ class LayerRunner {
   LayerRunner(const Context& context, uint32_t most_tokens)
       : context_(context), most_tokens_(most_tokens) {}
 
-  FloatPart load_decoder_layer(uint32_t layer, const std::vector<FloatMatrix>& streams);
+  // Layers must be loaded in order, each with the streams as they enter it.
+  FloatPart load_decoder_layer(uint32_t layer, const std::vector<Sample>& samples,
+                               const std::vector<FloatMatrix>& streams);
 
   // With the embedding. It only shows the head's input, and computes no logits.
   FloatPart head(std::vector<FloatMatrix>& streams) const;
@@ -29,11 +32,14 @@ class LayerRunner {
 
  private:
   void load(TensorMap map, const Recipe& recipe);
+  void run_decoder_layer(uint32_t layer, const Sample& sample, size_t sample_index, const Tap& tap);
 
   const Context& context_;
   uint32_t most_tokens_;
   ModelBuilder copy_;
   std::optional<LoadedModel> loaded_;
+  // The streams as they entered each layer whose input a later one still needs.
+  std::map<uint32_t, std::vector<FloatMatrix>> kept_streams_;
 };
 
 // The residual streams, as they enter the decoder's first layer.

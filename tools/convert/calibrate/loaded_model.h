@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -11,6 +12,7 @@
 #include "thimble/thimble.h"
 #include "tools/convert/base/buffers.h"
 #include "tools/convert/families/checkpoint.h"
+#include "tools/convert/write/model_buffer.h"
 
 namespace thimble::convert {
 
@@ -22,6 +24,7 @@ struct Context {
   const schema::ModelT& base;  // The name, the text tables and any image format.
   uint32_t threads;
   Progress& progress;
+  std::function<void(ModelBuffer&)> spill_if_large;  // It may be empty.
 };
 
 // Throws unless the runtime reported success.

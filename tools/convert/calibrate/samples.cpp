@@ -147,9 +147,10 @@ std::vector<Sample> write_calibration_samples(const Context& context, SampleShap
   show_progress(0, 1);
   // Even without calibration, INT8 writes much as the checkpoint would.
   const Checkpoint& checkpoint = context.checkpoint;
-  ModelBuilder copy(checkpoint.map(context.base, {0, checkpoint.config().layers}), Recipe("int8"));
-  Packer{checkpoint.tensors(), copy, context.threads}.pack_uncalibrated(
-      copy.select({Role::decoder_layer, Role::vocabulary}));
+  ModelBuilder copy(checkpoint.map(context.base, {0, checkpoint.config().layer_count()}),
+                    Recipe("int8"));
+  if (context.spill_if_large) context.spill_if_large(copy.buffer);
+  Packer{checkpoint.tensors(), copy, context.threads}.pack_uncalibrated(copy.decoder_groups());
   return write_samples(LoadedModel(copy.seal(), kBatchSequences, shape.tokens, context.threads),
                        context.base, shape, pictures, show_progress);
 }

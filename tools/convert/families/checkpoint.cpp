@@ -5,6 +5,7 @@
 #include <set>
 
 #include "tools/convert/base/failure.h"
+#include "tools/convert/families/arrange.h"
 #include "tools/convert/families/decoder.h"
 #include "tools/convert/families/encoder.h"
 #include "tools/convert/families/gguf_model.h"
@@ -16,7 +17,8 @@ namespace thimble::convert {
 
 namespace fs = std::filesystem;
 
-Checkpoint::Checkpoint(const fs::path& path, Progress& progress) : path_(path) {
+Checkpoint::Checkpoint(const fs::path& path, Progress& progress, const CheckpointOptions& options)
+    : path_(path), options_(options) {
   if (!fs::exists(path)) {
     fail("there is no folder or file {}; for a model on Hugging Face, write hf:OWNER/NAME",
          path.string());
@@ -26,6 +28,7 @@ Checkpoint::Checkpoint(const fs::path& path, Progress& progress) : path_(path) {
   std::erase_if(tensors_,
                 [](const auto& entry) { return entry.first.ends_with("rotary_emb.inv_freq"); });
   tie_head();
+  arrange_tensors(config_, tensors_);
 
   schema::ModelT base;
   make_table(base.vision);
@@ -47,14 +50,15 @@ void Checkpoint::open_folder(Progress& progress) {
     fail("{} has no config.json; give a Hugging Face checkpoint's folder, or a GGUF file",
          path_.string());
   }
-  config_ = read_config(path_ / "config.json", progress);
+  config_ = read_config(path_ / "config.json", progress, options_.long_context);
   tensors_ = list_safetensors(path_);
+  name_text_tensors(config_, tensors_);
   if (config_.encoder) processing_ = read_processing(path_, config_.encoder->tile);
 }
 
 void Checkpoint::open_gguf(Progress& progress) {
   GgufFile file = read_gguf(path_);
-  config_ = gguf_config(file, progress);
+  config_ = gguf_config(file, progress, options_.long_context);
   tensors_ = gguf_tensors(file, config_);
   gguf_metadata_ = std::move(file.metadata);
 
@@ -84,7 +88,9 @@ void Checkpoint::tie_head() {
   expect_tensor(tensors_, embedding, {config_.vocabulary, config_.hidden_size});
   if (!config_.tied || !tensors_.contains(kHeadName)) return;
   expect_tensor(tensors_, kHeadName, tensors_.at(embedding).shape);
-  config_.tied = read_tensor(tensors_, kHeadName) == read_tensor(tensors_, embedding);
+  for_each_piece(tensors_, kHeadName, [&](uint32_t first_row, const FloatMatrix& rows) {
+    config_.tied = config_.tied && rows == read_rows(tensors_, embedding, first_row, rows.rows);
+  });
   if (config_.tied) tensors_.erase(kHeadName);
 }
 
@@ -101,7 +107,7 @@ TensorMap Checkpoint::map(const schema::ModelT& base, LayerRange decoder,
 }
 
 TensorMap Checkpoint::map(const schema::ModelT& base) const {
-  return map(base, {0, config_.layers}, {0, config_.encoder ? config_.encoder->layers : 0});
+  return map(base, {0, config_.layer_count()}, {0, config_.encoder ? config_.encoder->layers : 0});
 }
 
 }  // namespace thimble::convert

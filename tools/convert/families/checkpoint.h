@@ -11,10 +11,15 @@
 
 namespace thimble::convert {
 
+struct CheckpointOptions {
+  bool long_context = false;  // LongRoPE takes its long factors.
+};
+
 // Opening checks every tensor's name, type and shape against the configuration.
 class Checkpoint {
  public:
-  Checkpoint(const std::filesystem::path& path, Progress& progress);
+  Checkpoint(const std::filesystem::path& path, Progress& progress,
+             const CheckpointOptions& options = {});
 
   const Config& config() const { return config_; }
   const Processing& processing() const { return processing_; }  // If there is an encoder.
@@ -34,6 +39,7 @@ class Checkpoint {
   void tie_head();
 
   std::filesystem::path path_;
+  CheckpointOptions options_;
   std::optional<JsonConfig> gguf_metadata_;
   Config config_;
   Processing processing_;

@@ -1,51 +1,39 @@
-// What sets each family of decoders apart from Llama. docs/CONTRIBUTING.md says how to add one.
+// What sets a family of decoders apart from Llama. docs/CONTRIBUTING.md says how to add one.
 #pragma once
 
-#include <array>
-#include <cstdint>
+#include <nlohmann/json.hpp>
 #include <string_view>
+#include <vector>
+
+#include "tools/convert/base/json_config.h"
+#include "tools/convert/sources/views.h"
 
 namespace thimble::convert {
 
-struct Family {
-  enum class Biases : uint8_t {
-    none,
-    query_key_value,
-    by_attention_bias,  // On all four of attention's matrices, if the configuration says so.
-  };
-  enum class Windows : uint8_t {
-    none,
-    every_layer,
-    late_layers,  // From max_window_layers on, if use_sliding_window is set.
-  };
+struct Config;
 
-  std::string_view model_type;
-  Biases biases;
-  Windows windows;
-  bool head_norms;        // On queries and keys.
-  bool gguf_interleaves;  // llama.cpp's converter reorders the queries' and keys' rows.
-  const char* defaults;   // What transformers assumes of a configuration that is silent.
+// How llama.cpp's converter writes a family. Each list adds to the one in gguf_model.cpp.
+struct GgufLayout {
+  std::string_view architecture;  // Empty if its files go by another family's.
+  bool interleaves = false;       // It puts the channels that RoPE pairs side by side.
+  Renamings settings;             // From keys, after the architecture, to those of config.json.
+  Renamings tensor_names;
+  // Fills in what no single key says.
+  void (*complete)(const JsonConfig& settings, const Tensors& tensors,
+                   nlohmann::json& config) = nullptr;
 };
 
-constexpr auto kFamilies = std::to_array<Family>({
-    {"llama", Family::Biases::by_attention_bias, Family::Windows::none, false, true,
-     R"({"max_position_embeddings": 2048})"},
-    {"mistral", Family::Biases::none, Family::Windows::every_layer, false, true,
-     R"({"max_position_embeddings": 131072, "num_key_value_heads": 8, "sliding_window": 4096})"},
-    {"qwen2", Family::Biases::query_key_value, Family::Windows::late_layers, false, false,
-     R"({"max_position_embeddings": 32768, "num_key_value_heads": 32, "sliding_window": 4096,
-         "max_window_layers": 28})"},
-    {"qwen3", Family::Biases::by_attention_bias, Family::Windows::late_layers, true, false,
-     R"({"max_position_embeddings": 32768, "num_key_value_heads": 32, "sliding_window": 4096,
-         "max_window_layers": 28, "head_dim": 128})"},
-});
+struct Family {
+  std::string_view model_type;
+  // The types of checkpoint that also see or hear, and hold this one as their text_config.
+  std::vector<std::string_view> wrappers;
+  const char* defaults = "{}";  // What transformers assumes of a configuration that is silent.
+  Renamings tensor_names;       // To those that decoder.cpp maps.
+  // Changes a Config that was read as Llama's would be. RoPE is read afterwards.
+  void (*configure)(const JsonConfig& root, Config& config) = nullptr;
+  GgufLayout gguf;
+};
 
-// Null if there is none.
-constexpr const Family* find_family(std::string_view model_type) {
-  for (const Family& family : kFamilies) {
-    if (family.model_type == model_type) return &family;
-  }
-  return nullptr;
-}
+const std::vector<Family>& all_families();
 
 }  // namespace thimble::convert

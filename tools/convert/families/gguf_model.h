@@ -6,7 +6,7 @@
 
 namespace thimble::convert {
 
-Config gguf_config(const GgufFile& file, Progress& progress);
+Config gguf_config(const GgufFile& file, Progress& progress, bool long_context = false);
 Tensors gguf_tensors(const GgufFile& file, const Config& config);
 
 }  // namespace thimble::convert

@@ -5,8 +5,11 @@
 
 namespace thimble::convert {
 
-// Sets rope_frequencies and attention_scale, and may lengthen the context. The head size and the
-// context must be there already.
-void read_rope(const JsonConfig& root, Config& config, Progress& progress);
+// A pair that went faster would turn too far from one token to the next.
+constexpr double kLeastRopeDivisor = 0.5;
+
+// Sets each layer's RoPE, and may change the context. The layers and the context must be there
+// already. With `long_context`, LongRoPE takes its long factors.
+void read_rope(const JsonConfig& root, Config& config, bool long_context, Progress& progress);
 
 }  // namespace thimble::convert

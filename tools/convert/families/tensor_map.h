@@ -37,6 +37,7 @@ struct SourceMatrix {
   uint32_t rows = 0;
   uint32_t* index = nullptr;  // Into Model.matrices, once it is placed.
   std::vector<float>* bias = nullptr;
+  bool never_int4 = false;
 };
 
 // The linear layers that read one input, and so share its scale and offset. Until they are packed,

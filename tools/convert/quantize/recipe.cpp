@@ -116,7 +116,7 @@ Encoding Recipe::choose(const std::vector<std::string>& names, Role role) const 
     return {WeightType::fp16};
   if (encoding.type == WeightType::int4 && encoding.group_columns == 0) {
     encoding.group_columns =
-        std::max(group_columns_, role == Role::vocabulary ? kLeastHeadGroupColumns : 0);
+        std::max(group_columns_, is_token_table(role) ? kLeastHeadGroupColumns : 0);
   }
   encoding.residual = encoding.residual && role == Role::vocabulary;
   return encoding;

@@ -24,6 +24,7 @@ struct Encoding {
 enum class Role : uint8_t {
   decoder_layer,
   vocabulary,  // A decoder's embedding or head.
+  per_layer_embedding,
   encoder_layer,
   encoder_embedding,  // The patch matrix and the positions. They are always floats.
   connector,          // It is never int4.
@@ -33,6 +34,11 @@ enum class Role : uint8_t {
   head,
   small,
 };
+
+// It has rows for every token, and so may be too large to hold as floats.
+constexpr bool is_token_table(Role role) {
+  return role == Role::vocabulary || role == Role::per_layer_embedding;
+}
 
 class Recipe {
  public:

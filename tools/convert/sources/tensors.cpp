@@ -7,22 +7,36 @@
 #include <fstream>
 
 #include "arena/checked.h"
+#include "format/tiles.h"
 #include "tools/convert/base/failure.h"
 #include "tools/convert/sources/stored_types.h"
 
 namespace thimble::convert {
 namespace {
 
-// GGUF has the two channels that RoPE rotates together side by side. We have them half a head
-// apart.
-void separate_halves(std::span<float> values, size_t output_values, uint32_t head_size) {
-  for (; !values.empty(); values = values.subspan(head_size * output_values)) {
-    const std::vector<float> head(values.data(), values.data() + head_size * output_values);
-    for (uint32_t from = 0; from < head_size; ++from) {
-      const uint32_t to = from % 2 * (head_size / 2) + from / 2;
-      std::copy_n(&head[from * output_values], output_values, &values[to * output_values]);
+constexpr uint64_t kPieceValues = 1U << 23U;
+
+FloatMatrix read_stored(const std::string& name, const StoredTensor& tensor, uint32_t first_row,
+                        uint32_t rows, uint32_t columns) {
+  const StoredType& type = *find_stored_type(tensor.type);
+  FloatMatrix matrix(rows, columns);
+  std::vector<uint8_t> blocks(addressable(type.bytes_of(columns)));
+  std::ifstream file(tensor.file, std::ios::binary);
+  file.seekg(static_cast<std::streamoff>(tensor.offset + uint64_t{first_row} * blocks.size()));
+  for (uint32_t row = 0; row < rows; ++row) {
+    if (!file.read(reinterpret_cast<char*>(blocks.data()), std::ssize(blocks))) {
+      fail("cannot read {}: {}", tensor.file.string(), std::generic_category().message(errno));
     }
+    type.decode(blocks.data(), matrix[row]);
   }
+  if (tensor.amend) tensor.amend(first_row, matrix);
+  if (!std::ranges::all_of(matrix.values, [](float value) { return std::isfinite(value); })) {
+    fail(
+        "{} holds NaN or infinity; download the checkpoint again, or use one from before its "
+        "training diverged",
+        name);
+  }
+  return matrix;
 }
 
 const StoredTensor& find_tensor(const Tensors& tensors, const std::string& name) {
@@ -74,6 +88,7 @@ void expect_tensor(const Tensors& tensors, const std::string& name, const Shape&
         "saved with these weights",
         name, fmt::join(tensor.shape, ", "), fmt::join(shape, ", "));
   }
+  if (tensor.view) return;  // Its source was checked.
   const uint64_t bytes = type->bytes_of(tensor.values());
   if (tensor.bytes != bytes || shape.back() % type->block_values != 0) {
     fail("{} has {} bytes where its shape needs {}; download {} again", name, tensor.bytes, bytes,
@@ -81,32 +96,41 @@ void expect_tensor(const Tensors& tensors, const std::string& name, const Shape&
   }
 }
 
-FloatMatrix read_tensor(const Tensors& tensors, const std::string& name) {
-  const StoredTensor& tensor = tensors.at(name);
-  const StoredType& type = *find_stored_type(tensor.type);
-  const uint64_t rows = tensor.shape.size() > 1 ? tensor.shape.front() : 1;
-  FloatMatrix matrix(static_cast<uint32_t>(rows), static_cast<uint32_t>(tensor.values() / rows));
+StoredTensor::Reader stored_reader(const std::string& name, const StoredTensor& tensor) {
+  return [name, tensor](uint32_t first_row, uint32_t rows) {
+    const auto all_rows = static_cast<uint32_t>(tensor.shape.front());
+    if (tensor.shape.size() > 1) {
+      return read_stored(name, tensor, first_row, rows,
+                         static_cast<uint32_t>(tensor.values() / all_rows));
+    }
+    FloatMatrix some(rows, 1);
+    std::copy_n(&read_stored(name, tensor, 0, 1, all_rows).values[first_row], rows,
+                some.values.begin());
+    return some;
+  };
+}
 
-  std::ifstream file(tensor.file, std::ios::binary);
-  file.seekg(static_cast<std::streamoff>(tensor.offset));
-  std::vector<uint8_t> blocks(addressable(type.bytes_of(matrix.columns)));
-  for (uint32_t row = 0; row < matrix.rows; ++row) {
-    if (!file.read(reinterpret_cast<char*>(blocks.data()), std::ssize(blocks))) {
-      fail("cannot read {}: {}", tensor.file.string(), std::generic_category().message(errno));
-    }
-    type.decode(blocks.data(), matrix[row]);
-    if (!std::ranges::all_of(matrix[row], [](float value) { return std::isfinite(value); })) {
-      fail(
-          "{} holds NaN or infinity; download the checkpoint again, or use one from before its "
-          "training diverged",
-          name);
-    }
-  }
-  if (tensor.interleaved_head_size != 0) {
-    separate_halves(matrix.values, matrix.values.size() / addressable(tensor.shape.front()),
-                    tensor.interleaved_head_size);
-  }
+FloatMatrix read_rows(const Tensors& tensors, const std::string& name, uint32_t first_row,
+                      uint32_t rows) {
+  const StoredTensor& tensor = tensors.at(name);
+  return tensor.view ? tensor.view(first_row, rows) : stored_reader(name, tensor)(first_row, rows);
+}
+
+FloatMatrix read_tensor(const Tensors& tensors, const std::string& name) {
+  const Shape& shape = tensors.at(name).shape;
+  FloatMatrix matrix = read_rows(tensors, name, 0, static_cast<uint32_t>(shape.front()));
+  if (shape.size() == 1) std::swap(matrix.rows, matrix.columns);
   return matrix;
+}
+
+void for_each_piece(const Tensors& tensors, const std::string& name,
+                    const std::function<void(uint32_t, const FloatMatrix&)>& visit) {
+  const StoredTensor& tensor = tensors.at(name);
+  const auto rows = static_cast<uint32_t>(tensor.shape.front());
+  const auto step = static_cast<uint32_t>(
+      round_up(divide_up(kPieceValues, tensor.values() / rows), uint64_t{kStripRows}));
+  for (uint32_t first = 0; first < rows; first += step)
+    visit(first, read_rows(tensors, name, first, std::min(step, rows - first)));
 }
 
 std::vector<float> read_vector(const Tensors& tensors, const std::string& name,
@@ -117,7 +141,8 @@ std::vector<float> read_vector(const Tensors& tensors, const std::string& name,
 }
 
 void check_values(const Tensors& tensors) {
-  for (const auto& [name, tensor] : tensors) read_tensor(tensors, name);
+  for (const auto& [name, tensor] : tensors)
+    for_each_piece(tensors, name, [](uint32_t /*first_row*/, const FloatMatrix& /*rows*/) {});
 }
 
 void fail_header(const std::filesystem::path& file) {

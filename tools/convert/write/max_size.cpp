@@ -1,5 +1,6 @@
 #include "tools/convert/write/max_size.h"
 
+#include <algorithm>
 #include <array>
 
 #include "format/model_file.h"
@@ -10,12 +11,19 @@ namespace thimble::convert {
 namespace {
 
 // In the order that they are raised to INT8. The small ones come first: they cost little, and what
-// they get wrong reaches every head.
+// they get wrong reaches every head. Any that are not named here come last.
 constexpr std::array kPromotions = {"v_proj",  "k_proj", "o_proj",   "down_proj",
                                     "up_proj", "q_proj", "gate_proj"};
 
 // The head's second plane is worth more for its bytes than all but this many of them.
 constexpr size_t kPromotionsBeforeHead = 2;
+
+size_t promotion_step(const std::string& name) {
+  return std::ranges::find_if(
+             kPromotions,
+             [&](const char* part) { return name.ends_with(fmt::format(".{}.weight", part)); }) -
+         kPromotions.begin();
+}
 
 // Packing adds checksums, and a few fields of each layer.
 uint64_t most_file_bytes(const ModelBuilder& builder) {
@@ -58,13 +66,12 @@ Recipe fit_recipe(const Recipe& recipe, uint64_t most_bytes, ModelBuilder& build
       return fits_limit(recipe.over("int4", group, with_first(count)));
     }));
   };
-  for (size_t step = 0; step < kPromotions.size(); ++step) {
+  for (size_t step = 0; step <= kPromotions.size(); ++step) {
     if (step == kPromotionsBeforeHead) add_rules({"lm_head=int4-fine"});
     std::vector<std::string> layers;
     for (const LinearGroup* linears : builder.select({Role::decoder_layer})) {
       for (const SourceMatrix& matrix : linears->matrices) {
-        if (matrix.name.ends_with(fmt::format(".{}.weight", kPromotions[step])))
-          layers.push_back(matrix.name + "=int8");
+        if (promotion_step(matrix.name) == step) layers.push_back(matrix.name + "=int8");
       }
     }
     add_rules(layers);

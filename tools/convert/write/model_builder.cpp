@@ -7,6 +7,7 @@
 #include "format/header.h"
 #include "format/model_file.h"
 #include "format/model_tables.h"
+#include "tools/convert/base/failure.h"
 
 namespace thimble::convert {
 namespace {
@@ -38,11 +39,14 @@ void ModelBuilder::place(const Recipe& recipe) {
   };
   std::vector<std::string> all_names;
   for (const LinearGroup& group : groups) {
-    for (const auto& [name, rows, index, bias] : group.matrices) {
+    for (const auto& [name, rows, index, bias, never_int4] : group.matrices) {
       std::vector names = {name};
       if (group.tied_index != nullptr) names.insert(names.begin(), kHeadName);
       all_names.insert(all_names.end(), names.begin(), names.end());
-      const Encoding encoding = recipe.choose(names, group.role);
+      Encoding encoding = recipe.choose(names, group.role);
+      if (never_int4 && encoding.type == WeightType::int4) encoding = {WeightType::int8};
+      if (group.role == Role::per_layer_embedding)
+        end_byte = round_up(end_byte, uint64_t{kChecksumBlockBytes});
       *index = add(name, rows, group.columns, encoding);
       if (group.tied_index != nullptr) *group.tied_index = *index;
 
@@ -78,6 +82,15 @@ bool ModelBuilder::has_type(const Groups& some, std::initializer_list<WeightType
 Matrix ModelBuilder::matrix(uint32_t index) const {
   const schema::MatrixT& entry = *model.matrices.at(index);
   return {entry_shape(entry), &buffer.weights()[addressable(entry.offset)]};
+}
+
+void ModelBuilder::verify() {
+  const uint64_t weight_bytes = buffer.weights().size();
+  model.block_checksums.resize(addressable(divide_up(weight_bytes, kChecksumBlockBytes)));
+  const Bytes head = write_head(model, weight_bytes);
+  const Status status =
+      verify_model_tables(*schema::GetModel(&head[sizeof(ModelHeader)]), weight_bytes);
+  if (!status.ok()) fail("the checkpoint does not run: {}", status.reason);
 }
 
 std::span<const uint8_t> ModelBuilder::seal() {

@@ -28,6 +28,9 @@ struct ModelBuilder : TensorMap {
   // Gives each matrix its type, and lays them end to end. A buffer of the right size is kept.
   void place(const Recipe& recipe);
 
+  Groups decoder_groups() const {
+    return select({Role::decoder_layer, Role::vocabulary, Role::per_layer_embedding});
+  }
   Groups select(std::initializer_list<Role> roles, std::optional<uint32_t> layer = {}) const;
   bool has_type(const Groups& some, std::initializer_list<WeightType> types) const;
   bool has_integers(const Groups& some) const {
@@ -38,6 +41,9 @@ struct ModelBuilder : TensorMap {
   uint8_t* matrix_data(uint32_t index) {
     return &buffer.weights()[addressable(model.matrices[index]->offset)];
   }
+
+  // Fails if the runtime would refuse the model's tables.
+  void verify();
 
   // Records the weights' checksums, and returns the whole file in place.
   std::span<const uint8_t> seal();

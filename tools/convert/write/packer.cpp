@@ -24,7 +24,7 @@ struct Tuning {
 Tuning tuning_of(Role role) {
   if (role == Role::decoder_layer) return {.scale_roots = 2, .damping = 0.05F};
   // A tied head is also read row by row, where every channel counts the same.
-  if (role == Role::vocabulary) return {.scale_roots = 3, .damping = 0.1F};
+  if (is_token_table(role)) return {.scale_roots = 3, .damping = 0.1F};
   // A few pictures are a narrow sample of what a camera sees, so they are trusted less than text.
   // Above all, a channel that answers only to faces, say, is silent on them. Scaled up to match the
   // others, it would swamp them in a photograph.
@@ -35,19 +35,18 @@ Tuning tuning_of(Role role) {
 constexpr double kLargestRatio = 1e6;
 constexpr double kLeastSquare = 1e-30;
 
+void add_squares(const FloatMatrix& weights, std::vector<double>& column_sums) {
+  for (uint32_t row = 0; row < weights.rows; ++row) {
+    for (uint32_t column = 0; column < weights.columns; ++column)
+      column_sums[column] += double{weights[row][column]} * weights[row][column];
+  }
+}
+
 // Splits each channel's size between the input and the weights, so that neither has outliers, as
 // SmoothQuant does. Without statistics, all inputs count as the same size.
-std::vector<float> smoothing_scales(const std::vector<FloatLinear>& linears,
+std::vector<float> smoothing_scales(const std::vector<double>& weight_squares,
                                     const InputStatistics* input, const Tuning& tuning) {
-  const uint32_t columns = linears.front().weights.columns;
-  std::vector<double> weight_squares(columns, kLeastSquare);
-  for (const auto& [matrix, bias] : linears) {
-    for (uint32_t row = 0; row < matrix.rows; ++row) {
-      for (uint32_t column = 0; column < columns; ++column) {
-        weight_squares[column] += double{matrix[row][column]} * matrix[row][column];
-      }
-    }
-  }
+  const auto columns = static_cast<uint32_t>(weight_squares.size());
   double least_input = kLeastSquare;
   for (uint32_t column = 0; input != nullptr && column < columns; ++column) {
     least_input += double{tuning.input_floor} * input->square(column) / columns;
@@ -69,16 +68,19 @@ std::vector<float> smoothing_scales(const std::vector<FloatLinear>& linears,
   return scales;
 }
 
-void store_matrix(ModelBuilder& builder, uint32_t index, const FloatMatrix& weights,
-                  const std::vector<float>& scales, const Schedule& schedule, uint32_t threads) {
+// The first row starts a strip.
+void store_rows(ModelBuilder& builder, uint32_t index, uint32_t first_row,
+                const FloatMatrix& weights, const std::vector<float>& scales,
+                const Schedule& schedule, uint32_t threads) {
   const schema::MatrixT& entry = *builder.model.matrices[index];
   const Matrix matrix = builder.matrix(index);
   const int32_t residual = std::max(entry.residual, entry.common_residual);
-  parallel_for(threads, matrix.strips(), [&](uint32_t strip) {
+  parallel_for(threads, divide_up(weights.rows, kStripRows), [&](uint32_t part) {
+    const uint32_t strip = first_row / kStripRows + part;
     const auto out = [&](uint32_t target) {
       return builder.matrix_data(target) + size_t{strip} * matrix.strip_bytes();
     };
-    Strip values = gather_strip(weights, strip, matrix.padded_columns());
+    Strip values = gather_strip(weights, part, matrix.padded_columns());
     for (uint32_t column = 0; column < matrix.columns; ++column) values[column] *= scales[column];
     if (!is_integer(matrix.type)) {
       if (!pack_floats(values, matrix.type, out(index))) {
@@ -115,18 +117,29 @@ uint64_t values_of_group(const LinearGroup& group) {
 }  // namespace
 
 void Packer::pack(const LinearGroup& group, const InputStatistics* input, Rounding rounding) {
-  std::vector<FloatLinear> linears = group.read(tensors);
+  // A table is read piece by piece, and twice. As floats, the largest would take 9 GiB.
+  const bool in_pieces = is_token_table(group.role);
+  std::vector<FloatLinear> linears = in_pieces ? std::vector<FloatLinear>() : group.read(tensors);
+  const auto for_each_run = [&](size_t at, const auto& visit) {
+    in_pieces ? for_each_piece(tensors, group.name(), visit) : visit(0, linears[at].weights);
+  };
   if (input != nullptr && group.input_offset != nullptr) centre_input(group, *input, linears);
   const Tuning tuning = tuning_of(group.role);
   std::vector<float> scales(group.columns, 1);
-  if (builder.has_integers({&group})) scales = smoothing_scales(linears, input, tuning);
+  if (builder.has_integers({&group})) {
+    std::vector<double> squares(group.columns, kLeastSquare);
+    for (size_t at = 0; at < group.matrices.size(); ++at)
+      for_each_run(
+          at, [&](uint32_t /*first*/, const FloatMatrix& rows) { add_squares(rows, squares); });
+    scales = smoothing_scales(squares, input, tuning);
+  }
   for (std::vector<float>* table : {group.input_scale, group.input_offset, group.tied_scale}) {
     if (table != nullptr) std::ranges::transform(*table, scales, table->begin(), std::divides());
   }
 
   const bool gptq = rounding == Rounding::gptq && input != nullptr && input->has_hessian();
   std::map<uint32_t, Schedule> schedules;  // By block size, which a group's matrices mostly share.
-  for (size_t at = 0; at < linears.size(); ++at) {
+  for (size_t at = 0; at < group.matrices.size(); ++at) {
     const SourceMatrix& source = group.matrices[at];
     const Matrix shape = builder.matrix(*source.index);
     Schedule& schedule = schedules[block_columns(shape)];
@@ -134,14 +147,19 @@ void Packer::pack(const LinearGroup& group, const InputStatistics* input, Roundi
       schedule = gptq ? calibrated_schedule(shape, input->hessian(scales), tuning.damping, threads)
                       : plain_schedule(shape);
     }
-    store_matrix(builder, *source.index, linears[at].weights, scales, schedule, threads);
+    for_each_run(at, [&](uint32_t first_row, const FloatMatrix& rows) {
+      store_rows(builder, *source.index, first_row, rows, scales, schedule, threads);
+      count_packed(rows.values.size());
+    });
     if (source.bias != nullptr) *source.bias = std::move(linears[at].bias);
   }
+}
 
+void Packer::count_packed(uint64_t values) {
   if (progress == nullptr) return;
   uint64_t all_values = 0;
   for (const LinearGroup& each : builder.groups) all_values += values_of_group(each);
-  progress->update(task, packed_values += values_of_group(group), all_values);
+  progress->update(task, packed_values += values, all_values);
 }
 
 }  // namespace thimble::convert

@@ -26,6 +26,8 @@ struct Packer {
   void pack_uncalibrated(const Groups& groups) {
     for (const LinearGroup* group : groups) pack(*group);
   }
+
+  void count_packed(uint64_t values);
 };
 
 }  // namespace thimble::convert
