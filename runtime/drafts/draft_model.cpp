@@ -11,10 +11,11 @@ namespace {
 
 using kv::kPageSlots;
 
-constexpr uint32_t kCacheTokens = 512;
+constexpr uint32_t kCacheTokens = 256;
 
-// How much of a stream it reads when it starts. Copying from further back is left to the lookup.
-constexpr uint32_t kStartTokens = 256;
+// How much of a stream it reads when it starts. Copying from further back is left to the lookup, so
+// reading more would cost more time than its better guesses saved.
+constexpr uint32_t kStartTokens = 96;
 
 // A stream that has these tokens where the state has them is taken to be the same. A temporary
 // fork shows only its recent tokens, which must take in those not read yet too.
