@@ -51,25 +51,6 @@ TinyWeights stored_weights(const TinyModel& model) {
   return weights;
 }
 
-// The length of the error over the length of the logits.
-double error_of(std::span<const float> logits, std::span<const double> expected) {
-  double error = 0;
-  double length = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    error += std::pow(logits[i] - expected[i], 2);
-    length += std::pow(expected[i], 2);
-  }
-  return std::sqrt(error / length);
-}
-
-double worst_token_error(const Logits& logits, const Vector& expected, size_t vocabulary) {
-  double worst = 0;
-  for (size_t first = 0; first < expected.size(); first += vocabulary) {
-    worst = std::max(worst, error_of({&logits[first], vocabulary}, {&expected[first], vocabulary}));
-  }
-  return worst;
-}
-
 constexpr thimble_config kFp16Cache{.cache_type = THIMBLE_CACHE_FP16};
 
 // Random weights magnify each rounding about five times. The first two are for the worst token.

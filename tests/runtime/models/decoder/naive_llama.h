@@ -1,8 +1,10 @@
 // A Llama written straight from the paper, in double precision.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,6 +13,25 @@
 namespace thimble::testing {
 
 using Vector = std::vector<double>;
+
+// The length of the error over the length of the logits.
+inline double error_of(std::span<const float> logits, std::span<const double> expected) {
+  double error = 0;
+  double length = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    error += std::pow(logits[i] - expected[i], 2);
+    length += std::pow(expected[i], 2);
+  }
+  return std::sqrt(error / length);
+}
+
+inline double worst_token_error(const Logits& logits, const Vector& expected, size_t vocabulary) {
+  double worst = 0;
+  for (size_t first = 0; first < expected.size(); first += vocabulary) {
+    worst = std::max(worst, error_of({&logits[first], vocabulary}, {&expected[first], vocabulary}));
+  }
+  return worst;
+}
 
 class NaiveLlama {
  public:
