@@ -23,7 +23,8 @@ set_target_properties(make_tiny_checkpoint PROPERTIES RUNTIME_OUTPUT_DIRECTORY
 set(runtime_folders state/kv models/decoder models/vision models/geometry tokenizer sampling
                     sampling/json_schema prompt drafts session store api)
 list(TRANSFORM runtime_folders PREPEND runtime/)
-foreach(folder platform arena format kernels ${runtime_folders} tools/convert tools/pictures fuzz)
+foreach(folder platform arena format kernels ${runtime_folders} tools/chat tools/convert
+               tools/pictures fuzz)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   if(sources)
     string(REPLACE "/" "_" name ${folder})
@@ -39,6 +40,8 @@ endforeach()
 add_library(thimble_counted_heap OBJECT support/heap/allocations.cpp)
 target_link_libraries(thimble_counted_heap PRIVATE thimble_internal)
 target_link_libraries(test_runtime_api PRIVATE thimble_counted_heap)
+
+target_link_libraries(test_tools_chat PRIVATE thimble_chat)
 
 add_executable(store_stress EXCLUDE_FROM_ALL runtime/store/stress.cpp)
 target_link_libraries(store_stress PRIVATE thimble)

@@ -1,8 +1,8 @@
 # Each folder uses only those before it.
 add_subdirectory(host)
+add_subdirectory(chat/jinja)
 add_subdirectory(chat)
 if(NOT THIMBLE_STATIC)
-  add_subdirectory(chat/jinja)
   add_subdirectory(convert)
 endif()
 add_subdirectory(cli)

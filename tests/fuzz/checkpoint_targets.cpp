@@ -201,7 +201,11 @@ Seeds make_templates() {
 {% for i in range(0, 4, 2) if i is not odd %}{% set ns.x = ns.x + i * 3 // 2 % 5 %}{% continue %}{% else %}{% endfor %}
 {% for k, v in {'a': [1, (2,)]} | items %}{{ m(k) if loop.last and k not in 'xy' else raise_exception('no') }}{% endfor %}
 {% set t %}{{ messages[::-1][0].content.split(' ') | reverse | join('-') | trim | upper | replace('Z', "\n") }}{% endset %}
-{{ messages | selectattr('role', 'equalto', 'user') | list | length >= 1 or t.startswith(x | default('', true)) }})"};
+{{ messages | selectattr('role', 'equalto', 'user') | list | length >= 1 or t.startswith(x | default('', true)) }})",
+      R"({% macro m() %}{{ caller(1.5e3) }}{% endmacro %}{% call(x) m() %}{{ '%5.1f %s' % (x | round, [x]) }}{% endcall %}
+{% generation %}{{ messages | tojson(indent=1, sort_keys=true) | indent(2) | e }}{% endgeneration %}{% raw %}{{{% endraw %}
+{% filter title %}{{ '{0:>4}\u00e9{k}'.format(2 ** 5, **dict(k='a b'.rsplit(none, 1))) }}{% endfilter %}
+{% with l = messages | map(attribute='role') | unique | sort %}{{ (l * 2)[-1:0:-2] + l[0].partition('s') | list }}{% endwith %})"};
 }
 
 }  // namespace

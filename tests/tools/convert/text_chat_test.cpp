@@ -95,47 +95,12 @@ TEST_CASE("trimming and thoughts are found out") {
   CHECK(show(thinking->reply_opening) == "[1]assistant\n<think>\n");
 }
 
-TEST_CASE("a template that would never end, or take all memory, is only unknown") {
-  const std::string doubling =
-      "{% set n = namespace(x='ab') %}{% for i in range(99) %}{% set n.x = ";
-  std::string long_sum = "{{ 1";
-  while (long_sum.size() < 100'000) long_sum += "+1";
+TEST_CASE("a template that cannot be rendered is only unknown") {
   for (const auto& [source, obstacle] : std::initializer_list<std::pair<std::string, const char*>>{
            {"{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "recurses"},
            {"{% for i in range(9999) %}{% for j in range(9999) %}{% endfor %}{% endfor %}", "work"},
-           {"{{ range(5, 0, 0) }}", "work"},
-           {doubling + "n.x + n.x %}{% endfor %}", "work"},
-           {doubling + "[n.x] %}{% endfor %}", "work"},
-           {doubling + "n.x.replace('a', n.x) %}{% endfor %}", "too long"},
-           {"{{ 2147483647 * 2147483647 * 2147483647 }}", "too large"},
-           {"{{ 1 % 0 }}", "'%'"},
-           {"{{ " + std::string(100'000, '(') + " }}", "nested"},
-           {long_sum + " }}", "nested"},
-           {"{{ 'a' + 1 }}", "wrong type"},
-           {"{{ messages | sort }}", "'sort'"},
            {"{% include 'other' %}", "'include'"}}) {
-    CAPTURE(source.substr(0, 100));
-    CHECK(convert::recognize_template(source, "", "").obstacle.find(obstacle) != std::string::npos);
-  }
-}
-
-TEST_CASE("no one step of a template takes long or much memory") {
-  const std::string long_text =
-      "{% set n = namespace(x='a') %}{% for i in range(21) %}{% set n.x = n.x + n.x %}{% endfor %}";
-  std::string names = "a";
-  while (names.size() < 40'000) names += ",a";
-  for (const auto& [source, obstacle] : std::initializer_list<std::pair<std::string, const char*>>{
-           {long_text + "{{ n.x | length }}", "work"},
-           {long_text + "{{ n.x.strip(n.x) }}", "work"},
-           {long_text + "{{ n.x in n.x }}", "work"},
-           {long_text + "{{ n.x.split(n.x) | length }}", "work"},
-           {"{{ range(99999) | selectattr(0, 'in', range(99999)) }}", "work"},
-           {"{{ range(99999) | items }}", "no mapping"},
-           {"{% for " + names + " in [range(99999)] %}{% endfor %}", "no known format"},
-           {"{% macro f(" + names +
-                ") %}{% endmacro %}{% for i in range(9999) %}{{ f() }}{% endfor %}",
-            "work"}}) {
-    CAPTURE(source.substr(0, 130));
+    CAPTURE(source);
     CHECK(convert::recognize_template(source, "", "").obstacle.find(obstacle) != std::string::npos);
   }
 }

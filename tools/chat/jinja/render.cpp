@@ -1,237 +1,312 @@
 #include "tools/chat/jinja/render.h"
 
-#include <charconv>
-#include <map>
+#include <algorithm>
+#include <array>
 #include <utility>
 
+#include "tools/chat/jinja/builtins.h"
+#include "tools/chat/jinja/operators.h"
+#include "tools/chat/jinja/printing.h"
+#include "tools/chat/jinja/scopes.h"
+
 namespace thimble::jinja {
+
+// Its condition is tested only as items are needed, since the body may change what that reads.
+struct Loop {
+  const Node* node;
+  uint64_t scope;
+  List untested;
+  List items;
+  size_t index = 0;
+};
+
 namespace {
 
-// Each value that is computed costs about the bytes that it holds.
-constexpr uint64_t kMostSpentBytes = uint64_t{1} << 26U;
-constexpr uint64_t kValueBytes = 64;
-constexpr uint32_t kMostValueDepth = 32;
-constexpr uint32_t kMostOpenNodes = 256;
+Value cycle(const Call& call) {
+  const std::span<const Value> values = call.arguments.listed;
+  return values.empty() ? Value() : values[call.subject.loop().index % values.size()];
+}
 
 class Renderer {
  public:
-  explicit Renderer(const Value& variables) : scopes_{variables} {
-    scopes_.front().update({{"true", true},
-                            {"True", true},
-                            {"false", false},
-                            {"False", false},
-                            {"none", nullptr},
-                            {"None", nullptr}});
-  }
+  Renderer(Heap& heap, const Dict& variables) : heap_(heap), variables_(variables), scopes_(heap) {}
 
-  // A statement gives the text that it prints.
-  Value evaluate(const Node& node) {
-    if (++open_nodes_ > kMostOpenNodes) throw Error("it recurses too deeply");
-    Value value = node.syntax < Syntax::string ? Value(run(node)) : compute(node);
-    --open_nodes_;
-    charge(value, 0);
-    return value;
+  Rendering run(const Node& root) && {
+    try {
+      execute(root);
+    } catch (const Error& error) {
+      refuse("{} (line {})", error.what(), line_);
+    }
+    return std::move(out_);
   }
 
  private:
-  struct Arguments {
-    Values listed;
-    Value named = Value::object();
+  enum class Jump : uint8_t { none, next_item, out_of_loop };
+
+  // ---- Statements ----
+
+  Jump execute(const Node& node) {
+    const Heap::Level level(heap_);
+    const std::vector<Node>& parts = node.children;
+    line_ = node.line;
+    switch (node.syntax) {
+      case Syntax::print: print(to_text(heap_, evaluate(parts[0]))); break;
+      case Syntax::set: assign(parts[0], evaluate(parts[1])); break;
+      case Syntax::jump: return node.text == "break" ? Jump::out_of_loop : Jump::next_item;
+      case Syntax::loop: return execute_loop(node);
+      case Syntax::scope: return execute_in_scope(parts[0]);
+      case Syntax::branch:
+        for (size_t at = 0; at < parts.size(); at += 2) {
+          if (evaluate(parts[at]).is_true()) return execute(parts[at + 1]);
+        }
+        break;
+      default:
+        for (const Node& statement : parts) {
+          if (const Jump jump = execute(statement); jump != Jump::none) return jump;
+        }
+    }
+    return Jump::none;
+  }
+
+  Jump execute_in_scope(const Node& node) {
+    const Scopes::Inner scope(scopes_);
+    return execute(node);
+  }
+
+  void print(const Text& text) {
+    heap_.scan(text.size());
+    const size_t first = out_.text.size();
+    if (first + text.size() > room_bytes_) {
+      // The old bytes and origins are held while they are copied.
+      const size_t grown = first + text.size() + first / 2;
+      heap_.charge(uint64_t{3} * (grown - std::exchange(room_bytes_, grown)));
+      out_.text.reserve(grown);
+      out_.origins.reserve(grown);
+    }
+    out_.text += text.view();
+    out_.origins.resize(out_.text.size());
+    text.copy_origins(out_.origins.data() + first);
+  }
+
+  Text capture(const Node& block) {
+    const size_t first = out_.text.size();
+    execute(block);
+    const Text text =
+        Text::copy(heap_, std::string_view(out_.text).substr(first), out_.origins.data() + first);
+    out_.text.resize(first);
+    out_.origins.resize(first);
+    return text;
+  }
+
+  void assign(const Node& target, const Value& value) {
+    heap_.spend(1);
+    if (target.syntax == Syntax::variable) return scopes_.set(target.text, value);
+    if (target.syntax == Syntax::attribute) {
+      const Value space = evaluate(target.children[0]);
+      if (!space.is(Kind::space)) space.refuse_type("a namespace");
+      return space.dict().set(heap_, target.text, value);
+    }
+    const List items = items_of(heap_, value);
+    if (items.size() != target.children.size())
+      refuse("it unpacks {} values into {} names", items.size(), target.children.size());
+    for (size_t at = 0; at < items.size(); ++at) assign(target.children[at], items[at]);
+  }
+
+  // ---- Loops ----
+
+  Jump execute_loop(const Node& node) {
+    const std::vector<Node>& parts = node.children;
+    const bool takes_all = parts[2].syntax == Syntax::constant && parts[2].value.is_true();
+    const List sequence = items_of(heap_, evaluate(parts[1]));
+    Loop& loop = *heap_.make(Loop{&node, scopes_.current()});
+    (takes_all ? loop.items : loop.untested) = sequence;
+    for (; count_items(loop, loop.index + 1) > loop.index; ++loop.index) {
+      const Scopes::Inner scope(scopes_);
+      assign(parts[0], loop.items[loop.index]);
+      scopes_.set("loop", Value(&loop));
+      if (execute(parts[3]) == Jump::out_of_loop) break;
+    }
+    return loop.items.empty() ? execute_in_scope(parts[4]) : Jump::none;
+  }
+
+  // It counts no further than `wanted` needs.
+  size_t count_items(Loop& loop, size_t wanted = SIZE_MAX) {
+    while (loop.items.size() < wanted && !loop.untested.empty()) {
+      const Value item = loop.untested[0];
+      loop.untested = loop.untested.slice(1, 1, loop.untested.size() - 1);
+      const Scopes::Inner scope(scopes_, loop.scope);
+      assign(loop.node->children[0], item);
+      if (evaluate(loop.node->children[2]).is_true()) loop.items.push(heap_, item);
+    }
+    return loop.items.size();
+  }
+
+  Value loop_attribute(Loop& loop, std::string_view name) {
+    static constexpr Builtin kCycle = {"cycle", cycle};
+    const size_t at = loop.index;
+    const auto has_next = [&] { return count_items(loop, at + 2) > at + 1; };
+    if (name == "index0") return Value::count(at);
+    if (name == "index") return Value::count(at + 1);
+    if (name == "first") return Value(at == 0);
+    if (name == "last") return Value(!has_next());
+    if (name == "length") return Value::count(count_items(loop));
+    if (name == "revindex") return Value::count(count_items(loop) - at);
+    if (name == "revindex0") return Value::count(count_items(loop) - at - 1);
+    if (name == "previtem" && at > 0) return loop.items[at - 1];
+    if (name == "nextitem" && has_next()) return loop.items[at + 1];
+    if (name == "cycle") return Value(heap_.make(Function{&kCycle, Value(&loop)}));
+    return Value::undefined(name);
+  }
+
+  // ---- Expressions ----
+
+  Value evaluate(const Node& node) {
+    const Heap::Level level(heap_);
+    const std::vector<Node>& parts = node.children;
+    switch (node.syntax) {
+      case Syntax::constant: return node.value;
+      case Syntax::string: return Text(node.text, Origin::source);
+      case Syntax::variable: return look_up(node.text);
+      case Syntax::list:
+      case Syntax::tuple: return evaluate_list(node);
+      case Syntax::dict: return evaluate_dict(parts);
+      case Syntax::macro: return make_macro(node);
+      case Syntax::capture: {
+        const Scopes::Inner scope(scopes_);
+        return capture(parts[0]);
+      }
+      case Syntax::choice: return evaluate(parts[evaluate(parts[0]).is_true() ? 1 : 2]);
+      case Syntax::logic: return evaluate_logic(node);
+      case Syntax::chain: return Value(holds(parts));
+      case Syntax::call:
+      case Syntax::filter:
+      case Syntax::test: return evaluate_call(node);
+      default: return evaluate_operation(node);
+    }
+  }
+
+  Value look_up(std::string_view name) {
+    if (const Value* value = scopes_.find(name)) return *value;
+    if (const Value* value = variables_.find(heap_, name)) return *value;
+    const Builtin* global = find_global(name);
+    return global != nullptr ? Value(heap_.make(Function{global})) : Value::undefined(name);
+  }
+
+  Value make_macro(const Node& node) {
+    return Value(heap_.make(Function{.macro = &node, .scope = scopes_.current()}));
+  }
+
+  Value evaluate_list(const Node& node) {
+    List list(node.syntax == Syntax::tuple ? List::Flavour::tuple : List::Flavour::list);
+    list.reserve(heap_, node.children.size());
+    for (const Node& item : node.children) list.push(heap_, evaluate(item));
+    return list;
+  }
+
+  Value evaluate_dict(const std::vector<Node>& parts) {
+    Dict* dict = Dict::make(heap_, parts.size() / 2);
+    for (size_t at = 0; at < parts.size(); at += 2) {
+      const Value key = evaluate(parts[at]);
+      dict->set(heap_, key, evaluate(parts[at + 1]));
+    }
+    return Value(dict);
+  }
+
+  Value evaluate_logic(const Node& node) {
+    const Value left = evaluate(node.children[0]);
+    if (node.text == "not") return Value(!left.is_true());
+    return left.is_true() == (node.text == "or") ? left : evaluate(node.children[1]);
+  }
+
+  bool holds(const std::vector<Node>& chain) {
+    Value left = evaluate(chain[0]);
+    for (const Node& link : std::span(chain).subspan(1)) {
+      const Value right = evaluate(link.children[0]);
+      if (!operate(heap_, link.text, std::exchange(left, right), right).is_true()) return false;
+    }
+    return true;
+  }
+
+  Value evaluate_operation(const Node& node) {
+    std::array<Value, 4> operands;
+    for (size_t at = 0; at < node.children.size(); ++at) operands[at] = evaluate(node.children[at]);
+    const auto& [subject, second, third, fourth] = operands;
+    switch (node.syntax) {
+      case Syntax::attribute:
+        if (subject.is(Kind::loop)) return loop_attribute(subject.loop(), node.text);
+        return attribute_of(heap_, subject, node.text);
+      case Syntax::index: return item_of(heap_, subject, second);
+      case Syntax::slice: return slice_of(heap_, subject, second, third, fourth);
+      default: return operate(heap_, node.text, subject, second);
+    }
+  }
+
+  // ---- Calls ----
+
+  struct Given {
+    std::vector<Value> listed;
+    std::vector<Arguments::Named> named;
   };
 
-  // For one value or name, with this much text.
-  void spend(size_t text_bytes) {
-    spent_bytes_ += kValueBytes + text_bytes;
-    if (spent_bytes_ > kMostSpentBytes) too_much_work();
-  }
-
-  void charge(const Value& value, uint32_t depth) {
-    spend(value.is_string() ? value.get_ref<const std::string&>().size() : 0);
-    if (depth > kMostValueDepth) too_much_work();
-    if (!value.is_structured()) return;
-    for (const auto& entry : value.items()) {
-      spent_bytes_ += entry.key().size();
-      charge(entry.value(), depth + 1);
+  void add_argument(const Node& node, Given& given) {
+    if (node.syntax != Syntax::keyword) return given.listed.push_back(evaluate(node));
+    const Value value = evaluate(node.children[0]);
+    if (node.text == "*") {
+      const List items = items_of(heap_, value);
+      heap_.charge(items.size() * sizeof(Value));
+      for (const Value item : items) given.listed.push_back(item);
+    } else if (node.text == "**") {
+      heap_.charge(value.dict().entries().size_bytes());
+      for (const auto& [key, item] : value.dict().entries())
+        given.named.push_back({key.text(), item});
+    } else {
+      given.named.push_back({Text(node.text, Origin::source), value});
     }
   }
 
-  Value* find(const std::string& name) {
-    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-      if (scope->contains(name)) return &(*scope)[name];
-    }
-    return nullptr;
+  Value evaluate_call(const Node& node) {
+    const Value subject = evaluate(node.children[0]);
+    Given given;
+    for (const Node& argument : std::span(node.children).subspan(1)) add_argument(argument, given);
+    const Arguments arguments = {given.listed, given.named};
+    if (node.syntax == Syntax::filter) return apply_filter(node.text, {heap_, subject, arguments});
+    if (node.syntax == Syntax::test)
+      return Value(apply_test(node.text, {heap_, subject, arguments}));
+    const Function& function = subject.function();
+    if (function.builtin != nullptr)
+      return function.builtin->run({heap_, function.subject, arguments});
+    return call_macro(function, arguments);
   }
 
-  std::string run(const Node& node) {
-    const std::vector<Node>& parts = node.children;
-    std::string text;
-    switch (node.syntax) {
-      case Syntax::print: return to_text(evaluate(parts[0]));
-      case Syntax::branch: return evaluate(parts[is_true(evaluate(parts[0])) ? 1 : 2]);
-      case Syntax::loop: return run_loop(parts);
-      case Syntax::set: assign(parts[0], evaluate(parts[1])); break;
-      case Syntax::macro: macros_[node.text] = &node; break;
-      case Syntax::jump: jump_ = node.text; break;
-      default:
-        for (size_t at = 0; at < parts.size() && jump_.empty(); ++at)
-          text += to_text(evaluate(parts[at]));
+  Value call_macro(const Function& function, const Arguments& arguments) {
+    const std::vector<Node>& parameters = function.macro->children[0].children;
+    if (arguments.listed.size() > parameters.size()) refuse("it gives a macro too many arguments");
+    const Scopes::Inner scope(scopes_, function.scope);
+    if (const Value* caller = arguments.find(heap_, SIZE_MAX, "caller"))
+      scopes_.set("caller", *caller);
+    for (size_t at = 0; at < parameters.size(); ++at) {
+      heap_.spend(1);
+      const Node& parameter = parameters[at];
+      const Value* given = arguments.find(heap_, at, parameter.text);
+      scopes_.set(parameter.text, given != nullptr             ? *given
+                                  : parameter.children.empty() ? Value::undefined(parameter.text)
+                                                               : evaluate(parameter.children[0]));
     }
-    return text;
+    return capture(function.macro->children[1]);
   }
 
-  void assign(const Node& target, Value value) {
-    if (target.syntax == Syntax::variable) {
-      scopes_.back()[target.text] = std::move(value);
-      return;
-    }
-    Value* space = target.syntax == Syntax::index ? find(target.children[0].text) : nullptr;
-    if (space == nullptr) throw Error("it assigns to something that is no namespace");
-    (*space)[target.children[1].text] = std::move(value);
-  }
-
-  // Each pass has a scope of its own.
-  std::string run_loop(const std::vector<Node>& parts) {
-    const std::vector<Node>& names = parts[0].children;
-    const auto evaluate_for = [&](const Value& item, Value scope, const Node& node) {
-      for (size_t at = 0; at < names.size(); ++at) {
-        spend(names[at].text.size());
-        scope[names[at].text] = names.size() == 1 ? item : index(item, at);
-      }
-      charge(scope, 0);
-      return evaluate_in(std::move(scope), node);
-    };
-    Values items = items_of(evaluate(parts[1]));
-    std::erase_if(items,
-                  [&](const Value& item) { return !is_true(evaluate_for(item, {}, parts[2])); });
-    if (items.empty()) return evaluate(parts[4]);
-
-    std::string text;
-    for (size_t at = 0, left = items.size() - 1; at < items.size(); ++at, --left) {
-      Value loop = {{"index", at + 1},       {"index0", at},     {"revindex", left + 1},
-                    {"revindex0", left},     {"first", at == 0}, {"last", left == 0},
-                    {"length", items.size()}};
-      if (at > 0) loop["previtem"] = items[at - 1];
-      if (left > 0) loop["nextitem"] = items[at + 1];
-      text += to_text(evaluate_for(items[at], {{"loop", loop}}, parts[3]));
-      if (std::exchange(jump_, "") == "break") break;
-    }
-    return text;
-  }
-
-  Value evaluate_in(Value scope, const Node& node) {
-    scopes_.push_back(std::move(scope));
-    Value value = evaluate(node);
-    scopes_.pop_back();
-    return value;
-  }
-
-  Value compute(const Node& node) {
-    const std::vector<Node>& parts = node.children;
-    switch (node.syntax) {
-      case Syntax::string: return node.text;
-      case Syntax::number: return parse_number(node.text);
-      case Syntax::variable: {
-        const Value* value = find(node.text);
-        return value != nullptr ? *value : undefined();
-      }
-      case Syntax::choice: return evaluate(parts[is_true(evaluate(parts[0])) ? 1 : 2]);
-      case Syntax::operation: return compute_operation(node);
-      default: break;
-    }
-    Arguments arguments;
-    for (const Node& part : parts) {
-      if (part.syntax == Syntax::keyword) {
-        arguments.named[part.text] = evaluate(part.children[0]);
-      } else {
-        arguments.listed.push_back(evaluate(part));
-      }
-    }
-    if (node.syntax == Syntax::call) return call(node.text, arguments);
-    if (!arguments.named.empty()) throw Error("it names an argument of '" + node.text + "'");
-    return combine(node, arguments.listed);
-  }
-
-  static int64_t parse_number(const std::string& digits) {
-    int64_t number = 0;
-    const char* end = digits.data() + digits.size();
-    if (std::from_chars(digits.data(), end, number) != std::from_chars_result{end, {}}) {
-      throw Error("it has the number " + digits);
-    }
-    return number;
-  }
-
-  Value compute_operation(const Node& node) {
-    Value left = evaluate(node.children[0]);
-    if (node.text == "not") return !is_true(left);
-    if (node.text == "and" || node.text == "or") {
-      return is_true(left) == (node.text == "or") ? left : evaluate(node.children[1]);
-    }
-    return operate(node.text, left, evaluate(node.children[1]));
-  }
-
-  static Value combine(const Node& node, const Values& values) {
-    switch (node.syntax) {
-      case Syntax::index: return index(values[0], values[1]);
-      case Syntax::slice: return slice(values[0], values[1], values[2], values[3]);
-      case Syntax::filter: return filter(node.text, values);
-      case Syntax::test: return test(node.text, values);
-      case Syntax::object: {
-        Value object = Value::object();
-        for (size_t at = 0; at < values.size(); at += 2)
-          object[to_text(values[at])] = values[at + 1];
-        return object;
-      }
-      default: return values;
-    }
-  }
-
-  Value call(const std::string& name, Arguments& arguments) {
-    const Values& listed = arguments.listed;
-    if (const auto macro = macros_.find(name); macro != macros_.end()) {
-      const std::vector<Node>& parameters = macro->second->children[0].children;
-      for (size_t at = 0; at < parameters.size(); ++at) {
-        const Node& parameter = parameters[at];
-        spend(parameter.text.size());
-        if (arguments.named.contains(parameter.text)) continue;
-        const bool has_default = parameter.syntax == Syntax::keyword;
-        arguments.named[parameter.text] = at < listed.size() ? listed[at]
-                                          : has_default      ? evaluate(parameter.children[0])
-                                                             : undefined();
-      }
-      return evaluate_in(arguments.named, macro->second->children[1]);
-    }
-    if (name == "namespace" || name == "dict") return arguments.named;
-    if (name == "raise_exception" && !listed.empty()) throw Error("it says: " + to_text(listed[0]));
-    if (name != "range" || listed.empty()) throw Error("it calls '" + name + "'");
-    return range(listed);
-  }
-
-  Values range(const Values& bounds) {
-    const int32_t stop = bounds[bounds.size() > 1 ? 1 : 0];
-    const int32_t step = bounds.size() > 2 ? bounds[2].get<int32_t>() : 1;
-    Values numbers;
-    for (int64_t at = bounds.size() > 1 ? bounds[0].get<int32_t>() : 0;
-         step > 0 ? at < stop : at > stop; at += step) {
-      charge(numbers.emplace_back(at), 0);
-    }
-    return numbers;
-  }
-
-  Values scopes_;
-  std::map<std::string, const Node*> macros_;
-  std::string jump_;  // Until the loop around it has seen it.
-  uint64_t spent_bytes_ = 0;
-  uint32_t open_nodes_ = 0;
+  Heap& heap_;
+  const Dict& variables_;
+  Scopes scopes_;
+  Rendering out_;
+  size_t room_bytes_ = 0;  // Of the output, which the heap has been charged for.
+  uint32_t line_ = 1;
 };
 
 }  // namespace
 
-std::string render(const Node& root, const Value& variables) {
-  try {
-    return Renderer(variables).evaluate(root);
-  } catch (const Value::exception&) {
-    throw Error("it uses a value of the wrong type");
-  }
+Rendering render(Heap& heap, const Node& root, const Dict& variables) {
+  return Renderer(heap, variables).run(root);
 }
 
 }  // namespace thimble::jinja

@@ -1,15 +1,22 @@
-// As much of Jinja as chat templates use when they are given plain messages. Debian has no library
-// for it, and a converter that needed Python would not run where it is wanted.
+// Jinja, as transformers sets it up for chat templates. Debian has no library for it, and none
+// anywhere says which bytes of the result came from the template.
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "tools/chat/jinja/parser.h"
-#include "tools/chat/jinja/values.h"
+#include "tools/chat/jinja/value.h"
 
 namespace thimble::jinja {
 
-// `variables` is an object. Time, memory and recursion are bounded. Throws Error.
-std::string render(const Node& root, const Value& variables);
+struct Rendering {
+  std::string text;
+  std::vector<Origin> origins;  // One for each byte.
+};
+
+// The heap bounds its time, memory and recursion. Several threads may render one tree, each with a
+// heap of its own. Throws Error.
+Rendering render(Heap& heap, const Node& root, const Dict& variables);
 
 }  // namespace thimble::jinja

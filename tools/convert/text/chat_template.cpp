@@ -2,14 +2,16 @@
 
 #include <algorithm>
 #include <map>
+#include <nlohmann/json.hpp>
 
+#include "tools/chat/jinja/json_values.h"
 #include "tools/chat/jinja/render.h"
 
 namespace thimble::convert {
 namespace {
 
 using Chat = std::vector<ChatMessage>;
-using jinja::Value;
+using Value = nlohmann::ordered_json;
 
 constexpr const char* kPadding = " \n ";
 constexpr const char* kReasoning = "Zq reasoning";
@@ -43,7 +45,7 @@ class Template {
     const auto [entry, is_new] = renderings_.try_emplace(messages.dump());
     variables_["messages"] = messages;
     try {
-      if (is_new) entry->second = jinja::render(root_, variables_);
+      if (is_new) entry->second = run();
     } catch (const jinja::Error& error) {
       if (renderings_.size() == 1) obstacle_ = error.what();
     }
@@ -53,6 +55,13 @@ class Template {
   const std::string& obstacle() const { return obstacle_; }
 
  private:
+  // It gets no clock, since the tables could not follow one.
+  std::string run() const {
+    jinja::Heap heap;
+    const jinja::Value variables = jinja::from_json(heap, variables_, jinja::Origin::outside);
+    return jinja::render(heap, root_, variables.dict()).text;
+  }
+
   jinja::Node root_;
   Value variables_;
   std::map<std::string, std::string> renderings_;
