@@ -15,13 +15,23 @@ Status require_messages(const thimble_message* messages, size_t count) {
   return {};
 }
 
+Status require_parts(const thimble_prompt_part* parts, uint64_t count) {
+  if (count == 0) return {};
+  if (!prompt::kTakesParts) return {Code::unsupported, "this build takes no parts"};
+  THIMBLE_TRY(require(parts));
+  for (const thimble_prompt_part& part : std::span(parts, static_cast<size_t>(count)))
+    THIMBLE_TRY(part.kind == THIMBLE_PART_IMAGE ? require(part.image) : require_text(&part.text));
+  return {};
+}
+
 Status require_whole(const thimble_prompt& prompt) {
   THIMBLE_TRY(require_messages(prompt.messages, prompt.message_count));
   THIMBLE_TRY(require_array(prompt.tokens, prompt.token_count));
+  THIMBLE_TRY(require_parts(prompt.parts, prompt.part_count));
   const std::array given = {prompt.message_count > 0, prompt.text != nullptr,
-                            prompt.token_count > 0};
+                            prompt.token_count > 0, prompt.part_count > 0};
   if (std::ranges::count(given, true) != 1)
-    return {Code::invalid_argument, "a whole prompt needs one of messages, text and tokens"};
+    return {Code::invalid_argument, "a whole prompt needs one of messages, text, tokens and parts"};
   if (prompt.reuse < THIMBLE_REUSE_DEFAULT || prompt.reuse > THIMBLE_REUSE_CHEAP)
     return {Code::invalid_argument, "there is no such kind of reuse"};
   const auto require_in_memory = [](const thimble_text& text) -> Status {
@@ -30,6 +40,8 @@ Status require_whole(const thimble_prompt& prompt) {
   };
   for (const thimble_message& message : std::span(prompt.messages, prompt.message_count))
     THIMBLE_TRY(require_in_memory(message.text));
+  for (const thimble_prompt_part& part : prompt::parts_of(prompt))
+    THIMBLE_TRY(require_in_memory(part.text));
   return prompt.text != nullptr ? require_in_memory(*prompt.text) : Status{};
 }
 
@@ -43,6 +55,20 @@ Status require_batch(std::span<thimble_session* const> sessions) {
     if (std::ranges::count(sessions.first(i), sessions[i]) > 0) {
       return {Code::invalid_argument, "a session is in the batch twice"};
     }
+  }
+  return {};
+}
+
+// Gives out the ids of the prompt that `start` puts in the queue.
+Status visit_ids(Session& session, void (*visit)(void*, const uint32_t*, size_t), void* context,
+                 const auto& start) {
+  THIMBLE_TRY(require(visit));
+  prompt::TokenQueue& queue = session.stream().queue();
+  if (!queue.prompt_read() || queue.patches() > 0) return session::kBusy;
+  THIMBLE_TRY(start(queue));
+  for (std::array<uint32_t, 64> tokens{}; !queue.prompt_read();) {
+    if (const uint32_t count = queue.read_prompt(tokens, true); count > 0)
+      visit(context, tokens.data(), count);
   }
   return {};
 }
@@ -71,15 +97,25 @@ thimble_status thimble_tokenize(thimble_session* session, const thimble_text* te
                                 void* context) {
   return call_on(session, [&](Session& own) -> Status {
     THIMBLE_TRY(require_text(text));
-    THIMBLE_TRY(require(visit));
-    prompt::TokenQueue& queue = own.stream().queue();
-    if (!queue.prompt_read() || queue.patches() > 0) return session::kBusy;
-    std::array<uint32_t, 64> tokens{};
-    for (queue.reader().start_text(*text, prompt::TextPlace::alone); !queue.reader().done();) {
-      if (const uint32_t count = queue.reader().read(tokens); count > 0)
-        visit(context, tokens.data(), count);
-    }
-    return {};
+    return visit_ids(own, visit, context, [text](prompt::TokenQueue& queue) {
+      queue.reader().start_text(*text, prompt::TextPlace::alone);
+      return Status{};
+    });
+  });
+}
+
+thimble_status thimble_tokenize_prompt(thimble_session* session, const thimble_prompt* prompt,
+                                       void (*visit)(void* context, const uint32_t* tokens,
+                                                     size_t count),
+                                       void* context) {
+  return call_on(session, [&](Session& own) -> Status {
+    const Result<thimble_prompt> whole = read_struct(prompt);
+    THIMBLE_TRY(whole.status());
+    THIMBLE_TRY(require_whole(*whole));
+    if (prompt::has_images({whole->messages, whole->message_count}, prompt::parts_of(*whole)))
+      return {Code::invalid_argument, "an image has no token ids"};
+    return visit_ids(own, visit, context,
+                     [&](prompt::TokenQueue& queue) { return queue.start_whole(*whole); });
   });
 }
 
@@ -89,6 +125,15 @@ thimble_status thimble_prompt_chat(thimble_session* session, const thimble_messa
     THIMBLE_TRY(require_messages(messages, count));
     THIMBLE_TRY(own.check_ready_for_prompt());
     return own.prompt().append_chat({messages, count});
+  });
+}
+
+thimble_status thimble_prompt_parts(thimble_session* session, const thimble_prompt_part* parts,
+                                    size_t count) {
+  return call_on(session, [&](Session& own) -> Status {
+    THIMBLE_TRY(require_parts(parts, count));
+    THIMBLE_TRY(own.check_ready_for_prompt());
+    return own.prompt().append_parts({parts, count});
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 
 #include "runtime/layers/patch_token.h"
 
@@ -46,12 +47,19 @@ void PromptReader::start(const PromptRenderer& renderer, bool continues) {
   tokenizer_.restart(continues ? tokenizer::Normalizer::Start::continuation
                                : tokenizer::Normalizer::Start::first_text);
   trimmer_ = {};
-  renderer_ = renderer;
+  std::construct_at(&renderer_, renderer);
+  reads_parts_ = false;
   tile_ = {};
   in_tile_ = false;
   system_tokens_ = 0;
   held_ = kNoToken;
   done_ = false;
+}
+
+void PromptReader::start(const PartRenderer& renderer, bool continues) {
+  start(PromptRenderer(), continues);
+  std::construct_at(&part_renderer_, renderer);
+  reads_parts_ = true;
 }
 
 void PromptReader::start_text(const thimble_text& text, TextPlace place) {
@@ -73,6 +81,17 @@ Status PromptReader::start_chat(std::span<const thimble_message> messages, Promp
   return {};
 }
 
+Status PromptReader::start_parts(std::span<const thimble_prompt_part> parts, bool opens_stream) {
+  THIMBLE_TRY(PartRenderer::check(parts, images_));
+  const auto pinned_parts =
+      opens_stream ? std::ranges::count(parts, true, &thimble_prompt_part::pinned) : 0;
+  start(PartRenderer(model_, parts.first(pinned_parts), images_), false);
+  const uint64_t system = hash_system_tokens();
+  start(PartRenderer(model_, parts, images_), !opens_stream);
+  system_tokens_ = system;
+  return {};
+}
+
 void PromptReader::start_frame(uint64_t milliseconds, bool first, uint64_t key) {
   start(PromptRenderer::frame(model_, milliseconds, first), !first);
   tile_.image_key = key;
@@ -89,6 +108,11 @@ uint64_t PromptReader::count_system_tokens(std::span<const thimble_message> mess
   start(PromptRenderer(model_, {messages.begin(), others}, PromptPlace::stream_start,
                        PromptRenderer::Ending::last_turn, images_),
         false);
+  return hash_system_tokens();
+}
+
+// They are all that is left to read. Returns their number.
+uint64_t PromptReader::hash_system_tokens() {
   uint64_t count = 0;
   system_hash_ = 0;
   for (std::array<uint32_t, 16> tokens{}; !done_;) {
@@ -98,6 +122,10 @@ uint64_t PromptReader::count_system_tokens(std::span<const thimble_message> mess
     }
   }
   return count;
+}
+
+bool PromptReader::rendered_all() {
+  return on_renderer([](const auto& renderer) { return renderer.done(); });
 }
 
 uint32_t PromptReader::read_rendered(std::span<uint32_t> tokens, bool new_tile) {
@@ -112,7 +140,7 @@ uint32_t PromptReader::read_rendered(std::span<uint32_t> tokens, bool new_tile) 
       continue;
     }
     const uint32_t token = tokenizer_.next();
-    if (token == kNoToken && !renderer_.done()) {
+    if (token == kNoToken && !rendered_all()) {
       work_bytes += std::max(feed_tokenizer(), uint32_t{1});
       continue;
     }
@@ -125,10 +153,11 @@ uint32_t PromptReader::read_rendered(std::span<uint32_t> tokens, bool new_tile) 
 
 // The renderer has gone no further than the tile, since the tokenizer was closed there.
 void PromptReader::start_tile() {
-  const thimble_image* image = renderer_.image();
-  if (renderer_.tile() == 0 && image != nullptr)
+  const thimble_image* image = on_renderer([](const auto& renderer) { return renderer.image(); });
+  const uint32_t index = on_renderer([](const auto& renderer) { return renderer.tile(); });
+  if (index == 0 && image != nullptr)
     tile_.image_key = hash_more(images_->hash(*image), image->no_tiles ? 1 : 0);
-  tile_ = {image, tile_.image_key, renderer_.tile()};
+  tile_ = {image, tile_.image_key, index};
   in_tile_ = true;
 }
 
@@ -144,10 +173,11 @@ uint32_t PromptReader::feed_tokenizer() {
   static_assert(tokenizer::Trimmer::kMostHeldBytes + utf8::kMaxCharacterBytes <
                 tokenizer::Tokenizer::kLeastRoomBytes);
   const std::span<char> room = tokenizer_.room(trimmer_.held_bytes());
-  const PromptRenderer::Item item = renderer_.next(room.subspan(trimmer_.held_bytes()));
+  const PromptRenderer::Item item = on_renderer(
+      [&](auto& renderer) { return renderer.next(room.subspan(trimmer_.held_bytes())); });
   const bool trims = item.turn != nullptr && (item.turn->trims_start() || item.turn->trims_end());
   tokenizer_.add(trims ? trimmer_.pass(*item.turn, room.data(), item.bytes) : item.bytes);
-  if (item.token != kNoToken || renderer_.done()) tokenizer_.close(item.token);
+  if (item.token != kNoToken || rendered_all()) tokenizer_.close(item.token);
   return item.bytes;
 }
 

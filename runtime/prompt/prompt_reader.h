@@ -1,12 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
 #include "arena/arena.h"
 #include "format/checksum.h"
+#include "format/llama_only.h"
 #include "format/model_generated.h"
 #include "platform/status.h"
+#include "runtime/prompt/part_renderer.h"
 #include "runtime/prompt/prompt_renderer.h"
 #include "runtime/tokenizer/tokenizer.h"
 #include "runtime/tokenizer/trimmer.h"
@@ -17,7 +20,26 @@ namespace thimble::prompt {
 // Raw text gets a BOS only at the start of a stream, and a prefix space unless it continues one.
 enum class TextPlace : uint8_t { stream_start, alone, continuation };
 
-// Turns text or chat messages into tokens a run at a time, in bounded memory and bounded time.
+// A microcontroller renders no templates, so its flash is spared them.
+constexpr bool kTakesParts = !kLlamaOnly;
+
+inline std::span<const thimble_prompt_part> parts_of(const thimble_prompt& prompt) {
+  return {prompt.parts, kTakesParts ? static_cast<size_t>(prompt.part_count) : 0};
+}
+inline bool is_chat(const thimble_prompt& prompt) {
+  return prompt.message_count > 0 || !parts_of(prompt).empty();
+}
+
+inline bool has_images(std::span<const thimble_message> messages,
+                       std::span<const thimble_prompt_part> parts) {
+  for (const thimble_message& message : messages) {
+    if (message.image_count > 0) return true;
+  }
+  return kTakesParts &&
+         std::ranges::count(parts, THIMBLE_PART_IMAGE, &thimble_prompt_part::kind) > 0;
+}
+
+// Turns text, messages or parts into tokens a run at a time, in bounded memory and bounded time.
 class PromptReader {
  public:
   // One read takes in about this much text at most.
@@ -28,15 +50,16 @@ class PromptReader {
   // Before any chat that has images.
   void enable_images(const ImageCalls* images) { images_ = images; }
 
-  // The text and the messages' array are borrowed until done(); `text` itself is copied.
+  // The text and the arrays are borrowed until done(); `text` itself is copied.
   void start_text(const thimble_text& text, TextPlace place);
   Status start_chat(std::span<const thimble_message> messages, PromptPlace place);
+  Status start_parts(std::span<const thimble_prompt_part> parts, bool opens_stream);
 
   void start_frame(uint64_t milliseconds, bool first, uint64_t key);
   void start_question(const thimble_text& text);
 
   // After start_chat at the start of a stream: how many tokens run to the end of the system turn.
-  // Zero after any other start.
+  // After start_parts there: how many are pinned. Zero after any other start.
   uint64_t system_tokens() const { return system_tokens_; }
   uint64_t system_hash() const { return system_hash_; }  // Of those tokens.
 
@@ -65,7 +88,13 @@ class PromptReader {
 
  private:
   void start(const PromptRenderer& renderer, bool continues);
+  void start(const PartRenderer& renderer, bool continues);
   uint64_t count_system_tokens(std::span<const thimble_message> messages);
+  uint64_t hash_system_tokens();
+  auto on_renderer(const auto& call) {
+    return kTakesParts && reads_parts_ ? call(part_renderer_) : call(renderer_);
+  }
+  bool rendered_all();
   uint32_t read_rendered(std::span<uint32_t> tokens, bool new_tile);
   uint32_t feed_tokenizer();
   void start_tile();
@@ -76,10 +105,15 @@ class PromptReader {
   // Only start() names read_rendered, so a program whose prompts are all ids links no tokenizer.
   uint32_t (*read_)(PromptReader& reader, std::span<uint32_t> tokens, bool new_tile) = nullptr;
   tokenizer::Tokenizer tokenizer_;
-  PromptRenderer renderer_;
+  union {
+    PromptRenderer renderer_{};
+    PartRenderer part_renderer_;
+  };
+  static_assert(sizeof(PartRenderer) <= sizeof(PromptRenderer));
   tokenizer::Trimmer trimmer_;
   Tile tile_;
   bool in_tile_ = false;
+  bool reads_parts_ = false;
   uint64_t system_tokens_ = 0;
   uint64_t system_hash_ = 0;
   // A token waits here until it is known whether it is the last, whose logits the caller needs.

@@ -68,31 +68,32 @@ PromptRenderer PromptRenderer::question(const schema::Model& model, const thimbl
 }
 
 PromptRenderer::Item PromptRenderer::next(std::span<char> room) {
-  if (!template_.empty()) return read_template(room);
-  const uint32_t bytes = read_text(room);
+  if (!template_.empty()) return read_symbol(template_, room);
+  const uint32_t bytes = read_text(text_, room);
   const Item item = {.bytes = bytes, .turn = turn_};
   return bytes == 0 && advance() ? Item{.token = kTile} : item;
 }
 
-PromptRenderer::Item PromptRenderer::read_template(std::span<char> room) {
-  const uint32_t symbol = template_.front();
-  template_ = template_.subspan(1);
+PromptRenderer::Item PromptRenderer::read_symbol(std::span<const uint32_t>& symbols,
+                                                 std::span<char> room) {
+  const uint32_t symbol = symbols.front();
+  symbols = symbols.subspan(1);
   if (symbol >= kFirstTemplateToken) return {.token = symbol - kFirstTemplateToken};
   room[0] = static_cast<char>(symbol);
   return {.bytes = 1};
 }
 
-uint32_t PromptRenderer::read_text(std::span<char> room) {
-  size_t bytes = std::min(text_.bytes, room.size());
+uint32_t PromptRenderer::read_text(thimble_text& text, std::span<char> room) {
+  size_t bytes = std::min(text.bytes, room.size());
   if (bytes != 0) {
-    std::copy_n(text_.data, bytes, room.data());
-    text_.data += bytes;
-    text_.bytes -= bytes;
-  } else if (text_.read != nullptr) {
-    bytes = text_.read(text_.context, room.data(), room.size());
+    std::copy_n(text.data, bytes, room.data());
+    text.data += bytes;
+    text.bytes -= bytes;
+  } else if (text.read != nullptr) {
+    bytes = text.read(text.context, room.data(), room.size());
     // A failed POSIX read, passed on as it is, looks like a huge count. It ends the text too.
     if (bytes > room.size()) bytes = 0;
-    if (bytes == 0) text_.read = nullptr;
+    if (bytes == 0) text.read = nullptr;
   }
   return static_cast<uint32_t>(bytes);
 }

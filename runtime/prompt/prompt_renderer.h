@@ -46,6 +46,10 @@ class PromptRenderer {
   // Writes the item's bytes to `room`, which is not empty.
   Item next(std::span<char> room);
 
+  // Each takes what it writes off the front of its first argument.
+  static Item read_symbol(std::span<const uint32_t>& symbols, std::span<char> room);
+  static uint32_t read_text(thimble_text& text, std::span<char> room);
+
   // Of the latest kTile. A frame has no image.
   const thimble_image* image() const { return image_; }
   uint32_t tile() const { return image_renderer_.tile(); }
@@ -68,8 +72,6 @@ class PromptRenderer {
 
   enum class Follows : uint8_t { stream_opening, first_system_turn, other };
 
-  Item read_template(std::span<char> room);
-  uint32_t read_text(std::span<char> room);
   bool advance();  // Says whether a tile comes next.
   void advance_content();
   void advance_frame();

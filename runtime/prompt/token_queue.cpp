@@ -10,6 +10,7 @@ Status TokenQueue::start_whole(const thimble_prompt& prompt) {
   drop_prompt();
   if (prompt.message_count > 0)
     return reader_.start_chat({prompt.messages, prompt.message_count}, PromptPlace::stream_start);
+  if (!parts_of(prompt).empty()) return reader_.start_parts(parts_of(prompt), true);
   if (prompt.text != nullptr) reader_.start_text(*prompt.text, TextPlace::stream_start);
   start_ids({prompt.tokens, prompt.token_count});
   return {};

@@ -36,8 +36,9 @@ class TokenQueue {
   void resume(uint64_t turn_index = kNoTurn);
   void resume_in_fork();  // Its tokens stay out of the history.
 
-  // These take tokens off the prompt without queueing them: the next, or kNoToken; or all that are
-  // left, which it counts.
+  // These take tokens off the prompt without queueing them: some; the next, or kNoToken; or all
+  // that are left, which it counts.
+  uint32_t read_prompt(std::span<uint32_t> room, bool new_tile);
   uint32_t skip();
   uint64_t skip_all();
 
@@ -63,7 +64,6 @@ class TokenQueue {
   std::span<const uint32_t> first(uint64_t count) const { return {tokens_, tokens_ + count}; }
 
  private:
-  uint32_t read_prompt(std::span<uint32_t> room, bool new_tile);
   void record(TaggedToken tagged) {
     if (!forked_) history_.push(tagged);
   }

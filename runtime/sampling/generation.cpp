@@ -24,13 +24,20 @@ void report_text(std::span<const char> text, thimble_event& event) {
 }  // namespace
 
 Status Generation::start(const thimble_sampling& settings, bool opens_turn) {
-  if (settings.stop_strings == nullptr && settings.stop_string_count > 0)
-    return {Code::invalid_argument, "the stop strings are null"};
+  if ((settings.stop_strings == nullptr && settings.stop_string_count > 0) ||
+      (settings.shown_tokens == nullptr && settings.shown_token_count > 0))
+    return {Code::invalid_argument, "the stop strings or the shown tokens are null"};
+  const uint32_t* trigger = filter_ != nullptr ? settings.schema_trigger : nullptr;
+  if (trigger != nullptr && *trigger >= model_.decoder()->vocabulary())
+    return {Code::invalid_argument, "a token id is outside the vocabulary"};
   if (filter_ != nullptr && settings.stop_string_count > 0)
     return {Code::invalid_argument, "a stop string could cut the JSON, so a schema allows none"};
   THIMBLE_TRY(sampler_.start(settings));
-  THIMBLE_TRY(reply_.start({settings.stop_strings, settings.stop_string_count},
-                           opens_turn && reply_starts_with_space(*model_.chat())));
+  THIMBLE_TRY(
+      reply_.start({settings.stop_strings, settings.stop_string_count},
+                   opens_turn && reply_starts_with_space(*model_.chat()),
+                   {settings.shown_tokens, static_cast<size_t>(settings.shown_token_count)}));
+  trigger_ = trigger != nullptr ? *trigger : kNoToken;
   tokens_left_ = settings.max_tokens > 0 ? settings.max_tokens : kDefaultReplyTokens;
   ignore_stop_tokens_ = settings.ignore_stop_tokens && filter_ == nullptr;
   if (filter_ != nullptr) filter_->restart();
@@ -39,17 +46,22 @@ Status Generation::start(const thimble_sampling& settings, bool opens_turn) {
 
 Status Generation::sample(std::span<float> logits, const RecentTokens& recent,
                           const kernels::KernelSet& kernels, thimble_event& event) {
-  const uint32_t token = sampler_.pick(logits, recent, kernels, filter_);
+  TokenFilter* const filter = this->filter();
+  uint32_t token = sampler_.pick(logits, recent, kernels, filter);
   if (token == kNoToken)
     return {Code::unsupported, "the model has no token for what the schema needs next"};
   const auto stop_tokens = values_of(model_.stop_tokens());
   if (!ignore_stop_tokens_ && std::ranges::find(stop_tokens, token) != stop_tokens.end()) {
-    end(THIMBLE_FINISH_STOP_TOKEN, event);
-    return {};
+    token = trigger_;  // The schema's value is still owed, if there is one.
+    if (token == kNoToken) {
+      end(THIMBLE_FINISH_STOP_TOKEN, event);
+      return {};
+    }
   }
+  if (token == trigger_) trigger_ = kNoToken;
 
   event.token = token;
-  const bool complete = filter_ != nullptr && filter_->take(token);
+  const bool complete = filter != nullptr && filter->take(token);
   const ReplyStream::Piece piece = reply_.push(token, --tokens_left_ == 0 || complete);
   report_text(piece.text, event);
   if (piece.stopped || complete) tokens_left_ = 0;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "format/text_tables.h"
 #include "runtime/sampling/reply_stream.h"
 #include "runtime/sampling/sampler.h"
 
@@ -18,7 +19,7 @@ class Generation {
   bool active() const { return tokens_left_ > 0; }
   uint32_t tokens_left() const { return tokens_left_; }
   const Sampler& sampler() const { return sampler_; }
-  TokenFilter* filter() const { return filter_; }
+  TokenFilter* filter() const { return trigger_ == kNoToken ? filter_ : nullptr; }  // In force.
   void reset() { tokens_left_ = 0; }
   void set_filter(TokenFilter* filter) { filter_ = filter; }  // Between replies.
 
@@ -37,6 +38,7 @@ class Generation {
   Sampler sampler_;
   ReplyStream reply_;
   TokenFilter* filter_ = nullptr;
+  uint32_t trigger_ = kNoToken;  // The filter waits for this token.
   uint32_t tokens_left_ = 0;
   bool ignore_stop_tokens_ = false;
 };

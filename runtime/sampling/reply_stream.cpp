@@ -32,12 +32,14 @@ Status check_stop_string(const char* stop) {
 ReplyStream::ReplyStream(Arena& arena, const schema::Tokenizer& tokenizer)
     : tokenizer_(tokenizer), text_(arena.take<char>(Purpose::sessions, text_capacity(tokenizer))) {}
 
-Status ReplyStream::start(std::span<const char* const> stop_strings, bool skips_space) {
+Status ReplyStream::start(std::span<const char* const> stop_strings, bool skips_space,
+                          std::span<const uint32_t> shown_tokens) {
   if (stop_strings.size() > kMaxStopStrings) {
     return {Code::limit, "there are too many stop strings", stop_strings.size(), kMaxStopStrings};
   }
   for (const char* stop : stop_strings) THIMBLE_TRY(check_stop_string(stop));
   stop_strings_ = stop_strings;
+  shown_tokens_ = shown_tokens;
   released_bytes_ = text_bytes_ = 0;
   sanitizer_ = {};
   skips_space_ = skips_space;
@@ -49,7 +51,7 @@ ReplyStream::Piece ReplyStream::push(uint32_t token, bool last) {
   std::memmove(text_, text_ + released_bytes_, text_bytes_);
 
   const auto keep = [this](std::string_view character) { append(character); };
-  if (!is_control(tokenizer_, token)) {
+  if (!is_control(tokenizer_, token) || std::ranges::count(shown_tokens_, token) > 0) {
     for (const char byte : token_text(tokenizer_, token)) sanitizer_.add(byte, keep);
   }
   if (last) sanitizer_.finish(keep);

@@ -26,9 +26,10 @@ class ReplyStream {
 
   ReplyStream(Arena& arena, const schema::Tokenizer& tokenizer);
 
-  // The strings are borrowed until the reply ends. With `skips_space`, a space that starts the
-  // reply belongs to the chat format.
-  Status start(std::span<const char* const> stop_strings, bool skips_space = false);
+  // The arrays are borrowed until the reply ends. With `skips_space`, a space that starts the
+  // reply belongs to the chat format. Of the control tokens, only those that are shown give text.
+  Status start(std::span<const char* const> stop_strings, bool skips_space = false,
+               std::span<const uint32_t> shown_tokens = {});
 
   // With `last`, nothing is held back.
   Piece push(uint32_t token, bool last);
@@ -42,6 +43,7 @@ class ReplyStream {
 
   const schema::Tokenizer& tokenizer_;
   std::span<const char* const> stop_strings_;
+  std::span<const uint32_t> shown_tokens_;
 
   char* text_;  // Whole characters: the last piece, then what is held back.
   uint32_t released_bytes_ = 0;

@@ -38,10 +38,14 @@ Status Sampler::start(const thimble_sampling& settings) {
   const auto or_one = [](float value) {
     return value == 0 ? 1.0F : std::max(value, std::numeric_limits<float>::min());
   };
-  settings_ = settings;
+  settings_ = {.temperature = settings.temperature,
+               .top_k = settings.top_k,
+               .top_p = or_one(settings.top_p),
+               .min_p = settings.min_p,
+               .repetition_penalty = or_one(settings.repetition_penalty),
+               .repetition_tokens = settings.repetition_tokens,
+               .seed = settings.seed};
   draws_ = 0;
-  settings_.top_p = or_one(settings.top_p);
-  settings_.repetition_penalty = or_one(settings.repetition_penalty);
   if (settings.repetition_tokens == 0) settings_.repetition_tokens = kDefaultRepetitionTokens;
   return {};
 }

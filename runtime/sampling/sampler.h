@@ -34,10 +34,21 @@ class Sampler {
   void penalize(std::span<float> logits, const RecentTokens& recent) const;  // Its first stage.
 
  private:
+  // Of thimble_sampling, with the defaults filled in.
+  struct Settings {
+    float temperature;
+    uint32_t top_k;
+    float top_p;
+    float min_p;
+    float repetition_penalty;
+    uint32_t repetition_tokens;
+    uint64_t seed;
+  };
+
   float next_fraction();
 
   Candidates::Buffers* buffers_;
-  thimble_sampling settings_{};  // With its defaults filled in.
+  Settings settings_{};
   uint64_t draws_ = 0;
 };
 

@@ -14,16 +14,14 @@ namespace {
 using prompt::PromptPlace;
 using prompt::TokenQueue;
 
-// Readies the reader for these messages, unless they have images that the runtime cannot take.
-Status admit_images(Stream& stream, std::span<const thimble_message> messages) {
+// Readies the reader for a prompt, unless that has images that the runtime cannot take.
+Status admit_images(Stream& stream, std::span<const thimble_message> messages,
+                    std::span<const thimble_prompt_part> parts = {}) {
   const Context& context = stream.context();
   stream.queue().reader().enable_images(context.image_calls);
-  for (const thimble_message& message : messages) {
-    if (message.image_count == 0 || context.encode_tile != nullptr) continue;
-    THIMBLE_TRY(context.require_encoder());
-    return {Code::wrong_state, "a message has images, but thimble_enable_images was not called"};
-  }
-  return {};
+  if (!prompt::has_images(messages, parts) || context.encode_tile != nullptr) return {};
+  THIMBLE_TRY(context.require_encoder());
+  return {Code::wrong_state, "a message has images, but thimble_enable_images was not called"};
 }
 
 // Of the chat that the reader has just started.
@@ -43,6 +41,17 @@ uint64_t last_turn_start(TokenQueue& queue, std::span<const thimble_message> mes
   return count_tokens(0, PromptPlace::stream_start) - count_tokens(first, PromptPlace::inside_turn);
 }
 
+uint64_t last_turn_start(TokenQueue& queue, std::span<const thimble_prompt_part> parts) {
+  const auto count_tokens = [&](size_t from) {
+    return queue.reader().start_parts(parts.subspan(from), from == 0).ok() ? queue.skip_all() : 0;
+  };
+  size_t first = parts.size() - 1;
+  while (first > 0 && !parts[first].starts_turn) --first;
+  if (first == 0) return 0;
+  const uint64_t tokens = count_tokens(0);
+  return tokens - std::min(tokens, count_tokens(first));
+}
+
 }  // namespace
 
 Status Prompt::append_chat(std::span<const thimble_message> messages) {
@@ -59,10 +68,34 @@ Status Prompt::append_chat(std::span<const thimble_message> messages) {
                             : only_system    ? PromptPlace::after_system_turn
                                              : PromptPlace::after_closed_turn;
   THIMBLE_TRY(stream_.queue().reader().start_chat(messages, place));
+  return open_turn();
+}
+
+Status Prompt::append_parts(std::span<const thimble_prompt_part> parts) {
+  const bool opens_stream = stream_.history().end() == 0;
+  const auto in_memory = [](const thimble_prompt_part& part) { return part.text.read == nullptr; };
+  if (opens_stream && !parts.empty() && std::ranges::all_of(parts, in_memory))
+    return replace({.part_count = parts.size(), .parts = parts.data()}).status();
+
+  THIMBLE_TRY(admit_images(stream_, {}, parts));
+  THIMBLE_TRY(stream_.queue().reader().start_parts(parts, opens_stream));
+  return open_turn(parts);
+}
+
+// With the chat that the reader has just started.
+Status Prompt::open_turn(std::span<const thimble_prompt_part> parts) {
   THIMBLE_TRY(pin_system_prompt(system_prompt(stream_.queue().reader(), 0)));
   stream_.queue().resume(0);
-  turns_.in_turn = turns_.at_reply_opening = true;
+  enter_turn(parts);
   return {};
+}
+
+// Parts that end in text leave a message to be continued.
+void Prompt::enter_turn(std::span<const thimble_prompt_part> parts) {
+  turns_.in_turn = true;
+  turns_.at_reply_opening = !prompt::kTakesParts || parts.empty() ||
+                            (parts.back().kind == THIMBLE_PART_TEMPLATE &&
+                             stream_.context().model.model().chat() != nullptr);
 }
 
 Status Prompt::pin_system_prompt(const PrefixClaim& system) {
@@ -103,11 +136,12 @@ Result<uint64_t> Prompt::replace(const thimble_prompt& prompt) {
   const Context& context = stream_.context();
   TokenQueue& queue = stream_.queue();
   const std::span messages(prompt.messages, prompt.message_count);
+  const std::span parts = prompt::parts_of(prompt);
+  const bool is_chat = prompt::is_chat(prompt);
   THIMBLE_TRY(check_tokens(context.model, {prompt.tokens, prompt.token_count}));
-  THIMBLE_TRY(admit_images(stream_, messages));
+  THIMBLE_TRY(admit_images(stream_, messages, parts));
   THIMBLE_TRY(queue.start_whole(prompt));
-  const PrefixClaim system =
-      messages.empty() ? PrefixClaim{} : system_prompt(queue.reader(), prompt.scope);
+  const PrefixClaim system = is_chat ? system_prompt(queue.reader(), prompt.scope) : PrefixClaim{};
   queue.drop_prompt();
   THIMBLE_TRY(stream_.check_fit(stream_.cache().checked(kv::Pins(), {0, system.tokens}, 0)));
 
@@ -124,8 +158,9 @@ Result<uint64_t> Prompt::replace(const thimble_prompt& prompt) {
     reset();
     reuse = find_reuse(stream_, prompt, system.tokens);
   }
-  const uint64_t turn_start =
-      messages.empty() ? match.prompt_tokens : last_turn_start(queue, messages);
+  const uint64_t turn_start = !is_chat        ? match.prompt_tokens
+                              : parts.empty() ? last_turn_start(queue, messages)
+                                              : last_turn_start(queue, parts);
   truncate({match.history_tokens, reuse.cached_tokens, how});
   if (match.history_tokens == 0) stream_.cache().set_pins(reuse.pins);
 
@@ -137,7 +172,8 @@ Result<uint64_t> Prompt::replace(const thimble_prompt& prompt) {
   turns_.undo_floor = turn_start > match.prompt_tokens
                           ? match.history_tokens + turn_start - match.prompt_tokens
                           : std::min(turns_.undo_floor, match.history_tokens);
-  turns_.in_turn = turns_.at_reply_opening = !messages.empty();
+  turns_.in_turn = turns_.at_reply_opening = false;
+  if (is_chat) enter_turn(parts);
   stream_.stats.prompt_tokens += match.history_tokens;
   stream_.stats.reused_tokens += stream_.position();
   return stream_.position();

@@ -13,6 +13,7 @@ class Prompt {
   explicit Prompt(Stream& stream) : stream_(stream) {}
 
   Status append_chat(std::span<const thimble_message> messages);
+  Status append_parts(std::span<const thimble_prompt_part> parts);
   void append_text(const thimble_text& text);
   Status append_tokens(std::span<const uint32_t> tokens, bool starts_turn);
   void ask(const thimble_text& question);  // In a temporary fork.
@@ -37,6 +38,8 @@ class Prompt {
     kv::Range system_pin;     // What the system prompt added to the pinned prefix.
   };
 
+  Status open_turn(std::span<const thimble_prompt_part> parts = {});
+  void enter_turn(std::span<const thimble_prompt_part> parts);
   Status pin_system_prompt(const PrefixClaim& system);
   void truncate(const Cut& cut);
 

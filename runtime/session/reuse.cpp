@@ -74,7 +74,7 @@ Reuse find_reuse(Stream& stream, const thimble_prompt& prompt, uint64_t system_t
   prompt::Match& match = reuse.match;
   for (uint64_t limit = UINT64_MAX;;) {
     if (!stream.queue().start_whole(prompt).ok()) return {};
-    const bool replies_as_text = how == Rewind::cheap && prompt.message_count > 0;
+    const bool replies_as_text = how == Rewind::cheap && prompt::is_chat(prompt);
     match = match_prompt(history, stream.queue(), replies_as_text, limit);
     reuse.cached_tokens =
         replay_start(stream, match.history_tokens, most_cached(stream, match), how);

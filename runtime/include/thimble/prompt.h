@@ -6,6 +6,7 @@
 #ifndef THIMBLE_PROMPT_H
 #define THIMBLE_PROMPT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -18,8 +19,8 @@
 extern "C" {
 #endif
 
-// Text is always plain: the spelling of a control token, such as <|im_end|>, stays text. It need
-// not be terminated, or be valid UTF-8.
+// Text is plain: the spelling of a control token, such as <|im_end|>, stays text, except in a
+// THIMBLE_PART_TEMPLATE. It need not be terminated, or be valid UTF-8.
 typedef struct thimble_text {
   const char* data;  // It may be null if `bytes` is zero.
   size_t bytes;
@@ -60,17 +61,42 @@ thimble_status thimble_tokenize(thimble_session* session, const thimble_text* te
 thimble_status thimble_token_text(const thimble_runtime* runtime, uint32_t token, const char** text,
                                   size_t* bytes);
 
-// Appends messages in the model's chat template, and then the opening of the assistant's turn. Pass
+// Appends messages in the model's chat format, and then the opening of the assistant's turn. Pass
 // only the new messages: an earlier reply is in the sequence already, and its turn is closed first.
 // A system prompt at the start of the sequence is pinned. The messages are borrowed.
 //
 // Errors: the image errors of image.h, and:
 //   WRONG_STATE       the session is not idle, it holds frames, or images are not enabled
 //   INVALID_ARGUMENT  there is no message, or one breaks a rule of thimble_message
-//   UNSUPPORTED       the model has no chat template, or no vision encoder for an image
+//   UNSUPPORTED       the model has no chat format, or no vision encoder for an image
 //   BUDGET, LIMIT     the system prompt cannot be pinned; see thimble_pin
 thimble_status thimble_prompt_chat(thimble_session* session, const thimble_message* messages,
                                    size_t count);
+
+typedef enum thimble_part_kind {
+  THIMBLE_PART_TEXT = 0,      // From a user or a tool. A control token's spelling stays text.
+  THIMBLE_PART_TEMPLATE = 1,  // From a chat template. A control token's spelling is that token.
+  THIMBLE_PART_IMAGE = 2      // With the tokens that the model wants around it.
+} thimble_part_kind;
+
+// A piece of a prompt whose chat template you have rendered yourself. The parts are tokenized as
+// one string, so a word or a control token may span two of them.
+typedef struct thimble_prompt_part {
+  int32_t kind;  // A thimble_part_kind. Zero is text.
+  // It belongs to the system prompt, which is never evicted and which a store shares. Only the
+  // first parts can, and neither an image nor a text with a read function.
+  bool pinned;
+  bool starts_turn;   // In a whole prompt: thimble_undo takes back this part and all after it.
+  thimble_text text;  // Only a THIMBLE_PART_TEXT may have a read function.
+  const thimble_image* image;  // For a THIMBLE_PART_IMAGE. Call thimble_enable_images first.
+} thimble_prompt_part;
+
+// Appends parts, and adds nothing to them: no BOS, and no closing of an earlier reply's turn. It
+// needs no chat format. `pinned` counts only at the start of the sequence. The parts are borrowed.
+//
+// Errors: as for thimble_prompt_chat. UNSUPPORTED also in a build for a microcontroller.
+thimble_status thimble_prompt_parts(thimble_session* session, const thimble_prompt_part* parts,
+                                    size_t count);
 
 // Appends raw text, with no chat template. At the start of the sequence it follows the model's BOS
 // token, if the model has one. The text is borrowed.
@@ -98,8 +124,8 @@ typedef enum thimble_reuse {
   THIMBLE_REUSE_CHEAP = 3
 } thimble_reuse;
 
-// A whole conversation or document. Set exactly one of messages, text and tokens. Its texts are
-// tokenized more than once, so none may have a read function.
+// A whole conversation or document. Set exactly one of messages, text, tokens and parts. Its texts
+// are tokenized more than once, so none may have a read function.
 typedef struct thimble_prompt {
   uint32_t struct_size;
   const thimble_message* messages;  // As for thimble_prompt_chat.
@@ -115,7 +141,18 @@ typedef struct thimble_prompt {
   // The max_tokens of the reply that will follow, which lets more prompts be rewound exactly. With
   // zero, a prompt is rewound exactly only if it has no image and fits in history_tokens.
   uint32_t reply_tokens;
+  uint64_t part_count;
+  const thimble_prompt_part* parts;  // As for thimble_prompt_parts.
 } thimble_prompt;
+
+// As thimble_tokenize, with the ids that thimble_prompt_whole would put in the sequence.
+//
+// Errors: also INVALID_ARGUMENT if the prompt breaks a rule of thimble_prompt, or has an image.
+// UNSUPPORTED if it has messages and the model has no chat format.
+thimble_status thimble_tokenize_prompt(thimble_session* session, const thimble_prompt* prompt,
+                                       void (*visit)(void* context, const uint32_t* tokens,
+                                                     size_t count),
+                                       void* context);
 
 // Replaces the session's sequence with this prompt, and reuses the KV cache of their common prefix.
 // This is prompt caching, for a caller that sends the whole chat each time. Unless it is null,
@@ -125,7 +162,7 @@ typedef struct thimble_prompt {
 // After an exact rewind, a sequence that goes on to fill its cache or its history is prefilled once
 // more, in ordinary steps. The state may therefore return to THIMBLE_STATE_READING during a reply.
 //
-// Errors: those of the three calls above. INVALID_ARGUMENT if it breaks a rule of thimble_prompt. A
+// Errors: those of the calls that append. INVALID_ARGUMENT if it breaks a rule of thimble_prompt. A
 // prompt that is refused changes nothing.
 thimble_status thimble_prompt_whole(thimble_session* session, const thimble_prompt* prompt,
                                     uint64_t* reused_tokens);

@@ -36,11 +36,17 @@ typedef struct thimble_sampling {
   uint32_t stop_string_count;
   // Goes on past the model's end-of-turn tokens, as a benchmark wants. No effect under a schema.
   bool ignore_stop_tokens;
+  // Optional: control tokens whose spellings are to be part of the reply's text. Others give none.
+  uint64_t shown_token_count;
+  const uint32_t* shown_tokens;
+  // Optional: a token, such as </think>, up to which the reply is free of the schema. If the model
+  // ends its turn before that token, it gets that token instead.
+  const uint32_t* schema_trigger;
 } thimble_sampling;
 
 // Asks for a reply to follow the prompt. It computes nothing: thimble_step does. A null sampling
-// means the defaults. Another call continues a reply that ended at max_tokens. The stop strings and
-// their array are borrowed until the reply ends.
+// means the defaults. Another call continues a reply that ended at max_tokens. The stop strings,
+// their array and the shown tokens are borrowed until the reply ends.
 //
 // Errors:
 //   WRONG_STATE       there is no prompt, or a reply is in progress
@@ -63,9 +69,9 @@ typedef struct thimble_schema_report {
 } thimble_schema_report;
 
 // Constrains the session's replies to a JSON Schema, as a grammar does in llama.cpp. A reply that
-// ends with THIMBLE_FINISH_STOP_TOKEN is then valid JSON that fits the schema. The constraint lasts
-// until the session is closed or this is called again, and is not saved in a snapshot. A null
-// schema lifts it. The report may be null.
+// ends with THIMBLE_FINISH_STOP_TOKEN is then valid JSON that fits the schema, after any
+// schema_trigger. The constraint lasts until the session is closed or this is called again, and is
+// not saved in a snapshot. A null schema lifts it. The report may be null.
 //
 // Errors. A schema that is refused also lifts the earlier constraint.
 //   WRONG_STATE       a reply is in progress, or the config had no schema_bytes

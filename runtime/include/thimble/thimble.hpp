@@ -55,6 +55,11 @@ struct Releaser {
   void operator()(auto* handle) const { Release(handle); }
 };
 
+template <class Visitor>
+void visit_tokens(void* context, const uint32_t* tokens, size_t count) {
+  (*static_cast<Visitor*>(context))(std::span(tokens, count));
+}
+
 }  // namespace detail
 
 // A model file; see model.h. It must outlive a runtime whose config sets in_place.
@@ -233,10 +238,11 @@ class Session {
   // Calls visitor(std::span<const uint32_t>) with the text's ids, a few at a time.
   template <class Visitor>
   Status tokenize(const thimble_text& input, Visitor visitor) {
-    const auto visit = [](void* context, const uint32_t* tokens, size_t count) {
-      (*static_cast<Visitor*>(context))(std::span(tokens, count));
-    };
-    return thimble_tokenize(get(), &input, visit, &visitor);
+    return thimble_tokenize(get(), &input, detail::visit_tokens<Visitor>, &visitor);
+  }
+  template <class Visitor>
+  Status tokenize_prompt(const thimble_prompt& whole, Visitor visitor) {
+    return thimble_tokenize_prompt(get(), &whole, detail::visit_tokens<Visitor>, &visitor);
   }
 
   // Appends chat messages, raw text or token ids; see prompt.h. They are borrowed until prefill
@@ -248,6 +254,11 @@ class Session {
   Status prompt(const thimble_text&&) = delete;
   Status prompt(std::span<const uint32_t> tokens) {
     return thimble_prompt_tokens(get(), tokens.data(), tokens.size());
+  }
+
+  // Appends a prompt whose template you have rendered. It is borrowed likewise.
+  Status prompt_parts(std::span<const thimble_prompt_part> parts) {
+    return thimble_prompt_parts(get(), parts.data(), parts.size());
   }
 
   // Replaces the sequence, and reuses the KV cache of the common prefix.

@@ -163,6 +163,11 @@ TEST_CASE("nor does reuse, the store, parking or a snapshot") {
       }
       must(thimble_session_save_file(session, path.c_str()));
       must(thimble_session_load_file(session, path.c_str()));
+      const thimble_prompt_part part = {THIMBLE_PART_TEMPLATE, false, false,
+                                        api::text("<|im_end|>\n")};
+      must(thimble_prompt_parts(session, &part, 1));
+      auto event = api::defaults<thimble_event>();
+      must(thimble_step(session, &event));
       thimble_session_close(session);
       must(thimble_park(runner.runtime(), id, THIMBLE_PARK_HYBRID));
       must(thimble_parking_step(runner.runtime(), nullptr));

@@ -42,6 +42,15 @@ TEST_CASE("a reply streams in whole characters") {
   CHECK(pieces(model, {kTinyTurnStart, kTinyTokenCount, kTinyFirstByteToken + 'a'}) == "||a|");
 }
 
+TEST_CASE("a control token gives its spelling if it is shown") {
+  const TextModel model;
+  InArena<ReplyStream> stream(*model.get().tokenizer());
+  REQUIRE(stream->start({}, false, {&kTinyTurnStart, 1}).ok());
+  CHECK(stream->push(kTinyEndOfText, false).text.empty());
+  const std::span<const char> text = stream->push(kTinyTurnStart, false).text;
+  CHECK(std::string_view(text.data(), text.size()) == "<|im_start|>");
+}
+
 TEST_CASE("invalid bytes become U+FFFD") {
   const TextModel model;
   CHECK(pieces(model, byte_tokens("\xFF\x80")) == "�|�|");

@@ -43,6 +43,23 @@ TEST_CASE("pictures give the same bits with any kernels, threads and batch") {
   }
 }
 
+TEST_CASE("a picture among parts is the same as in a message") {
+  const Scene scene(1, 90, 30);
+  const thimble_image image = scene.image();
+  std::array<thimble_prompt_part, 4> parts = {
+      {{.kind = THIMBLE_PART_TEMPLATE, .text = api::text("<|im_start|>User:")},
+       {.kind = THIMBLE_PART_IMAGE, .image = &image},
+       {.text = api::text("?")},
+       {.kind = THIMBLE_PART_TEMPLATE, .text = api::text("<end_of_utterance>\nAssistant:")}}};
+  const Runner runner(usual_vision_model());
+  const Viewer viewer(runner);
+  must(thimble_prompt_parts(viewer.get(), parts.data(), parts.size()));
+  CHECK(same_bits(viewer.predict(), logits_of(usual_vision_model(), showing({&image, 1}, "?"))));
+  parts[0].pinned = parts[1].pinned = true;
+  CHECK(thimble_prompt_parts(viewer.get(), parts.data(), parts.size()).code ==
+        THIMBLE_ERROR_INVALID_ARGUMENT);
+}
+
 TEST_CASE("integer encoders stay near the float one, and far from another picture") {
   const Scene scene(1);
   const Scene other(2);

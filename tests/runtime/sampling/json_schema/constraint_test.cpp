@@ -103,6 +103,29 @@ TEST_CASE("a reply fits its schema, or says that it was cut") {
   CHECK(runner.stayed_in_arena());
 }
 
+TEST_CASE("a schema waits for its trigger, which also stands in for a stop token") {
+  const Reply free = Runner(usual_model()).chat({user_says("Say.")}, warm(1, 6));
+  REQUIRE(std::ranges::count(free.tokens, free.tokens[5]) == 1);
+  const TinyModel stopping =
+      edited(usual_model(), [&](schema::ModelT& model) { model.stop_tokens = {free.tokens[5]}; });
+  for (const auto& [model, trigger] :
+       {std::pair{&usual_model(), free.tokens[5]}, {&stopping, kTinyTurnStart}}) {
+    const Runner runner(*model, kWithSchemas);
+    must(constrain(runner.session(), R"({"const":"a"})"));
+    thimble_sampling sampling = warm(1);
+    sampling.schema_trigger = &trigger;
+    const Reply reply = runner.chat({user_says("Say.")}, sampling);
+    CHECK(std::equal(free.tokens.begin(), free.tokens.end() - 1, reply.tokens.begin()));
+    CHECK(reply.tokens.at(5) == trigger);
+    CHECK(reply.text.ends_with(R"("a")"));
+    CHECK(reply.finish == THIMBLE_FINISH_STOP_TOKEN);
+
+    const uint32_t outside = TinyShape{}.vocabulary;
+    sampling.schema_trigger = &outside;
+    CHECK(thimble_generate(runner.session(), &sampling).code == THIMBLE_ERROR_INVALID_ARGUMENT);
+  }
+}
+
 TEST_CASE("a value that ends on the last token allowed is not cut") {
   const Runner runner(usual_model(), kWithSchemas);
   must(constrain(runner.session(), R"({"const":"a"})"));
