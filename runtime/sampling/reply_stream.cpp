@@ -51,7 +51,7 @@ ReplyStream::Piece ReplyStream::push(uint32_t token, bool last) {
   std::memmove(text_, text_ + released_bytes_, text_bytes_);
 
   const auto keep = [this](std::string_view character) { append(character); };
-  if (!is_control(tokenizer_, token) || std::ranges::count(shown_tokens_, token) > 0) {
+  if (gives_text(token)) {
     for (const char byte : token_text(tokenizer_, token)) sanitizer_.add(byte, keep);
   }
   if (last) sanitizer_.finish(keep);
@@ -61,6 +61,12 @@ ReplyStream::Piece ReplyStream::push(uint32_t token, bool last) {
 }
 
 std::span<const char> ReplyStream::finish() { return push(kNoToken, true).text; }
+
+// A control token that is a stop string has to, so that the reply stops there.
+bool ReplyStream::gives_text(uint32_t token) const {
+  return !is_control(tokenizer_, token) || std::ranges::count(shown_tokens_, token) > 0 ||
+         std::ranges::count(stop_strings_, token_text(tokenizer_, token)) > 0;
+}
 
 void ReplyStream::append(std::string_view text) {
   if (std::exchange(skips_space_, false) && text == " ") return;

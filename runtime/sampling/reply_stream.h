@@ -38,6 +38,7 @@ class ReplyStream {
   std::span<const char> finish();
 
  private:
+  bool gives_text(uint32_t token) const;
   void append(std::string_view text);
   Piece release(bool last);
 

@@ -118,7 +118,7 @@ def test_an_unknown_template_is_named_until_a_format_is_given(thimble, checkpoin
     output = tmp_path / "model.thm"
     convert = ["convert", copy, "-o", output, "--weights", "fp32"]
     assert re.search("no built-in format .*chatml.*--chat-format", thimble(*convert).stderr)
-    assert "--raw" in thimble.error("run", output, "-p", "Hi", status=1)
+    assert thimble.json("run", output, "-p", "Hi", "-n", 1)["prompt_tokens"] > 0  # By the template.
     assert re.search("eot_id.*no token", thimble(*convert, "--chat-format", "llama3").stderr)
     assert "warning" not in thimble(*convert, "--chat-format", "zephyr").stderr
     thimble("run", output, "-p", "Hi", "-n", 1)

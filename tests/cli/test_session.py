@@ -174,7 +174,7 @@ def test_every_form_of_a_message_gives_the_same_prompt(run):
         ("[]", "at least one"),
         ('{"role": "user", "content": "Hi"}', "array"),
         ('["Hi"]', "messages[0]: the role"),
-        ('[{"role": "user", "content": ""}, {"role": "tool"}]', "messages[1]: the role"),
+        ('[{"role": "user", "content": ""}, {"role": "robot"}]', "messages[1]: the role"),
         ('[{"role": "user"}]', "the content"),
         ('[{"role": "user", "content": [{"type": "image_url"}]}]', "each part"),
         ('[{"role": "user", "content": [{"type": "text", "text": 4}]}]', "each part"),

@@ -2,18 +2,16 @@
 
 #include "thimble/thimble.hpp"
 #include "tools/host/failure.h"
-#include "tools/host/files/input.h"
 
 namespace thimble::host::chat {
 namespace {
 
-constexpr uint64_t kMostChatPixels = 2 * pictures::kMostPixels;
-
-thimble_role parse_role(const Json& role) {
-  if (role == "user") return THIMBLE_ROLE_USER;
+thimble_role parse_role(const Json& role, const MessageRules& rules) {
+  if (role == "user" || (role == "tool" && rules.takes_tool_results)) return THIMBLE_ROLE_USER;
   if (role == "assistant") return THIMBLE_ROLE_ASSISTANT;
   if (role == "system" || role == "developer") return THIMBLE_ROLE_SYSTEM;
-  fail("the role must be system, user or assistant");
+  fail("the role must be system, user{}",
+       rules.takes_tool_results ? ", assistant or tool" : " or assistant");
 }
 
 // Nothing is ever fetched, so a URL has to hold the picture itself.
@@ -70,7 +68,7 @@ void add_part(Message& message, const Json& part, const MessageRules& rules) {
 }
 
 Message parse_message(const Json& object, const MessageRules& rules) {
-  Message message = {parse_role(member(object, "role"))};
+  Message message = {.role = parse_role(member(object, "role"), rules), .object = &object};
   const Json& content = member(object, "content");
   if (content.is_string()) {
     message.text = content.get<std::string>();
@@ -84,6 +82,11 @@ Message parse_message(const Json& object, const MessageRules& rules) {
 
 }  // namespace
 
+std::string_view Message::role_name() const {
+  if (object != nullptr) return member(*object, "role").get_ref<const std::string&>();
+  return role == THIMBLE_ROLE_USER ? "user" : role == THIMBLE_ROLE_SYSTEM ? "system" : "assistant";
+}
+
 std::vector<Message> parse_messages(const Json& array, const MessageRules& rules) {
   if (!array.is_array() || array.empty())
     fail("the messages must be an array of at least one {{role, content}}");
@@ -96,19 +99,6 @@ std::vector<Message> parse_messages(const Json& array, const MessageRules& rules
     }
   }
   return messages;
-}
-
-std::vector<Message> read_messages(const std::string& path, bool no_tiles, PictureLoader& loader) {
-  Input input(path);
-  const Json array = input.read_json();
-  const auto admit = [all_pixels = uint64_t{0}](const pictures::DecodeCost& cost) mutable {
-    all_pixels += cost.pixels;
-    if (all_pixels > kMostChatPixels)
-      fail("the chat's pictures have over {} pixels", kMostChatPixels);
-  };
-  return with_error_context(input.name(), [&] {
-    return parse_messages(array, {no_tiles, &loader, admit});
-  });
 }
 
 std::vector<thimble_message> borrow(std::span<const Message> messages) {

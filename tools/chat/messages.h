@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tools/host/json.h"
@@ -11,9 +12,14 @@
 namespace thimble::host::chat {
 
 struct Message {
-  thimble_role role;
+  thimble_role role = THIMBLE_ROLE_USER;  // Also for a tool's result.
   std::string text;
   Images images;
+  // What it was parsed from, since a template may read any key. Nothing else looks at it, so it
+  // need last only until the prompt is composed.
+  const Json* object = nullptr;
+
+  std::string_view role_name() const;
 };
 
 struct MessageRules {
@@ -22,12 +28,12 @@ struct MessageRules {
   // each message holds its own pixels.
   PictureLoader* loader = nullptr;
   pictures::Admit admit = pictures::admit_any;
+  bool takes_tool_results = false;
 };
 
 // An array of {role, content}, where the content is a string or an array of texts and pictures.
-// Other keys are ignored. Throws a Failure that names the message at fault.
+// Throws a Failure that names the message at fault.
 std::vector<Message> parse_messages(const Json& array, const MessageRules& rules);
-std::vector<Message> read_messages(const std::string& path, bool no_tiles, PictureLoader& loader);
 
 // The result points into the messages.
 std::vector<thimble_message> borrow(std::span<const Message> messages);

@@ -1,5 +1,6 @@
 #include <exception>
 
+#include "tools/chat/options.h"
 #include "tools/cli/commands.h"
 #include "tools/host/console.h"
 #include "tools/host/failure.h"
@@ -12,11 +13,12 @@ namespace {
 constexpr size_t kFlushBytes = size_t{64} << 10;
 
 // Prints ids as they come, so that a text of any length takes the same memory.
-void print_ids(api::Session& session, const thimble_text& text, Input* input, char separator) {
-  std::string pending;
+void print_ids(const auto& tokenize_to, Input* input, bool json) {
+  const char separator = json ? ',' : ' ';
+  std::string pending = json ? "{\"tokens\":[" : "";
   bool first = true;
   std::exception_ptr write_failure;  // It may not pass through the library.
-  check(session.tokenize(text, [&](std::span<const uint32_t> tokens) {
+  check(tokenize_to([&](std::span<const uint32_t> tokens) {
     if (write_failure) return;
     for (const uint32_t token : tokens) {
       if (!first) pending += separator;
@@ -34,37 +36,78 @@ void print_ids(api::Session& session, const thimble_text& text, Input* input, ch
   }));
   if (write_failure) std::rethrow_exception(write_failure);
   if (input) input->check();
-  print(pending);
+  print(pending + (json ? "]}\n" : "\n"));
+}
+
+struct TokenizeOptions {
+  ModelOptions model;
+  std::optional<std::string> text;
+  std::string path = "-";
+  chat::ChatFileOptions chat_file;
+  chat::TemplateOptions chat_template;
+  bool parses_special = false;
+  bool json = false;
+};
+
+void print_prompt_ids(Model& model, const thimble_prompt& prompt, bool json) {
+  print_ids([&](const auto& visit) { return model.session().tokenize_prompt(prompt, visit); },
+            nullptr, json);
+}
+
+void print_chat_ids(Model& model, const TokenizeOptions& options) {
+  const chat::Composer composer{ModelFile(options.model.path)};
+  composer.require_chat("give the text with -p or -f");
+  options.chat_template.check_against(composer);
+  PictureLoader pictures;
+  const chat::ChatFile file(options.chat_file, composer, false, pictures);
+  const chat::Composition composed =
+      composer.compose(file.conversation(options.chat_template), model);
+  print_prompt_ids(model, composed.prompt.whole(), options.json);
+}
+
+void print_text_ids(Model& model, const TokenizeOptions& options) {
+  std::optional<Input> input;
+  if (!options.text)
+    input.emplace(options.path, named_encoding().empty() ? Input::Mode::bytes : Input::Mode::text);
+  if (options.parses_special) {
+    const std::string whole = input ? input->read_all(kMostPromptBytes) : *options.text;
+    const thimble_prompt_part part = chat::as_template(whole);
+    return print_prompt_ids(
+        model, {.struct_size = sizeof(thimble_prompt), .part_count = 1, .parts = &part},
+        options.json);
+  }
+  const thimble_text text = input ? api::streamed_text(*input) : api::text(*options.text);
+  print_ids([&](const auto& visit) { return model.session().tokenize(text, visit); },
+            input ? &*input : nullptr, options.json);
 }
 
 }  // namespace
 
 void tokenize(CommandLine& line) {
-  ModelOptions options;
-  std::optional<std::string> text;
-  std::string path = "-";
-  bool json = false;
-  line.model(options.path);
-  line.path("-f,--file", path,
+  TokenizeOptions options;
+  line.model(options.model.path);
+  line.path("-f,--file", options.path,
             "The text, byte for byte unless --encoding is given. Default: standard input");
-  line.text("-p,--prompt", "BYTES", text, "The text itself");
+  line.text("-p,--prompt", "BYTES", options.text, "The text itself");
+  line.flag("--parse-special", options.parses_special, "A control token's spelling is that token");
+  options.chat_file.declare(line);
+  options.chat_template.declare(line);
   line.exclusive("--file", {"--prompt"});
-  line.json(json);
+  line.exclusive("--messages", {"--file", "--prompt", "--parse-special"});
+  line.needs({"--tools", "--template-arg"}, "--messages");
+  line.json(options.json);
   line.parse(
       "  thimble tokenize smol.thm -p 'Hello, world'\n"
+      "  thimble tokenize smol.thm --messages chat.json --tools tools.json\n"
       "  thimble tokenize smol.thm -f book.txt | wc -w");
 
   // Nothing is computed, so the smallest runtime will do.
-  options.settings.in_place = true;
-  options.settings.cache_tokens = options.settings.batch_tokens = options.settings.threads = 1;
-  Model model(options);
-  std::optional<Input> input;
-  if (!text) input.emplace(path, named_encoding().empty() ? Input::Mode::bytes : Input::Mode::text);
-
-  if (json) print("{\"tokens\":[");
-  print_ids(model.session(), input ? api::streamed_text(*input) : api::text(*text),
-            input ? &*input : nullptr, json ? ',' : ' ');
-  print(json ? "]}\n" : "\n");
+  thimble_config& settings = options.model.settings;
+  settings.in_place = true;
+  settings.cache_tokens = settings.batch_tokens = settings.threads = 1;
+  Model model(options.model);
+  options.chat_file.messages_path.empty() ? print_text_ids(model, options)
+                                          : print_chat_ids(model, options);
 }
 
 }  // namespace thimble::host::cli

@@ -57,6 +57,14 @@ Value parse_json(std::string_view text, std::string_view name) {
 template Json parse_json(std::string_view, std::string_view);
 template nlohmann::json parse_json(std::string_view, std::string_view);
 
+uint64_t least_text_bytes(const Json& value) {
+  if (value.is_string()) return 1 + value.get_ref<const std::string&>().size();
+  uint64_t bytes = 1;
+  for (auto item = value.begin(); value.is_structured() && item != value.end(); ++item)
+    bytes += (value.is_object() ? item.key().size() : 0) + least_text_bytes(*item);
+  return bytes;
+}
+
 std::string to_text(const Json& value) {
   return value.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }

@@ -35,6 +35,9 @@ const Value& member(const Value& value, std::string_view key) {
   return found == value.end() ? absent : *found;
 }
 
+// No more than the text that the value would be written as.
+uint64_t least_text_bytes(const Json& value);
+
 inline Json or_null(const char* text) { return text != nullptr ? Json(text) : Json(); }
 
 // On one line. Bytes that are not UTF-8 are replaced, and a number that is not finite is null.

@@ -12,7 +12,7 @@ configure_file(page/page.cpp.in page.cpp @ONLY)
 add_library(
   thimble_server OBJECT
   requests/api_error.cpp requests/body.cpp requests/options.cpp requests/request.cpp
-  requests/request_memory.cpp requests/transcript.cpp
+  requests/request_memory.cpp requests/template_fields.cpp requests/transcript.cpp
   scheduling/job.cpp scheduling/metrics.cpp scheduling/queue_policy.cpp scheduling/scheduler.cpp
   scheduling/session_index.cpp
   http/access_control.cpp http/connection.cpp http/listener.cpp http/response.cpp http/routes.cpp

@@ -51,6 +51,11 @@ TEST_CASE("a control token gives its spelling if it is shown") {
   CHECK(std::string_view(text.data(), text.size()) == "<|im_start|>");
 }
 
+TEST_CASE("a stop string may be a control token") {
+  const Tokens tokens = {kTinyFirstByteToken + '<', kTinyEndOfText, kTinyTurnStart};
+  CHECK(pieces(TextModel(), tokens, {"<|im_start|>"}) == "||<|$");
+}
+
 TEST_CASE("invalid bytes become U+FFFD") {
   const TextModel model;
   CHECK(pieces(model, byte_tokens("\xFF\x80")) == "�|�|");

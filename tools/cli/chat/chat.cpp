@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "tools/chat/options.h"
 #include "tools/cli/chat/files.h"
 #include "tools/cli/chat/input.h"
 #include "tools/cli/commands.h"
@@ -21,6 +22,7 @@ namespace {
 struct ChatOptions {
   ModelOptions model;
   ReplyOptions reply;
+  chat::TemplateOptions chat_template;
   std::optional<std::string> system;
   std::string session_path;
   bool stats = false;
@@ -33,6 +35,8 @@ ChatOptions parse_chat_options(CommandLine& line) {
   line.session(options.session_path, "Go on from this file, and save each turn to it");
   line.flag("--stats", options.stats, "Show speed and memory after each reply");
   line.flag("--json", options.json, "Print a line of JSON for each reply instead of streaming");
+  options.chat_template.declare(line);
+  options.chat_template.declare_special(line);
   options.reply.declare(line, options.model);
   options.model.declare(line);
   line.parse(
@@ -62,8 +66,9 @@ class Chat {
   };
   static const std::array<Command, 8> kChatCommands;
 
-  void prompt(std::string_view text);
-  void answer(const std::string& text);
+  void compose(const std::string& text);
+  void prompt() { model_->check_pinned(turn_.prompt.append_to(model_->session())); }
+  void answer();
   void forget_message(uint64_t start, bool saved);
   void run_command(std::string_view line);
   bool save_changes();
@@ -82,7 +87,9 @@ class Chat {
   ChatOptions& options_;
   ChatFiles files_;
   std::unique_ptr<Model> model_;
-  std::vector<thimble_message> turn_;  // The session borrows it.
+  chat::Composer composer_;
+  std::vector<chat::Message> messages_;  // The session borrows these two, of the latest turn.
+  chat::Composition turn_;
   bool loaded_ = false;  // The conversation began elsewhere, perhaps with another system prompt.
   bool cut_json_ = false;
   bool quitting_ = false;
@@ -104,11 +111,13 @@ const std::array<Chat::Command, 8> Chat::kChatCommands = {{
 Chat::Chat(ChatOptions& options)
     : options_(options),
       files_(options.model, options.session_path),
-      model_(std::make_unique<Model>(sized_for_session(options.model, options.session_path))) {
-  if (!model_->has_chat_format())
-    fail("{} has no chat format; use `thimble run --raw` instead", options.model.path);
+      model_(std::make_unique<Model>(sized_for_session(options.model, options.session_path))),
+      composer_(ModelFile(options.model.path)) {
+  composer_.require_chat("use `thimble run --raw` instead");
+  options.chat_template.check_against(composer_);
   // A dry run computes nothing, and finds a wrong flag before anyone has typed.
-  prompt("");
+  compose("Hello");
+  prompt();
   check(model_->session().generate(options.reply.sampling()));
   model_->restart();
 
@@ -125,13 +134,15 @@ void Chat::run() {
   while (!quitting_) {
     const std::optional<ChatInput::Entry> entry = input.next();
     if (!entry || input.stopped()) break;
-    if (!entry->is_command) answer(entry->text);
+    bool composed = false;
     try {
-      if (entry->is_command) run_command(entry->text);
+      entry->is_command ? run_command(entry->text) : compose(entry->text);
+      composed = !entry->is_command;
     } catch (const Failure& failure) {
       note_error(failure);
       failed = true;
     }
+    if (composed) answer();
     if (input.stopped()) quitting_ = true;
     if (!quitting_) save_changes();
   }
@@ -139,28 +150,35 @@ void Chat::run() {
   if (!input.stopped()) forget_interrupt();
   if (!saved) fail("{} lacks the latest turns", files_.name());
   // Nobody was watching a script's commands fail.
-  if (failed && !input.interactive()) fail("a command above failed");
+  if (failed && !input.interactive()) fail("a command or a message above failed");
   if (cut_json_ && !input.interactive()) throw cut_json();
 }
 
 // The system prompt opens every stream, so it outlives /reset, and /undo of the first turn.
-void Chat::prompt(std::string_view text) {
-  turn_.clear();
-  if (options_.system && position() == 0) {
-    turn_.push_back({THIMBLE_ROLE_SYSTEM, api::text(*options_.system)});
-  }
-  turn_.push_back({THIMBLE_ROLE_USER, api::text(text)});
-  model_->check_pinned(model_->session().prompt(turn_));
+void Chat::compose(const std::string& text) {
+  const bool begun = position() > 0;
+  messages_.clear();
+  if (options_.system) messages_.push_back({THIMBLE_ROLE_SYSTEM, *options_.system});
+  messages_.push_back({THIMBLE_ROLE_USER, text});
+  const chat::Conversation conversation = {
+      .messages = std::span(messages_).last(begun ? 1 : messages_.size()),
+      .follows_reply = begun,
+      .earlier_system = begun && options_.system ? messages_.data() : nullptr,
+      .arguments = &options_.chat_template.arguments,
+      .has_schema = model_->has_schema(),
+      .shows_special_tokens = options_.chat_template.shows_special_tokens};
+  turn_ = composer_.compose(conversation, *model_);
 }
 
-void Chat::answer(const std::string& text) {
+void Chat::answer() {
   const uint64_t start = position();
   const bool evicting = model_->cache_stats().evicted_slots > 0;
   const bool saved = !files_.behind();
-  prompt(text);
+  prompt();
   files_.mark_changed();
   try {
-    Reply reply = take_reply(*model_, options_.reply.sampling(), options_.json);
+    Reply reply = take_reply(*model_, turn_.reply.apply_to(options_.reply.sampling()),
+                             options_.json, turn_.reply.splitter);
     reply.reused_tokens = start;
     if (options_.json) print_reply_json(*model_, reply);
     if (options_.stats) note_summary(*model_, reply);

@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <cstdlib>
+#include <utility>
+
 #include "tools/cli/common/cache_report.h"
 #include "tools/host/console.h"
 #include "tools/host/interrupt.h"
@@ -23,16 +26,45 @@ double decode_tokens_per_second(const Reply& reply) {
   return per_second(reply.decoded_tokens(), reply.decode_seconds);
 }
 
+class ReplyPrinter {
+ public:
+  void add(const chat::ReplySplitter::Pieces& pieces) {
+    if (!pieces.reasoning.empty()) {
+      const std::string text = printable(pieces.reasoning, "\n\t");
+      write_all(STDERR_FILENO, dims_ ? "\x1b[2m" + text + "\x1b[0m" : text);
+      reasoning_open_ = true;
+    }
+    if (pieces.answer.empty()) return;
+    end_reasoning();
+    print(terminal_ ? printable(pieces.answer, "\n\t") : pieces.answer);
+    line_open_ = !pieces.answer.ends_with('\n');
+  }
+
+  void finish() {
+    end_reasoning();
+    if (line_open_) print("\n");
+  }
+
+ private:
+  void end_reasoning() {
+    if (std::exchange(reasoning_open_, false)) write_all(STDERR_FILENO, "\n\n");
+  }
+
+  bool terminal_ = isatty(STDOUT_FILENO) != 0;
+  bool dims_ = isatty(STDERR_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr;
+  bool reasoning_open_ = false;
+  bool line_open_ = false;
+};
+
 }  // namespace
 
 Reply take_reply(Model& model, const thimble_sampling& sampling, bool keep_text,
-                 const std::function<bool()>& prompt_unread) {
+                 chat::ReplySplitter splitter, const std::function<bool()>& prompt_unread) {
   api::Session& session = model.session();
   if (sampling.max_tokens > 0) check(session.generate(sampling));
   const thimble_session_stats before = model.session_stats();
-  const bool terminal = isatty(STDOUT_FILENO) != 0;
   Reply reply{.seed = sampling.seed};
-  bool line_open = false;
+  ReplyPrinter printer;
   thimble_event event;
   do {
     if (interrupted()) session.cancel();
@@ -50,17 +82,18 @@ Reply take_reply(Model& model, const thimble_sampling& sampling, bool keep_text,
       continue;
     }
 
-    const std::string_view text(event.text, event.text_bytes);
+    const auto pieces =
+        splitter.push({event.text, event.text_bytes}, event.state == THIMBLE_STATE_IDLE);
     if (event.token != THIMBLE_NO_TOKEN) ++reply.token_count;
     if (keep_text) {
-      reply.text += text;
+      reply.text += pieces.answer;
+      reply.reasoning += pieces.reasoning;
       if (event.token != THIMBLE_NO_TOKEN) reply.tokens.emplace_back(event.token);
-    } else if (!text.empty()) {
-      print(terminal ? printable(text, "\n\t") : text);
-      line_open = !text.ends_with('\n');
+    } else {
+      printer.add(pieces);
     }
   } while (event.state != THIMBLE_STATE_IDLE);
-  if (line_open) print("\n");
+  printer.finish();
 
   const thimble_session_stats after = model.session_stats();
   reply.prompt_tokens = after.position - (after.generated_tokens - before.generated_tokens);
@@ -92,6 +125,7 @@ void print_reply_json(const Model& model, const Reply& reply) {
                  {"peak_resident_bytes", peak_resident_bytes()},
                  {"prefill_tokens_per_s", prefill_tokens_per_second(reply)},
                  {"decode_tokens_per_s", decode_tokens_per_second(reply)}};
+  if (!reply.reasoning.empty()) report["reasoning_content"] = reply.reasoning;
   reply.drafts.add_to(report);
   report["cache"] = cache_json(model);
   print_json(report);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/chat/reasoning.h"
 #include "tools/host/failure.h"
 #include "tools/host/model/draft_counts.h"
 #include "tools/host/model/model.h"
@@ -12,7 +13,8 @@
 namespace thimble::host::cli {
 
 struct Reply {
-  std::string text;  // These two are kept only if the reply was not streamed.
+  std::string text;  // These three are kept only if the reply was not streamed.
+  std::string reasoning;
   std::vector<uint32_t> tokens;
   uint64_t token_count = 0;
   int32_t finish = THIMBLE_FINISH_NONE;
@@ -33,10 +35,12 @@ struct Reply {
   uint64_t decoded_tokens() const { return token_count > 0 ? token_count - 1 : 0; }
 };
 
-// Replies to the prompt that the session was given, until the end or Ctrl-C. The text streams to
-// standard output unless it is to be kept. `prompt_unread` is asked after each step whether some of
-// a streamed prompt is still to come, and throws if reading that has failed.
+// Replies to the prompt that the session was given, until the end or Ctrl-C. Unless the text is to
+// be kept, the answer streams to standard output and any reasoning to standard error.
+// `prompt_unread` is asked after each step whether some of a streamed prompt is still to come, and
+// throws if reading that has failed.
 Reply take_reply(Model& model, const thimble_sampling& sampling, bool keep_text,
+                 chat::ReplySplitter splitter = {},
                  const std::function<bool()>& prompt_unread = {});
 
 const char* finish_name(const Reply& reply);

@@ -1,6 +1,7 @@
 #include "tools/cli/run/prompt.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "tools/host/console.h"
 #include "tools/host/failure.h"
@@ -11,39 +12,51 @@ void PromptOptions::declare(CommandLine& line) {
   line.section("Prompt");
   line.text("-p,--prompt", "TEXT", text, "The prompt, or what follows the file");
   line.path("-f,--file", path, "A prompt of any length. Default without -p: standard input");
-  line.path("--messages", messages_path, "A whole chat: a JSON array of {role, content}");
+  chat_file.declare(line);
   line.text("--system", "TEXT", system, "A system prompt, which is never evicted");
   line.flag("--raw", raw, "Continue the text, with no chat format");
+  line.flag("--parse-special", parses_special,
+            "With --raw: the text is a whole prompt, and its control tokens count");
   images.declare(line);
-  line.exclusive("--raw", {"--system", "--image"});
+  chat_template.declare(line);
+  chat_template.declare_special(line);
+  line.needs({"--parse-special"}, "--raw");
+  line.exclusive("--raw", {"--system", "--image", "--tools", "--template-arg"});
   line.exclusive("--messages", {"--prompt", "--file", "--image", "--raw"});
 }
 
-Prompt::Prompt(const PromptOptions& options, Use use)
-    : options_(options), images_(options.images, pictures_) {
-  if (!options.messages_path.empty()) {
-    transcript_ = chat::read_messages(options.messages_path, options.images.no_tiles, pictures_);
-    return;
-  }
+Prompt::Prompt(const PromptOptions& options, const chat::Composer& composer, Use use)
+    : options_(options),
+      composer_(composer),
+      images_(options.images, pictures_),
+      chat_(options.chat_file, composer, options.images.no_tiles, pictures_) {
+  if (options.raw)
+    composed_ = {.reply = composer.raw_reply(options.chat_template.shows_special_tokens)};
+  if (!chat_.messages.empty()) return;
   if (options.text) unread_ = *options.text;
   if (!options.path.empty() || !options.text)
     file_.emplace(options.path.empty() ? "-" : options.path);
   if (!still_coming() && unread_.empty())
     fail("the prompt is empty; give one with -p, -f or standard input");
+  const bool streams = options.raw ? !options.parses_special : composer.lets_text_stream();
   if (!file_) {
     text_ = api::text(unread_);
-  } else if (use == Use::append) {
+  } else if (use == Use::append && streams) {
     text_ = api::streamed_text(*this);
   } else {
     held_ = read_whole(*this, file_->name(), kMostPromptBytes);
     text_ = api::text(held_);
   }
+  templated_text_ = chat::as_template({text_.data, text_.bytes});
 }
 
 uint64_t Prompt::append_to(Model& model) {
   const uint64_t reused_tokens = model.position();
   compose_chat(model, /*opens_stream=*/reused_tokens == 0);
-  model.check_pinned(options_.raw ? model.session().prompt(text_) : model.session().prompt(chat_));
+  api::Session& session = model.session();
+  model.check_pinned(!options_.raw             ? composed_->prompt.append_to(session)
+                     : options_.parses_special ? session.prompt_parts({&templated_text_, 1})
+                                               : session.prompt(text_));
   // After the system prompt's own pin, so that a refusal states the bytes for both.
   model.apply_pins();
   return reused_tokens;
@@ -51,12 +64,15 @@ uint64_t Prompt::append_to(Model& model) {
 
 uint64_t Prompt::match_against(Model& model, int32_t reuse, uint32_t reply_tokens) {
   compose_chat(model, /*opens_stream=*/true);
-  const thimble_prompt whole = {.struct_size = sizeof(thimble_prompt),
-                                .messages = options_.raw ? nullptr : chat_.data(),
-                                .message_count = chat_.size(),
-                                .text = options_.raw ? &text_ : nullptr,
-                                .reuse = reuse,
-                                .reply_tokens = reply_tokens};
+  thimble_prompt whole = composed_->prompt.whole();
+  if (options_.parses_special) {
+    whole.parts = &templated_text_;
+    whole.part_count = 1;
+  } else if (options_.raw) {
+    whole.text = &text_;
+  }
+  whole.reuse = reuse;
+  whole.reply_tokens = reply_tokens;
   uint64_t reused_tokens = 0;
   model.check_pinned(model.session().prompt_whole(whole, &reused_tokens));
   model.apply_pins();
@@ -84,14 +100,38 @@ size_t Prompt::read(std::span<char> out) noexcept {
   return bytes;
 }
 
+// What a template has to see of a text that streams.
+std::string Prompt::read_head() {
+  std::string head(composer_.streamed_head_bytes(), '\0');
+  for (size_t bytes = 0, more = 0; bytes < head.size(); bytes += more) {
+    more = read(std::span(head).subspan(bytes));
+    if (more == 0) head.resize(bytes);
+  }
+  return head;
+}
+
 void Prompt::compose_chat(Model& model, bool opens_stream) {
-  if (options_.raw) return;
-  chat_ = chat::borrow(transcript_);
-  if (chat_.empty()) chat_.push_back(images_.with(THIMBLE_ROLE_USER, text_));
-  if (std::ranges::any_of(chat_, &thimble_message::image_count)) model.enable_images();
-  if (!options_.system) return;
-  if (!opens_stream) return note("The conversation has begun, so it keeps its system prompt.");
-  chat_.insert(chat_.begin(), {THIMBLE_ROLE_SYSTEM, api::text(*options_.system)});
+  if (composed_) return;
+  std::vector<chat::Message>& messages = chat_.messages;
+  if (messages.empty()) {
+    std::string text = text_.read != nullptr ? read_head() : std::string(text_.data, text_.bytes);
+    std::string().swap(held_);
+    messages.push_back({THIMBLE_ROLE_USER, std::move(text), std::move(images_)});
+  }
+  if (std::ranges::any_of(messages, [](const auto& one) { return !one.images.all().empty(); }))
+    model.enable_images();
+  chat::Message system = {THIMBLE_ROLE_SYSTEM, options_.system.value_or("")};
+  if (options_.system && opens_stream) messages.insert(messages.begin(), std::exchange(system, {}));
+
+  chat::Conversation conversation = chat_.conversation(options_.chat_template);
+  conversation.has_schema = model.has_schema();
+  conversation.follows_reply = !opens_stream;
+  if (text_.read != nullptr && (still_coming() || !unread_.empty())) conversation.rest = text_;
+  if (options_.system && !opens_stream) {
+    note("The conversation has begun, so it keeps its system prompt.");
+    conversation.earlier_system = &system;
+  }
+  composed_ = composer_.compose(conversation, model);
 }
 
 }  // namespace thimble::host::cli

@@ -3,9 +3,8 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "tools/chat/messages.h"
+#include "tools/chat/options.h"
 #include "tools/host/files/input.h"
 #include "tools/host/model/model.h"
 
@@ -15,9 +14,11 @@ struct PromptOptions {
   std::optional<std::string> text;
   std::optional<std::string> system;
   std::string path;
-  std::string messages_path;
+  chat::ChatFileOptions chat_file;
+  chat::TemplateOptions chat_template;
   ImageOptions images;
   bool raw = false;
+  bool parses_special = false;
 
   void declare(CommandLine& line);
 };
@@ -27,11 +28,13 @@ class Prompt {
  public:
   // One that is to be matched against a session has to be in memory. Any other streams.
   enum class Use { append, match };
-  Prompt(const PromptOptions& options, Use use);
+  Prompt(const PromptOptions& options, const chat::Composer& composer, Use use);
 
   // Each returns how many tokens are reused.
   uint64_t append_to(Model& model);
   uint64_t match_against(Model& model, int32_t reuse, uint32_t reply_tokens);
+
+  const chat::ReplyStyle& reply_style() const { return composed_->reply; }  // After either.
 
   // Throws if a file or a picture could not be read while the session wanted it.
   void check();
@@ -42,17 +45,20 @@ class Prompt {
 
  private:
   void compose_chat(Model& model, bool opens_stream);
+  std::string read_head();
 
   const PromptOptions& options_;
+  const chat::Composer& composer_;
   PictureLoader pictures_;
   Images images_;
-  std::vector<chat::Message> transcript_;
+  chat::ChatFile chat_;
   std::optional<Input> file_;
   std::string_view unread_;  // Of the text that follows the file.
   bool line_open_ = false;
   std::string held_;  // The two together, unless they stream.
   thimble_text text_{};
-  std::vector<thimble_message> chat_;
+  thimble_prompt_part templated_text_{};
+  std::optional<chat::Composition> composed_;
 };
 
 }  // namespace thimble::host::cli

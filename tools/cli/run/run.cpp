@@ -62,13 +62,6 @@ RunOptions parse_run_options(CommandLine& line) {
   return options;
 }
 
-void require_chat_format(const RunOptions& options) {
-  const ModelFile model(options.model.path);
-  model.require_text();
-  if (!options.prompt.raw && model.shape.chat_format == nullptr)
-    fail("{} has no chat format; add --raw to continue the text", model.path);
-}
-
 // The file to save to, once it is locked. A whole prompt gets none if that is a conversation.
 std::unique_ptr<SessionFile> lock_session_file(const RunOptions& options) {
   const auto only_reads = [&options] {
@@ -117,10 +110,13 @@ uint64_t reuse_session(Model& model, Prompt& prompt, const RunOptions& options) 
 
 void run(CommandLine& line) {
   RunOptions options = parse_run_options(line);
-  require_chat_format(options);
+  const chat::Composer composer{ModelFile(options.model.path)};
+  if (!options.prompt.raw) composer.require_chat("add --raw to continue the text");
+  options.prompt.chat_template.check_against(composer);
   options.reply.adopt(line, ModelFile(options.model.path));
   // Before the lock is taken: the prompt may be piped from another run on the same file.
-  Prompt prompt(options.prompt, options.whole_prompt() ? Prompt::Use::match : Prompt::Use::append);
+  Prompt prompt(options.prompt, composer,
+                options.whole_prompt() ? Prompt::Use::match : Prompt::Use::append);
   const std::unique_ptr<SessionFile> file = lock_session_file(options);
   // The cache's size shapes a reply too.
   Model model(options.as_fresh() ? sized_for_fresh_start(options.model, options.session_path)
@@ -137,7 +133,9 @@ void run(CommandLine& line) {
       options.whole_prompt() ? reuse_session(model, prompt, options) : prompt.append_to(model);
   Reply reply;
   try {
-    reply = take_reply(model, options.reply.sampling(), options.json, [&prompt] {
+    const chat::ReplyStyle& style = prompt.reply_style();
+    const thimble_sampling sampling = style.apply_to(options.reply.sampling());
+    reply = take_reply(model, sampling, options.json, style.splitter, [&prompt] {
       prompt.check();
       return prompt.still_coming();
     });

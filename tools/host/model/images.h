@@ -1,6 +1,7 @@
 // The pictures of a prompt.
 #pragma once
 
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -48,6 +49,8 @@ class Images {
     image.text_offset = text_offset;
     image.no_tiles = no_tiles;
   }
+
+  std::span<const thimble_image> all() const { return images_; }
 
   thimble_message with(thimble_role role, const thimble_text& text) const {
     return {role, text, images_.data(), images_.size()};

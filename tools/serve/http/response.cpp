@@ -39,7 +39,8 @@ std::string as_event(std::string_view data) { return fmt::format("data: {}\n\n",
 }  // namespace
 
 Response::Response(const Request& request, const std::string& model_name)
-    : chat_(request.endpoint == Endpoint::chat),
+    : splitter_(request.composed.reply.splitter),
+      chat_(request.endpoint == Endpoint::chat),
       streamed_(request.stream),
       stream_usage_(request.stream && request.stream_usage),
       model_name_(model_name),
@@ -58,8 +59,10 @@ Json Response::envelope(Json choices) const {
 }
 
 std::string Response::whole(std::string_view text, const Outcome& outcome) const {
-  Json content = text;
-  if (chat_) content = {{"role", "assistant"}, {"content", text}, {"refusal", nullptr}};
+  const auto [reasoning, answer] = chat::ReplySplitter(splitter_).push(text, /*last=*/true);
+  Json content = answer;
+  if (chat_) content = {{"role", "assistant"}, {"content", answer}, {"refusal", nullptr}};
+  if (!reasoning.empty()) content["reasoning_content"] = reasoning;
   Json document = envelope(
       choices_of(chat_ ? "message" : "text", std::move(content), finish_reason_of(outcome)));
   document["usage"] = usage_of(outcome);
@@ -79,10 +82,11 @@ std::string Response::opening_events() const {
   return chat_ ? event({{"role", "assistant"}, {"content", ""}}) : "";
 }
 
-std::string Response::events(const Progress& progress) const {
+std::string Response::events(const Progress& progress) {
+  const auto [reasoning, answer] = splitter_.push(progress.text, progress.over());
   std::string events;
-  if (!progress.text.empty())
-    events = event(chat_ ? Json{{"content", progress.text}} : Json(progress.text));
+  if (!reasoning.empty()) events = event({{"reasoning_content", reasoning}});
+  if (!answer.empty()) events += event(chat_ ? Json{{"content", answer}} : Json(answer));
   if (progress.error) return events + as_event(progress.error->json());
   if (!progress.outcome) return events;
 

@@ -16,12 +16,13 @@ class Response {
   std::string whole(std::string_view text, const Outcome& outcome) const;
 
   std::string opening_events() const;
-  std::string events(const Progress& progress) const;
+  std::string events(const Progress& progress);
 
  private:
   Json envelope(Json choices) const;
   std::string event(Json delta, const std::optional<Outcome>& outcome = {}) const;
 
+  chat::ReplySplitter splitter_;
   bool chat_;
   bool streamed_;
   bool stream_usage_;

@@ -51,7 +51,7 @@ std::optional<Progress> await_progress(Job& job) {
   return std::nullopt;
 }
 
-bool stream_events(Job& job, const Response& shape, std::optional<Progress> progress,
+bool stream_events(Job& job, Response shape, std::optional<Progress> progress,
                    httplib::DataSink& sink) {
   for (std::string events = shape.opening_events(); progress; events.clear()) {
     events += shape.events(*progress);

@@ -83,12 +83,15 @@ async function streamReply(messages, reply, item) {
   const response =
       await ask('v1/chat/completions', {method: 'POST', body, signal: replying.signal});
   let cut = false;
+  let reasoning = '';
   for await (const {error, choices, usage} of events(response)) {
     if (error) throw new Error(error.message);
     reply.content += choices[0]?.delta.content ?? '';
+    reasoning += choices[0]?.delta.reasoning_content ?? '';
     cut ||= choices[0]?.finish_reason === 'length';
     changeMessages(() => {
       item.firstChild.textContent = reply.content;
+      if (reasoning) item.dataset.reasoning = reasoning;
       if (usage) item.append(element('div', 'quiet', summary(usage, cut)));
     });
   }

@@ -71,6 +71,8 @@ Options::Options(CommandLine& line) {
   line.flag("--no-tiles", no_tiles, "Show each picture only whole: faster, but with less detail");
   line.flag("--stats", stats, "Print a line of statistics for each reply");
   line.flag("--json", json, "Print the address as a JSON object, once it answers there");
+  chat_template.declare(line);
+  chat_template.declare_special(line);
   declare_network(line, *this);
   declare_store(line, *this);
   reply.declare(line, model);
@@ -87,7 +89,9 @@ Options::Options(CommandLine& line) {
     api_key = with_error_context("THIMBLE_API_KEY", [key] { return checked_key(key); });
   parking.least_bytes = 1;  // A server's sessions are many, so small ones add up.
   model.plan_to_serve();
-  reply.adopt(line, ModelFile(model.path));
+  const ModelFile file(model.path);
+  reply.adopt(line, file);
+  chat_template.check_against(composer.emplace(file));
 }
 
 }  // namespace thimble::host::serve

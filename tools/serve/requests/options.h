@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "tools/chat/options.h"
 #include "tools/host/model/reply_options.h"
 #include "tools/serve/requests/limits.h"
 
@@ -13,7 +15,9 @@ struct Options {
   explicit Options(CommandLine& line);
 
   ModelOptions model;
-  ReplyOptions reply;  // For whatever a request leaves unsaid.
+  ReplyOptions reply;  // These two are for whatever a request leaves unsaid.
+  chat::TemplateOptions chat_template;
+  std::optional<chat::Composer> composer;  // Of the model, once the line is parsed.
   thimble_parking parking = api::defaults<thimble_parking>();
   int32_t reuse = THIMBLE_REUSE_DEFAULT;  // By default it depends on the request.
   bool no_tiles = false;

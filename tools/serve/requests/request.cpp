@@ -6,41 +6,14 @@
 
 #include "tools/host/failure.h"
 #include "tools/serve/requests/body.h"
+#include "tools/serve/requests/fields.h"
+#include "tools/serve/requests/template_fields.h"
 
 namespace thimble::host::serve {
 namespace {
 
 constexpr size_t kMostStops = THIMBLE_MAX_STOP_STRINGS;
 constexpr size_t kMostStopBytes = THIMBLE_MAX_STOP_STRING_BYTES;
-
-[[noreturn]] void refuse(const char* parameter, std::string_view reason) {
-  throw ApiError(400, fmt::format("{} {}", parameter, reason), parameter);
-}
-
-uint64_t string_bytes(const Json& value) {
-  return value.is_string() ? value.get_ref<const std::string&>().size() : 0;
-}
-
-// In each of these, null is the same as absent.
-
-void read_flag(const Json& object, const char* name, bool& value) {
-  const Json& given = member(object, name);
-  if (given.is_null()) return;
-  if (!given.is_boolean()) refuse(name, "must be true or false");
-  value = given.get<bool>();
-}
-
-template <class Number>
-void read_number(const Json& object, const char* name, Number least, Number most, Number& value) {
-  const Json& given = member(object, name);
-  if (given.is_null()) return;
-  constexpr bool kWhole = std::is_integral_v<Number>;
-  const double number = given.is_number() ? given.get<double>() : -1;
-  if (number < least || number > most || (kWhole && number != static_cast<Number>(number)))
-    refuse(name,
-           fmt::format("must be a {}number from {} to {}", kWhole ? "whole " : "", least, most));
-  value = static_cast<Number>(number);
-}
 
 // To ignore one of these would give the client something other than what it asked for.
 void refuse_unsupported(const Json& body) {
@@ -98,15 +71,6 @@ void read_sampling(const Json& body, ReplyOptions& reply) {
     if (!seed.is_number_integer()) refuse("seed", "must be a whole number of at most 64 bits");
     reply.seed = seed.get<uint64_t>();
   }
-}
-
-// No more than the text that the value would be written as.
-uint64_t least_text_bytes(const Json& value) {
-  if (!value.is_structured()) return 1 + string_bytes(value);
-  uint64_t bytes = 1;
-  for (auto item = value.begin(); item != value.end(); ++item)
-    bytes += (value.is_object() ? item.key().size() : 0) + least_text_bytes(*item);
-  return bytes;
 }
 
 // `held_bytes`, here and below, is what the request holds already.
@@ -175,12 +139,10 @@ uint64_t admit_prompt(const char* parameter, uint64_t prompt_bytes, const Option
   return 4 * prompt_bytes;
 }
 
-// These two return what the prompt takes from then on.
+// These return what the prompt takes from then on.
 
 uint64_t read_messages(const Json& given, const Options& options, const Model& model,
                        Request& request, uint64_t held_bytes) {
-  if (!model.has_chat_format())
-    throw ApiError(400, "the model has no chat format; use /v1/completions", "messages");
   const ChatExtent extent(given);
   uint64_t kept_bytes = admit_prompt("messages", extent.prompt_bytes, options, request) +
                         given.size() * (3 * sizeof(chat::Message) + 2 * sizeof(thimble_message));
@@ -201,12 +163,49 @@ uint64_t read_messages(const Json& given, const Options& options, const Model& m
     request.reservation.hold(held_bytes + kept_bytes + cost.peak_bytes);
     kept_bytes += 3 * cost.pixels;
   };
+  request.messages = chat::parse_messages(given, {.no_tiles = options.no_tiles, .admit = admit});
+  return kept_bytes;
+}
+
+uint64_t compose_prompt(const TemplateFields& fields, const Options& options, const Model& model,
+                        Request& request, uint64_t held_bytes) {
+  uint64_t admitted_bytes = 0;
+  const auto admit = [&](uint64_t bytes) {
+    if (bytes <= admitted_bytes) return;
+    admitted_bytes = bytes + bytes / 4;
+    request.reservation.hold(held_bytes + admitted_bytes);
+  };
+  request.composed = options.composer->compose({.messages = request.messages,
+                                                .arguments = &fields.arguments,
+                                                .ending = fields.ending,
+                                                .has_schema = !request.schema.empty(),
+                                                .shows_special_tokens = fields.shows_special_tokens,
+                                                .admit = admit},
+                                               model);
+  for (chat::Message& message : request.messages) message.object = nullptr;  // The body is to go.
+  // A template may show a message's other keys, and its own arguments.
+  const chat::Prompt& prompt = request.composed.prompt;
+  admit_prompt("messages", std::max(request.prompt_bytes, prompt.outside_bytes()), options,
+               request);
+  return prompt.held_bytes();
+}
+
+uint64_t read_chat(const Json& document, const Options& options, const Model& model,
+                   Request& request, uint64_t held_bytes) {
   try {
-    request.messages = chat::parse_messages(given, {.no_tiles = options.no_tiles, .admit = admit});
+    options.composer->require_chat("use /v1/completions");
+    // The template's arguments are copied, and copied again under a schema.
+    constexpr uint64_t kBytesPerArgumentByte = 128;
+    held_bytes +=
+        kBytesPerArgumentByte * least_text_bytes(member(document, "chat_template_kwargs"));
+    request.reservation.hold(held_bytes);
+    const TemplateFields fields = read_template_fields(document, options);
+    const uint64_t kept_bytes =
+        read_messages(member(document, "messages"), options, model, request, held_bytes);
+    return kept_bytes + compose_prompt(fields, options, model, request, held_bytes + kept_bytes);
   } catch (const Failure& failure) {
     throw ApiError(400, failure.what(), "messages");
   }
-  return kept_bytes;
 }
 
 uint64_t read_prompt(const Json& given, const Options& options, const Model& model,
@@ -258,10 +257,13 @@ uint64_t read_request(const Body& body, const Options& options, const Model& mod
 
   const uint64_t schema_bytes = request.schema.capacity();
   const uint64_t held_bytes = body.bytes + schema_bytes;
+  if (request.endpoint == Endpoint::chat)
+    return schema_bytes + read_chat(document, options, model, request, held_bytes);
+  refuse_template_fields(document);
+  read_flag(document, "parse_special", request.parses_special);
+  request.composed.reply = options.composer->raw_reply(shows_special_tokens(document, options));
   return schema_bytes +
-         (request.endpoint == Endpoint::chat
-              ? read_messages(member(document, "messages"), options, model, request, held_bytes)
-              : read_prompt(member(document, "prompt"), options, model, request, held_bytes));
+         read_prompt(member(document, "prompt"), options, model, request, held_bytes);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/chat/messages.h"
+#include "tools/chat/composer.h"
 #include "tools/host/model/model.h"
 #include "tools/serve/requests/api_error.h"
 #include "tools/serve/requests/options.h"
@@ -28,7 +28,9 @@ struct Request {
   std::vector<chat::Message> messages;
   std::string text;
   std::vector<uint32_t> tokens;
-  uint64_t prompt_bytes = 0;  // Its length, as the limit counts it.
+  bool parses_special = false;  // In the text.
+  chat::Composition composed;   // The messages' prompt, and how any reply is read.
+  uint64_t prompt_bytes = 0;    // Its length, as the limit counts it.
 
   std::string schema;
   bool stream = false;

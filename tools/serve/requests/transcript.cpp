@@ -42,7 +42,9 @@ void PrefixHash::add(std::string_view more) {
 }
 
 Transcript::Transcript(const Request& request)
-    : of_tokens_(!request.tokens.empty()), of_chat_(!request.messages.empty()) {
+    : fresh_splitter_(request.composed.reply.splitter),
+      of_tokens_(!request.tokens.empty()),
+      of_chat_(!request.messages.empty()) {
   prompt_.reserve(static_cast<size_t>(request.prompt_bytes) + kBytesPerMessage);
   prompt_ += request.text;
   if (of_tokens_)
@@ -77,12 +79,17 @@ bool Transcript::starts_with(const PrefixHash& start) const {
   return start.bytes <= prompt_.size() && first(start.bytes) == start;
 }
 
-void Transcript::forget_reply() { whole_ = trimmed_ = first(prompt_.size()); }
+void Transcript::forget_reply() {
+  whole_ = trimmed_ = first(prompt_.size());
+  splitter_ = fresh_splitter_;
+}
 
 void Transcript::add_reply(const thimble_event& event) {
   if (of_tokens_)
     return whole_.add(bytes_of(&event.token, event.token != THIMBLE_NO_TOKEN ? 1 : 0));
-  for (const char& byte : std::span(event.text, event.text_bytes)) {
+  const std::string answer =
+      splitter_.push({event.text, event.text_bytes}, event.state == THIMBLE_STATE_IDLE).answer;
+  for (const char& byte : answer) {
     const bool space = of_chat_ && trimmed({&byte, 1}).empty();
     if (space && whole_.bytes == prompt_.size()) continue;
     whole_.add({&byte, 1});

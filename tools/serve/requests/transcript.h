@@ -44,6 +44,8 @@ class Transcript {
 
   std::string prompt_;
   std::vector<PrefixHash> marks_;
+  const chat::ReplySplitter fresh_splitter_;
+  chat::ReplySplitter splitter_;  // A client sends back only the answer.
   PrefixHash whole_;
   PrefixHash trimmed_;  // Without the spaces that end the reply so far.
   uint64_t system_bytes_ = 0;

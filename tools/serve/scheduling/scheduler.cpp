@@ -140,17 +140,19 @@ int32_t Scheduler::reuse_for(const Task& task) const {
 
 void Scheduler::begin(Task& task) {
   const Request& request = task.job->request;
-  task.messages = chat::borrow(request.messages);
-  task.text = api::text(request.text);
-  const thimble_prompt prompt = {.struct_size = sizeof prompt,
-                                 .messages = task.messages.data(),
-                                 .message_count = task.messages.size(),
-                                 .text = request.text.empty() ? nullptr : &task.text,
-                                 .tokens = request.tokens.data(),
-                                 .token_count = request.tokens.size(),
-                                 .reuse = reuse_for(task),
-                                 .scope = task.scope,
-                                 .reply_tokens = task.sampling.max_tokens};
+  thimble_prompt prompt = request.composed.prompt.whole();
+  task.raw_text = chat::as_template(request.text);
+  if (request.parses_special && !request.text.empty()) {
+    prompt.parts = &task.raw_text;
+    prompt.part_count = 1;
+  } else if (!request.text.empty()) {
+    prompt.text = &task.raw_text.text;
+  }
+  prompt.tokens = request.tokens.data();
+  prompt.token_count = request.tokens.size();
+  prompt.reuse = reuse_for(task);
+  prompt.scope = task.scope;
+  prompt.reply_tokens = task.sampling.max_tokens;
   require_ok(task.session.open(model_.runtime(), task.lease.id.c_str()));
   require_ok(task.session.constrain(request.schema));
   const uint64_t stored_tokens = position_of(task.session);

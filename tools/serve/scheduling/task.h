@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 #include "tools/host/stopwatch.h"
 #include "tools/serve/scheduling/job.h"
@@ -15,7 +14,7 @@ namespace thimble::host::serve {
 struct Task {
   explicit Task(Job::Loan lent)
       : job(std::move(lent)),
-        sampling(job->request.reply.sampling()),
+        sampling(job->request.composed.reply.apply_to(job->request.reply.sampling())),
         work_bytes(job->request.prompt_bytes) {}
 
   Job::Loan job;
@@ -35,8 +34,7 @@ struct Task {
 
   // Of this turn.
   SessionIndex::Lease lease;
-  std::vector<thimble_message> messages;  // The session borrows these two.
-  thimble_text text{};
+  thimble_prompt_part raw_text{};  // The session borrows it.
   api::Session session;
   uint64_t start_tokens = 0;
   std::optional<thimble_session_stats> start_stats;  // Once its reply has been asked for.

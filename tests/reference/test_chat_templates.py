@@ -1,0 +1,130 @@
+"""Real chat templates, against the token ids of transformers' apply_chat_template."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from huggingface_hub import snapshot_download
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from random_models import random_model
+from tokenizers import Tokenizer
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
+from vocabularies import PIPELINES
+
+NARROW = {"num_hidden_layers": 1, "hidden_size": 32, "intermediate_size": 32, "head_dim": 32}
+
+SYSTEM = {"role": "system", "content": " Be é <b>brief</b>. \n"}
+FIRST = {"role": "user", "content": "\n Hi, it's 12345 😀 "}
+THOUGHT = {"role": "assistant", "content": "<think>\nHm.\n</think>\n\n Hello. "}
+REASONED = {"role": "assistant", "content": "Hello.", "reasoning_content": "Hm."}
+SECOND = {"role": "user", "content": "And you?"}
+ARGUMENTS = {"city": "Zü'r\"ich", "days": 2, "more": {"at": [1.5, True, None]}}
+FUNCTION = {"name": "weather", "arguments": ARGUMENTS}
+CALL = {
+    "role": "assistant",
+    "content": "",
+    "tool_calls": [{"id": "abcdefghi", "type": "function", "function": FUNCTION}],
+}
+RESULT = {"role": "tool", "tool_call_id": "abcdefghi", "name": "weather", "content": '{"t": 21}'}
+PROPERTIES = {
+    "city": {"type": "string", "description": "A city", "enum": ["a", "é"]},
+    "days": {"type": "integer", "description": "How many", "default": 1, "minimum": 0.5},
+    "hours": {"type": "array", "description": "When", "items": {"type": "number"}},
+}
+TOOLS = [
+    {
+        "type": "function",
+        "function": {
+            "name": "weather",
+            "description": "Get <it>'s\nweather",
+            "parameters": {"type": "object", "properties": PROPERTIES, "required": ["city"]},
+        },
+    }
+]
+CASES = [
+    ([FIRST], {}),
+    ([SYSTEM, FIRST, THOUGHT, SECOND], {}),
+    ([{"role": "system", "content": ""}, FIRST, REASONED, SECOND], {"enable_thinking": False}),
+    ([FIRST, THOUGHT], {"continue_final_message": True}),
+    ([FIRST], {"tools": TOOLS}),
+    ([SYSTEM, FIRST, CALL, RESULT], {"tools": TOOLS}),
+]
+
+
+def our_ids(thimble, model, chat, options):
+    flags = ["--messages", "-"]
+    for name, value in options.items():
+        if name == "tools":
+            (model.parent / "tools.json").write_text(json.dumps(value))
+            flags += ["--tools", model.parent / "tools.json"]
+        elif name == "continue_final_message":
+            flags += ["--continue-final-message"]
+        else:
+            flags += ["--template-arg", f"{name}={json.dumps(value)}"]
+    return thimble.json("tokenize", model, *flags, stdin=json.dumps(chat).encode())["tokens"]
+
+
+def compare(thimble, folder, reference):
+    """Returns how many of the cases transformers renders."""
+    model = folder / "model.thm"
+    thimble("convert", folder, "-o", model, "--weights", "fp32")
+    compared = 0
+    for chat, options in CASES:
+        opens_reply = "continue_final_message" not in options
+
+        def theirs(chat=chat, options=options, opens_reply=opens_reply):
+            return reference.apply_chat_template(
+                chat, add_generation_prompt=opens_reply, return_dict=False, **options
+            )
+
+        try:
+            before = theirs()
+        except Exception:  # A template may raise anything.
+            continue
+        ours = our_ids(thimble, model, chat, options)
+        # The clock may have moved on.
+        assert ours in (before, theirs()), (reference.decode(ours), reference.decode(before))
+        compared += 1
+    return compared
+
+
+@pytest.mark.parametrize("name", ["ibm-granite/granite-4.0-350m", "HuggingFaceTB/SmolLM3-3B"])
+def test_a_template_from_the_hub(thimble, tmp_path, name):
+    try:
+        files = Path(snapshot_download(name, allow_patterns=["tokenizer*.json", "*.jinja"]))
+    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+        pytest.skip(f"the hub does not serve {name}: {error}")
+    for file in [*files.glob("tokenizer*.json"), *files.glob("*.jinja")]:
+        shutil.copy(file, tmp_path)
+    reference = AutoTokenizer.from_pretrained(files)
+    random_model(vocab_size=len(reference), **NARROW).save_pretrained(tmp_path)
+    assert compare(thimble, tmp_path, reference) == len(CASES)
+
+
+def llama_cpps_templates():
+    converter = os.environ.get("THIMBLE_TEST_GGUF_CONVERTER")
+    if not converter:
+        reason = "THIMBLE_TEST_GGUF_CONVERTER does not name a convert_hf_to_gguf.py"
+        return [pytest.param(None, marks=pytest.mark.skip(reason))]
+    files = sorted(Path(converter).parent.glob("models/templates/*.jinja"))
+    return [pytest.param(file, id=file.stem) for file in files]
+
+
+@pytest.mark.parametrize("file", llama_cpps_templates())
+def test_a_template_of_llama_cpps(thimble, tmp_path, file):
+    """Its vocabulary is ours, with a control token for whatever looks like one in the template."""
+    source = file.read_text()
+    tokenizer = Tokenizer.from_str(PIPELINES["qwen2"]().to_str())
+    spellings = r"<[|｜][\w▁]+[|｜]?>|<\w+\|>|<\w+_of_\w+>|\[/?[A-Z_]{4,}\]"
+    tokenizer.add_special_tokens(sorted({"<s>", "</s>", *re.findall(spellings, source)}))
+    tokenizer.add_tokens(["<think>", "</think>"])
+    reference = PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>", chat_template=source
+    )
+    reference.save_pretrained(tmp_path)
+    random_model(vocab_size=len(reference), **NARROW).save_pretrained(tmp_path)
+    if compare(thimble, tmp_path, reference) == 0:
+        pytest.skip("transformers renders none of these chats with it")

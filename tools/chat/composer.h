@@ -1,0 +1,60 @@
+// Makes a model's prompts from chats: with its own template, or else with its chat format's tables.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tools/chat/conversation.h"
+#include "tools/chat/prompt.h"
+#include "tools/chat/template.h"
+#include "tools/host/model/model.h"
+
+namespace thimble::host::chat {
+
+// How the reply to a prompt is to be sampled and read.
+struct ReplyStyle {
+  ReplySplitter splitter;
+  std::span<const uint32_t> shown_tokens;
+  std::optional<uint32_t> schema_trigger;
+
+  thimble_sampling apply_to(thimble_sampling sampling) const;  // The result points into this.
+};
+
+struct Composition {
+  Prompt prompt;
+  ReplyStyle reply;
+};
+
+// It outlives the model's file, and several threads may use it at once. Everything here throws a
+// Failure that says what to do.
+class Composer {
+ public:
+  explicit Composer(const ModelFile& model);
+
+  // The hint says what to do with a model that takes only raw text.
+  void require_chat(std::string_view hint) const;
+  // Refuses a feature that the tables lack, by this name.
+  const Template& require_template(std::string_view feature) const;
+  const Template* find_template(bool has_tools = false) const;
+
+  // Whether a message may have a `rest`, and how much of it should be in memory first.
+  bool lets_text_stream() const;
+  size_t streamed_head_bytes() const;
+
+  Composition compose(const Conversation& chat, const Model& model) const;
+  ReplyStyle raw_reply(bool shows_special_tokens) const;
+
+ private:
+  Prompt compose_with_tables(const Conversation& chat) const;
+
+  bool has_tables_;
+  std::optional<Template> default_template_;
+  std::optional<Template> tool_template_;
+  std::string obstacle_;  // Why a template could not be used.
+  std::vector<uint32_t> control_tokens_;
+  std::vector<uint32_t> reasoning_tokens_;  // Those of them that are part of a reasoning tag.
+};
+
+}  // namespace thimble::host::chat

@@ -1,0 +1,152 @@
+#include "tools/chat/rendered_chat.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "tools/chat/jinja/string_functions.h"
+#include "tools/host/failure.h"
+
+namespace thimble::host::chat {
+namespace {
+
+void keep_bytes(Rendering& rendering, size_t first, size_t end) {
+  rendering.text.erase(end).erase(0, first);
+  rendering.origins.resize(end);
+  rendering.origins.erase(rendering.origins.begin(), rendering.origins.begin() + first);
+}
+
+}  // namespace
+
+RenderedChat::RenderedChat(const Template& source, const Conversation& chat, const Json* arguments)
+    : template_(source),
+      chat_(chat),
+      inputs_{chat.tools, arguments, std::time(nullptr), chat.admit} {
+  list_turns();
+  if (chat.follows_reply) {
+    render_after_reply();
+  } else {
+    const std::string opening = render_pinned_opening();
+    rendering_ = render(turns_);
+    layout_.pinned_bytes = common_prefix_bytes(opening, rendering_.text);
+  }
+  if (chat.ending == Ending::continued_message) cut_at_continued_message();
+  if (chat.rest.read != nullptr && !MarkPlace(rendering_).intact())
+    fail("the model's chat template rewrites this prompt, so it cannot stream; use --messages");
+}
+
+void RenderedChat::list_turns() {
+  turns_.reserve(chat_.messages.size());
+  bool opening = !chat_.follows_reply;
+  Turn* last_reply = nullptr;
+  for (const Message& message : chat_.messages) {
+    if (!turns_.empty() && turns_.back().role == "assistant") last_reply = &turns_.back();
+    opening = opening && message.role == THIMBLE_ROLE_SYSTEM;
+    turns_.push_back({.role = message.role_name(),
+                      .text = message.text,
+                      .origin = opening ? kSystemOrigin : Origin::outside,
+                      .message = &message});
+    for (const thimble_image& picture : message.images.all()) layout_.pictures.push_back(&picture);
+  }
+  if (last_reply != nullptr) last_reply->origin = kReplyOrigin;
+  layout_.picture_placeholder = template_.picture_placeholder();
+  if (!layout_.pictures.empty() && layout_.picture_placeholder.empty())
+    fail("the model's chat template has no place for a picture");
+
+  Turn& last = turns_.back();
+  last.marked = chat_.ending == Ending::continued_message || chat_.rest.read != nullptr;
+  if (chat_.ending == Ending::continued_message) last.origin = kContinuedOrigin;
+  if (chat_.rest.read == nullptr) return;
+  const size_t head_bytes = last.text.size() - std::min(last.text.size(), kHeldTailBytes);
+  layout_.marked_text = {last.text.data() + head_bytes, last.text.size() - head_bytes,
+                         chat_.rest.read, chat_.rest.context};
+  last.text = last.text.substr(0, head_bytes);
+}
+
+Rendering RenderedChat::render(std::span<const Turn> turns) const {
+  return template_.render(turns, chat_.ending == Ending::reply_opening, inputs_);
+}
+
+// A template renders only whole chats. So a short one stands for all that the session holds, and
+// what follows its reply is new. That takes the same time and memory however long the chat is.
+void RenderedChat::render_after_reply() {
+  for (Turn& turn : turns_) {
+    if (turn.origin == kReplyOrigin) turn.origin = Origin::outside;
+  }
+  turns_.insert(turns_.begin(), {{"user", "Hello"}, {"assistant", "Hello", kReplyOrigin}});
+  if (const Message* system = chat_.earlier_system) {
+    turns_.insert(turns_.begin(), {system->role_name(), system->text, kSystemOrigin});
+    rendering_ = render(turns_);
+    turns_.erase(turns_.begin());
+  }
+  // Some templates move the system's text to the latest turn, but the session has it already.
+  if (end_of(rendering_, kSystemOrigin) >= end_of(rendering_, kReplyOrigin))
+    rendering_ = render(turns_);
+  const size_t reply_end = end_of(rendering_, kReplyOrigin);
+  if (reply_end == 0) fail("the model's chat template shows no replies, so it takes only one turn");
+  keep_bytes(rendering_, reply_end, rendering_.text.size());
+}
+
+// As in transformers, a template that trims messages trims this one too.
+void RenderedChat::cut_at_continued_message() {
+  const MarkPlace mark(rendering_);
+  if (!mark.found())
+    fail("the model's chat template leaves out the message that is to be continued");
+  const std::string_view kept = std::string_view(rendering_.text).substr(0, mark.first);
+  keep_bytes(rendering_, 0, (mark.trimmed() ? jinja::without_trailing_space(kept) : kept).size());
+}
+
+// All that comes before the user's first turn, whatever is said in that.
+std::string RenderedChat::render_pinned_opening() const {
+  std::vector<Turn> sample(turns_.begin(), std::ranges::find_if(turns_, [](const Turn& turn) {
+                             return turn.origin != kSystemOrigin;
+                           }));
+  sample.push_back({.role = "user", .marked = true});
+  Rendering rendering;
+  try {
+    rendering = render(sample);
+  } catch (const Failure&) {
+    return "";  // If the chat itself is at fault, rendering that will say so.
+  }
+  const MarkPlace mark(rendering);
+  std::string opening = std::move(rendering.text.erase(mark.found() ? mark.first : 0));
+  if (opening.ends_with(template_.user_opening()))
+    opening.resize(opening.size() - template_.user_opening().size());
+  // A space would become part of the user's first token.
+  return opening.erase(opening.find_last_not_of(' ') + 1);
+}
+
+RenderedChat::Reasoning RenderedChat::reasoning() const {
+  const auto [opening, closing] = template_.reasoning_tags();
+  const auto& origins = rendering_.origins;
+  const auto last_said = std::find_if(origins.rbegin(), origins.rend(), [](Origin origin) {
+    return origin != Origin::source && origin != kContinuedOrigin;
+  });
+  const std::string_view own = jinja::without_trailing_space(
+      std::string_view(rendering_.text).substr(origins.rend() - last_said));
+  if (end_of(rendering_, kContinuedOrigin) == 0) {
+    if (own.ends_with(opening)) return Reasoning::open;
+    return own.ends_with(closing) ? Reasoning::closed : Reasoning::unopened;
+  }
+  const size_t opened = own.rfind(opening);
+  const bool open = opened != own.npos && own.find(closing, opened) == own.npos;
+  return open ? Reasoning::open : Reasoning::closed;
+}
+
+void RenderedChat::append(std::string_view template_text) {
+  rendering_.text += template_text;
+  rendering_.origins.resize(rendering_.text.size(), Origin::source);
+}
+
+Prompt RenderedChat::to_prompt() && {
+  if (chat_.admit) {
+    // The parts' vector doubles as it grows.
+    size_t parts = 1 + 2 * layout_.pictures.size();
+    for (size_t at = 1; at < rendering_.origins.size(); ++at)
+      parts += rendering_.origins[at] != rendering_.origins[at - 1] ? 1 : 0;
+    chat_.admit(2 * uint64_t{rendering_.text.capacity()} + 3 * parts * sizeof(thimble_prompt_part));
+  }
+  return {std::move(rendering_), layout_};
+}
+
+}  // namespace thimble::host::chat

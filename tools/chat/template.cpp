@@ -1,0 +1,139 @@
+#include "tools/chat/template.h"
+
+#include <optional>
+#include <utility>
+
+#include "tools/chat/jinja/builtins.h"
+#include "tools/chat/jinja/json_values.h"
+#include "tools/host/failure.h"
+
+namespace thimble::host::chat {
+namespace {
+
+constexpr Turn kSampleUser = {"user", "Hello"};
+constexpr Turn kMarkedUser = {.role = "user", .marked = true};
+constexpr Turn kMarkedReply = {.role = "assistant", .marked = true};
+
+jinja::Node parse_template(std::string_view source) {
+  try {
+    return jinja::parse(source);
+  } catch (const jinja::Error& error) {
+    fail("the model's chat template cannot be read: {}", error.what());
+  }
+}
+
+// They grow only in proportion to the chat. The fixed part lets a template that looks back from
+// each message to all the others take some thousands.
+jinja::Limits limits_for(std::span<const Turn> turns, const TemplateInputs& inputs) {
+  constexpr uint64_t kBytesPerTurn = 64;
+  uint64_t bytes = 0;
+  for (const Json* given : {inputs.tools, inputs.arguments})
+    bytes += given != nullptr ? least_text_bytes(*given) : 0;
+  for (const Turn& turn : turns) {
+    const Json* object = turn.message != nullptr ? turn.message->object : nullptr;
+    bytes += kBytesPerTurn + (object != nullptr ? least_text_bytes(*object) : turn.text.size());
+  }
+  return {.steps = (uint64_t{1} << 25) + 32 * bytes, .bytes = (uint64_t{64} << 20) + 64 * bytes};
+}
+
+bool has_calls_or_no_content(const Turn& turn) {
+  const Json* object = turn.message != nullptr ? turn.message->object : nullptr;
+  return object != nullptr &&
+         (object->contains("tool_calls") || member(*object, "content").is_null());
+}
+
+}  // namespace
+
+Template::Template(std::string_view source, Json special_tokens)
+    : root_(parse_template(source)),
+      special_tokens_(std::move(special_tokens)),
+      reasoning_tags_(find_reasoning_tags(source)),
+      spells_reasoning_(source.find(reasoning_tags_.closing) != source.npos),
+      shape_{.developer_role = source.find("'developer'") != source.npos ||
+                               source.find("\"developer\"") != source.npos} {
+  if (!MarkPlace(render_sample({kMarkedUser})).found()) {
+    shape_.content_parts = true;
+    shape_.content_parts = MarkPlace(render_sample({kMarkedUser})).found();
+  }
+  copies_text_ = MarkPlace(render_sample({kMarkedUser})).intact();
+  find_user_opening();
+  find_picture_placeholder();
+}
+
+Rendering Template::render(std::span<const Turn> turns, bool opens_reply,
+                           const TemplateInputs& inputs) const {
+  const jinja::Limits limits = limits_for(turns, inputs);
+  std::optional<std::string> first_error;
+  for (MessageShape shape = shape_;;) {
+    try {
+      return render_as(shape, turns, opens_reply, inputs, limits);
+    } catch (const jinja::Error& error) {
+      if (!first_error) first_error = error.what();
+    }
+    // Some templates expect a content beside each call, and some its arguments as a string.
+    if (shape.arguments_as_text || std::ranges::none_of(turns, has_calls_or_no_content))
+      fail("the model's chat template fails on this chat: {}", *first_error);
+    shape.arguments_as_text = std::exchange(shape.empty_content, true);
+  }
+}
+
+Rendering Template::render_as(const MessageShape& shape, std::span<const Turn> turns,
+                              bool opens_reply, const TemplateInputs& inputs,
+                              const jinja::Limits& limits) const {
+  using jinja::Value;
+  jinja::Heap heap(limits, inputs.admit);
+  MessageValues messages(heap, shape);
+  jinja::Dict& variables = jinja::from_json(heap, special_tokens_, Origin::source).dict();
+  variables.set(heap, "strftime_now", jinja::make_strftime_now(heap, inputs.now));
+  variables.set(heap, "add_generation_prompt", Value(opens_reply));
+  variables.set(heap, "documents", Value::none());
+  if (inputs.arguments != nullptr) {
+    const Value arguments = jinja::from_json(heap, *inputs.arguments, Origin::outside);
+    for (const auto& [name, value] : arguments.dict().entries()) variables.set(heap, name, value);
+  }
+  variables.set(heap, "messages", messages.list_of(turns));
+  variables.set(heap, "tools",
+                inputs.tools != nullptr ? jinja::from_json(heap, *inputs.tools, Origin::outside)
+                                        : Value::none());
+  return jinja::render(heap, root_, variables);
+}
+
+// Empty if the template refuses it.
+Rendering Template::render_sample(std::initializer_list<Turn> turns) const {
+  try {
+    return render_as(shape_, turns, false, {}, {});
+  } catch (const jinja::Error&) {
+    return {};
+  }
+}
+
+// It is what stands between a reply and the next message, less what closes a reply.
+void Template::find_user_opening() {
+  const Rendering closed = render_sample({kSampleUser, kMarkedReply});
+  const Rendering followed =
+      render_sample({kSampleUser, kMarkedReply, {"user", "Hello", kSystemOrigin}});
+  const size_t start = MarkPlace(followed).end;
+  const size_t end = std::ranges::find(followed.origins, kSystemOrigin) - followed.origins.begin();
+  if (start == 0 || start > end) return;
+  const std::string_view between = std::string_view(followed.text).substr(start, end - start);
+  const std::string_view closing = std::string_view(closed.text).substr(MarkPlace(closed).end);
+  size_t bytes = common_prefix_bytes(between, closing);
+  // What ends the whole text may start as the opening does.
+  if (bytes < closing.size()) bytes = between.substr(0, bytes).find_last_of(">]\n") + 1;
+  user_opening_ = between.substr(bytes);
+}
+
+// It is what a second picture adds.
+void Template::find_picture_placeholder() {
+  Message message;
+  const auto render_one_more = [&] {
+    message.images.add(thimble_image{}, 0, false);
+    return render_sample({{.role = "user", .marked = true, .message = &message}}).text;
+  };
+  const std::string one = render_one_more();
+  const std::string two = render_one_more();
+  if (two.size() > one.size())
+    picture_placeholder_ = two.substr(common_prefix_bytes(one, two), two.size() - one.size());
+}
+
+}  // namespace thimble::host::chat
