@@ -1,4 +1,4 @@
-"""A model's own chat template, and its reasoning. The templates are ours, each in a family's style."""
+"""A model's own chat template, and its reasoning. The templates are ours."""
 
 import datetime
 import json
@@ -24,7 +24,8 @@ SWITCHED = r"""
 OPENING = r"""{{ bos_token }}{{ strftime_now('%Y') }}
 {%- for turn in messages %}
     {%- if turn.role == 'assistant' %}[A]{{ turn.content.split('</think>')[-1] }}{{ eos_token }}
-    {%- else %}{{ '[U]' if turn.role == 'user' }}{{ turn.content | tojson if quoted else turn.content }}
+    {%- else %}{{ '[U]' if turn.role == 'user' }}
+        {{- turn.content | tojson if quoted else turn.content }}
     {%- endif %}
 {%- endfor %}
 {{- '[A]<think>\n' if add_generation_prompt }}"""
