@@ -89,17 +89,18 @@ Result<Plan> make_plan(const ModelFile& model, const thimble_config& config, uin
   plan.cache_chunks =
       std::min(wanted_chunks, quota_holding(kLeastSharedCacheTokens, Precision::int8, quotas));
   // With no checkpoint, most turns of a thinking model would compute the whole chat again.
-  grow<Runtime>(model, plan, *limits, plan.settings.checkpoints, std::min(checkpoints, 1U));
+  if (checkpoints > 0) grow<Runtime>(model, plan, *limits, plan.settings.checkpoints, 1);
   grow<Runtime>(model, plan, *limits, plan.settings.sessions, settings.sessions);
-  grow<Runtime>(model, plan, *limits, plan.settings.checkpoints, checkpoints);
+  if (checkpoints > 1) grow<Runtime>(model, plan, *limits, plan.settings.checkpoints, checkpoints);
   if (config.sessions > 0 || plan.settings.sessions == 1) plan.cache_chunks = quotas.least();
   if (config.remember_patches && model.has_encoder()) {
     // It buys only speed, so it must leave the cache something to remember with.
-    Plan trial = plan;
-    trial.remembers_patches = true;
-    trial.cache_chunks =
-        std::clamp(quotas.least() + quotas.least() / 2, plan.cache_chunks, wanted_chunks);
-    plan.remembers_patches = measure<Runtime>(model, trial).total_bytes() <= limits->arena_bytes;
+    const uint32_t least_chunks = plan.cache_chunks;
+    plan.remembers_patches = true;
+    plan.cache_chunks =
+        std::clamp(quotas.least() + quotas.least() / 2, least_chunks, wanted_chunks);
+    plan.remembers_patches = measure<Runtime>(model, plan).total_bytes() <= limits->arena_bytes;
+    plan.cache_chunks = least_chunks;
   }
   grow<Runtime>(model, plan, *limits, plan.cache_chunks, wanted_chunks);
   if (store)

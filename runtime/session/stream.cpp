@@ -13,7 +13,8 @@ namespace {
 // A step's tokens, and the one that is held back. With checkpoints it must see a prompt's end
 // before a step passes the place for one.
 uint32_t queue_capacity(const Settings& settings) {
-  return settings.batch_tokens + 1 + (settings.checkpoints > 0 ? kReplyOpeningTokens : 0);
+  if (kLlamaOnly || settings.checkpoints == 0) return settings.batch_tokens + 1;
+  return std::max(settings.batch_tokens, kv::kPageSlots) + 1 + kReplyOpeningTokens;
 }
 
 }  // namespace

@@ -82,8 +82,9 @@ void Shape::take_layers(const schema::Decoder& model) {
   attention_scale = model.attention_scale();
   kv_heads = model.kv_heads();
   head_size = model.head_size();
+  layers = kLlamaOnly ? model.layers()->size() : 0;
   const bool sliding_apart = has_rings(model);
-  for (uint32_t index = 0; index < model.layers()->size(); ++index) {
+  for (uint32_t index = 0; !kLlamaOnly && index < model.layers()->size(); ++index) {
     const CacheLayer one = cache_layer(model, index);
     if (one.kv_heads == 0 || is_ring != (sliding_apart && one.window_tokens > 0)) continue;
     layer_bits_[index / 32] |= 1U << index % 32;

@@ -176,7 +176,7 @@ struct Shape {
   float raw_share(uint32_t head) const;
 
   const schema::Decoder* decoder_ = nullptr;
-  std::array<uint32_t, kMaxLayers / 32> layer_bits_{};
+  std::array<uint32_t, kLlamaOnly ? 1 : kMaxLayers / 32> layer_bits_{};
   float top_raw_share_ = 0;
   uint64_t total_shares_ = 0;
 };

@@ -82,6 +82,13 @@ TEST_CASE("a paged embedding is not loaded, and gives the same logits") {
   check_paged(untied_model(), THIMBLE_PAGE_ALL);
 }
 
+TEST_CASE("so does a per-layer embedding, alone or with the other") {
+  const TinyModel model = make_tiny_model(
+      {.layers = 6, .vocabulary = kLongVocabulary, .tied = false, .family = "gemma4"}, "fp32");
+  check_paged(model, THIMBLE_PAGE_PER_LAYER);
+  check_paged(model, THIMBLE_PAGE_ALL);
+}
+
 TEST_CASE("nothing is paged unless it is asked for, and is only a table") {
   CHECK(plan_of(untied_model(), {}).paged_bytes == 0);
   CHECK(plan_of(untied_model(), {.paging = THIMBLE_PAGE_PER_LAYER}).paged_bytes == 0);
