@@ -15,6 +15,7 @@ from test_gguf import add_byte_level, convert, write_gguf
 from tokenizers import Tokenizer
 from vocabularies import PIPELINES, random_strings
 
+SEPARATOR = b"\n__ggml_vocab_test__\n"
 NARROW = {"num_hidden_layers": 1, "hidden_size": 32, "head_dim": 32}
 
 
@@ -35,7 +36,18 @@ def test_a_tokenizer_from_the_hub(thimble, tmp_path, prose, name):
 
 @pytest.mark.parametrize(
     "name",
-    "gemma-4 gpt-2 llama-bpe llama-spm mpt phi-3 qwen2 qwen35 refact starcoder".split(),
+    [
+        "gemma-4",
+        "gpt-2",
+        "llama-bpe",
+        "llama-spm",
+        "mpt",
+        "phi-3",
+        "qwen2",
+        "qwen35",
+        "refact",
+        "starcoder",
+    ],
 )
 def test_llama_cpps_vectors(thimble, tmp_path, name):
     converter = os.environ.get("THIMBLE_TEST_GGUF_CONVERTER")
@@ -51,7 +63,7 @@ def test_llama_cpps_vectors(thimble, tmp_path, name):
 
     model = random_model(vocab_size=len(fields["tokenizer.ggml.tokens"].data), **NARROW)
     path, _ = convert(thimble, write_gguf(tmp_path / "model.gguf", model, copy_tokenizer))
-    texts = Path(f"{vocabulary}.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
+    texts = Path(f"{vocabulary}.inp").read_bytes().removesuffix(SEPARATOR).split(SEPARATOR)
     lines = Path(f"{vocabulary}.out").read_text().splitlines()
     assert len(texts) > 40
     assert [thimble.tokenize(path, text) for text in texts] == [
@@ -63,7 +75,7 @@ def gguf_with(thimble, tmp_path, pipeline, changes, model=None):
     """Converts a file whose metadata has these changes. None removes a key."""
 
     def add_tokenizer(writer):
-        add_byte_level(writer, pipeline)
+        add_byte_level(writer, {"qwen3_5": "qwen2"}.get(pipeline, pipeline))  # The same tokens.
         for key, value in changes.items():
             writer.kv_data[0].pop(key, None)
             if value is not None:
@@ -74,11 +86,19 @@ def gguf_with(thimble, tmp_path, pipeline, changes, model=None):
 
 
 @pytest.mark.parametrize(
-    ("name", "pipeline"),
-    [("falcon3", "llama3"), ("lfm2", "llama3"), ("starcoder", "smollm"), ("refact", "smollm")],
+    ("name", "pipeline", "composes"),
+    [
+        ("falcon3", "llama3", None),
+        ("lfm2", "llama3", None),
+        ("starcoder", "smollm", None),
+        ("refact", "smollm", None),
+        ("mpt", "gpt2", None),
+        ("qwen35", "qwen3_5", True),
+    ],
 )
-def test_a_rule_by_its_name_in_gguf(thimble, tmp_path, name, pipeline):
-    path = gguf_with(thimble, tmp_path, pipeline, {"tokenizer.ggml.pre": name})
+def test_a_rule_by_its_name_in_gguf(thimble, tmp_path, name, pipeline, composes):
+    changes = {"tokenizer.ggml.pre": name, "tokenizer.ggml.normalizer.nfc": composes}
+    path = gguf_with(thimble, tmp_path, pipeline, changes)
     reference, text = PIPELINES[pipeline](), "<sep>".join(random_strings(3000, seed=2))
     theirs = reference.encode(text, add_special_tokens=False).ids
     assert_same_ids(thimble.tokenize(path, text), theirs, reference)

@@ -26,12 +26,12 @@ struct NamedPipeline {
   const char* name;
   Splitting splitting;
   bool like_llama3 = false;  // It takes whole words first, and by default adds a BOS.
-  bool composes = false;
+  bool composes = false;     // In a file from before that was stated.
 };
 
 constexpr auto kPipelines = std::to_array<NamedPipeline>({
     {"gpt-2", Splitting::gpt2},
-    {"mpt", Splitting::gpt2, false, true},
+    {"mpt", Splitting::gpt2},
     {"smollm", Splitting::digits_gpt2},
     {"starcoder", Splitting::digits_gpt2},
     {"refact", Splitting::digits_gpt2},
@@ -44,7 +44,7 @@ constexpr auto kPipelines = std::to_array<NamedPipeline>({
     {"smaug-bpe", Splitting::llama3},  // And SmolLM3.
     {"qwen2", Splitting::qwen2, false, true},
     {"deepseek-r1-qwen", Splitting::qwen2, false, true},
-    {"qwen35", Splitting::qwen3_5, false, true},
+    {"qwen35", Splitting::qwen3_5},
     {"gpt-4o", Splitting::gpt4o},
 });
 
@@ -98,7 +98,9 @@ json byte_level_tokenizer(const JsonConfig& metadata) {
   const NamedPipeline& pipeline = named_pipeline(metadata);
   // SmolLM3 has Llama 3's tokenizer, under the name of one that differs in this.
   const bool whole_words = pipeline.like_llama3 || metadata["general.architecture"] == "smollm3";
-  return {{"normalizer", pipeline.composes ? json{{"type", "NFC"}} : json()},
+  const json& nfc = metadata["tokenizer.ggml.normalizer.nfc"];
+  const bool composes = nfc.is_null() ? pipeline.composes : nfc == true;
+  return {{"normalizer", composes ? json{{"type", "NFC"}} : json()},
           {"pre_tokenizer",
            {{"type", "Sequence"}, {"pretokenizers", splitting_steps(pipeline.splitting)}}},
           {"model", {{"merges", metadata[kMerges]}, {"ignore_merges", whole_words}}}};
