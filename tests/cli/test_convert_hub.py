@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from adapters import write_adapter
 
 WEIGHTS = "model.safetensors"
 
@@ -104,6 +105,25 @@ def test_a_download_gives_the_folders_model_and_keeps_the_token_at_home(hub, mod
     assert hub.output.read_bytes() == model.read_bytes()
     assert {headers["Authorization"] for *_, headers in hub.front.requests} == {"Bearer made-up"}
     assert {headers["Authorization"] for *_, headers in hub.storage.requests} == {None}
+
+
+def test_an_adapter_is_downloaded_alone_or_with_its_weights_or_finds_them(
+    hub, checkpoint, model, tmp_path
+):
+    lora = write_adapter(tmp_path / "lora", base_model_name_or_path="owner/tiny")
+    own = {path.name: path.read_bytes() for path in lora.iterdir()}
+
+    def logits(source):
+        hub.convert(source)
+        return hub.thimble.logits(hub.output, [5, 6, 7])
+
+    merged = logits(lora)
+    assert merged != hub.thimble.logits(model, [5, 6, 7])
+    hub.files |= own
+    assert logits("hf:owner/tiny") == merged
+    config = json.loads(own["adapter_config.json"]) | {"base_model_name_or_path": str(checkpoint)}
+    hub.files = own | {"adapter_config.json": json.dumps(config).encode()}
+    assert logits("hf:owner/tiny@alone") == merged
 
 
 def test_a_mirrors_password_is_not_quoted(hub, monkeypatch):

@@ -9,6 +9,7 @@ find_path(THIMBLE_PROTOZERO protozero/pbf_reader.hpp REQUIRED CMAKE_FIND_ROOT_PA
 add_library(
   thimble_convert STATIC
   base/json_config.cpp base/json_file.cpp base/parallel.cpp base/progress.cpp
+  sources/adapter.cpp sources/adapter_config.cpp
   sources/gguf.cpp sources/safetensors.cpp sources/tensors.cpp sources/views.cpp
   text/alphabet.cpp text/chat_formats.cpp text/chat_style.cpp text/chat_template.cpp
   text/gguf_text.cpp text/image_format.cpp text/import_text.cpp text/import_tokenizer.cpp
@@ -31,7 +32,8 @@ thimble_compile_in_batches(thimble_convert 16)
 # Under the sanitizers only this part is optimized.
 add_library(
   thimble_convert_arithmetic OBJECT
-  sources/stored_types.cpp
+  base/buffers.cpp
+  sources/low_rank.cpp sources/stored_types.cpp
   quantize/algebra.cpp quantize/gptq.cpp quantize/input_statistics.cpp quantize/quantize.cpp
   quantize/strip.cpp
   write/packer.cpp

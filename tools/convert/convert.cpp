@@ -72,6 +72,7 @@ void refuse_picture_flags(const Options& options) {
 void refuse_text_flags(const Options& options) {
   const char* flag = options.most_bytes != 0             ? "--max-size"
                      : options.long_context              ? "--long-context"
+                     : !options.adapters.empty()         ? "an adapter"
                      : !options.chat_format.empty()      ? "--chat-format"
                      : !options.calibration_text.empty() ? "a text file for --calibration"
                                                          : nullptr;
@@ -80,7 +81,8 @@ void refuse_text_flags(const Options& options) {
 
 Conversion convert_language_model(const std::filesystem::path& path, const Options& options,
                                   Progress& progress) {
-  const Checkpoint checkpoint(path, progress, {.long_context = options.long_context});
+  const Checkpoint checkpoint(path, progress,
+                              {.long_context = options.long_context, .adapters = options.adapters});
   schema::ModelT base;
   Conversion conversion = start_conversion(checkpoint, options, base, progress);
   ModelBuilder& builder = conversion.builder;

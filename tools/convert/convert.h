@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "tools/convert/base/progress.h"
 #include "tools/convert/calibrate/divergence.h"
@@ -28,7 +29,8 @@ struct Options {
   // Where weights of more than this size may wait on disk. If empty, they stay in memory.
   std::filesystem::path spill_folder;
   uint64_t spill_bytes = 1024 * kMiB;
-  bool long_context = false;  // LongRoPE takes its long factors.
+  bool long_context = false;                    // LongRoPE takes its long factors.
+  std::vector<std::filesystem::path> adapters;  // Folders, to be merged in this order.
 };
 
 struct Conversion {

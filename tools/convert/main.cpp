@@ -23,6 +23,7 @@ namespace fs = std::filesystem;
 struct Flags {
   std::string source;
   std::string output;
+  std::string adapter;
   std::optional<std::string> calibration;
   bool json = false;
   Options options = {.recipe = Recipe(), .threads = platform::default_threads(), .measures = true};
@@ -45,6 +46,13 @@ Flags parse_flags(host::CommandLine& line) {
   line.output("-o,--output", "MODEL", flags.output, "The .thm file to write, or to replace",
               host::OutputGuard::Kind::model);
   line.require("--output");
+  line.option("--adapter", "PATH|none",
+              "A LoRA adapter to merge: a folder, or hf:OWNER/NAME.\n"
+              "One that lies beside the weights is merged too, unless this is none",
+              [&](const std::string& typed) {
+                if (typed.empty()) fail(Exit::usage, "give a folder, hf:OWNER/NAME or none");
+                flags.adapter = typed;
+              });
   line.text("--weights", "TYPE", weights, "int4 (default), int4-fine, int8, fp16 or fp32");
   line.text(
       "--encoder-weights", "TYPE", encoder_weights,
@@ -72,6 +80,7 @@ Flags parse_flags(host::CommandLine& line) {
   line.parse(
       "  thimble convert hf:HuggingFaceTB/SmolLM2-135M-Instruct -o smol.thm\n"
       "  thimble convert model-f16.gguf -o small.thm --max-size 400MiB\n"
+      "  thimble convert ./checkpoint --adapter ./lora -o tuned.thm\n"
       "  thimble convert ./checkpoint -o mixed.thm --tensor 'down_proj=int8'\n\n"
       "Downloads honour HF_ENDPOINT, HF_TOKEN and the proxy variables, and are kept in\n"
       "$XDG_CACHE_HOME/thimble (default: ~/.cache/thimble).");
@@ -109,9 +118,10 @@ void run(std::span<char*> arguments) {
   options.spill_folder = output.parent_path();
 
   Progress progress(stderr);
-  const Source source = find_source(flags.source, progress);
+  const Source source = find_source(flags.source, flags.adapter, progress);
   protect_source(source, line.outputs());
   options.name = source.name;
+  options.adapters = source.adapters;
   Conversion conversion = convert_checkpoint(source.path, options, progress);
   const std::span<const uint8_t> file = conversion.builder.seal();
   host::write_file_durably(output, host::bytes_of(file.data(), file.size()));

@@ -4,8 +4,10 @@
 #include <vector>
 
 #include "tools/convert/base/failure.h"
+#include "tools/convert/base/json_file.h"
 #include "tools/convert/hub/hub.h"
 #include "tools/convert/hub/hub_cache.h"
+#include "tools/convert/sources/adapter_config.h"
 #include "tools/convert/text/text_source.h"
 
 namespace thimble::convert {
@@ -15,8 +17,12 @@ namespace fs = std::filesystem;
 
 bool has_safetensors(const fs::path& folder) {
   return std::ranges::any_of(fs::directory_iterator(folder), [](const fs::path& file) {
-    return file.extension() == ".safetensors";
+    return file.extension() == ".safetensors" && file.filename() != kAdapterWeightsFile;
   });
+}
+
+bool has_adapter(const fs::path& path) {
+  return fs::is_directory(path) && fs::exists(path / kAdapterConfigFile);
 }
 
 // A folder with no other checkpoint stands for the one GGUF file in it.
@@ -29,9 +35,7 @@ fs::path only_gguf_in(const fs::path& folder) {
   return files.empty() ? folder : files.front();
 }
 
-}  // namespace
-
-Source find_source(const std::string& typed, Progress& progress) {
+Source locate(const std::string& typed, Progress& progress) {
   if (typed.starts_with(kHubPrefix)) {
     const HubModel model(typed);
     return {fetch_checkpoint(model, progress), model.name};
@@ -42,7 +46,8 @@ Source find_source(const std::string& typed, Progress& progress) {
     if (path.empty())
       fail("{} has no snapshot of main; give one of the folders in its snapshots", typed);
   }
-  if (fs::is_directory(path) && !(fs::exists(path / "config.json") && has_safetensors(path)))
+  if (fs::is_directory(path) && !has_adapter(path) &&
+      !(fs::exists(path / "config.json") && has_safetensors(path)))
     path = only_gguf_in(path);
   if (!fs::is_directory(path)) return {path, path.stem()};
 
@@ -54,21 +59,91 @@ Source find_source(const std::string& typed, Progress& progress) {
           cached ? repository.substr(repository.rfind("--") + 2) : folder.filename().string()};
 }
 
-void protect_source(const Source& source, const host::OutputGuard& outputs) {
-  const std::string role = "part of the checkpoint";
-  outputs.protect(role, source.path);
-  const fs::path folder = fs::is_directory(source.path)
-                              ? source.path
-                              : (fs::current_path() / source.path).parent_path();
+bool is_lone_adapter(const fs::path& path) {
+  return has_adapter(path) && !(fs::exists(path / "config.json") && has_safetensors(path));
+}
+
+// The config names a folder on the machine that trained it, or a model on the hub.
+fs::path locate_base(const fs::path& adapter, Progress& progress) {
+  const fs::path file = adapter / kAdapterConfigFile;
+  const JsonConfig config(read_json(file), file.string());
+  const std::string cure = fmt::format(
+      "to merge the adapter, give its base as the source, with --adapter {}", adapter.string());
+  const nlohmann::json& stated = config["base_model_name_or_path"];
+  std::string base = stated.is_string() ? stated.get<std::string>() : "";
+  if (base.empty()) config.refuse("base_model_name_or_path", cure);
+  if (!fs::exists(fs::path(base) / "config.json") && fs::is_directory(adapter / base))
+    base = adapter / base;
+  if (!fs::is_directory(base)) {
+    if (std::ranges::count(base, '/') != 1 || base.starts_with('/') || base.starts_with('.'))
+      config.refuse("base_model_name_or_path", "there is no such folder; " + cure);
+    const nlohmann::json& revision = config["revision"];
+    base = fmt::format("{}{}@{}", kHubPrefix, base,
+                       revision.is_string() ? revision.get<std::string>() : "main");
+  }
+  try {
+    const fs::path path = locate(base, progress).path;
+    if (is_lone_adapter(path)) fail("it has no weights but an adapter's");
+    progress.note("the adapter's base is " + base);
+    return path;
+  } catch (const host::Failure& failure) {
+    fail("the adapter's base is {}: {}; or else, {}", base, failure.what(), cure);
+  }
+}
+
+// It may be named by one of its two files.
+fs::path locate_adapter(const std::string& typed, Progress& progress) {
+  const fs::path file = fs::path(typed).filename();
+  const bool in_folder = file == kAdapterConfigFile || file == kAdapterWeightsFile;
+  fs::path folder = in_folder ? fs::absolute(typed).parent_path() : locate(typed, progress).path;
+  if (!has_adapter(folder)) {
+    fail("{} is no folder with an {}; give --adapter what PEFT's save_pretrained wrote", typed,
+         kAdapterConfigFile);
+  }
+  return folder;
+}
+
+void protect_files(const fs::path& path, const std::string& role,
+                   const host::OutputGuard& outputs) {
+  outputs.protect(role, path);
+  const fs::path folder = fs::is_directory(path) ? path : (fs::current_path() / path).parent_path();
   std::error_code ignored;
-  for (const fs::path& file : fs::directory_iterator(folder, ignored)) {
-    const fs::path extension = file.extension();
-    if (extension == ".safetensors" || extension == ".json" || extension == ".jinja" ||
-        extension == ".gguf" || file.filename() == kSentencePieceFile ||
-        file.filename() == "merges.txt") {
-      outputs.protect(role, file);
+  for (const fs::path& place : {folder, folder / kTemplateFolder}) {
+    for (const fs::path& file : fs::directory_iterator(place, ignored)) {
+      const fs::path extension = file.extension();
+      if (extension == ".safetensors" || extension == ".json" || extension == ".jinja" ||
+          extension == ".gguf" || file.filename() == kSentencePieceFile ||
+          file.filename() == "merges.txt") {
+        outputs.protect(role, file);
+      }
     }
   }
+}
+
+}  // namespace
+
+Source find_source(const std::string& typed, const std::string& adapter, Progress& progress) {
+  Source source = locate(typed, progress);
+  if (is_lone_adapter(source.path)) {
+    if (adapter == kNoAdapter)
+      fail(Exit::usage, "{} holds only an adapter; leave out --adapter none", typed);
+    source.adapters = {source.path};
+    source.path = locate_base(source.path, progress);
+  }
+  if (adapter == kNoAdapter) return source;
+  if (has_adapter(source.path)) source.adapters.insert(source.adapters.begin(), source.path);
+  if (adapter.empty()) return source;
+
+  const fs::path named = locate_adapter(adapter, progress);
+  const auto is_named = [&](const fs::path& folder) { return fs::equivalent(folder, named); };
+  if (std::ranges::none_of(source.adapters, is_named)) source.adapters.push_back(named);
+  return source;
+}
+
+void protect_source(const Source& source, const host::OutputGuard& outputs) {
+  protect_files(source.path, "part of the checkpoint", outputs);
+  for (const fs::path& adapter : source.adapters)
+    protect_files(adapter, "part of the adapter", outputs);
 }
 
 }  // namespace thimble::convert

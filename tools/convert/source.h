@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "tools/convert/base/progress.h"
 #include "tools/host/files/output_guard.h"
@@ -12,10 +13,14 @@ namespace thimble::convert {
 struct Source {
   std::filesystem::path path;  // A checkpoint's folder or a GGUF file, unless the user erred.
   std::string name;
+  std::vector<std::filesystem::path> adapters;  // Folders, to be merged in this order.
 };
 
-// Downloads it if need be.
-Source find_source(const std::string& typed, Progress& progress);
+constexpr const char* kNoAdapter = "none";
+
+// Downloads what is not at hand. An adapter that is alone brings in its base. Unless `adapter` is
+// empty, it names a further one, or is kNoAdapter to leave out one that lies beside the weights.
+Source find_source(const std::string& typed, const std::string& adapter, Progress& progress);
 
 // Fails if an output would replace one of its files.
 void protect_source(const Source& source, const host::OutputGuard& outputs);

@@ -51,4 +51,6 @@ struct FloatMatrix {
   bool operator==(const FloatMatrix&) const = default;
 };
 
+FloatMatrix transposed(const FloatMatrix& matrix);
+
 }  // namespace thimble::convert

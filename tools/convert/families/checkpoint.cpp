@@ -9,6 +9,7 @@
 #include "tools/convert/families/decoder.h"
 #include "tools/convert/families/encoder.h"
 #include "tools/convert/families/gguf_model.h"
+#include "tools/convert/sources/adapter.h"
 #include "tools/convert/sources/safetensors.h"
 #include "tools/convert/sources/stored_types.h"
 #include "tools/convert/text/gguf_text.h"
@@ -43,21 +44,28 @@ Checkpoint::Checkpoint(const fs::path& path, Progress& progress, const Checkpoin
 
 void Checkpoint::open_folder(Progress& progress) {
   if (!fs::exists(path_ / "config.json")) {
-    if (fs::exists(path_ / "adapter_config.json")) {
-      fail("{} holds an adapter, not a model; merge it into its base with PEFT's merge_and_unload",
-           path_.string());
-    }
     fail("{} has no config.json; give a Hugging Face checkpoint's folder, or a GGUF file",
          path_.string());
   }
   config_ = read_config(path_ / "config.json", progress, options_.long_context);
   tensors_ = list_safetensors(path_);
+  merge_adapters(options_.adapters, tensors_, progress);
   name_text_tensors(config_, tensors_);
+  // An adapter that was trained with added tokens brings an embedding with rows for them.
+  if (!options_.adapters.empty() && tensors_.contains(embedding_name(config_)))
+    config_.vocabulary = tensor_extent(tensors_, embedding_name(config_), 0, kMaxVocabulary);
   if (config_.encoder) processing_ = read_processing(path_, config_.encoder->tile);
 }
 
 void Checkpoint::open_gguf(Progress& progress) {
   GgufFile file = read_gguf(path_);
+  if (!options_.adapters.empty() || file.metadata["general.type"] == "adapter") {
+    fail(
+        "{} is a GGUF file, and adapters are merged only from and into safetensors; give the "
+        "Hugging "
+        "Face folders",
+        path_.string());
+  }
   config_ = gguf_config(file, progress, options_.long_context);
   tensors_ = gguf_tensors(file, config_);
   gguf_metadata_ = std::move(file.metadata);
@@ -74,7 +82,7 @@ void Checkpoint::open_gguf(Progress& progress) {
 }
 
 TextSource Checkpoint::read_text() const {
-  return gguf_metadata_ ? gguf_text(*gguf_metadata_) : read_text_source(path_);
+  return gguf_metadata_ ? gguf_text(*gguf_metadata_) : read_text_source(path_, options_.adapters);
 }
 
 // Of two tied tensors, a checkpoint may keep either or both. As in transformers, a stored head that

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <vector>
 
 #include "tools/convert/base/progress.h"
 #include "tools/convert/families/config.h"
@@ -12,7 +13,8 @@
 namespace thimble::convert {
 
 struct CheckpointOptions {
-  bool long_context = false;  // LongRoPE takes its long factors.
+  bool long_context = false;                    // LongRoPE takes its long factors.
+  std::vector<std::filesystem::path> adapters;  // Folders, to be merged in this order.
 };
 
 // Opening checks every tensor's name, type and shape against the configuration.

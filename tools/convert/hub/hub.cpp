@@ -15,6 +15,7 @@
 #include "tools/convert/families/stream3r.h"
 #include "tools/convert/hub/http.h"
 #include "tools/convert/hub/hub_cache.h"
+#include "tools/convert/sources/adapter_config.h"
 #include "tools/convert/sources/safetensors.h"
 #include "tools/convert/text/text_source.h"
 #include "tools/host/files/descriptor.h"
@@ -100,16 +101,20 @@ class Mirror {
   const fs::path& folder() const { return folder_; }
 
   void update() {
-    if (!fetch("config.json")) {
+    const bool has_config = fetch("config.json", /*keeps_copy=*/true);
+    if (has_config && !is_geometry_checkpoint(folder_)) fetch_text_files();
+    const bool has_adapter = fetch(kAdapterConfigFile, /*keeps_copy=*/!has_config);
+    if (!has_config && !has_adapter) {
       fail(
           "{} has no model {} with a config.json at revision {}; check the name, or for a GGUF "
           "file download it and give its path",
           endpoint_, title_, model_.revision);
     }
-    if (!is_geometry_checkpoint(folder_)) fetch_text_files();
-    if (!fetch(kSingleWeightsFile)) {
-      if (!fetch(kShardIndexFile)) fail("{} has no weights in the safetensors format", title_);
-      for (const std::string& shard : list_shards(folder_ / kShardIndexFile)) require(shard);
+    if (has_adapter) fetch(kAdapterWeightsFile);
+    if (!has_config) {
+      fetch_tokenizer();
+    } else if (!fetch_weights() && !has_adapter) {
+      fail("{} has no weights in the safetensors format", title_);
     }
     std::ofstream(folder_ / kCompleteMarker).flush();
   }
@@ -120,30 +125,41 @@ class Mirror {
     Progress silent;
     if (const auto encoder = read_config(folder_ / "config.json", silent).encoder) {
       require(kProcessorFile);
-      for (const char* name : {kPreprocessorFile, "chat_template.json"}) fetch(name);
+      fetch(kPreprocessorFile);
       read_processing(folder_, encoder->tile);
     }
+    if (!fetch_tokenizer()) fail("{} has no tokenizer.json, so it cannot be converted", title_);
+  }
 
-    if (!fetch("tokenizer.json") && !fetch(kSentencePieceFile))
-      fail("{} has no tokenizer.json, so it cannot be converted", title_);
+  // These two return false if the model has none.
+  bool fetch_tokenizer() {
+    const bool found = fetch("tokenizer.json") || fetch(kSentencePieceFile);
     for (const char* name :
          {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-          "generation_config.json", "chat_template.jinja"}) {
+          "generation_config.json", "chat_template.jinja", "chat_template.json"}) {
       fetch(name);
     }
+    return found;
+  }
+
+  bool fetch_weights() {
+    if (fetch(kSingleWeightsFile)) return true;
+    if (!fetch(kShardIndexFile)) return false;
+    for (const std::string& shard : list_shards(folder_ / kShardIndexFile)) require(shard);
+    return true;
   }
 
   void require(const std::string& name) {
     if (!fetch(name)) fail("{} has no {}, so it cannot be converted", title_, name);
   }
 
-  // Returns false if the model has no such file.
-  bool fetch(const std::string& name) {
+  // Returns false if the model has no such file. A model that has left the hub keeps its copy here,
+  // so the files that show whether it has are asked for with `keeps_copy`.
+  bool fetch(const std::string& name, bool keeps_copy = false) {
     const fs::path path = folder_ / name;
     const HttpReply reply = client_.head(base_url_ + name, "x-linked-etag");
     if (reply.status == 404) {
-      // A model that has left the hub keeps its copy here.
-      if (name != "config.json" && fs::remove(path)) fs::remove(folder_ / kCompleteMarker);
+      if (!keeps_copy && fs::remove(path)) fs::remove(folder_ / kCompleteMarker);
       return false;
     }
     check(reply);

@@ -73,17 +73,6 @@ std::vector<float> centre_columns(FloatMatrix& matrix) {
   return means;
 }
 
-FloatMatrix transposed(const FloatMatrix& matrix) {
-  FloatMatrix out(matrix.columns, matrix.rows);
-  for (uint32_t first = 0; first < matrix.rows; first += kStripRows) {
-    const uint32_t end = std::min(first + kStripRows, matrix.rows);
-    for (uint32_t column = 0; column < matrix.columns; ++column) {
-      for (uint32_t row = first; row < end; ++row) out[column][row] = matrix[row][column];
-    }
-  }
-  return out;
-}
-
 void cholesky(FloatMatrix& matrix, float least_pivot, uint32_t threads) {
   const auto solve = [&](uint32_t row, uint32_t first, uint32_t end) {
     for (uint32_t column = first; column < end; ++column) {

@@ -28,8 +28,6 @@ FloatMatrix multiply(const FloatMatrix& inputs, const FloatMatrix& weights, uint
 // Takes each column's mean from it, and returns those.
 std::vector<float> centre_columns(FloatMatrix& matrix);
 
-FloatMatrix transposed(const FloatMatrix& matrix);
-
 // Replaces the lower triangle of a positive definite matrix with L, where L Lᵀ is the matrix. No
 // squared pivot comes out below `least_pivot`, whatever rounding does.
 void cholesky(FloatMatrix& matrix, float least_pivot, uint32_t threads);

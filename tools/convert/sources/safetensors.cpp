@@ -93,6 +93,12 @@ std::set<std::string> list_shards(const fs::path& index) {
   return shards;
 }
 
+Tensors list_safetensors_file(const fs::path& file) {
+  Tensors tensors;
+  add_file(file, tensors);
+  return tensors;
+}
+
 Tensors list_safetensors(const fs::path& folder) {
   Tensors tensors;
   if (fs::exists(folder / kSingleWeightsFile)) {

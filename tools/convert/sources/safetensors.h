@@ -18,6 +18,9 @@ bool is_plain_name(std::string_view name);
 // The files that a shard index names. None can lead out of the index's folder.
 std::set<std::string> list_shards(const std::filesystem::path& index);
 
+// Only its header is read.
+Tensors list_safetensors_file(const std::filesystem::path& file);
+
 // The tensors of a folder, in one file or in shards. It reads only the headers.
 Tensors list_safetensors(const std::filesystem::path& folder);
 

@@ -148,14 +148,7 @@ void read_sentencepiece(const fs::path& folder, const json& config, const json& 
     open_texts_with(source.special_token("bos_token"), source.tokenizer);
 }
 
-}  // namespace
-
-std::string TextSource::special_token(const char* role) const {
-  const auto found = special_tokens.find(role);
-  return found != special_tokens.end() ? found->second : "";
-}
-
-TextSource read_text_source(const fs::path& folder) {
+TextSource read_tokenizer(const fs::path& folder) {
   const fs::path file = folder / "tokenizer.json";
   if (!fs::exists(file) && fs::exists(folder / "merges.txt")) {
     fail(
@@ -165,19 +158,44 @@ TextSource read_text_source(const fs::path& folder) {
   }
   const json config = read_json_if_present(folder / "tokenizer_config.json");
   const json special = read_json_if_present(folder / "special_tokens_map.json");
-  const fs::path generation = folder / "generation_config.json";
   TextSource source = {.name = file.string(),
-                       .special_tokens = find_special_tokens(config, special),
-                       .chat_templates = find_chat_templates(folder, config),
-                       .generation = {read_json_if_present(generation), generation.string()}};
+                       .special_tokens = find_special_tokens(config, special)};
   if (!fs::exists(file) && fs::exists(folder / kSentencePieceFile)) {
     read_sentencepiece(folder, config, special, source);
   } else {
     source.tokenizer = read_json(file);
   }
-  for (const char* name : {"config.json", "generation_config.json"}) {
-    add_configured_stops(folder / name, source.stop_tokens);
+  return source;
+}
+
+// Whatever the folder has of templates and of sampling replaces the source's.
+void read_generation(const fs::path& folder, TextSource& source) {
+  NamedTexts templates =
+      find_chat_templates(folder, read_json_if_present(folder / "tokenizer_config.json"));
+  if (!templates.empty()) source.chat_templates = std::move(templates);
+  const fs::path generation = folder / "generation_config.json";
+  if (fs::exists(generation)) source.generation = {read_json(generation), generation.string()};
+  for (const fs::path& file : {folder / "config.json", generation})
+    add_configured_stops(file, source.stop_tokens);
+}
+
+}  // namespace
+
+std::string TextSource::special_token(const char* role) const {
+  const auto found = special_tokens.find(role);
+  return found != special_tokens.end() ? found->second : "";
+}
+
+TextSource read_text_source(const fs::path& folder, std::span<const fs::path> adapters) {
+  fs::path with_tokenizer = folder;
+  for (const fs::path& adapter : adapters) {
+    for (const char* name : {"tokenizer.json", kSentencePieceFile, "merges.txt"}) {
+      if (fs::exists(adapter / name)) with_tokenizer = adapter;
+    }
   }
+  TextSource source = read_tokenizer(with_tokenizer);
+  read_generation(folder, source);
+  for (const fs::path& adapter : adapters) read_generation(adapter, source);
   return source;
 }
 

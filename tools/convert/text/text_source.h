@@ -5,6 +5,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <span>
 #include <string>
 
 #include "tools/convert/base/json_config.h"
@@ -34,7 +35,9 @@ struct TextSource {
   bool guesses_prefix_space = false;
 };
 
-// From a Hugging Face folder. Throws a Failure, with one line for the user.
-TextSource read_text_source(const std::filesystem::path& folder);
+// From a Hugging Face folder. An adapter's folder may bring a tokenizer, templates or sampling of
+// its own, which then replace those. Throws a Failure, with one line for the user.
+TextSource read_text_source(const std::filesystem::path& folder,
+                            std::span<const std::filesystem::path> adapters = {});
 
 }  // namespace thimble::convert
