@@ -114,7 +114,7 @@ void Inspector::check_stream(thimble_session* session) {
   for (uint32_t index = 0; index < shape.heads; ++index) {
     SlotCounts counts{pins};
     expect_ok(thimble_list_slots(
-        session, index / shape.kv_heads, index % shape.kv_heads,
+        session, shape.decoder_layer_of(index / shape.kv_heads), index % shape.kv_heads,
         [](void* context, const thimble_slot* slot) {
           static_cast<SlotCounts*>(context)->add(*slot);
         },

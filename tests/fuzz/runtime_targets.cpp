@@ -113,7 +113,7 @@ const TinyModel& any_specimen(size_t index) {
 
 void read_model(Input input) {
   Choices choices(input);
-  const TinyModel& original = any_specimen(choices.below(4));
+  const TinyModel& original = any_specimen(choices.below(kLanguageSpecimens + 1));
   Choices calls = calls_for(choices);
   const TinyModel unsealed{{choices.rest().begin(), choices.rest().end()}};
   const thimble_file raw = unsealed.file();
@@ -130,7 +130,8 @@ void read_model(Input input) {
                                        .history_tokens = 1,
                                        .remember_patches = true,
                                        .schema_bytes = 2048,
-                                       .draft_tokens = THIMBLE_MAX_DRAFT_TOKENS});
+                                       .draft_tokens = THIMBLE_MAX_DRAFT_TOKENS,
+                                       .paging = THIMBLE_PAGE_ALL});
   Achievements done;
   const auto runtime = RandomCalls::start(model, config, Trust::forged, done);
   for (uint32_t call = 0; runtime != nullptr && call < 30 && done.computed_tokens < 80; ++call)
@@ -140,7 +141,7 @@ void read_model(Input input) {
 // Most of a file is weights, so each is a seed with them and without.
 Seeds make_model_seeds() {
   Seeds seeds;
-  for (size_t index = 0; index < 4; ++index) {
+  for (size_t index = 0; index <= kLanguageSpecimens; ++index) {
     const Input whole(any_specimen(index).bytes);
     const Input head = whole.first(ModelFile::open(whole.data(), whole.size())->head_bytes());
     for (const Input bytes : {head, whole})
@@ -171,7 +172,7 @@ Flash saved(const RandomCalls& runtime) {
 // The first byte chooses the model, and whether the rest is a stream or a whole bank.
 void read_snapshot(Input input) {
   Choices choices(input);
-  const uint32_t kind = choices.below(6);
+  const uint32_t kind = choices.below(2 * kLanguageSpecimens);
   Choices calls = calls_for(choices);
   Achievements done;
   const auto runtime = start_for_snapshot(kind / 2, Trust::forged, done);
@@ -194,10 +195,10 @@ void watch_frames(thimble_session* session, uint32_t frames) {
 
 Seeds make_snapshot_seeds() {
   Seeds seeds;
-  for (uint32_t seed = 1; seed <= 18; ++seed) {
+  for (uint32_t seed = 1; seed <= 4 * kLanguageSpecimens; ++seed) {
     Achievements done;
     Choices choices(seed);
-    const size_t specimen = seed % 3;
+    const size_t specimen = seed % kLanguageSpecimens;
     const auto runtime = start_for_snapshot(specimen, Trust::genuine, done);
     if (specimen == kSeeingSpecimen && seed % 2 == 0)
       watch_frames(runtime->first_session(), seed / 2);
@@ -208,7 +209,7 @@ Seeds make_snapshot_seeds() {
       runtime->call(choices, 100);
     }
     seeds.push_back(choosing(2 * specimen, choosing(0, read_stream(flash))));
-    if (seed <= 3)
+    if (seed <= kLanguageSpecimens)
       seeds.push_back(choosing(2 * specimen + 1,
                                choosing(0, as_text({flash.banks[0].data(), flash.written_end}))));
   }

@@ -19,12 +19,12 @@ void soak(uint64_t tokens, uint32_t seed) {
   uint64_t calls = 0;
   uint32_t allocations = 0;
   for (uint32_t round = 0; round < kRounds; ++round) {
-    const TinyModel& model = language_specimens()[round % 3];
+    const TinyModel& model = language_specimens()[round % kLanguageSpecimens];
     thimble_config config = choose_config(model, choices);
     config.threads = choices.one_in(8) ? 2 : 1;
     const auto runtime = RandomCalls::start(model, config, RandomCalls::Trust::genuine, done);
     expect(runtime != nullptr, "the runtime starts");
-    const uint32_t patience = std::array{1U, 8U, 2000U}[round / 3 % 3];
+    const uint32_t patience = std::array{1U, 8U, 2000U}[round / kLanguageSpecimens % 3];
     allocations += allocations_in([&] {
       for (; done.computed_tokens < tokens * (round + 1) / kRounds; ++calls)
         runtime->call(choices, patience);

@@ -1,5 +1,6 @@
 #include "tests/fuzz/specimens.h"
 
+#include "format/model_file.h"
 #include "tests/support/runner.h"
 #include "tests/support/tiny_stream3r.h"
 
@@ -23,6 +24,13 @@ TinyModel make_windowed() {
   });
 }
 
+TinyModel make_of_family(std::string_view family, uint32_t layers) {
+  TinyShape shape = kSpecimenShape;
+  shape.family = family;
+  shape.layers = layers;
+  return make_tiny_model(shape);
+}
+
 TinyModel make_seeing() {
   TinyShape shape = kSpecimenShape;
   shape.context_tokens = 1024;
@@ -34,7 +42,8 @@ TinyModel make_seeing() {
 
 const std::vector<TinyModel>& language_specimens() {
   static const std::vector<TinyModel> models = {make_tiny_model(kSpecimenShape, "int4-fine"),
-                                                make_windowed(), make_seeing()};
+                                                make_windowed(), make_of_family("qwen3_5", 2),
+                                                make_of_family("gemma4", 4), make_seeing()};
   return models;
 }
 
@@ -44,14 +53,16 @@ const TinyModel& geometry_specimen() {
 }
 
 thimble_config choose_config(const TinyModel& model, Choices& choices) {
-  static constexpr std::array kShares = {1.0F, 0.0F};
+  static constexpr std::array kShares = {1.0F, 0.0F, 0.0F, 0.0F};
+  const uint32_t layers =
+      ModelFile::open(model.bytes.data(), model.bytes.size())->decoder().layers()->size();
   const bool shares = choices.one_in(8);
   thimble_config config =
       sized({.cache_type = choices.one_in(4) ? THIMBLE_CACHE_FP16 : THIMBLE_CACHE_TIERED,
              .policy = static_cast<int32_t>(choices.below(THIMBLE_POLICY_WINDOW + 1)),
              .evict_ratio = choices.among({0.0F, 0.0F, 0.2F, 0.9F}),
              .layer_shares = kShares.data(),
-             .layer_share_count = shares ? 2U : 0U,
+             .layer_share_count = shares ? layers : 0U,
              .sessions = 2 + choices.below(2),
              .batch_tokens = choices.among({128U, 1U, 7U, 45U}),
              .kernels = choices.one_in(8) ? "scalar" : nullptr,
@@ -62,7 +73,9 @@ thimble_config choose_config(const TinyModel& model, Choices& choices) {
              .special_tokens = choices.among({0U, 1U, 40U}),
              .remember_patches = choices.one_in(2),
              .schema_bytes = 2048,
-             .draft_tokens = THIMBLE_MAX_DRAFT_TOKENS});
+             .draft_tokens = THIMBLE_MAX_DRAFT_TOKENS,
+             .checkpoints = choices.among({0U, 1U}),
+             .paging = static_cast<int32_t>(choices.below(THIMBLE_PAGE_ALL + 1))});
   const uint64_t spare_bytes = choices.among({0U, 10'000U, 40'000U, 100'000U, 300'000U});
   config.budget_bytes = plan_of(model, config).minimum_bytes + spare_bytes;
   if (config.stored_sessions > 0) config.cache_tokens = choices.among({1U, 200U, 600U});

@@ -21,9 +21,11 @@ constexpr TinyVision kSpecimenVision = {.patch_pixels = 1,
                                         .layers = 1,
                                         .picture_pixels = 24};
 
-// One that soon compacts; one with sliding windows and every optional part; one for images.
+// One that soon compacts; one with sliding windows and every optional part; one with the delta
+// rule; one with rings and shared keys; and one for images.
+constexpr uint32_t kLanguageSpecimens = 5;
 const std::vector<TinyModel>& language_specimens();
-constexpr size_t kSeeingSpecimen = 2;
+constexpr size_t kSeeingSpecimen = kLanguageSpecimens - 1;
 const TinyModel& geometry_specimen();
 
 // Any of these runs, with a cache that is small or the least.
