@@ -38,7 +38,11 @@ thimble_status thimble_cache_statistics(const thimble_session* session, uint32_t
                                         thimble_cache_stats* stats) {
   return call_on(session, [&](const Session& own) -> Status {
     return for_layer(own, layer, [&](const kv::Cache& cache, uint32_t first_head, uint32_t heads) {
-      return write_struct(count_heads(cache, first_head, heads), stats);
+      thimble_cache_stats counts = count_heads(cache, first_head, heads);
+      own.stream().state().for_each_cache([&](const kv::Cache& other) {
+        if (layer == THIMBLE_ALL_LAYERS && &other != &cache) add_rings(other, counts);
+      });
+      return write_struct(counts, stats);
     });
   });
 }

@@ -41,6 +41,7 @@ RUNS = {
 
 # Each is given a name that it does not know, and lists those that it does.
 CHOICES = [
+    "run llama.thm --paging",
     "run llama.thm --cache-type",
     "run llama.thm --policy",
     "run llama.thm --reuse",

@@ -66,8 +66,8 @@ typedef struct thimble_cache_stats {
 
 // Counts what the cache holds in one layer, or in THIMBLE_ALL_LAYERS. It looks at every slot, so it
 // is for reports, not for each step. A recurrent layer holds no slots, and nor does one that reads
-// another's. THIMBLE_ALL_LAYERS leaves out sliding layers that are kept as rings, since those lose
-// nothing that the model could see.
+// another's. A sliding layer that is kept as a ring never counts as evicting, and is left out of
+// the mean_slots of THIMBLE_ALL_LAYERS.
 //
 // Errors: INVALID_ARGUMENT if the model has no such layer.
 thimble_status thimble_cache_statistics(const thimble_session* session, uint32_t layer,

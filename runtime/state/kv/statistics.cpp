@@ -19,7 +19,8 @@ thimble_cache_stats count_heads(const Cache& cache, uint32_t first_head, uint32_
       }
     }
     stats.requantized_slots += head.state().requantized_slots;
-    stats.evicted_slots += head.state().evicted_slots;
+    // What leaves a ring is lost to no token.
+    if (!cache.shape().is_ring) stats.evicted_slots += head.state().evicted_slots;
     stats.folds += head.state().compactions;
   }
   for (uint32_t tier = 0; tier < kTierCount; ++tier) {
@@ -33,6 +34,19 @@ thimble_cache_stats count_heads(const Cache& cache, uint32_t first_head, uint32_
   const uint64_t fp16_bytes = stream_pages * heads * cache.pool().bytes(kHotFormat.footprint());
   stats.saved_bytes = fp16_bytes - std::min(fp16_bytes, stats.bytes);
   return stats;
+}
+
+void add_rings(const Cache& rings, thimble_cache_stats& stats) {
+  const thimble_cache_stats more = count_heads(rings, 0, rings.shape().heads);
+  for (const Tier tier : {warm, hot}) {
+    stats.tier_slots[tier] += more.tier_slots[tier];
+    stats.tier_bytes[tier] += more.tier_bytes[tier];
+  }
+  stats.slots += more.slots;
+  stats.bytes += more.bytes;
+  stats.requantized_slots += more.requantized_slots;
+  stats.saved_bytes += more.saved_bytes;
+  stats.kind_slots[THIMBLE_KIND_TEXT] += more.slots;
 }
 
 void count_kinds(const Cache& cache, uint32_t first_head, uint32_t heads, Range positions,

@@ -253,7 +253,10 @@ TEST_CASE("a sliding layer is charged its window, and holds all of it for ever")
     const std::vector<thimble_slot> slots = runner.slots(0, 0);
     CHECK(slots.size() == 1 + round_up(std::max(window - 1, 1U), 32U));
     CHECK(slots.front().position + slots.size() == 609);
-    CHECK(runner.cache(0).tier_slots[THIMBLE_TIER_ARCHIVE] == 0);
+    CHECK(runner.cache(0).evicted_slots == 0);
+    uint64_t bytes = 0;
+    for (uint32_t layer = 0; layer < 4; ++layer) bytes += runner.cache(layer).bytes;
+    CHECK(runner.cache().bytes == bytes);
   }
 }
 
