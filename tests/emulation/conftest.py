@@ -20,11 +20,18 @@ def pytest_runtest_makereport(item):
 
 
 @pytest.fixture(scope="session")
-def tiny_model(thimble, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tiny")
-    subprocess.run([built("release", "tests/make_tiny_checkpoint"), folder / "source"], check=True)
-    flags = [word for rule in TENSORS for word in ("--tensor", rule)]
-    thimble(
-        "convert", folder / "source", "-o", folder / "tiny.thm", "--calibration", "none", *flags
-    )
-    return folder / "tiny.thm"
+def make_tiny_model(thimble, tmp_path_factory):
+    def make(source_flags, convert_flags):
+        folder = tmp_path_factory.mktemp("tiny")
+        source, model = folder / "source", folder / "tiny.thm"
+        maker = built("release", "tests/make_tiny_checkpoint")
+        subprocess.run([maker, source, *source_flags], check=True)
+        thimble("convert", source, "-o", model, "--calibration", "none", *convert_flags)
+        return model
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def tiny_model(make_tiny_model):
+    return make_tiny_model([], [word for rule in TENSORS for word in ("--tensor", rule)])

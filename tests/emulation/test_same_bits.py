@@ -3,7 +3,17 @@
 import subprocess
 
 import pytest
-from machines import AVX_STATE, BOCHS_MACHINES, QEMU_MACHINES, SSE_STATE, Bochs, built, findings
+from machines import (
+    AVX_STATE,
+    BOCHS_MACHINES,
+    CORTEX_A7,
+    CORTEX_A76,
+    QEMU_MACHINES,
+    SSE_STATE,
+    Bochs,
+    built,
+    findings,
+)
 
 # AVX2 runs on the host itself. When denormals are flushed, QEMU 7.2's vcvtph2ps also flushes
 # denormal halves, which hardware converts exactly.
@@ -41,6 +51,18 @@ def test_this_cpus_own_sets_give_the_same_bits(host, tiny_model):
 def test_every_cpu_gives_the_same_bits(machine, host, tiny_model, tmp_path):
     expected = host | dict.fromkeys(DEPENDS_ON_CPU, machine.kernels)
     assert machine.probe(tiny_model, tmp_path) == expected
+
+
+# Between them they have every kind of layer. The self-check has tried each kernel on every CPU.
+@pytest.mark.parametrize(
+    ("family", "machine"),
+    [("lfm3", CORTEX_A76), ("qwen3_5", CORTEX_A7), ("gemma4", CORTEX_A76)],
+    ids=str,
+)
+def test_newer_families_give_the_same_bits_on_arm(family, machine, make_tiny_model, tmp_path):
+    model = make_tiny_model([f"--family={family}"], [])
+    expected = probe_here(model, "scalar") | dict.fromkeys(DEPENDS_ON_CPU, machine.kernels)
+    assert machine.probe(model, tmp_path) == expected
 
 
 @pytest.mark.parametrize(
