@@ -108,9 +108,8 @@ void choose_calibration(const std::string& typed, const host::OutputGuard& outpu
 
 void run(std::span<char*> arguments) {
   const host::Stopwatch stopwatch;
-  host::CommandLine line(
-      "convert", arguments,
-      "Converts a Llama, Mistral, Qwen, SmolVLM or STream3R checkpoint into one .thm file.");
+  host::CommandLine line("convert", arguments,
+                         "Converts a Hugging Face checkpoint or a GGUF file into one .thm file.");
   Flags flags = parse_flags(line);
   Options& options = flags.options;
   choose_calibration(flags.calibration.value_or(""), line.outputs(), options);

@@ -1,4 +1,5 @@
 #include <doctest/doctest.h>
+#include <fmt/core.h>
 
 #include "tests/support/text_model.h"
 #include "tools/convert/text/chat_formats.h"
@@ -120,6 +121,54 @@ TEST_CASE("a named chat format overrides the template, unless the template has i
     const std::string opening = show(model.chat->stream_opening) + show(model.chat->user->opening);
     CHECK(opening.rfind("[295]") == 0);
   }
+}
+
+TEST_CASE("the newer families' formats are recognised") {
+  const auto headed = [](const char* before, const char* after, const char* closing,
+                         const char* replier) {
+    return fmt::format(
+        "{{% for m in messages %}}{0}{{{{ m.role | replace('assistant', '{3}') }}}}{1}"
+        "{{{{ m.content | trim + '{2}' }}}}{{% endfor %}}{{{{ '{0}{3}{1}' }}}}",
+        before, after, closing, replier);
+  };
+  const std::string gemma3 =
+      "{{ bos_token }}{% set lead = messages[0].role == 'system' %}"
+      "{% for m in (messages[1:] if lead else messages) %}"
+      "{{ '<start_of_turn>' + m.role | replace('assistant', 'model') + '\n' }}"
+      "{{ messages[0].content + '\n\n' if lead and loop.first }}"
+      "{{ m.content | trim + '<end_of_turn>\n' }}{% endfor %}{{ '<start_of_turn>model\n' }}";
+  for (const auto& [name, source] : std::initializer_list<std::pair<std::string, std::string>>{
+           {"granite",
+            headed("<|start_of_role|>", "<|end_of_role|>", "<|end_of_text|>\n", "assistant")},
+           {"phi3", headed("<|", "|>\n", "<|end|>\n", "assistant")},
+           {"phi4", headed("<|", "|>", "<|end|>", "assistant")},
+           {"gemma3", gemma3},
+           {"gemma4", headed("<|turn>", "\n", "<turn|>\n", "model") + "<|channel><channel|>"}}) {
+    CAPTURE(source);
+    const auto chat = recognize(source);
+    REQUIRE(chat);
+    CHECK(chat->name == name);
+  }
+}
+
+TEST_CASE("an empty thought before each earlier reply is found out") {
+  const auto chat = recognize(
+      changed(kPlainChatml, "message['content']",
+              "('<think></think>' if message.role == 'assistant' else '') + message.content"));
+  REQUIRE(chat);
+  CHECK(show(chat->assistant->opening) == "[1]assistant\n<think></think>");
+}
+
+TEST_CASE("a template that needs a clock gets a fixed date in its tables") {
+  TextFiles files;
+  files.config["chat_template"] =
+      "<|im_start|>system\n{{ strftime_now('%d %B %Y') }}. "
+      "{{ (messages[0].content if messages[0].role == 'system' else 'Help.') + '\n\n' }}" +
+      changed(kPlainChatml, "in messages", "in messages if message.role != 'system'");
+  const schema::ModelT model = files.import();
+  REQUIRE(model.chat);
+  CHECK(model.chat->name == "smollm3");
+  CHECK(show(model.chat->default_system_turn) == "[1]system\n01 January 2026. Help.\n\n");
 }
 
 TEST_CASE("SmolVLM's template is recognised, in each of its releases") {

@@ -19,10 +19,31 @@ std::vector<ChatStyle> families() {
     return ChatStyle{name, turn("user"), turn("assistant"), turn("assistant").opening,
                      turn("system")};
   };
+  const auto smollm3 = [&](const char* system_closing) {
+    ChatStyle style = headed("smollm3", "<|im_start|>", "\n", "<|im_end|>\n");
+    style.first_system.closing = system_closing;
+    return style;
+  };
   return {
       headed("chatml", "<|im_start|>", "\n", "<|im_end|>\n"),
       headed("llama3", "<|start_header_id|>", "<|end_header_id|>\n\n", "<|eot_id|>"),
       headed("zephyr", "<|", "|>\n", "{eos}\n"),
+      headed("granite", "<|start_of_role|>", "<|end_of_role|>", "<|end_of_text|>\n"),
+      headed("phi3", "<|", "|>\n", "<|end|>\n"),
+      headed("phi4", "<|", "|>", "<|end|>"),
+      smollm3("\n\n"),
+      smollm3("\n\n<|im_end|>\n"),
+      {"gemma3",
+       {"<start_of_turn>user\n", "<end_of_turn>\n"},
+       {"<start_of_turn>model\n", "<end_of_turn>\n"},
+       "<start_of_turn>model\n",
+       {"<start_of_turn>user\n", "\n\n"},
+       true},
+      {"gemma4",
+       {"<|turn>user\n", "<turn|>\n"},
+       {"<|turn>model\n", "<turn|>\n"},
+       "<|turn>model\n",
+       {"<|turn>system\n", "<turn|>\n"}},
       {"llama2",
        {"{bos}[INST] ", " [/INST]"},
        {"{a}", "{b}{eos}"},

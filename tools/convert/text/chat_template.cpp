@@ -1,9 +1,11 @@
 #include "tools/convert/text/chat_template.h"
 
 #include <algorithm>
+#include <ctime>
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "tools/chat/jinja/builtins.h"
 #include "tools/chat/jinja/json_values.h"
 #include "tools/chat/jinja/render.h"
 
@@ -13,6 +15,7 @@ namespace {
 using Chat = std::vector<ChatMessage>;
 using Value = nlohmann::ordered_json;
 
+constexpr size_t kMostClosingBytes = 1024;
 constexpr const char* kPadding = " \n ";
 constexpr const char* kReasoning = "Zq reasoning";
 
@@ -26,13 +29,17 @@ ChatMessage padded(const ChatMessage& message) {
 
 class Template {
  public:
-  Template(std::string_view source, const std::string& bos, const std::string& eos)
+  Template(std::string_view source, const std::string& bos, const std::string& eos,
+           const TemplateExtras& extras)
       : root_(jinja::parse(source)),
+        has_clock_(extras.has_clock),
         variables_{{"bos_token", bos},
                    {"eos_token", eos},
                    {"add_generation_prompt", true},
                    {"tools", nullptr},
-                   {"documents", nullptr}} {}
+                   {"documents", nullptr}} {
+    for (const auto& [name, spelling] : extras.special_tokens) variables_.emplace(name, spelling);
+  }
 
   // Empty if the template refuses. Those of vision models take a message's content as a list.
   const std::string& render(const Chat& chat, bool in_parts, bool with_picture = false) {
@@ -47,7 +54,8 @@ class Template {
     try {
       if (is_new) entry->second = run();
     } catch (const jinja::Error& error) {
-      if (renderings_.size() == 1) obstacle_ = error.what();
+      // Many refuse a system message, which is no obstacle.
+      if (std::ranges::count(chat, "system", &ChatMessage::role) == 0) obstacle_ = error.what();
     }
     return entry->second;
   }
@@ -55,14 +63,19 @@ class Template {
   const std::string& obstacle() const { return obstacle_; }
 
  private:
-  // It gets no clock, since the tables could not follow one.
   std::string run() const {
     jinja::Heap heap;
     const jinja::Value variables = jinja::from_json(heap, variables_, jinja::Origin::outside);
+    if (has_clock_) {
+      std::tm noon = {.tm_hour = 12, .tm_mday = 1, .tm_year = kStoppedClockYear - 1900};
+      variables.dict().set(heap, "strftime_now",
+                           jinja::make_strftime_now(heap, std::mktime(&noon)));
+    }
     return jinja::render(heap, root_, variables.dict()).text;
   }
 
   jinja::Node root_;
+  bool has_clock_;
   Value variables_;
   std::map<std::string, std::string> renderings_;
   std::string obstacle_ = "it spells a chat as no known format does";
@@ -77,6 +90,7 @@ class StyleMatcher {
     if (!fit_opening()) return false;
     takes_system_ = has(render({system_, user_}), system_.text);
     if (takes_system_ && !fit_first_system()) return false;
+    fit_earlier_replies();
     fit_contents();
     return renders_plain_chats() && (!takes_system_ || renders_chats_with_system()) &&
            renders_pictures();
@@ -85,6 +99,9 @@ class StyleMatcher {
  private:
   static bool has(const std::string& text, const std::string& part) {
     return text.find(part) != std::string::npos;
+  }
+  static bool opens_reasoning(const std::string& text) {
+    return text.starts_with("<think>") || text.starts_with("<|channel>");
   }
   bool takes_pictures() const { return !style_.user.picture_opening.empty(); }
   const std::string& render(const Chat& chat) { return template_.render(chat, takes_pictures()); }
@@ -97,7 +114,7 @@ class StyleMatcher {
     const size_t at = text.find(rest);
     if (at == std::string::npos) return false;
     const std::string ending = text.substr(at + rest.size());
-    if (ending.starts_with("<think>")) style_.reply_opening += ending;
+    if (opens_reasoning(ending)) style_.reply_opening += ending;
 
     const std::string before = text.substr(0, at);
     const size_t system = before.find(style_.first_system.opening);
@@ -118,6 +135,16 @@ class StyleMatcher {
     if (!before.starts_with(style_.stream_opening + style_.first_system.opening)) return false;
     style_.first_system.opening = before.substr(style_.stream_opening.size());
     return true;
+  }
+
+  // Some give each of them an empty thought.
+  void fit_earlier_replies() {
+    const std::string& text = render({user_, reply_, next_user_});
+    const std::string before = text.substr(0, text.find(reply_.text));
+    const size_t at = before.rfind(style_.assistant.opening);
+    if (at != std::string::npos &&
+        opens_reasoning(before.substr(at + style_.assistant.opening.size())))
+      style_.assistant.opening = before.substr(at);
   }
 
   void fit_contents() {
@@ -176,21 +203,21 @@ class StyleMatcher {
 }  // namespace
 
 Recognition recognize_template(std::string_view source, const std::string& bos,
-                               const std::string& eos) {
+                               const std::string& eos, const TemplateExtras& extras) {
   try {
-    Template parsed(source, bos, eos);
+    Template parsed(source, bos, eos, extras);
     Recognition found;
     for (ChatStyle& style : known_chat_styles(bos, eos)) {
       if (!StyleMatcher(parsed, style).run()) continue;
       found.style = std::move(style);
       break;
     }
-    if (!found.style) found.obstacle = parsed.obstacle();
 
     const Chat chat = {sample("user"), sample("assistant"), sample("user", 2)};
     found.sample = found.style ? render_chat(*found.style, chat) : parsed.render(chat, false);
+    if (!found.style) found.obstacle = parsed.obstacle();
     if (const size_t reply = found.sample.find(chat[1].text); reply != std::string::npos) {
-      const std::string rest = found.sample.substr(reply + chat[1].text.size());
+      const std::string rest = found.sample.substr(reply + chat[1].text.size(), kMostClosingBytes);
       found.after_reply = rest.substr(0, rest.find(chat[2].text));
     }
     return found;

@@ -1,6 +1,7 @@
 // Finds out which known style a Jinja template has, by giving it sample chats.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,7 +21,15 @@ struct Recognition {
   std::string after_reply;
 };
 
+// Tables cannot follow a clock, so a template that needs one gets the first day of this year.
+constexpr int kStoppedClockYear = 2026;
+
+struct TemplateExtras {
+  std::map<std::string, std::string> special_tokens;
+  bool has_clock = false;
+};
+
 Recognition recognize_template(std::string_view source, const std::string& bos,
-                               const std::string& eos);
+                               const std::string& eos, const TemplateExtras& extras = {});
 
 }  // namespace thimble::convert

@@ -36,12 +36,22 @@ Recognition impose_style(const std::string& name, const TextSource& source, bool
           .after_reply = style.assistant.closing};
 }
 
+// A template that can do without a clock has a date of its own.
+Recognition recognize(const std::string& text, const TextSource& source) {
+  const auto attempt = [&](bool has_clock) {
+    return recognize_template(text, source.special_token("bos_token"),
+                              source.special_token("eos_token"),
+                              {source.special_tokens, has_clock});
+  };
+  Recognition found = attempt(false);
+  return found.sample.empty() ? attempt(true) : std::move(found);
+}
+
 Chatting choose_chatting(const TextSource& source, const std::string& name, bool adds_bos) {
   if (name == kNoChatFormat) return {};
   Chatting own = {source.chat_templates};
   if (const auto usual = own.templates.find(kDefaultTemplate); usual != own.templates.end()) {
-    own.found = recognize_template(usual->second, source.special_token("bos_token"),
-                                   source.special_token("eos_token"));
+    own.found = recognize(usual->second, source);
   } else {
     own.found.obstacle = "none of its templates is named default";
   }
@@ -78,7 +88,8 @@ void refuse_rowless_markers(const std::string& sample, const ImportedTokenizer& 
 
 // Token options need format 2, which is not worth it for a padding token that strips.
 void drop_idle_options(const Chatting& chatting, ImportedTokenizer& tokenizer) {
-  if (!chatting.templates.empty() && chatting.found.sample.empty()) return;
+  std::vector<uint32_t>& options = tokenizer.tables->token_options;
+  if (options.empty() || (!chatting.templates.empty() && chatting.found.sample.empty())) return;
   std::string spelled = chatting.found.sample;
   if (chatting.found.style) spelled += chatting.found.style->first_system.opening;
   for (const auto& [name, text] : chatting.templates) spelled += text;
@@ -86,7 +97,6 @@ void drop_idle_options(const Chatting& chatting, ImportedTokenizer& tokenizer) {
   for (const auto& [spelling, token] : tokenizer.control_ids) {
     if (spelled.find(spelling) == std::string::npos) idle.insert(token);
   }
-  std::vector<uint32_t>& options = tokenizer.tables->token_options;
   const auto is_idle = [&](uint32_t bits) {
     return idle.contains(TokenOptions::unpack(bits).token);
   };
