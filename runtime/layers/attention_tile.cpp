@@ -60,6 +60,10 @@ AttentionTile::AttentionTile(const kernels::KernelSet& kernels, const kv::Shape&
 
 void AttentionTile::fetch_pages(uint32_t segment) {
   fetches_ahead_ = true;
+  fetch_segment(segment, true);
+}
+
+void AttentionTile::fetch_segment(uint32_t segment, bool with_values) const {
   const kernels::PageRun run = segment_pages(segment);
   const uint32_t records = std::min(2 * kSegmentPages, run.count + run.following);
   for (uint32_t index = 0; index < records; ++index) {
@@ -71,7 +75,7 @@ void AttentionTile::fetch_pages(uint32_t segment) {
     for (uint32_t chunk = 0; chunk < format.key_chunks(); ++chunk) {
       touch(run.memory.chunk(run[index].key_chunks[chunk]), run.memory.chunk_bytes());
     }
-    for (uint32_t chunk = 0; chunk < format.value_chunks(); ++chunk) {
+    for (uint32_t chunk = 0; with_values && chunk < format.value_chunks(); ++chunk) {
       touch(run.memory.chunk(run[index].value_chunks[chunk]), run.memory.chunk_bytes());
     }
   }

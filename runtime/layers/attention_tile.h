@@ -32,6 +32,7 @@ class AttentionTile {
   // For pages that this core has not just read. It fetches the first segment to be taken, and each
   // then fetches the next.
   void fetch_pages(uint32_t segment);
+  void fetch_segment(uint32_t segment, bool with_values) const;  // That one alone.
 
   // The queries come before RoPE.
   void load_queries(Rows queries, Rows rotations) const;

@@ -309,6 +309,10 @@ void PagedAttention::accept(const Block& block, uint32_t kv_head, const Tiling& 
   const kv::Head head = block.head(kv_head);
   const Rows keys = block.rows.keys.from_column(kv_head * shape_.head_size);
   const Rows queries = block.rows.queries.from_column(kv_head * shape_.group * shape_.head_size);
+  for (uint32_t token = 0; token < block.tokens; ++token) {
+    fetch(keys[token], shape_.head_size);
+    fetch(queries[token], shape_.group * shape_.head_size);
+  }
   for (uint32_t token = 0; token < block.tokens; ++token)
     head.admit(block.cache.pins(), block.position + token, keys[token], block.rows.kinds[token]);
 
@@ -316,8 +320,12 @@ void PagedAttention::accept(const Block& block, uint32_t kv_head, const Tiling& 
     const uint32_t tokens = std::min(tiling.tokens, block.tokens - first);
     const AttentionTile tile(engine_.kernels, shape_, head, block.position + first, tokens,
                              tiling.in(workspace));
+    if (first == 0) tile.fetch_segment(0, false);
     tile.load_queries(queries.from_row(first), block.rows.rotations.from_row(first));
-    for (uint32_t segment = 0; segment < tile.segments(); ++segment) tile.weigh_slots(segment);
+    for (uint32_t segment = 0; segment < tile.segments(); ++segment) {
+      if (first == 0 && segment + 1 < tile.segments()) tile.fetch_segment(segment + 1, false);
+      tile.weigh_slots(segment);
+    }
     tile.weigh_segments();
     for (uint32_t segment = 0; segment < tile.segments(); ++segment)
       tile.accumulate_scores(segment, tokens);
