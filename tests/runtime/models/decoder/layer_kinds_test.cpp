@@ -56,6 +56,7 @@ const std::vector<Reference>& references() {
 TEST_CASE("each family's layers give the naive logits") {
   const Tokens tokens = random_tokens(100);
   std::vector<TinyShape> shapes;
+  shapes.reserve(kTinyFamilies.size() + 1);
   for (const std::string_view family : kTinyFamilies) shapes.push_back(family_shape(family));
   // Its global heads are twice as wide.
   shapes.push_back(family_shape("gemma4"));

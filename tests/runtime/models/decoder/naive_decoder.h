@@ -78,7 +78,7 @@ class NaiveDecoder {
 
   Vector mix(const AttentionLayer& layer, uint32_t index, const Vector& x) {
     const size_t size = layer.head_size;
-    const auto prepared = [&](Vector heads, const float* weights) {
+    const auto prepared = [&](const Vector& heads, const float* weights) {
       return rotated(weights != nullptr ? normed(heads, size, weights) : heads, layer.rope_table);
     };
     Memory& memory = memories_[layer.cache_layer];
