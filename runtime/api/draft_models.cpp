@@ -20,13 +20,12 @@ Status load_draft_model(const thimble_file* file, Runtime& runtime) {
   const Result<ModelFile> model = open_model(file);
   THIMBLE_TRY(model.status());
   session::Context& context = runtime.context();
-  LoadOptions options = runtime.plan().load;
-  options.workers = context.engine.workers;
-  const Result<DraftModel::Plan> plan =
-      DraftModel::plan(*model, context.model, options, context.settings.batch_tokens);
-  THIMBLE_TRY(plan.status());
+  // The runtime's plan has checked and measured it already.
+  DraftModel::Plan plan{runtime.plan().load, context.settings.batch_tokens, context.vocabulary()};
+  plan.load.workers = context.engine.workers;
+  plan.ledger.charge(Purpose::drafts, runtime.plan().draft_model_bytes);
   const Result<DraftModel*> loaded =
-      load<DraftModel>(*file, *model, *plan, runtime.draft_model_memory());
+      load<DraftModel>(*file, *model, plan, runtime.draft_model_memory());
   context.speculation.model = *loaded;
   return loaded.status();
 }

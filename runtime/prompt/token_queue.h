@@ -34,7 +34,8 @@ class TokenQueue {
   // Of the tokens to come from a prompt, the one at this index starts a turn.
   static constexpr uint64_t kNoTurn = UINT64_MAX;
   void resume(uint64_t turn_index = kNoTurn);
-  void resume_in_fork();  // Its tokens stay out of the history.
+  uint64_t turn_position() const { return turn_position_; }  // Of that token, or kNoTurn.
+  void resume_in_fork();                                     // Its tokens stay out of the history.
 
   // These take tokens off the prompt without queueing them: some; the next, or kNoToken; or all
   // that are left, which it counts.

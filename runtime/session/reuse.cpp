@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "runtime/layers/patch_token.h"
-#include "runtime/session/checkpoint_policy.h"
 
 namespace thimble::session {
 namespace {
@@ -89,8 +88,7 @@ Reuse find_reuse(Stream& stream, const thimble_prompt& prompt, uint64_t system_t
   if (match.history_tokens < history.end()) reuse.pins.drop_from(match.history_tokens);
 
   if (stream.state().has_fixed_state() && reuse.cached_tokens < stream.position()) {
-    const uint64_t edit = most_cached(stream, match);
-    stream.last_edit = edit >= reuse.cached_tokens + kLeastCheckpointGain ? edit : 0;
+    stream.last_edit = most_cached(stream, match);
     if (reuse.cached_tokens == 0) return {.pins = reuse.pins};
   }
 

@@ -51,8 +51,12 @@ Sequence Stream::schedule(uint32_t most_tokens, bool flush) {
 
 // Leaves a checkpoint if one belongs here, and shortens a step so that it ends at the next.
 uint64_t Stream::pass_checkpoint(uint64_t tokens) {
+  const auto if_it_gains = [&](uint64_t mark) {
+    return mark - state_.latest_checkpoint_by(mark) >= kLeastCheckpointGain ? mark : 0;
+  };
   // The store keeps a system prompt's state for every session.
-  const Landmarks marks{claim.tokens == 0 ? cache().pins().prefix().end : 0, last_edit,
+  const Landmarks marks{claim.tokens == 0 ? cache().pins().prefix().end : 0, if_it_gains(last_edit),
+                        if_it_gains(queue_.turn_position()),
                         queue_.prompt_read() ? history_.end() : 0};
   if (marks.next_checkpoint(position()) == position()) state_.leave_checkpoint();
   uint64_t end = position() + tokens;

@@ -105,7 +105,7 @@ class Stream {
 
   Fidelity fidelity = Fidelity::exact;
   uint64_t unrefreshed_end = 0;  // Stale scores are let be while the stream is no longer.
-  uint64_t last_edit = 0;        // If the latest whole prompt found no checkpoint near its edit.
+  uint64_t last_edit = 0;        // Where the latest whole prompt departed from it, or zero.
   PrefixClaim claim;
   ParkedPages parked;
   thimble_session_stats stats{};

@@ -172,8 +172,8 @@ thimble_status thimble_prompt_whole(thimble_session* session, const thimble_prom
 // the history has all of the sequence's ids and no image. Otherwise it is like THIMBLE_REUSE_CHEAP.
 //
 // Errors: WRONG_STATE if the session is not idle, or holds frames. NOT_FOUND if no prompt starts
-// within history_tokens, if several turns would go at once, or if the turn starts within 32 tokens
-// of an earlier image.
+// within history_tokens, if several turns would go at once, if the turn starts within 32 tokens of
+// an earlier image, or if it needs a checkpoint and the history reaches none.
 thimble_status thimble_undo(thimble_session* session);
 
 #ifdef __cplusplus

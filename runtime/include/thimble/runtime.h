@@ -20,7 +20,7 @@ typedef struct thimble_runtime thimble_runtime;
 // defaults. If the config gives no size, the KV cache shrinks to fit the arena.
 //
 // The arena starts at a multiple of THIMBLE_ALIGNMENT, and need not be zeroed. It is borrowed until
-// thimble_destroy, and so is the file's data if the config sets in_place.
+// thimble_destroy, and so is the file if the config sets in_place or the plan has paged_bytes.
 //
 // Errors: those of thimble_plan_memory, and these. *runtime is then null, and nothing is borrowed.
 //   BUDGET       the arena is smaller than the plan; `needed` is the plan's size

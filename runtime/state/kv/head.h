@@ -63,15 +63,8 @@ class Head {
     return now - pins.prefix().first - state_.pinned_shift;
   }
 
-  // Makes the token at `position` the newest. The key comes before RoPE.
-  void append(const Pins& pins, uint64_t position, const float* rotation, const float* key,
-              const float* value, Kind kind = Kind::text) const {
-    write(position, rotation, key, value);
-    admit(pins, position, key, kind);
-  }
-
-  // Its two halves. A draft is written so that it can be attended to, and then cut off again. It
-  // changes nothing else until it is admitted.
+  // A token is written, and then admitted. The key comes before RoPE. A draft is written so that it
+  // can be attended to, and then cut off again. It changes nothing else until it is admitted.
   void write(uint64_t position, const float* rotation, const float* key, const float* value) const;
   void admit(const Pins& pins, uint64_t position, const float* key, Kind kind) const;
   void cut_after(uint64_t position) const { last_page(hot).slots = position % kPageSlots + 1; }

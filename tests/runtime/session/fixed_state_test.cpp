@@ -137,6 +137,18 @@ TEST_CASE("checkpoints serve the system prompt, the last two turns and a documen
   }
 }
 
+TEST_CASE("the last turn of a chat that came whole has a checkpoint at its start") {
+  const Runner runner(family_model("qwen3_5"));
+  const Client client(runner);
+  const Transcript examples = Transcript().user(random_words(150)).assistant(random_words(50, 2));
+  const uint64_t turn_tokens = runner.tokenize(random_words(120, 3)).size();
+  send_exactly(client, Transcript(examples).user(random_words(120, 3)), 0);
+  const uint64_t end = client.statistics().position;
+  const uint64_t reused = send_exactly(client, Transcript(examples).user("Another."), 0);
+  CHECK(reused + turn_tokens < end);
+  CHECK(reused + turn_tokens + 64 > end);
+}
+
 TEST_CASE("a full cache is rewound cheaply to a checkpoint, and an undo needs one or the ids") {
   const Tokens tokens = random_tokens(900);
   for (const uint32_t checkpoints : {2U, THIMBLE_NO_CHECKPOINTS}) {

@@ -75,8 +75,8 @@ class CheckedStream {
       for (uint64_t position = now(); position < now() + tokens; ++position) {
         const Vector key = random_vector(random_, shape_.head_size, kKeyMean);
         const Vector value = random_vector(random_, shape_.head_size);
-        cache_.head(index).append(cache_.pins(), position, rotation(position).data(), key.data(),
-                                  value.data());
+        append_text(cache_.head(index), cache_.pins(), position, rotation(position).data(),
+                    key.data(), value.data());
         heads_[index].append(position, key, value, is_pinned(position));
       }
       score_at_random(index, now() + tokens);

@@ -159,7 +159,7 @@ TEST_CASE("slots older than any position can tell stay the oldest") {
     for (uint32_t token = 0; token < kHalfLifeTokens; ++token, rig.state().commit(1)) {
       if (cache.renew_budgets()) cache.trim(0, rig.ranks());
       if (token % kPageSlots == 0) cache.maintain(0, cache.position(), rig.ranks());
-      head.append(cache.pins(), cache.position(), value.data(), value.data(), value.data());
+      append_text(head, cache.pins(), cache.position(), value.data(), value.data(), value.data());
     }
   };
   REQUIRE(cache.pin({100, 110}).ok());

@@ -27,7 +27,7 @@ class Stream {
       for (uint32_t index = 0; index < rig_.shape().heads; ++index) {
         if (now % kPageSlots == 0) cache().maintain(index, now, rig_.ranks());
         const kv::Head head = cache().head(index);
-        head.append(cache().pins(), now, rotation.data(), key_.data(), value_at(now).data());
+        append_text(head, cache().pins(), now, rotation.data(), key_.data(), value_at(now).data());
         const kernels::PageRun hot = head.pages(kv::hot);
         hot[hot.count - 1].scores[now % kPageSlots] = static_cast<uint32_t>(random() % 100'000);
       }

@@ -125,6 +125,12 @@ class Rig {
   std::vector<kv::RankedSlot> ranks_;
 };
 
+inline void append_text(const kv::Head& head, const kv::Pins& pins, uint64_t position,
+                        const float* rotation, const float* key, const float* value) {
+  head.write(position, rotation, key, value);
+  head.admit(pins, position, key, kv::Kind::text);
+}
+
 // Oldest first.
 inline std::vector<HeldSlot> slots_of(const kv::Head& head, uint64_t now) {
   std::vector<HeldSlot> held;

@@ -15,7 +15,7 @@ thimble_cache_stats write(Rig& rig, uint32_t tokens) {
     const uint64_t now = cache.position();
     if (cache.renew_budgets()) cache.trim(0, rig.ranks());
     if (now % kPageSlots == 0) cache.maintain(0, now, rig.ranks());
-    cache.head(0).append(cache.pins(), now, ones.data(), ones.data(), ones.data());
+    append_text(cache.head(0), cache.pins(), now, ones.data(), ones.data(), ones.data());
   }
   return count_heads(cache, 0, 1);
 }
