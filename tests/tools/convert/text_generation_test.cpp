@@ -71,6 +71,18 @@ TEST_CASE("special tokens are gathered as transformers gathers them") {
         "boi_token=<boi>;eos_token=<|im_end|>;image_token=<image>;pad_token=<pad>;");
 }
 
+TEST_CASE("a marker of turns becomes a control token, so that a user cannot type it") {
+  TextFiles files;
+  const uint32_t marker = files.add_token("<｜User｜>", false);
+  const uint32_t think = files.add_token("<think>", false);
+  const uint32_t other = files.add_token("<|gap|>", false);
+  files.config["chat_template"] =
+      "{% for m in messages %}<｜User｜>{{ m.content }}{% endfor %}<think>";
+  const schema::ModelT model = files.import();
+  CHECK(model.tokenizer->added_tokens == Tokens{think, other});
+  CHECK(model.tokenizer->control_tokens.back() == marker);
+}
+
 TEST_CASE("what ends a reply under a template of no known format is a stop token") {
   TextFiles files;
   const uint32_t end = files.add_token("<end>", true);

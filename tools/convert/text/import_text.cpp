@@ -86,6 +86,20 @@ void refuse_rowless_markers(const std::string& sample, const ImportedTokenizer& 
   }
 }
 
+// Some tokenizers have the markers of turns as plain added tokens, with which a user could type a
+// turn.
+void make_markers_control(const std::string& sample, ImportedTokenizer& tokenizer) {
+  schema::TokenizerT& tables = *tokenizer.tables;
+  for (const auto& [spelling, token] : tokenizer.ids) {
+    const bool is_marker = (spelling.starts_with("<|") && spelling.ends_with("|>")) ||
+                           (spelling.starts_with("<｜") && spelling.ends_with("｜>"));
+    if (!is_marker || sample.find(spelling) == std::string::npos) continue;
+    if (std::erase(tables.added_tokens, token) == 0) continue;
+    tokenizer.control_ids[spelling] = token;
+    tables.control_tokens.insert(std::ranges::lower_bound(tables.control_tokens, token), token);
+  }
+}
+
 // Token options need format 2, which is not worth it for a padding token that strips.
 void drop_idle_options(const Chatting& chatting, ImportedTokenizer& tokenizer) {
   std::vector<uint32_t>& options = tokenizer.tables->token_options;
@@ -171,6 +185,7 @@ TokenIds import_text(const TextSource& source, uint32_t vocabulary, const std::s
   model.generation = make_generation(source, chatting.templates, progress);
   refuse_rowless_markers(chatting.found.sample, tokenizer, source.name, vocabulary);
   report_missing_style(chatting, progress);
+  make_markers_control(chatting.found.sample, tokenizer);
   drop_idle_options(chatting, tokenizer);
 
   const std::optional<uint32_t> closing = closing_token(chatting.found, tokenizer.control_ids);
