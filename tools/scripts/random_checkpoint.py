@@ -1,12 +1,13 @@
 #!/usr/bin/env python3
 """Write a checkpoint with the shape of a family's smallest real model, and random weights.
 
-It is for timing a model whose weights are not to hand. Its tokenizer has only bytes. Run it with
-the Python that `tools/setup.sh reference` installs.
+It is for timing a model whose weights are not to hand. Its tokens are arbitrary strings. Run it
+with the Python that `tools/setup.sh reference` installs.
 """
 
 import argparse
 import json
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -75,9 +76,12 @@ def write_weights(config: Any, folder: Path) -> None:
     config.save_pretrained(folder)
 
 
-def write_tokenizer(folder: Path) -> None:
+def write_tokenizer(size: int, folder: Path) -> None:
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    tokenizer = Tokenizer(models.BPE({byte: id_ for id_, byte in enumerate(alphabet)}, []))
+    strings = (text for count in (2, 3) for text in product(alphabet, repeat=count))
+    merges = [("".join(text[:-1]), text[-1]) for text in islice(strings, size - len(alphabet))]
+    tokens = alphabet + ["".join(merge) for merge in merges]
+    tokenizer = Tokenizer(models.BPE({token: id_ for id_, token in enumerate(tokens)}, merges))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     tokenizer.save(str(folder / "tokenizer.json"))
@@ -93,7 +97,7 @@ def main() -> None:
     config = AutoConfig.for_model(**SHAPES[options.shape], **no_tokens, tie_word_embeddings=True)
     options.folder.mkdir(parents=True)
     write_weights(config, options.folder)
-    write_tokenizer(options.folder)
+    write_tokenizer(config.vocab_size, options.folder)
 
 
 if __name__ == "__main__":
