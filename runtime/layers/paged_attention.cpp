@@ -117,8 +117,9 @@ void PagedAttention::attend_block(Block block) {
     block.most_pages = std::max(block.most_pages, pages);
     block.effort += pages + kExtraEffort;
   }
-  const uint32_t lanes = lanes_for_few(block);
-  lanes > 0 ? attend_few(block, lanes) : attend_many(block);
+  const uint32_t sharers = token_sharers(block);
+  const uint32_t lanes = sharers > 1 ? 0 : lanes_for_few(block);
+  lanes > 0 ? attend_few(block, lanes) : attend_many(block, divide_up(block.tokens, sharers));
   for (uint32_t kv_head = 0; block.drafts > 0 && kv_head < shape_.kv_heads; ++kv_head)
     block.head(kv_head).cut_after(block.position + block.sure_tokens() - 1);
 }
@@ -148,15 +149,24 @@ PagedAttention::Tiling PagedAttention::tiling_for(uint32_t tokens, uint32_t page
           static_cast<size_t>(bytes())};
 }
 
+// Heads that do not divide among the threads leave one idle, so a few tokens are divided instead.
+// That takes a second job, which only so many tokens repay.
+uint32_t PagedAttention::token_sharers(const Block& block) const {
+  const uint32_t threads = engine_.workers->threads();
+  const bool gains = !kLlamaOnly && shape_.kv_heads % threads != 0 &&
+                     block.tokens <= kSharedTileTokens && block.tokens > shape_.kv_heads + threads;
+  return gains ? threads : 1;
+}
+
 // Threads take whole tiles, head by head, so that few heads' pages are in two cores' caches.
-void PagedAttention::attend_many(const Block& block) const {
+void PagedAttention::attend_many(const Block& block, uint32_t most_tile_tokens) const {
   if (block.appends()) {
     engine_.workers->share_evenly(
         shape_.kv_heads, platform::kMaxThreads,
         [&](uint32_t kv_head, uint32_t /*lane*/) { append(block, kv_head); });
   }
 
-  const Tiling tiling = tiling_for(block.tokens, block.most_pages);
+  const Tiling tiling = tiling_for(most_tile_tokens, block.most_pages);
   const uint32_t lanes = engine_.lanes_for(tiling.bytes);
   const uint32_t head_tiles = divide_up(block.tokens, tiling.tokens);
 

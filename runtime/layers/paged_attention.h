@@ -99,7 +99,8 @@ class PagedAttention {
 
   void attend_block(Block block);
   void append(const Block& block, uint32_t kv_head) const;
-  void attend_many(const Block& block) const;
+  uint32_t token_sharers(const Block& block) const;
+  void attend_many(const Block& block, uint32_t most_tile_tokens) const;
   uint32_t lanes_for_few(const Block& block) const;
   void attend_few(const Block& block, uint32_t lanes) const;
   void accept(const Block& block, uint32_t kv_head, const Tiling& tiling, uint8_t* workspace) const;
