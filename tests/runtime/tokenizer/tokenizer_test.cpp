@@ -179,10 +179,12 @@ TEST_CASE("a token swallows the white space beside it, however reads are cut") {
   const std::string wide(2000, ' ');
   std::string ideographic;
   while (ideographic.size() < 240) ideographic += "\u3000";
+  const std::string far_apart = wide + "a" + ideographic + "<l><r>" + wide + "b" + wide;
+  const std::string close_together = wide + "a<l><r>b" + wide;
   for (const auto& [given, kept] : std::initializer_list<std::pair<std::string, std::string>>{
            {"a \u3000\n<l> b <r>\u00A0\t c ", "a<l> b <r>c "},
            {"\x1C<l><r>\x1C <r> <l> \x85<l>", "\x1C<l><r>\x1C <r><l> \x85<l>"},
-           {wide + "a" + ideographic + "<l><r>" + wide + "b" + wide, wide + "a<l><r>b" + wide},
+           {far_apart, close_together},
            {"a" + wide + "<l>", "a" + wide.substr(kMostStrippedBytes) + "<l>"}}) {
     for (const uint32_t cut : {1, 2, 300, 5000}) {
       Trickle trickle{given, cut};

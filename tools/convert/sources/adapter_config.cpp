@@ -97,7 +97,7 @@ std::string posix_pattern(const std::string& key) {
 }
 
 // As PEFT has it, a key may leave out the start of a name.
-bool matches(const std::string& key, const std::string& module, const std::string& file) {
+bool names_module(const std::string& key, const std::string& module, const std::string& file) {
   const std::string pattern = fmt::format(R"(^(.*\.)?({})$)", posix_pattern(key));
   regex_t compiled;
   // POSIX would read what is left of those in another way, and counted repeats can take any memory.
@@ -132,7 +132,7 @@ AdapterConfig::AdapterConfig(const std::filesystem::path& folder, Progress& prog
 double AdapterConfig::value_for(const std::string& module, const Patterns& patterns,
                                 const char* key) const {
   for (const auto& [pattern, value] : patterns) {
-    if (matches(pattern, module, settings_.file())) return value;
+    if (names_module(pattern, module, settings_.file())) return value;
   }
   return settings_.number(key, 0, kUsualRankAndAlpha);
 }

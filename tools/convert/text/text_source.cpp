@@ -136,7 +136,7 @@ void read_sentencepiece(const fs::path& folder, const json& config, const json& 
   std::map<uint64_t, json> added = configured_added_tokens(folder, config, special);
   while (!added.empty() && added.begin()->first < pieces.size()) {
     const auto own = added.extract(added.begin());
-    apply_options(own.mapped(), pieces[own.key()]);
+    apply_options(own.mapped(), pieces[static_cast<size_t>(own.key())]);
   }
   add_vocabulary(pieces, !prefixed, source.tokenizer);
   for (auto& [id, token] : added) {
