@@ -184,7 +184,7 @@ TEST_CASE("drafts raise no least budget, and take nothing from a cache") {
     CHECK(runner.plan().cache_bytes == plain.cache_bytes);
     CHECK(runner.plan().draft_tokens > 0);
     CHECK((runner.plan().draft_tokens == THIMBLE_MAX_DRAFT_TOKENS) == (budget_bytes == 0));
-    const thimble_part& part = runner.plan().parts[runner.plan().part_count - 1];
+    const thimble_part& part = runner.plan().parts[static_cast<size_t>(Purpose::drafts)];
     CHECK(std::string(part.purpose) == "drafts");
     CHECK(part.bytes == runner.plan().arena_bytes - plain.arena_bytes);
     runner.reply_to(random_tokens(10), exactly(40));
