@@ -143,6 +143,7 @@ Status verify_token_matrix(const schema::Model& model, uint32_t index,
 
 uint32_t least_version(const schema::Model& model) {
   if (model.tokenizer() != nullptr && !is_format_1(*model.tokenizer())) return 2;
+  if (model.vision() != nullptr && model.vision()->encoder()->margin_pixels() != 0) return 2;
   return model.decoder() == nullptr || is_format_1(*model.decoder()) ? 1 : 2;
 }
 

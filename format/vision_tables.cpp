@@ -31,7 +31,8 @@ Status verify_sizes(const schema::Encoder& encoder) {
                       "the encoder's width does not divide among its heads"));
   const TileShape tile(encoder);
   return require(within(tile.patch_side, 1, kMaxPatchPixels) &&
-                     within(tile.side_patches, 1, kMaxTilePatches) && tile.token_side != 0 &&
+                     within(tile.side_patches, 1, kMaxTilePatches) &&
+                     tile.margin_pixels < tile.patch_side && tile.token_side != 0 &&
                      tile.side_patches % tile.token_side == 0 &&
                      tile.side_pixels() <= kMaxPicturePixels && tile.tokens() <= kMaxTileTokens &&
                      uint64_t{tile.token_patches()} * encoder.hidden_size() <= kMaxColumns,

@@ -24,9 +24,11 @@ struct TileShape {
   explicit TileShape(const schema::Encoder& encoder)
       : patch_side(encoder.patch_pixels()),
         side_patches(encoder.tile_patches()),
-        token_side(encoder.token_patches()) {}
+        token_side(encoder.token_patches()),
+        margin_pixels(encoder.margin_pixels()) {}
 
-  uint32_t side_pixels() const { return side_patches * patch_side; }
+  uint32_t patched_pixels() const { return side_patches * patch_side; }
+  uint32_t side_pixels() const { return patched_pixels() + margin_pixels; }
   uint32_t patches() const { return side_patches * side_patches; }
   uint32_t token_patches() const { return token_side * token_side; }
   uint32_t tokens() const { return patches() / token_patches(); }
@@ -43,6 +45,7 @@ struct TileShape {
   uint32_t patch_side = 0;  // In pixels.
   uint32_t side_patches = 0;
   uint32_t token_side = 0;  // In patches.
+  uint32_t margin_pixels = 0;
 };
 
 // Tiles along a side of the largest grid.

@@ -65,8 +65,8 @@ def edit_json(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
-def write_tiny_checkpoint(folder, family, vision_checkpoint):
-    """The real tokenizer and its grid of 4 by 4, around random weights and tiles of 32 pixels."""
+def write_tiny_checkpoint(folder, family, vision_checkpoint, tile_pixels=32):
+    """The real tokenizer and its grid of 4 by 4, around random weights and 8 by 8 patches."""
     config = AutoConfig.for_model(
         family,
         image_token_id=json.loads((vision_checkpoint / "config.json").read_text())[
@@ -87,7 +87,7 @@ def write_tiny_checkpoint(folder, family, vision_checkpoint):
             "hidden_size": 40,
             "intermediate_size": 72,
             "num_attention_heads": 2,
-            "image_size": 32,
+            "image_size": tile_pixels,
             "patch_size": 4,
         },
     )
@@ -113,8 +113,8 @@ def write_tiny_checkpoint(folder, family, vision_checkpoint):
         image_processor_type=f"{FAMILIES[family]}ImageProcessor",
         image_mean=[0.5, 0.4, 0.6],
         image_std=[0.25, 0.5, 0.4],
-        size={"longest_edge": 128},
-        max_image_size={"longest_edge": 32},
+        size={"longest_edge": 4 * tile_pixels},
+        max_image_size={"longest_edge": tile_pixels},
     )
 
 
@@ -142,6 +142,16 @@ def test_tiles_and_markers(thimble, tiny, tmp_path, sizes, tiles):
     reply = thimble.json("run", tiny.model, *picture_flags(files, tiles), "-n", 1)
     assert reply["prompt_tokens"] == tiny.prompt(files, tiles).input_ids.shape[1]
     assert mean_kl(tiny.expected(files, tiles), tiny.logits(files, tmp_path, tiles)) < TOLERANCE
+
+
+def test_a_tile_that_is_not_whole_patches(thimble, vision_checkpoint, tmp_path):
+    """As in the 2.2B model, whose 27 patches of 14 leave out 6 of its 384 pixels."""
+    write_tiny_checkpoint(tmp_path, "smolvlm", vision_checkpoint, tile_pixels=35)
+    thimble("convert", tmp_path, "-o", tmp_path / "model.thm", "--weights", "fp32")
+    pair = Pair(thimble, tmp_path, tmp_path / "model.thm")
+    files = [stretched(tmp_path, "fruits.jpg", (641, 479))]
+    for tiles in [True, False]:
+        assert mean_kl(pair.expected(files, tiles), pair.logits(files, tmp_path, tiles)) < TOLERANCE
 
 
 def test_the_order_of_pictures_matters(tiny, tmp_path):

@@ -32,7 +32,7 @@ void cut_tile(Engine& engine, const TileShape& shape, const thimble_image& image
   const uint32_t side = shape.side_pixels();
   const thimble_image fetched = fetch_image(image);
   if (fetched.pixels == nullptr) {
-    std::fill_n(patches, size_t{side} * side * kPixelBytes, 0);
+    std::fill_n(patches, shape.bytes(), 0);
     return;
   }
   const auto lane_bytes = static_cast<size_t>(band_bytes(source, side));
@@ -41,7 +41,8 @@ void cut_tile(Engine& engine, const TileShape& shape, const thimble_image& image
       {engine.workers->threads(), shape.side_patches, scratch.size() / lane_bytes}));
 
   engine.workers->run(bands, [&](uint32_t lane) {
-    const Extent rows{side * lane / bands, side * (lane + 1) / bands};
+    const uint32_t kept = shape.patched_pixels();
+    const Extent rows{kept * lane / bands, kept * (lane + 1) / bands};
     Arena arena(scratch.subspan(lane * lane_bytes, lane_bytes));
     ResizeChain band(arena, source, side, rows, FilterKind::lanczos);
     const size_t run_bytes = size_t{shape.patch_side} * kPixelBytes;

@@ -74,7 +74,7 @@ TEST_CASE("pictures that the runtime would treat differently are refused by name
            {kConfig, R"({"vision_config": {"hidden_act": "relu"}})", "vision_config.hidden_act"},
            {kConfig, R"({"vision_config": {"num_channels": 1}})", "num_channels"},
            {kConfig, R"({"vision_config": {"num_attention_heads": 3}})", "num_attention_heads"},
-           {kConfig, R"({"vision_config": {"image_size": 50}})", "image_size"},
+           {kConfig, R"({"vision_config": {"image_size": 516}})", "image_size"},
            {kConfig, R"({"vision_config": {"image_size": 3}})", "image_size"},
            {kConfig, R"({"vision_config": {"intermediate_size": 64}})", "fc1"},
            {kConfig, R"({"vision_config": 1})", "vision_config"},

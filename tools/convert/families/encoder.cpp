@@ -132,6 +132,7 @@ void map_encoder(const Config& config, const Processing& processing, LayerRange 
   out.patch_pixels = sizes.tile.patch_side;
   out.tile_patches = sizes.tile.side_patches;
   out.token_patches = sizes.tile.token_side;
+  out.margin_pixels = sizes.tile.margin_pixels;
 
   const std::string root = "model.vision_model.";
   EncoderMapper encoder(sizes, mapper);

@@ -81,8 +81,9 @@ EncoderConfig read_encoder_config(const JsonConfig& root) {
   const uint32_t side_pixels = vision.count("image_size", kMaxPicturePixels, 224);
   tile.patch_side = vision.count("patch_size", kMaxPatchPixels, 32);
   tile.side_patches = side_pixels / tile.patch_side;
-  if (tile.side_pixels() != side_pixels || tile.side_patches > kMaxTilePatches) {
-    vision.refuse("image_size", fmt::format("it must be up to {} whole patches of {} pixels",
+  tile.margin_pixels = side_pixels % tile.patch_side;
+  if (tile.side_patches == 0 || tile.side_patches > kMaxTilePatches) {
+    vision.refuse("image_size", fmt::format("it must hold from 1 to {} patches of {} pixels",
                                             kMaxTilePatches, tile.patch_side));
   }
   tile.token_side = root.count("scale_factor", kMaxTilePatches, 2);
