@@ -1,5 +1,7 @@
 #include "format/layer_tables.h"
 
+#include <initializer_list>
+
 #include "format/layers.h"
 #include "format/model_file.h"
 #include "format/table_checks.h"
@@ -15,6 +17,39 @@ constexpr float kMostRetrievalScore = 1e6F;
 
 constexpr const char* kBadNorm =
     "a layer of the model has a norm that is not finite or does not fit";
+
+using Fields = std::initializer_list<flatbuffers::voffset_t>;
+
+// Opens the table. Its scalars are of four bytes, and its vectors have floats.
+bool verify_fields(flatbuffers::Verifier& verifier, const flatbuffers::Table& table, Fields scalars,
+                   Fields required_vectors, Fields other_vectors = {}) {
+  const auto is_vector = [&](flatbuffers::voffset_t field) {
+    return table.VerifyOffset(verifier, field) &&
+           verifier.VerifyVector(table.GetPointer<const flatbuffers::Vector<float>*>(field));
+  };
+  bool whole = table.VerifyTableStart(verifier);
+  for (const auto field : scalars) whole = whole && table.VerifyField<uint32_t>(verifier, field, 4);
+  for (const auto field : required_vectors)
+    whole = whole && table.CheckField(field) && is_vector(field);
+  for (const auto field : other_vectors) whole = whole && is_vector(field);
+  return whole;
+}
+
+struct Format1Layer : flatbuffers::Table {
+  bool Verify(flatbuffers::Verifier& verifier) const {
+    using schema::Layer;
+    return verify_fields(
+               verifier, *this,
+               {Layer::VT_QUERY, Layer::VT_KEY, Layer::VT_VALUE, Layer::VT_OUTPUT, Layer::VT_GATE,
+                Layer::VT_UP, Layer::VT_DOWN, Layer::VT_KEY_ERROR, Layer::VT_WINDOW_TOKENS},
+               {Layer::VT_ATTENTION_INPUT_SCALE, Layer::VT_OUTPUT_INPUT_SCALE,
+                Layer::VT_FEED_FORWARD_INPUT_SCALE, Layer::VT_DOWN_INPUT_SCALE,
+                Layer::VT_RETRIEVAL_SCORES},
+               {Layer::VT_QUERY_BIAS, Layer::VT_KEY_BIAS, Layer::VT_VALUE_BIAS,
+                Layer::VT_OUTPUT_BIAS, Layer::VT_QUERY_NORM, Layer::VT_KEY_NORM}) &&
+           VerifyField<uint8_t>(verifier, Layer::VT_FP16_KEYS, 1) && verifier.EndTable();
+  }
+};
 
 class LayerVerifier {
  public:
@@ -191,6 +226,24 @@ class LayerVerifier {
 };
 
 }  // namespace
+
+bool verify_format_1_fields(flatbuffers::Verifier& verifier, const schema::Decoder& decoder) {
+  using schema::Decoder;
+  using Layers = flatbuffers::Vector<flatbuffers::Offset<Format1Layer>>;
+  const auto& table = reinterpret_cast<const flatbuffers::Table&>(decoder);
+  // Offsets are of a float's size.
+  return verify_fields(
+             verifier, table,
+             {Decoder::VT_HIDDEN_SIZE, Decoder::VT_INTERMEDIATE_SIZE, Decoder::VT_QUERY_HEADS,
+              Decoder::VT_KV_HEADS, Decoder::VT_HEAD_SIZE, Decoder::VT_VOCABULARY,
+              Decoder::VT_CONTEXT_TOKENS, Decoder::VT_NORM_EPSILON, Decoder::VT_EMBEDDING,
+              Decoder::VT_HEAD, Decoder::VT_ATTENTION_SCALE},
+             {Decoder::VT_EMBEDDING_SCALE, Decoder::VT_HEAD_INPUT_SCALE, Decoder::VT_LAYERS}) &&
+         table.VerifyOffsetRequired(verifier, Decoder::VT_ROPE_FREQUENCIES) &&
+         verifier.VerifyVector(decoder.rope_frequencies()) &&
+         verifier.VerifyVectorOfTables(table.GetPointer<const Layers*>(Decoder::VT_LAYERS)) &&
+         verifier.EndTable();
+}
 
 Status verify_layer(const schema::Model& model, uint32_t index) {
   return LayerVerifier(model, index).verify();

@@ -8,6 +8,10 @@
 
 namespace thimble {
 
+// As schema::Decoder verifies itself as a FlatBuffer, but only the fields of format 1, in a
+// fraction of the code. No other field may be read unless is_format_1 has found that there is none.
+bool verify_format_1_fields(flatbuffers::Verifier& verifier, const schema::Decoder& decoder);
+
 // The decoder's own sizes, its RoPE tables and the layers before this one must have been verified.
 Status verify_layer(const schema::Model& model, uint32_t index);
 

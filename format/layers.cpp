@@ -33,23 +33,25 @@ Convolution convolution_of(const schema::Convolution& table) {
           data_of(table.bias())};
 }
 
-// FlatBuffers leaves out a field that has its default.
-bool is_format_1_layer(const schema::Layer* layer) {
-  using schema::Layer;
-  const auto& table = *reinterpret_cast<const flatbuffers::Table*>(layer);
-  for (flatbuffers::voffset_t field = Layer::VT_SHORT_CONVOLUTION; field <= Layer::VT_OUTPUT_SCALE;
-       field += sizeof(field)) {
-    if (table.CheckField(field)) return false;
+// FlatBuffers leaves out a field that has its default. This reads no field, so they need not have
+// been verified.
+bool has_none_of(const void* table, flatbuffers::voffset_t first, flatbuffers::voffset_t last) {
+  for (flatbuffers::voffset_t field = first; field <= last; field += sizeof(field)) {
+    if (static_cast<const flatbuffers::Table*>(table)->CheckField(field)) return false;
   }
   return true;
+}
+
+bool is_format_1_layer(const schema::Layer* layer) {
+  return has_none_of(layer, schema::Layer::VT_SHORT_CONVOLUTION, schema::Layer::VT_OUTPUT_SCALE);
 }
 
 }  // namespace
 
 bool is_format_1(const schema::Decoder& decoder) {
-  return decoder.head_size() <= kMaxHeadSize && decoder.more_rope_tables() == nullptr &&
-         decoder.activation() == Activation::silu && decoder.logit_cap() == 0 &&
-         decoder.per_layer_embedding() == nullptr &&
+  return decoder.head_size() <= kMaxHeadSize &&
+         has_none_of(&decoder, schema::Decoder::VT_MORE_ROPE_TABLES,
+                     schema::Decoder::VT_PER_LAYER_EMBEDDING) &&
          std::all_of(decoder.layers()->begin(), decoder.layers()->end(), is_format_1_layer);
 }
 

@@ -6,6 +6,7 @@
 
 #include "format/checksum.h"
 #include "format/header.h"
+#include "format/layer_tables.h"
 #include "format/model_tables.h"
 #include "format/prefix.h"
 
@@ -14,6 +15,11 @@ namespace {
 
 // Half of what a FlatBuffer can address.
 constexpr uint32_t kMaxMetadataBytes = 1024 * kMiB;
+
+bool verify_decoder(flatbuffers::Verifier& verifier, const schema::Decoder* decoder) {
+  if (!kLlamaOnly) return verifier.VerifyTable(decoder);
+  return decoder == nullptr || verify_format_1_fields(verifier, *decoder);
+}
 
 // As schema::Model verifies itself, but without following the offset to a geometry model's tables.
 struct ModelWithoutGeometry : private flatbuffers::Table {
@@ -31,7 +37,7 @@ struct ModelWithoutGeometry : private flatbuffers::Table {
     }
     const auto& model = reinterpret_cast<const Model&>(*this);
     return verifier.VerifyString(model.name()) && verifier.VerifyString(model.architecture()) &&
-           verifier.VerifyTable(model.decoder()) && verifier.VerifyVector(model.matrices()) &&
+           verify_decoder(verifier, model.decoder()) && verifier.VerifyVector(model.matrices()) &&
            verifier.VerifyVectorOfTables(model.matrices()) &&
            verifier.VerifyTable(model.tokenizer()) && verifier.VerifyTable(model.chat()) &&
            verifier.VerifyVector(model.stop_tokens()) &&
@@ -119,7 +125,7 @@ Result<ModelFile> ModelFile::open(const uint8_t* data, uint64_t file_bytes) {
   file.all_weight_bytes_ = header->weight_bytes;
   file.identity_ = header->header_checksum;
   THIMBLE_TRY(verify_model_tables(*file.model_, file.all_weight_bytes_));
-  if (header->version < least_version(*file.model_)) {
+  if (!kLlamaOnly && header->version < least_version(*file.model_)) {
     return Status{Code::corrupt, "the model's tables are newer than the format that it states"};
   }
   return file;
