@@ -1,8 +1,11 @@
 """SmolLM2-135M-Instruct against transformers, and the promises that need a real model."""
 
+import os
+
 import pytest
 import torch
 from measures import distance, mean_kl, reference_logits, thimble_logits
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 MIB = 2**20
 
@@ -92,3 +95,17 @@ def test_a_long_prompt_stays_under_100_mib(thimble, int4_model, prose):
     assert reply["prompt_tokens"] > 8192  # Past the trained context.
     assert reply["evicted_slots"] > 0
     assert 0.9 * reply["arena_bytes"] < reply["peak_resident_bytes"] < 100 * MIB
+
+
+def test_trained_granite_matches(thimble, prose, tmp_path):
+    folder = os.environ.get("THIMBLE_TEST_GRANITE")
+    if not folder:
+        pytest.skip("THIMBLE_TEST_GRANITE does not name a copy of ibm-granite/granite-4.0-350m")
+    path, text = tmp_path / "model.thm", prose[:1500]
+    thimble("convert", folder, "-o", path, "--weights", "fp32")
+    ids = AutoTokenizer.from_pretrained(folder)(text).input_ids
+    assert thimble.tokenize(path, text) == ids
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
+    kl = distance(thimble, path, model, ids[:200])
+    print(f"KL: {kl:.7f}")
+    assert kl < 0.0005
