@@ -7,11 +7,17 @@ foreach(folder compute state layers models tokenizer sampling prompt drafts sess
   target_sources(thimble PRIVATE ${sources})
 endforeach()
 
-# A microcontroller cannot gain by drafts or by prefill's pipeline, and the newer families are too
-# large for it. So its flash is spared them all.
+# A microcontroller cannot gain by drafts, and the newer families are too large for it. So its flash
+# is spared both.
 if(THIMBLE_BARE_METAL AND NOT THIMBLE_ARCHITECTURE MATCHES "x86|aarch64")
-  target_compile_definitions(thimble PRIVATE THIMBLE_WITHOUT_DRAFTS THIMBLE_WITHOUT_PIPELINE)
+  target_compile_definitions(thimble PRIVATE THIMBLE_WITHOUT_DRAFTS)
   target_compile_definitions(thimble_internal INTERFACE THIMBLE_LLAMA_ONLY)
+endif()
+
+# A lane of prefill's pipeline needs a large stack, and spins while it waits. Under an RTOS's fixed
+# priorities it could keep the lane that it waits for off the core.
+if(THIMBLE_BARE_METAL)
+  target_compile_definitions(thimble PRIVATE THIMBLE_WITHOUT_PIPELINE)
 endif()
 
 set_source_files_properties(api/models.cpp TARGET_DIRECTORY thimble

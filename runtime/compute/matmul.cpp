@@ -162,6 +162,10 @@ uint64_t Matmul::least_lane_bytes(uint32_t tokens) const {
   return std::max<uint64_t>(kernels::matmul_workspace_bytes(tokens), preparing_bytes(columns));
 }
 
+uint32_t Matmul::groups_for(uint32_t tokens) const {
+  return std::clamp(tokens / kLeastGroupTokens, 1U, engine_->workers->threads());
+}
+
 void Matmul::apply(Operation operation, Rows rows, uint32_t tokens,
                    std::initializer_list<Target> targets) {
   const Linear& first = targets.begin()->linear;
@@ -176,7 +180,7 @@ void Matmul::apply(Operation operation, Rows rows, uint32_t tokens,
     (is_integer(part.matrix.type) ? job.takes_integers : job.takes_floats) = true;
     if (part.matrix.type == WeightType::int8 && buffers_.run_starts != nullptr) job.bounded = true;
     if (!engine_->profile.enabled) continue;
-    engine_->profile[operation].bytes += part.matrix.bytes();
+    engine_->profile[operation].bytes += part.matrix.bytes() * groups_for(tokens);
     engine_->profile[operation].multiply_adds +=
         uint64_t{tokens} * part.matrix.rows * part.matrix.columns;
   }
@@ -201,7 +205,8 @@ void Matmul::multiply_few(const Job& job) {
   engine_->workers->split(lanes, [job, layout, first = engine_->workspace, stride](
                                      uint32_t lane, platform::Portion portion) {
     fetch(job.transform.scale, job.transform.columns);
-    for (uint32_t token = 0; token < job.tokens; ++token) touch(job.rows[token], job.transform.columns);
+    for (uint32_t token = 0; token < job.tokens; ++token)
+      touch(job.rows[token], job.transform.columns);
     job.fetch_first_weights(portion);
 
     uint8_t* workspace = first + lane * stride;
@@ -220,8 +225,7 @@ void Matmul::multiply_few(const Job& job) {
 }
 
 void Matmul::multiply_many(const Job& job) {
-  const uint32_t groups =
-      std::clamp(job.tokens / kLeastGroupTokens, 1U, engine_->workers->threads());
+  const uint32_t groups = groups_for(job.tokens);
   const auto first_token = [&](uint32_t group) { return cut(job.tokens, group, groups); };
   const auto input_of = [&](uint32_t group) {
     const size_t first = first_token(group);

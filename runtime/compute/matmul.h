@@ -61,6 +61,7 @@ class Matmul {
 
  private:
   struct Job;
+  uint32_t groups_for(uint32_t tokens) const;
   void multiply_few(const Job& job);
   void multiply_many(const Job& job);
 

@@ -12,7 +12,7 @@ constexpr uint32_t kTokenStep = 8;
 // A pipeline runs at its slowest thread's pace. When one is much slower, as on a shared core, it is
 // better that they take over each other's work, so the pipeline rests for a while.
 constexpr uint64_t kLeastBusyPercent = 82;
-constexpr uint32_t kRestingBatches = 3;
+constexpr uint8_t kRestingBatches = 3;
 
 uint32_t first_token_of(uint32_t lane, const Engine& engine, uint32_t tokens) {
   const uint32_t lanes = engine.workers->threads();
@@ -38,11 +38,15 @@ bool Pipeline::admits(const Engine& engine, uint64_t lane_bytes) {
   return false;
 }
 
-void Pipeline::judge(const Run& run) {
-  const uint64_t all_nanoseconds =
-      (platform::now_nanoseconds() - run.start_nanoseconds) * run.engine.workers->threads();
-  if (100 * run.busy_nanoseconds < kLeastBusyPercent * all_nanoseconds)
+void Pipeline::finish(const Run& run) {
+  has_run_ = true;
+  const uint64_t nanoseconds = platform::now_nanoseconds() - run.start_nanoseconds;
+  const uint64_t lanes = run.engine.workers->threads();
+  if (may_rest_ && 100 * run.busy_nanoseconds < kLeastBusyPercent * lanes * nanoseconds)
     resting_batches_ = kRestingBatches;
+  // The operations share the time that has passed, waiting included, as they do job by job.
+  run.engine.profile.add(run.profile, static_cast<double>(nanoseconds) /
+                                          static_cast<double>(run.busy_nanoseconds + 1));
 }
 
 Pipeline::Lane::Lane(Run& run, uint32_t index)
@@ -58,7 +62,7 @@ Pipeline::Lane::Lane(Run& run, uint32_t index)
 Pipeline::Lane::~Lane() {
   const platform::SpinLock lock(run_.lock);
   run_.busy_nanoseconds += platform::now_nanoseconds() - start_nanoseconds_ - waiting_nanoseconds_;
-  run_.engine.profile.add(engine_.profile, run_.engine.workers->threads());
+  run_.profile.add(engine_.profile, 1);
 }
 
 void Pipeline::Lane::await_turn() {

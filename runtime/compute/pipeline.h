@@ -18,6 +18,7 @@ constexpr bool kHasPipeline = true;
 
 class Pipeline {
  public:
+  static constexpr uint32_t kMostLanes = 8;
   class Lane;
 
   // Zero if a batch of that many does not suit the threads.
@@ -30,9 +31,11 @@ class Pipeline {
   template <class Body>
   void run(Engine& engine, uint32_t tokens, const Body& body);
 
- private:
-  static constexpr uint32_t kMostLanes = 8;
+  // For tests, which must not depend on the clock.
+  void never_rest() { may_rest_ = false; }
+  bool has_run() const { return has_run_; }
 
+ private:
   // What the lanes of one batch share.
   struct Run {
     struct alignas(kArenaAlignment) Progress {
@@ -44,12 +47,15 @@ class Pipeline {
     uint64_t start_nanoseconds = platform::now_nanoseconds();
     std::array<Progress, kMostLanes> progress{};
 
-    std::atomic<uint32_t> lock{0};  // For the engine's profile, and for the sum below.
+    std::atomic<uint32_t> lock{0};  // For the lanes' sums, below.
     uint64_t busy_nanoseconds = 0;
+    Profile profile{};
   };
-  void judge(const Run& run);
+  void finish(const Run& run);
 
-  uint32_t resting_batches_ = 0;
+  uint8_t resting_batches_ = 0;
+  bool may_rest_ = true;
+  bool has_run_ = false;
 };
 
 // One thread's tokens, with an engine that has that thread alone.
@@ -61,6 +67,7 @@ class Pipeline::Lane {
   Lane& operator=(const Lane&) = delete;
 
   Engine& engine() { return engine_; }
+  uint32_t index() const { return index_; }
   uint32_t first_token() const { return first_token_; }
   uint32_t end_token() const { return end_token_; }
 
@@ -87,7 +94,7 @@ void Pipeline::run(Engine& engine, uint32_t tokens, const Body& body) {
     Lane lane(run, index);
     body(lane);
   });
-  judge(run);
+  finish(run);
 }
 
 }  // namespace thimble

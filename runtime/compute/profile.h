@@ -40,12 +40,12 @@ struct Profile {
 
   Cost& operator[](Operation operation) { return costs[static_cast<size_t>(operation)]; }
 
-  // Takes in one of so many lanes, which ran side by side.
-  void add(const Profile& lane, uint32_t lanes) {
+  void add(const Profile& other, double time_scale) {
     for (size_t i = 0; i < costs.size(); ++i) {
-      costs[i].nanoseconds += lane.costs[i].nanoseconds / lanes;
-      costs[i].bytes += lane.costs[i].bytes;
-      costs[i].multiply_adds += lane.costs[i].multiply_adds;
+      costs[i].nanoseconds +=
+          static_cast<uint64_t>(static_cast<double>(other.costs[i].nanoseconds) * time_scale);
+      costs[i].bytes += other.costs[i].bytes;
+      costs[i].multiply_adds += other.costs[i].multiply_adds;
     }
   }
 };

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "format/model_file.h"
+#include "runtime/api/runtime.h"
 #include "tests/support/tiny_tokenizer.h"
 #include "tools/convert/write/model_builder.h"
 
@@ -111,10 +112,15 @@ Runner::Runner(const TinyModel& model, const thimble_config& config, Fill fill)
   vocabulary_ = info.vocabulary;
   const thimble_config whole = sized(config);
   must(thimble_create(&file, &whole, arena.data(), arena.size(), &runtime_));
+  unwrap(runtime_).context().decoder.pipeline().never_rest();
   for (thimble_session*& session : sessions_) must(thimble_session_open(runtime_, &session));
 }
 
 Runner::~Runner() { thimble_destroy(runtime_); }
+
+bool Runner::took_pipeline() const {
+  return unwrap(runtime_).context().decoder.pipeline().has_run();
+}
 
 bool Runner::stayed_in_arena() const {
   const std::span all(memory_);

@@ -64,6 +64,7 @@ class Runner {
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
 
+  bool took_pipeline() const;  // It never rests here, so that no test depends on the clock.
   thimble_runtime* runtime() const { return runtime_; }
   thimble_session* session(size_t index = 0) const { return sessions_.at(index); }
   const thimble_plan& plan() const { return plan_; }

@@ -27,8 +27,8 @@ typedef struct thimble_file {
   const void* data;
   uint64_t bytes;
   // Optional. Copies part of the file to `out`, and returns false if it cannot. Several threads may
-  // call it at once while the model loads, and steps call it for paged tables. With null, weights
-  // are copied from `data`, which makes a mapped file resident beside its copy in the arena.
+  // call it at once: while the model loads, and in steps, for paged tables. With null, weights are
+  // copied from `data`, which makes a mapped file resident beside its copy in the arena.
   bool (*read)(void* context, uint64_t offset, void* out, size_t bytes);
   void* context;  // Passed to `read`.
 } thimble_file;

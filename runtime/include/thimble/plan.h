@@ -108,7 +108,7 @@ typedef struct thimble_config {
   uint32_t schema_bytes;
 
   // Optional: a smaller model with the same vocabulary, which drafts what cannot be looked up. It
-  // needs draft_tokens. It is loaded into the same arena, with a KV cache of 512 tokens
+  // needs draft_tokens. It is loaded into the same arena, with a KV cache of 256 tokens
   // that the sessions take turns in. With in_place, its file is borrowed too.
   const thimble_file* draft_model;
   // Speculative decoding: the most guesses at a reply's next tokens that one forward pass checks,

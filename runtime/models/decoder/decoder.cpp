@@ -134,7 +134,7 @@ bool Decoder::takes_pipeline(const Batch& batch, Rows held) {
 void Decoder::run_pipeline(Sequence& whole) {
   if (!kHasPipeline) return;
   const auto tokens = static_cast<uint32_t>(whole.tokens.size());
-  uint64_t maintenance_nanoseconds = 0;
+  std::array<uint64_t, Pipeline::kMostLanes> maintenance_nanoseconds{};
   pipeline_.run(matmul_.engine(), tokens, [&](Pipeline::Lane& lane) {
     const uint32_t first = lane.first_token();
     Sequence own = whole.part(first, lane.end_token(), hidden_size());
@@ -142,10 +142,9 @@ void Decoder::run_pipeline(Sequence& whole) {
     LayerPass pass = pass_of(matmul, {&own, 1}, first);
     pass.lane = &lane;
     run_stateful_layers(pass, {});
-    if (first == 0)
-      maintenance_nanoseconds = own.maintenance_nanoseconds;  // The others ran beside it.
+    maintenance_nanoseconds[lane.index()] = own.maintenance_nanoseconds;
   });
-  whole.maintenance_nanoseconds = maintenance_nanoseconds;
+  whole.maintenance_nanoseconds = std::ranges::max(maintenance_nanoseconds);  // They overlapped.
 }
 
 void Decoder::run_stateful_layers(const LayerPass& pass, Rows held) const {

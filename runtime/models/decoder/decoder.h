@@ -23,6 +23,7 @@ class Decoder {
 
   uint32_t hidden_size() const { return config().hidden_size(); }
   uint64_t matrix_bytes() const { return matrix_bytes_; }  // What every pass reads.
+  Pipeline& pipeline() { return pipeline_; }
 
   // Readies a cache for a step, after which Cache::step_limit_tokens holds.
   void ready(Sequence& sequence);

@@ -3,12 +3,10 @@
 #include <doctest/doctest.h>
 
 #include <chrono>
-#include <string_view>
 #include <thread>
 #include <vector>
 
 #include "kernels/dispatch.h"
-#include "tests/support/runner.h"
 
 namespace thimble::testing {
 namespace {
@@ -23,9 +21,9 @@ struct Threads {
 
 TEST_CASE("a pipeline's tokens take each stage once, and in order") {
   constexpr uint32_t kStages = 5;
-  for (const uint32_t count : {2U, 3U, 5U}) {
+  for (const uint32_t count : {2U, 3U, 5U, 8U}) {
     Threads threads(count);
-    for (const uint32_t tokens : {24 * count, 127U, 128U}) {
+    for (const uint32_t tokens : {24 * count, 255U, 256U}) {
       std::vector<uint32_t> expected(tokens);
       for (uint32_t token = 0; token < tokens; ++token) expected[token] = token;
       std::array<std::vector<uint32_t>, kStages> seen;
@@ -63,26 +61,6 @@ TEST_CASE("a pipeline rests for a few batches after one thread held it up") {
   uint32_t rested = 0;
   while (rested < 100 && !pipeline.admits(threads.engine, 64)) ++rested;
   CHECK(rested == 3);
-}
-
-TEST_CASE("prefill takes the pipeline, in which each thread reads the weights") {
-  const auto qkv_bytes = [](uint32_t threads) {
-    const Runner runner(usual_model(), {.batch_tokens = 512, .threads = threads});
-    thimble_profile(runner.runtime(), true);
-    runner.evaluate(random_tokens(100));
-    uint64_t bytes = 0;
-    thimble_list_operations(
-        runner.runtime(),
-        [](void* out, const thimble_operation* operation) {
-          if (std::string_view(operation->name) == "qkv")
-            *static_cast<uint64_t*>(out) = operation->bytes;
-        },
-        &bytes);
-    return bytes;
-  };
-  REQUIRE(qkv_bytes(1) > 0);
-  CHECK(qkv_bytes(2) == 2 * qkv_bytes(1));
-  CHECK(qkv_bytes(3) == 3 * qkv_bytes(1));
 }
 
 }  // namespace

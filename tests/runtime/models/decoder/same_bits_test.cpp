@@ -102,6 +102,7 @@ struct Variation {
   uint32_t batch_tokens = 0;
   uint32_t longest_call = 0;
   Fill fill = Fill::zeros;
+  bool takes_pipeline = false;
 };
 
 void check_same_bits(const Variation& variation) {
@@ -117,6 +118,7 @@ void check_same_bits(const Variation& variation) {
     const Runner runner(scenario.model, config, variation.fill);
     CHECK(same_bits(play(scenario, runner, variation.longest_call), scenario.expected));
     CHECK(runner.stayed_in_arena());
+    if (variation.takes_pipeline) CHECK(runner.took_pipeline());
   }
 }
 
@@ -136,7 +138,8 @@ TEST_CASE("threads do not change the bits") {
     check_same_bits({.threads = threads});
     check_same_bits({.threads = threads, .longest_call = 2, .fill = Fill::ones});
     // A tiny model's workspace holds a pipeline only if it was planned for larger batches.
-    check_same_bits({.threads = threads, .batch_tokens = 512, .longest_call = 150});
+    check_same_bits(
+        {.threads = threads, .batch_tokens = 512, .longest_call = 150, .takes_pipeline = true});
   }
 }
 

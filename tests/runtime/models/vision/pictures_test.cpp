@@ -31,7 +31,7 @@ TEST_CASE("pictures give the same bits with any kernels, threads and batch") {
   for (const TinyModel* model : {&usual_vision_model(), &float_vision_model(), &int4}) {
     const Logits expected = logits_of(*model, message, {.kernels = "scalar"});
     for (uint32_t set = 0; thimble_kernel_set(set + 1) != nullptr; ++set) {
-      for (const uint32_t batch : {1, 7, 50, 64, 200}) {
+      for (const uint32_t batch : {1, 7, 50, 200}) {
         CAPTURE(batch);
         CHECK(same_bits(expected, logits_of(*model, message,
                                             {.batch_tokens = batch,
@@ -58,6 +58,17 @@ TEST_CASE("a picture among parts is the same as in a message") {
   parts[0].pinned = parts[1].pinned = true;
   CHECK(thimble_prompt_parts(viewer.get(), parts.data(), parts.size()).code ==
         THIMBLE_ERROR_INVALID_ARGUMENT);
+}
+
+TEST_CASE("a picture that the pipeline's lanes divide gives the same bits") {
+  const Scene scene(1, 90, 30);
+  const std::array images = {scene.image()};
+  const thimble_message message = showing(images, "and what do you see in all of this, then?");
+  const Runner runner(usual_vision_model(), {.batch_tokens = 512, .threads = 2});
+  const Viewer viewer(runner);
+  must(thimble_prompt_chat(viewer.get(), &message, 1));
+  CHECK(same_bits(viewer.predict(), logits_of(usual_vision_model(), message, {.threads = 1})));
+  CHECK(runner.took_pipeline());
 }
 
 TEST_CASE("integer encoders stay near the float one, and far from another picture") {
