@@ -13,6 +13,9 @@ constexpr uint32_t kFewTokens = 8;
 // The steps in which a thread that is done early can take over another's strips.
 constexpr uint32_t kMostPieces = 64;
 
+// A lone thread still takes a few, so that one matrix's results are near when the next combines.
+constexpr uint32_t kLonePieces = 8;
+
 uint64_t preparing_bytes(uint32_t columns) {
   return uint64_t{round_up(columns, kUnitColumns)} * sizeof(float);
 }
@@ -256,7 +259,8 @@ void Matmul::multiply_many(const Job& job) {
   const Timed timed(engine_->profile, job.operation);
   const uint32_t group_tokens = divide_up(job.tokens, groups);
   const uint32_t step = group_tokens < kernels::kLeastPanelTokens ? 1 : kernels::kMostPanelStrips;
-  const uint32_t pieces = std::min(divide_up(job.most_strips, step), kMostPieces);
+  const uint32_t pieces = std::min(divide_up(job.most_strips, step),
+                                   engine_->workers->threads() > 1 ? kMostPieces : kLonePieces);
   const uint32_t lane_bytes = kernels::matmul_workspace_bytes(group_tokens);
   engine_->share(groups * pieces, lane_bytes, [&](uint32_t item, uint8_t* workspace) {
     constexpr uint32_t kWhole = platform::Portion::kWhole;
