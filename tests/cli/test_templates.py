@@ -99,6 +99,18 @@ def test_the_template_says_what_becomes_of_each_message(rendered, spelled, switc
     assert ids in [spelled(opening, f'<|im_start|>{year}"S"[U]"é"[A]<think>\n') for year in years]
 
 
+def test_a_list_of_texts_is_joined_unless_the_template_takes_lists(
+    rendered, spelled, switched, scripted
+):
+    chat = [user([{"type": "text", "text": "H"}, {"type": "text", "text": "i", "end": "!"}])]
+    assert rendered(switched, chat) == spelled(switched, HI + REPLY)
+    listing = scripted(
+        "{% for part in messages[0].content %}{{ part.text }}{{ part.end }};{% endfor %}"
+    )
+    assert rendered(listing, chat) == spelled(listing, "H;i!;")
+    assert rendered(listing, [user("Hi")]) == spelled(listing, "Hi;")
+
+
 def test_tools_and_their_calls_are_rendered(rendered, spelled, switched, tmp_path):
     tools = [{"type": "function", "function": {"name": "é", "parameters": {"max": 1.0}}}]
     (tmp_path / "tools.json").write_text(json.dumps(tools))

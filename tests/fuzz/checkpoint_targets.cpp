@@ -10,6 +10,7 @@
 #include "tests/fuzz/target.h"
 #include "tests/support/temporary_folder.h"
 #include "tests/support/tiny_stream3r.h"
+#include "tools/chat/template.h"
 #include "tools/convert/convert.h"
 #include "tools/convert/families/stream3r.h"
 #include "tools/convert/text/chat_template.h"
@@ -70,6 +71,11 @@ bool convert_or_refuse(const fs::path& path, Depth depth) {
     return true;
   } catch (const std::runtime_error& refusal) {
     expect(refusal.what()[0] != '\0', "a refusal has a reason");
+    try {
+      const host::chat::Template source(as_text(input), {{"bos_token", "<s>"}});
+    } catch (const host::Failure&) {
+      expect(!found.style, "a template that has a style can be read");
+    }
     return false;
   }
 }

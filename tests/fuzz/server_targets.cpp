@@ -96,6 +96,12 @@ Seeds make_bodies() {
           "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+"
           "kcQAAAABJRU5ErkJggg=="
           R"("}}]}], "response_format": {"type": "json_schema", "json_schema": {"schema": {"enum": [1, "a"]}}}})"),
+      choosing(
+          0,
+          R"({"messages": [{"role": "developer", "content": "a"}, {"role": "assistant", "content": "<think>",
+              "reasoning": "b", "tool_calls": [{"function": {"arguments": "{\"a\": 1}"}}]}], "reasoning_effort": "none",
+              "chat_template_kwargs": {"a": [1]}, "continue_final_message": true, "skip_special_tokens": false})"),
+      choosing(1, R"({"prompt": "<|im_start|>a", "parse_special": true})"),
       choosing(1, R"({"prompt": "Once", "stop": "x", "max_completion_tokens": 1})"),
       choosing(
           1, fmt::format(R"({{"prompt": "a", "prompt_cache_key": "k", "user": "{:a>2040}{}"}})", "",

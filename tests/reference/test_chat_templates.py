@@ -11,7 +11,7 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from random_models import random_model
 from tokenizers import Tokenizer
-from transformers import AutoTokenizer, PreTrainedTokenizerFast
+from transformers import PreTrainedTokenizerFast
 from vocabularies import PIPELINES
 
 NARROW = {"num_hidden_layers": 1, "hidden_size": 32, "intermediate_size": 32, "head_dim": 32}
@@ -52,6 +52,12 @@ CASES = [
     ([FIRST], {"tools": TOOLS}),
     ([SYSTEM, FIRST, CALL, RESULT], {"tools": TOOLS}),
 ]
+# For a template that takes none of those.
+PASSAGE = {"type": "text", "text": "Hallo", "source_lang_code": "de", "target_lang_code": "en"}
+ODD_CASES = [
+    ([{"role": "user", "content": [PASSAGE]}], {}),
+    ([SYSTEM, FIRST, CALL, RESULT], {"functions": json.dumps(TOOLS), "datetime": "noon"}),
+]
 
 
 def our_ids(thimble, model, chat, options):
@@ -67,12 +73,12 @@ def our_ids(thimble, model, chat, options):
     return thimble.json("tokenize", model, *flags, stdin=json.dumps(chat).encode())["tokens"]
 
 
-def compare(thimble, folder, reference):
+def compare(thimble, folder, reference, cases=CASES):
     """Returns how many of the cases transformers renders."""
     model = folder / "model.thm"
     thimble("convert", folder, "-o", model, "--weights", "fp32")
     compared = 0
-    for chat, options in CASES:
+    for chat, options in cases:
         opens_reply = "continue_final_message" not in options
 
         def theirs(chat=chat, options=options, opens_reply=opens_reply):
@@ -99,7 +105,8 @@ def test_a_template_from_the_hub(thimble, tmp_path, name):
         pytest.skip(f"the hub does not serve {name}: {error}")
     for file in [*files.glob("tokenizer*.json"), *files.glob("*.jinja")]:
         shutil.copy(file, tmp_path)
-    reference = AutoTokenizer.from_pretrained(files)
+    # With no config.json, AutoTokenizer puts GPT-2's splitting rule in place of Granite's own.
+    reference = PreTrainedTokenizerFast.from_pretrained(files)
     random_model(vocab_size=len(reference), **NARROW).save_pretrained(tmp_path)
     assert compare(thimble, tmp_path, reference) == len(CASES)
 
@@ -126,5 +133,5 @@ def test_a_template_of_llama_cpps(thimble, tmp_path, file):
     )
     reference.save_pretrained(tmp_path)
     random_model(vocab_size=len(reference), **NARROW).save_pretrained(tmp_path)
-    if compare(thimble, tmp_path, reference) == 0:
+    if not any(compare(thimble, tmp_path, reference, cases) for cases in (CASES, ODD_CASES)):
         pytest.skip("transformers renders none of these chats with it")

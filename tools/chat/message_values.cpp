@@ -20,7 +20,7 @@ List MessageValues::list_of(std::span<const Turn> turns) {
 
 // The role is one of a few known words, and some templates build a control token around it.
 Value MessageValues::dict_of(const Turn& turn) {
-  const Json* object = turn.message != nullptr ? turn.message->object : nullptr;
+  const Json* object = turn.object();
   Dict& dict = *Dict::make(heap_, object != nullptr ? object->size() : 2);
   const bool renamed = turn.role == "developer" && !shape_.developer_role;
   dict.set(heap_, "role", Text(renamed ? "system" : turn.role, Origin::source));
@@ -36,6 +36,11 @@ Value MessageValues::content_of(const Turn& turn) {
   if (turn.marked) text.append(heap_, Text(kMark, kMarkOrigin));
   std::span<const thimble_image> pictures;
   if (turn.message != nullptr) pictures = turn.message->images.all();
+  if (turn.role == "user" && turn.object() != nullptr && pictures.empty() && !turn.marked) {
+    const Json& given = member(*turn.object(), "content");
+    if (given.is_array() && given.size() >= shape_.least_given_parts)
+      return jinja::from_json(heap_, given, turn.origin);
+  }
   if (pictures.empty() && !shape_.content_parts) return text;
 
   List parts;
@@ -58,7 +63,7 @@ Value MessageValues::content_of(const Turn& turn) {
 
 // As in transformers, null is the same as absent, and reasoning goes by each of its names.
 void MessageValues::add_other_keys(const Turn& turn, Dict& dict) {
-  const Json& object = *turn.message->object;
+  const Json& object = *turn.object();
   for (auto item = object.begin(); item != object.end(); ++item) {
     if (item->is_null() || item.key() == "role" || item.key() == "content") continue;
     dict.add(heap_, Text(item.key(), turn.origin), jinja::from_json(heap_, *item, turn.origin));

@@ -11,7 +11,8 @@ namespace thimble::host::chat {
 
 // Templates differ in what they can take.
 struct MessageShape {
-  bool content_parts = false;  // A list of texts and pictures, even for a text alone.
+  bool content_parts = false;               // A list of texts and pictures, even for a text alone.
+  uint32_t least_given_parts = UINT32_MAX;  // A user's list of so many texts is not joined.
   bool developer_role = false;
   bool empty_content = false;      // For a message with none. Otherwise the key is absent.
   bool arguments_as_text = false;  // Of a call that has them so. Otherwise they are parsed.

@@ -22,22 +22,22 @@ jinja::Node parse_template(std::string_view source) {
   }
 }
 
-// They grow only in proportion to the chat. The fixed part lets a template that looks back from
-// each message to all the others take some thousands.
+// They grow only in proportion to the chat. The fixed part lets a template that compares each
+// message with all the others take some thousands.
 jinja::Limits limits_for(std::span<const Turn> turns, const TemplateInputs& inputs) {
   constexpr uint64_t kBytesPerTurn = 64;
   uint64_t bytes = 0;
   for (const Json* given : {inputs.tools, inputs.arguments})
     bytes += given != nullptr ? least_text_bytes(*given) : 0;
   for (const Turn& turn : turns) {
-    const Json* object = turn.message != nullptr ? turn.message->object : nullptr;
+    const Json* object = turn.object();
     bytes += kBytesPerTurn + (object != nullptr ? least_text_bytes(*object) : turn.text.size());
   }
   return {.steps = (uint64_t{1} << 25) + 32 * bytes, .bytes = (uint64_t{64} << 20) + 64 * bytes};
 }
 
 bool has_calls_or_no_content(const Turn& turn) {
-  const Json* object = turn.message != nullptr ? turn.message->object : nullptr;
+  const Json* object = turn.object();
   return object != nullptr &&
          (object->contains("tool_calls") || member(*object, "content").is_null());
 }
@@ -51,10 +51,7 @@ Template::Template(std::string_view source, Json special_tokens)
       spells_reasoning_(source.find(reasoning_tags_.closing) != source.npos),
       shape_{.developer_role = source.find("'developer'") != source.npos ||
                                source.find("\"developer\"") != source.npos} {
-  if (!MarkPlace(render_sample({kMarkedUser})).found()) {
-    shape_.content_parts = true;
-    shape_.content_parts = MarkPlace(render_sample({kMarkedUser})).found();
-  }
+  find_content_shape();
   copies_text_ = MarkPlace(render_sample({kMarkedUser})).intact();
   find_user_opening();
   find_picture_placeholder();
@@ -105,6 +102,16 @@ Rendering Template::render_sample(std::initializer_list<Turn> turns) const {
   } catch (const jinja::Error&) {
     return {};
   }
+}
+
+// A template may take a message's content as a string, as a list of parts, or as either. One that
+// takes neither sample may want further keys in each part.
+void Template::find_content_shape() {
+  const bool takes_string = MarkPlace(render_sample({kMarkedUser})).found();
+  shape_.content_parts = true;
+  const bool takes_list = MarkPlace(render_sample({kMarkedUser})).intact();
+  shape_.content_parts = takes_list && !takes_string;
+  if (takes_list || !takes_string) shape_.least_given_parts = takes_string ? 2 : 1;
 }
 
 // It is what stands between a reply and the next message, less what closes a reply.

@@ -43,6 +43,7 @@ class Template {
   Rendering render_as(const MessageShape& shape, std::span<const Turn> turns, bool opens_reply,
                       const TemplateInputs& inputs, const jinja::Limits& limits) const;
   Rendering render_sample(std::initializer_list<Turn> turns) const;
+  void find_content_shape();
   void find_user_opening();
   void find_picture_placeholder();
 

@@ -26,6 +26,8 @@ struct Turn {
   Origin origin = Origin::outside;
   bool marked = false;               // kMark follows the text.
   const Message* message = nullptr;  // For its pictures and its other keys.
+
+  const Json* object() const { return message != nullptr ? message->object : nullptr; }
 };
 
 // Just past the last byte of this origin. Zero if there is none.

@@ -148,5 +148,22 @@ TEST_CASE("a string or a list that grows turn by turn costs linear time and memo
   CHECK(show_origins(source, {.steps = 100 * kTurns, .bytes = 400 * kTurns}) == "100000 20000");
 }
 
+TEST_CASE("a loop that a flag has switched off ends there") {
+  const auto looking_back = [](const std::string& body) {
+    return show_origins(
+        "{% for i in range(3000) %}{% set s = namespace(found=false) %}"
+        "{% for j in range(i, -1, -1) %}" +
+            body + "{% endfor %}{% endfor %}",
+        {.steps = 200'000});
+  };
+  const std::string find = "{% set s.found = true %}x{% endif %}";
+  CHECK(looking_back("{% if not s.found %}" + find) == std::string(3000, 'x'));
+  CHECK(looking_back("{% if s.found %}{% else %}" + find) == std::string(3000, 'x'));
+  CHECK(show_origins("{% for m in [{}, {'a': 1}] %}{% if m.a %}x{% endif %}{% endfor %}"
+                     "{% for m in 'ab' %}{% if loop.last %}y{% endif %}{% endfor %}"
+                     "{% for m in 'ab' %}{% if d.absent %}{% else %}z{% endif %}{% endfor %}") ==
+        "xyzz");
+}
+
 }  // namespace
 }  // namespace thimble::testing

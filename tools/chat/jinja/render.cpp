@@ -27,6 +27,22 @@ Value cycle(const Call& call) {
   return values.empty() ? Value() : values[call.subject.loop().index % values.size()];
 }
 
+// Templates that do without `break` put a loop's whole body in `if not state.found`. Gemma 4 looks
+// back so from every message, which would take quadratic time. Gives that branch, or null.
+const Node* find_flag_guard(const Node& loop) {
+  const Node& target = loop.children[0];
+  const std::vector<Node>& body = loop.children[3].children;
+  if (target.syntax != Syntax::variable || body.size() != 1 || body[0].syntax != Syntax::branch)
+    return nullptr;
+  const Node* flag = body[0].children.data();
+  if (flag->syntax == Syntax::logic && flag->text == "not") flag = flag->children.data();
+  if (flag->syntax != Syntax::attribute) return nullptr;
+  const Node& owner = flag->children[0];
+  const bool outer =
+      owner.syntax == Syntax::variable && owner.text != target.text && owner.text != "loop";
+  return outer ? body.data() : nullptr;
+}
+
 class Renderer {
  public:
   Renderer(Heap& heap, const Dict& variables) : heap_(heap), variables_(variables), scopes_(heap) {}
@@ -118,15 +134,22 @@ class Renderer {
     const std::vector<Node>& parts = node.children;
     const bool takes_all = parts[2].syntax == Syntax::constant && parts[2].value.is_true();
     const List sequence = items_of(heap_, evaluate(parts[1]));
+    const Node* guard = takes_all ? find_flag_guard(node) : nullptr;
     Loop& loop = *heap_.make(Loop{&node, scopes_.current()});
     (takes_all ? loop.items : loop.untested) = sequence;
     for (; count_items(loop, loop.index + 1) > loop.index; ++loop.index) {
       const Scopes::Inner scope(scopes_);
       assign(parts[0], loop.items[loop.index]);
       scopes_.set("loop", Value(&loop));
-      if (execute(parts[3]) == Jump::out_of_loop) break;
+      if ((guard != nullptr && stays_idle(*guard)) || execute(parts[3]) == Jump::out_of_loop) break;
     }
     return loop.items.empty() ? execute_in_scope(parts[4]) : Jump::none;
+  }
+
+  // If one pass does nothing, the flag cannot change, and so all the rest would do nothing too.
+  bool stays_idle(const Node& guard) {
+    const std::vector<Node>& parts = guard.children;
+    return evaluate(parts[0]).is_true() ? parts[1].children.empty() : parts.size() == 2;
   }
 
   // It counts no further than `wanted` needs.
