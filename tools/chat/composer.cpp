@@ -96,7 +96,7 @@ const Template* Composer::find_template(bool has_tools) const {
 }
 
 void Composer::require_chat(std::string_view hint) const {
-  if (has_tables_ || find_template() != nullptr) return;
+  if (can_chat()) return;
   if (!obstacle_.empty()) fail("{}; {}", obstacle_, hint);
   fail("the model has no chat format; {}", hint);
 }

@@ -33,6 +33,7 @@ class Composer {
  public:
   explicit Composer(const ModelFile& model);
 
+  bool can_chat() const { return has_tables_ || find_template() != nullptr; }
   // The hint says what to do with a model that takes only raw text.
   void require_chat(std::string_view hint) const;
   // Refuses a feature that the tables lack, by this name.

@@ -57,7 +57,7 @@ Character first_character(std::string_view text) {
   const auto size = static_cast<int32_t>(std::min(text.size(), kMostCharacterBytes));
   int32_t at = 0;
   UChar32 code = 0;
-  U8_NEXT(bytes, at, size, code);
+  U8_NEXT(bytes, at, size, code);  // NOLINT(*-inc-dec-in-conditions)
   return {code, code < 0 ? 1 : static_cast<size_t>(at)};
 }
 

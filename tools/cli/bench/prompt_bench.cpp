@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "tools/chat/composer.h"
 #include "tools/cli/bench/bench.h"
 #include "tools/cli/bench/prompt_file.h"
 #include "tools/cli/common/reply.h"
@@ -54,16 +55,6 @@ struct Tally {
   }
 };
 
-Reply reply_to(Model& model, const ListedPrompt& prompt, uint32_t most_tokens) {
-  ReplyOptions options;
-  options.settings.max_tokens = most_tokens;
-  options.seed = kBenchSeed;
-  const thimble_message message = {THIMBLE_ROLE_USER, api::text(prompt.text)};
-  model.restart();
-  start_chat(model, message);
-  return take_reply(model, options.sampling(), /*keep_text=*/true);
-}
-
 class PromptBench {
  public:
   explicit PromptBench(const BenchOptions& options);
@@ -71,6 +62,7 @@ class PromptBench {
   void print_table();
 
  private:
+  Reply reply_to(Model& model, const ListedPrompt& prompt, uint32_t most_tokens) const;
   void load_plain_model();
   void time_prompt(const ListedPrompt& prompt, bool plain_first, TimedReply& timed);
   Tally& tally_of(const std::string& kind);
@@ -80,6 +72,7 @@ class PromptBench {
   const BenchOptions& options_;
   const std::vector<ListedPrompt> prompts_ = read_prompt_file(options_.prompts_path);
   Model model_{options_.model};
+  const chat::Composer composer_{ModelFile(options_.model.path)};
   std::optional<Model> plain_;  // The same without drafts, if any were asked for.
   std::vector<Tally> kinds_;    // In the file's order.
   Tally all_{.kind = "all"};
@@ -99,6 +92,20 @@ PromptBench::PromptBench(const BenchOptions& options) : options_(options) {
     if (!prompts_[index].kind.empty()) tally_of(prompts_[index].kind).add(replies[index]);
     all_.add(replies[index]);
   }
+}
+
+Reply PromptBench::reply_to(Model& model, const ListedPrompt& prompt, uint32_t most_tokens) const {
+  ReplyOptions options;
+  options.settings.max_tokens = most_tokens;
+  options.seed = kBenchSeed;
+  const chat::Message message = {THIMBLE_ROLE_USER, prompt.text};
+  const thimble_text text = api::text(prompt.text);
+  chat::Composition composed;
+  if (composer_.can_chat()) composed = composer_.compose({.messages = {&message, 1}}, model);
+  model.restart();
+  check(composer_.can_chat() ? composed.prompt.append_to(model.session())
+                             : model.session().prompt(text));
+  return take_reply(model, options.sampling(), /*keep_text=*/true);
 }
 
 void PromptBench::load_plain_model() {
