@@ -14,6 +14,7 @@
 #include "tools/convert/convert.h"
 #include "tools/convert/families/stream3r.h"
 #include "tools/convert/text/chat_template.h"
+#include "tools/host/failure.h"
 
 namespace thimble::testing {
 namespace {
@@ -71,11 +72,6 @@ bool convert_or_refuse(const fs::path& path, Depth depth) {
     return true;
   } catch (const std::runtime_error& refusal) {
     expect(refusal.what()[0] != '\0', "a refusal has a reason");
-    try {
-      const host::chat::Template source(as_text(input), {{"bos_token", "<s>"}});
-    } catch (const host::Failure&) {
-      expect(!found.style, "a template that has a style can be read");
-    }
     return false;
   }
 }
@@ -195,6 +191,11 @@ Seeds make_ggufs() {
 void read_template(Input input) {
   const convert::Recognition found = convert::recognize_template(as_text(input), "<s>", "</s>");
   expect(found.style || !found.obstacle.empty(), "a refusal has a reason");
+  try {
+    const host::chat::Template source(as_text(input), {{"bos_token", "<s>"}});
+  } catch (const host::Failure&) {
+    expect(!found.style, "a template that has a style can be read");
+  }
 }
 
 Seeds make_templates() {

@@ -47,6 +47,7 @@ Prompt::Prompt(Rendering rendering, const Layout& layout) {
   const size_t turn_start = end_of(rendering, kReplyOrigin);
   const bool trims = MarkPlace(rendering).trimmed();
   text_ = std::make_unique<std::string>(std::move(rendering.text));
+  text_->shrink_to_fit();
   const std::vector<Origin>& origins = rendering.origins;
   const std::string_view placeholder = layout.picture_placeholder;
   size_t pictures = 0;

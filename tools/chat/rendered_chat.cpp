@@ -140,11 +140,11 @@ void RenderedChat::append(std::string_view template_text) {
 
 Prompt RenderedChat::to_prompt() && {
   if (chat_.admit) {
-    // The parts' vector doubles as it grows.
+    // The text is copied to fit, and the parts' vector doubles as it grows.
     size_t parts = 1 + 2 * layout_.pictures.size();
     for (size_t at = 1; at < rendering_.origins.size(); ++at)
       parts += rendering_.origins[at] != rendering_.origins[at - 1] ? 1 : 0;
-    chat_.admit(2 * uint64_t{rendering_.text.capacity()} + 3 * parts * sizeof(thimble_prompt_part));
+    chat_.admit(3 * uint64_t{rendering_.text.capacity()} + 3 * parts * sizeof(thimble_prompt_part));
   }
   return {std::move(rendering_), layout_};
 }

@@ -22,6 +22,8 @@ struct Loop {
 
 namespace {
 
+constexpr size_t kSpareOutputBytes = 1024;  // For what follows one long message.
+
 Value cycle(const Call& call) {
   const std::span<const Value> values = call.arguments.listed;
   return values.empty() ? Value() : values[call.subject.loop().index % values.size()];
@@ -94,7 +96,7 @@ class Renderer {
     const size_t first = out_.text.size();
     if (first + text.size() > room_bytes_) {
       // The old bytes and origins are held while they are copied.
-      const size_t grown = first + text.size() + first / 2;
+      const size_t grown = first + text.size() + std::max(first / 2, kSpareOutputBytes);
       heap_.charge(uint64_t{3} * (grown - std::exchange(room_bytes_, grown)));
       out_.text.reserve(grown);
       out_.origins.reserve(grown);

@@ -144,8 +144,9 @@ uint64_t admit_prompt(const char* parameter, uint64_t prompt_bytes, const Option
 uint64_t read_messages(const Json& given, const Options& options, const Model& model,
                        Request& request, uint64_t held_bytes) {
   const ChatExtent extent(given);
-  uint64_t kept_bytes = admit_prompt("messages", extent.prompt_bytes, options, request) +
-                        given.size() * (3 * sizeof(chat::Message) + 2 * sizeof(thimble_message));
+  const uint64_t most_text_bytes = admit_prompt("messages", extent.prompt_bytes, options, request);
+  uint64_t kept_bytes =
+      most_text_bytes + given.size() * (3 * sizeof(chat::Message) + 2 * sizeof(thimble_message));
   held_bytes += extent.longest_url_bytes / 4 * 3;  // A picture's file.
   request.reservation.hold(held_bytes + kept_bytes);
 
@@ -164,7 +165,9 @@ uint64_t read_messages(const Json& given, const Options& options, const Model& m
     kept_bytes += 3 * cost.pixels;
   };
   request.messages = chat::parse_messages(given, {.no_tiles = options.no_tiles, .admit = admit});
-  return kept_bytes;
+  // The texts' sizes are known now, and the transcript has one more copy.
+  for (const chat::Message& message : request.messages) kept_bytes += message.text.capacity();
+  return kept_bytes - most_text_bytes + extent.prompt_bytes + extent.prompt_bytes / 4;
 }
 
 uint64_t compose_prompt(const TemplateFields& fields, const Options& options, const Model& model,
