@@ -47,9 +47,24 @@ Recognition recognize(const std::string& text, const TextSource& source) {
   return found.sample.empty() ? attempt(true) : std::move(found);
 }
 
-Chatting choose_chatting(const TextSource& source, const std::string& name, bool adds_bos) {
+uint64_t stored_bytes(const NamedTexts& texts) {
+  uint64_t bytes = 0;
+  for (const auto& [name, text] : texts) bytes += name.size() + text.size();
+  return bytes;
+}
+
+Chatting choose_chatting(const TextSource& source, const std::string& name, bool adds_bos,
+                         Progress& progress) {
   if (name == kNoChatFormat) return {};
   Chatting own = {source.chat_templates};
+  if (!own.templates.empty() &&
+      stored_bytes(own.templates) + stored_bytes(source.special_tokens) > kMaxTemplateBytes) {
+    progress.warn(
+        fmt::format("the chat templates take over {} KiB, so they are left out; the model takes "
+                    "only raw prompts (--raw), unless you give --chat-format",
+                    kMaxTemplateBytes / kKiB));
+    own.templates.clear();
+  }
   if (const auto usual = own.templates.find(kDefaultTemplate); usual != own.templates.end()) {
     own.found = recognize(usual->second, source);
   } else {
@@ -150,22 +165,16 @@ std::unique_ptr<schema::GenerationT> make_generation(const TextSource& source,
   generation->sampling = import_sampling(source.generation, progress);
   if (templates.empty()) return generation->sampling ? std::move(generation) : nullptr;
 
-  uint64_t bytes = 0;
-  const auto store = [&](const NamedTexts& texts, auto& list) {
+  const auto store = [](const NamedTexts& texts, auto& list) {
     for (const auto& [name, text] : texts) {
       auto& named = *list.insert(name == kDefaultTemplate ? list.begin() : list.end(),
                                  std::make_unique<schema::NamedTextT>());
       named->name = name;
       named->text = text;
-      bytes += name.size() + text.size();
     }
   };
   store(templates, generation->templates);
   store(source.special_tokens, generation->special_tokens);
-  if (bytes > kMaxTemplateBytes) {
-    fail("the chat templates that go with {} take over {} KiB; give --chat-format a name, or none",
-         source.name, kMaxTemplateBytes / kKiB);
-  }
   return generation;
 }
 
@@ -181,7 +190,7 @@ TokenIds import_text(const TextSource& source, uint32_t vocabulary, const std::s
          kMaxTokenBytes);
   }
   const Chatting chatting =
-      choose_chatting(source, chat_format, tokenizer.tables->bos_token != kNoToken);
+      choose_chatting(source, chat_format, tokenizer.tables->bos_token != kNoToken, progress);
   model.generation = make_generation(source, chatting.templates, progress);
   refuse_rowless_markers(chatting.found.sample, tokenizer, source.name, vocabulary);
   report_missing_style(chatting, progress);

@@ -54,15 +54,22 @@ NamedTexts configured_templates(const json& entry, const fs::path& file) {
   return templates;
 }
 
+// Jinja ignores one last newline, so an editor that adds it should not change the model's file.
+std::string read_template_file(const fs::path& file) {
+  std::string text = read_text_file(file);
+  if (text.ends_with('\n') && !text.ends_with("\n\n")) text.pop_back();
+  return text;
+}
+
 // As in transformers, files of their own override the config.
 NamedTexts find_chat_templates(const fs::path& folder, const json& config) {
   NamedTexts templates;
   std::error_code no_folder;
   for (const fs::path& file : fs::directory_iterator(folder / kTemplateFolder, no_folder)) {
-    if (file.extension() == ".jinja") templates[file.stem()] = read_text_file(file);
+    if (file.extension() == ".jinja") templates[file.stem()] = read_template_file(file);
   }
   if (const fs::path file = folder / "chat_template.jinja"; fs::exists(file))
-    templates[kDefaultTemplate] = read_text_file(file);
+    templates[kDefaultTemplate] = read_template_file(file);
   if (templates.contains(kDefaultTemplate)) return templates;
 
   const json processors = read_json_if_present(folder / "chat_template.json");
