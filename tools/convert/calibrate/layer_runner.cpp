@@ -56,12 +56,8 @@ void LayerRunner::run_decoder_layer(uint32_t layer, const Sample& sample, size_t
     return row.values;
   };
   const auto visit = [&](const TappedRows& shown) {
-    const bool of_owner = owner && shown.layer == 0;
-    if (shown.site == Site::embedding) {
-      feed_kept(shown, 0);
-    } else if (shown.site == Site::linear_input || shown.site == Site::keys) {
-      tap.show(shown);
-    } else if (of_owner) {
+    if (shown.site == Site::embedding) return feed_kept(shown, 0);
+    if (owner && shown.layer == 0 && shown.site != Site::linear_input && shown.site != Site::keys) {
       if (shown.site == Site::layer_input) feed_kept(shown, *owner);
     } else if (shown.site == Site::per_layer_row) {
       feed(shown, table_row);
