@@ -88,10 +88,20 @@ Result<Plan> make_plan(const ModelFile& model, const thimble_config& config, uin
   const uint32_t wanted_chunks = wanted_quota(config, store, quotas);
   plan.cache_chunks =
       std::min(wanted_chunks, quota_holding(kLeastSharedCacheTokens, Precision::int8, quotas));
+  // Checkpoints lie outside the cache, so a limit on the cache alone must not withhold them.
+  const auto grow_checkpoints = [&](uint32_t most) {
+    const uint32_t shared_chunks = plan.cache_chunks;
+    plan.cache_chunks = last_passing(quotas.least(), shared_chunks, [&](uint32_t chunks) {
+      plan.cache_chunks = chunks;
+      return measure<Runtime>(model, plan).cache_bytes() <= limits->cache_bytes;
+    });
+    grow<Runtime>(model, plan, *limits, plan.settings.checkpoints, most);
+    plan.cache_chunks = shared_chunks;
+  };
   // With no checkpoint, most turns of a thinking model would compute the whole chat again.
-  if (checkpoints > 0) grow<Runtime>(model, plan, *limits, plan.settings.checkpoints, 1);
+  if (checkpoints > 0) grow_checkpoints(1);
   grow<Runtime>(model, plan, *limits, plan.settings.sessions, settings.sessions);
-  if (checkpoints > 1) grow<Runtime>(model, plan, *limits, plan.settings.checkpoints, checkpoints);
+  if (checkpoints > 1) grow_checkpoints(checkpoints);
   if (config.sessions > 0 || plan.settings.sessions == 1) plan.cache_chunks = quotas.least();
   if (config.remember_patches && model.has_encoder()) {
     // It buys only speed, so it must leave the cache something to remember with.

@@ -57,7 +57,8 @@ std::span<Sequence> schedule_pass(std::span<thimble_session* const> sessions,
   return sequences;
 }
 
-// It fails only if a paged table could not be read. The sessions' states then lack those rows.
+// It fails only if a paged table could not be read. The sessions' states then lack those rows, so
+// the caller must reset them.
 Status run_pass(std::span<thimble_session* const> sessions, std::span<Sequence> sequences,
                 float* logits, Rows held = {}) {
   Context& context = unwrap(sessions[0]).context();
@@ -127,7 +128,10 @@ void step_by_pass(std::span<thimble_session* const> sessions, Status& failure) {
   failure = run_pass(sessions, sequences, logits, drafted ? speculation.held() : Rows{});
   if (!kLlamaOnly && !failure.ok()) {
     speculation.end_chains();
-    for (thimble_session* handle : sessions) unwrap(handle).drop_work();
+    for (size_t i = 0; i < sessions.size(); ++i) {
+      unwrap(sessions[i]).drop_work();
+      if (!sequences[i].tokens.empty()) unwrap(sessions[i]).reset();
+    }
     return;
   }
 
@@ -153,7 +157,10 @@ Status prefill(Session& session, Request request) {
   do {
     Sequence& sequence = schedule_pass({&handle, 1}, request)[0];
     status = run_pass({&handle, 1}, {&sequence, 1}, request.logits);
-    if (!status.ok()) break;
+    if (!kLlamaOnly && !status.ok()) {
+      session.reset();
+      return status;
+    }
     status = check_output(stream, !sequence.tokens.empty(), request.logits, sequence.logit_rows);
     if (status.ok() && sequence.tokens.empty() && stream.cancelled != 0)
       status = {Code::wrong_state, "the prompt was cancelled"};

@@ -17,12 +17,18 @@ uint64_t FixedState::transfer_bytes(const kv::Shape& tiered, uint64_t position) 
 }
 
 void FixedState::reset() {
-  rings_.reset();
+  reset_rings();
   recurrent_.reset();
 }
 
+// A ring counts from the stream's start, wherever the stream stands when it is emptied.
+void FixedState::reset_rings() {
+  rings_.reset();
+  rings_.set_pins(kv::Pins());
+}
+
 void FixedState::transfer(Transfer& transfer) {
-  if (transfer.reading()) rings_.reset();
+  if (transfer.reading()) reset_rings();
   for (uint32_t index = 0; index < ring_shape_.heads; ++index)
     kv::transfer_ring(rings_.head(index), transfer, rings_.position());
   recurrent_.transfer(transfer);

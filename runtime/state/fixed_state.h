@@ -30,6 +30,8 @@ class FixedState {
   void transfer(Transfer& transfer);
 
  private:
+  void reset_rings();
+
   kv::Shape ring_shape_;
   kv::PagePool ring_pool_;
   kv::Cache rings_;

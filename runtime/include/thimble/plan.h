@@ -128,7 +128,8 @@ typedef struct thimble_config {
   // A thimble_paging. A paged table is outside the arena and the budget, and the logits are the
   // same. Its rows are fetched through the file's `read`, and are verified when first needed. So
   // if the plan has paged_bytes, the file is borrowed until the runtime is destroyed, and a step
-  // can fail with IO or CORRUPT. Such a step cancels the work of all its sessions.
+  // can fail with IO or CORRUPT. Such a step cancels the work of all its sessions, and resets those
+  // that had tokens in it.
   int32_t paging;
 } thimble_config;
 

@@ -72,7 +72,7 @@ typedef struct thimble_event {
 //   NOT_FINITE        the logits are not finite; reset the session
 //   INVALID_ARGUMENT  a reply was asked for, but the prompt had no tokens
 //   UNSUPPORTED       the vocabulary has no token for what the schema needs next
-//   IO, CORRUPT       a paged table could not be read; this cancels every session of the step
+//   IO, CORRUPT       a paged table could not be read; the step's sessions are reset
 thimble_status thimble_step(thimble_session* session, thimble_event* event);
 
 // Steps several sessions of one runtime in one pass over the weights. They share batch_tokens, and

@@ -99,9 +99,14 @@ TEST_CASE("nothing is paged unless it is asked for, and is only a table") {
   CHECK_THROWS(plan_of(tied, {.paging = THIMBLE_PAGE_ALL + 1}));
 }
 
-TEST_CASE("a row that is damaged or cannot be read fails its step, and is not reused") {
+TEST_CASE("a row that is damaged or cannot be read fails its step, and empties the session") {
   PagedRun run(untied_model(), {.paging = THIMBLE_PAGE_ALL});
   const Tokens tokens(40, 1500);
+  const auto position = [&] {
+    auto stats = api::defaults<thimble_session_stats>();
+    must(thimble_session_statistics(run.session, &stats));
+    return stats.position;
+  };
   const auto send = [&] {
     auto prompt = api::defaults<thimble_prompt>();
     prompt.tokens = tokens.data();
@@ -112,12 +117,14 @@ TEST_CASE("a row that is damaged or cannot be read fails its step, and is not re
     auto event = api::defaults<thimble_event>();
     const int32_t code = thimble_step(run.session, &event).code;
     CHECK(event.state == THIMBLE_STATE_IDLE);
+    if (code != THIMBLE_OK) CHECK(position() == 0);
     return code;
   };
   uint8_t& byte = run.disk.bytes[run.disk.head_bytes + kChecksumBlockBytes + 9];
   byte ^= 1U;
   CHECK(send() == THIMBLE_ERROR_CORRUPT);
   CHECK(thimble_evaluate(run.session, tokens.data(), 1, nullptr).code == THIMBLE_ERROR_CORRUPT);
+  CHECK(position() == 0);
   byte ^= 1U;
   run.disk.fails = true;
   CHECK(send() == THIMBLE_ERROR_IO);

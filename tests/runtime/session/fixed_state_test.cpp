@@ -272,6 +272,17 @@ TEST_CASE("a sliding layer is charged its window, and holds all of it for ever")
   }
 }
 
+TEST_CASE("a loaded session's rings report what they did when it was saved") {
+  const Runner runner(family_model("gemma3"));
+  const Client saved(runner);
+  send_ids(saved, random_tokens(300));
+  Flash flash(kBankBytes);
+  must(save(saved, flash));
+  const uint64_t saved_bytes = saved.cache().saved_bytes;
+  must(load(saved, flash));
+  CHECK(saved.cache().saved_bytes == saved_bytes);
+}
+
 TEST_CASE("checkpoints cost the least budget nothing, and come before a long cache") {
   CHECK(plan_of(usual_model(), {.checkpoints = 5}).checkpoints == 0);
   const TinyModel& model = family_model("qwen3_5");
@@ -283,6 +294,8 @@ TEST_CASE("checkpoints cost the least budget nothing, and come before a long cac
   CHECK(usual.cache_bytes == none.cache_bytes);
   CHECK(plan_of(model, {.budget_bytes = none.minimum_bytes}).checkpoints == 0);
   CHECK(plan_of(model, {.budget_bytes = usual.arena_bytes}).checkpoints == 3);
+  CHECK(plan_of(model, {.cache_bytes = plan_of(model, {.cache_tokens = 128}).cache_bytes})
+            .checkpoints == 3);
 
   const thimble_file file = model.file();
   const thimble_config many = sized({.checkpoints = THIMBLE_MAX_CHECKPOINTS + 1});
