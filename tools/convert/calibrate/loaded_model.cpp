@@ -24,6 +24,7 @@ LoadedModel::LoadedModel(std::span<const uint8_t> model, uint32_t sessions, uint
   config.sessions = sessions;
   config.threads = std::min(threads, platform::kMaxThreads);
   config.in_place = true;
+  config.checkpoints = THIMBLE_NO_CHECKPOINTS;  // No session here goes back.
   thimble_plan plan = THIMBLE_INIT(thimble_plan);
   check(thimble_plan_memory(&file, &config, &plan));
 
