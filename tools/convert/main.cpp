@@ -39,7 +39,7 @@ Flags parse_flags(host::CommandLine& line) {
   std::vector<std::string> formats = chat_style_names();
   formats.emplace_back(kNoChatFormat);
   const std::string formats_help =
-      fmt::format("One of {}.\nDefault: the one that the template has", fmt::join(formats, ", "));
+      fmt::format("One of {}.\nReplaces the template. Default: keep it", fmt::join(formats, ", "));
 
   line.operand("SOURCE", flags.source,
                "A Hugging Face folder, a GGUF file, or hf:OWNER/NAME[@REVISION]");

@@ -106,7 +106,7 @@ TEST_CASE("a template that cannot be rendered is only unknown") {
   }
 }
 
-TEST_CASE("a named chat format overrides the template, unless the template has it") {
+TEST_CASE("a named chat format takes its details from a template only if that has the format") {
   TextFiles files;
   files.add_token("<s>", true);
   files.add_bos("<s>");

@@ -5,6 +5,7 @@
 
 #include "tests/support/text_model.h"
 #include "tests/support/tiny_tokenizer.h"
+#include "tools/convert/text/gguf_text.h"
 
 namespace thimble::testing {
 namespace {
@@ -48,15 +49,26 @@ TEST_CASE("every template is stored, the default first") {
   }
   SUBCASE("from an object") { files.config["chat_template"] = {{"a", "A"}, {"default", "D"}}; }
   CHECK(listed(files.import().generation->templates) == "default=D;a=A;");
-  files.chat_format = "zephyr";
+}
+
+TEST_CASE("a named chat format leaves the template out, even one of that format") {
+  TextFiles files;
+  for (const char* name : {"zephyr", "chatml"}) {
+    files.chat_format = name;
+    CHECK(!files.import().generation);
+  }
+}
+
+TEST_CASE("a huge template is left out") {
+  TextFiles files;
+  files.config["chat_template"] = std::string(kMiB, 'a');
   CHECK(!files.import().generation);
 }
 
-TEST_CASE("a template that is no text, or is huge, is refused") {
+TEST_CASE("a template that is no text is refused") {
   TextFiles files;
   SUBCASE("a number") { files.config["chat_template"] = 7; }
   SUBCASE("a list of texts") { files.config["chat_template"] = {"a", "b", "c"}; }
-  SUBCASE("a megabyte") { files.config["chat_template"] = std::string(kMiB, 'a'); }
   CHECK_THROWS_AS(files.import(), std::runtime_error);
 }
 
@@ -81,6 +93,26 @@ TEST_CASE("a marker of turns becomes a control token, so that a user cannot type
   const schema::ModelT model = files.import();
   CHECK(model.tokenizer->added_tokens == Tokens{think, other});
   CHECK(model.tokenizer->control_tokens.back() == marker);
+}
+
+TEST_CASE("so does a marker that only a system's turn has") {
+  TextFiles files;
+  const uint32_t marker = files.add_token("<|system|>", false);
+  files.config["chat_template"] =
+      "{% for m in messages %}{{ '<|system|>' if m.role == 'system' }}{{ m.content }}{% endfor %}";
+  const schema::ModelT model = files.import();
+  CHECK(model.tokenizer->added_tokens.empty());
+  CHECK(model.tokenizer->control_tokens.back() == marker);
+}
+
+TEST_CASE("Gemma 4's tags are control tokens, though its GGUF file says otherwise") {
+  const auto metadata = nlohmann::json::parse(R"({
+      "tokenizer.ggml.model": "gemma4", "tokenizer.ggml.merges": [],
+      "tokenizer.ggml.tokens": ["<|channel>", "<b>"], "tokenizer.ggml.token_type": [4, 4]})");
+  const convert::TextSource source = convert::gguf_text(convert::JsonConfig(metadata, "m.gguf"));
+  const nlohmann::json& added = source.tokenizer.at("added_tokens");
+  CHECK(added.at(0).at("special").get<bool>());
+  CHECK(!added.at(1).at("special").get<bool>());
 }
 
 TEST_CASE("what ends a reply under a template of no known format is a stop token") {

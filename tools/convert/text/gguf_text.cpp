@@ -58,6 +58,12 @@ constexpr auto kEndings = std::to_array<std::string_view>(
 constexpr auto kGapEndings = std::to_array<std::string_view>(
     {"<|fim_pad|>", "<fim_pad>", "<|repo_name|>", "<reponame>", "<|file_sep|>"});
 
+// Gemma 4 has these as control tokens. llama.cpp stores them as plain ones, to show them in
+// replies.
+constexpr auto kGemma4Tags =
+    std::to_array<std::string_view>({"<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>",
+                                     "<|tool_response>", "<tool_response|>", "<|\"|>"});
+
 // The name of a token in GGUF, and in a template.
 constexpr auto kRoles =
     std::to_array<std::pair<const char*, const char*>>({{"bos", "bos_token"},
@@ -132,6 +138,13 @@ void restore_stripping(const JsonConfig& metadata, std::vector<Piece>& pieces) {
   }
 }
 
+void restore_control_tokens(const JsonConfig& metadata, std::vector<Piece>& pieces) {
+  if (metadata["tokenizer.ggml.model"] != "gemma4") return;
+  for (Piece& piece : pieces) {
+    if (std::ranges::count(kGemma4Tags, piece.spelling) != 0) piece.type = Piece::kControl;
+  }
+}
+
 std::vector<Piece> list_pieces(const JsonConfig& metadata, bool scored) {
   const json& tokens = token_list(metadata, kTokens, &json::is_string);
   const json types = metadata.has(kTokenTypes)
@@ -142,6 +155,7 @@ std::vector<Piece> list_pieces(const JsonConfig& metadata, bool scored) {
   std::vector<Piece> pieces(tokens.size());
   for (size_t id = 0; id < pieces.size(); ++id) pieces[id] = {tokens[id], types[id], scores[id]};
   if (!metadata.has(kTokenTypes)) guess_control_tokens(metadata, pieces);
+  restore_control_tokens(metadata, pieces);
   restore_stripping(metadata, pieces);
   return pieces;
 }

@@ -70,7 +70,8 @@ Chatting choose_chatting(const TextSource& source, const std::string& name, bool
   } else {
     own.found.obstacle = "none of its templates is named default";
   }
-  if (name.empty() || (own.found.style && name == own.found.style->name)) return own;
+  if (name.empty()) return own;
+  if (own.found.style && name == own.found.style->name) return {.found = own.found};
   return {.found = impose_style(name, source, adds_bos)};
 }
 
@@ -101,14 +102,23 @@ void refuse_rowless_markers(const std::string& sample, const ImportedTokenizer& 
   }
 }
 
+// Has every token that a chat can spell, whether a template writes it out or builds it from a role.
+std::string gather_spellings(const Chatting& chatting) {
+  std::string spelled = chatting.found.sample;
+  if (chatting.found.style) spelled += chatting.found.style->first_system.opening;
+  for (const auto& [name, text] : chatting.templates) spelled += text;
+  return spelled;
+}
+
 // Some tokenizers have the markers of turns as plain added tokens, with which a user could type a
 // turn.
-void make_markers_control(const std::string& sample, ImportedTokenizer& tokenizer) {
+void make_markers_control(const Chatting& chatting, ImportedTokenizer& tokenizer) {
+  const std::string spelled = gather_spellings(chatting);
   schema::TokenizerT& tables = *tokenizer.tables;
   for (const auto& [spelling, token] : tokenizer.ids) {
     const bool is_marker = (spelling.starts_with("<|") && spelling.ends_with("|>")) ||
                            (spelling.starts_with("<｜") && spelling.ends_with("｜>"));
-    if (!is_marker || sample.find(spelling) == std::string::npos) continue;
+    if (!is_marker || spelled.find(spelling) == std::string::npos) continue;
     if (std::erase(tables.added_tokens, token) == 0) continue;
     tokenizer.control_ids[spelling] = token;
     tables.control_tokens.insert(std::ranges::lower_bound(tables.control_tokens, token), token);
@@ -119,9 +129,7 @@ void make_markers_control(const std::string& sample, ImportedTokenizer& tokenize
 void drop_idle_options(const Chatting& chatting, ImportedTokenizer& tokenizer) {
   std::vector<uint32_t>& options = tokenizer.tables->token_options;
   if (options.empty() || (!chatting.templates.empty() && chatting.found.sample.empty())) return;
-  std::string spelled = chatting.found.sample;
-  if (chatting.found.style) spelled += chatting.found.style->first_system.opening;
-  for (const auto& [name, text] : chatting.templates) spelled += text;
+  const std::string spelled = gather_spellings(chatting);
   std::set<uint32_t> idle;
   for (const auto& [spelling, token] : tokenizer.control_ids) {
     if (spelled.find(spelling) == std::string::npos) idle.insert(token);
@@ -194,7 +202,7 @@ TokenIds import_text(const TextSource& source, uint32_t vocabulary, const std::s
   model.generation = make_generation(source, chatting.templates, progress);
   refuse_rowless_markers(chatting.found.sample, tokenizer, source.name, vocabulary);
   report_missing_style(chatting, progress);
-  make_markers_control(chatting.found.sample, tokenizer);
+  make_markers_control(chatting, tokenizer);
   drop_idle_options(chatting, tokenizer);
 
   const std::optional<uint32_t> closing = closing_token(chatting.found, tokenizer.control_ids);
