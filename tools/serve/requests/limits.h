@@ -22,6 +22,9 @@ constexpr uint64_t kDefaultPromptBytes = 512 << 10;
 constexpr uint32_t kBytesPerToken = 4;
 constexpr uint32_t kBytesPerMessage = 16;
 constexpr uint32_t kBytesPerPicture = 4 << 10;
+// So much of what a template writes itself is not counted.
+constexpr uint64_t kFreeTemplateBytes = 64 << 10;
+constexpr uint64_t kFreeTemplateBytesPerMessage = 64;
 
 // Connections beyond those that the queue and the active sessions account for.
 constexpr uint32_t kSpareConnections = 64;

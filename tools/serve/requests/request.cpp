@@ -103,11 +103,23 @@ std::string read_schema(const Json& format, const ModelOptions& model, Reservati
   return text;
 }
 
+// A template may show any of them: reasoning and calls, for example.
+uint64_t other_keys_bytes(const Json& message) {
+  uint64_t bytes = 0;
+  for (auto item = message.begin(); message.is_object() && item != message.end(); ++item) {
+    if (item.key() != "role" && item.key() != "content") bytes += least_text_bytes(*item);
+  }
+  return bytes;
+}
+
 // Before anything is copied or decoded. What is malformed is refused later.
 struct ChatExtent {
-  explicit ChatExtent(const Json& messages) {
-    for (const Json& message : messages) {
-      prompt_bytes += kBytesPerMessage;
+  explicit ChatExtent(const Json& document) {
+    if (const Json& arguments = member(document, "chat_template_kwargs"); !arguments.is_null())
+      argument_bytes = least_text_bytes(arguments);
+    prompt_bytes = argument_bytes;
+    for (const Json& message : member(document, "messages")) {
+      prompt_bytes += kBytesPerMessage + other_keys_bytes(message);
       const Json& content = member(message, "content");
       if (content.is_string()) prompt_bytes += string_bytes(content);
       if (!content.is_array()) continue;
@@ -120,13 +132,16 @@ struct ChatExtent {
   }
 
   uint64_t prompt_bytes = 0;
+  uint64_t argument_bytes = 0;  // Those of them that are the template's arguments.
   uint64_t longest_url_bytes = 0;
 };
 
-// Returns what the prompt will take: as messages or ids, whose strings and vectors double as they
-// grow, and as a transcript.
-uint64_t admit_prompt(const char* parameter, uint64_t prompt_bytes, const Options& options,
-                      Request& request) {
+// A prompt is held as messages or ids, whose strings and vectors double as they grow, and as a
+// transcript.
+constexpr uint64_t kCopiesOfPrompt = 4;
+
+void admit_prompt(const char* parameter, uint64_t prompt_bytes, const Options& options,
+                  Request& request) {
   if (prompt_bytes > options.prompt_bytes) {
     throw ApiError(
         400,
@@ -136,15 +151,13 @@ uint64_t admit_prompt(const char* parameter, uint64_t prompt_bytes, const Option
         parameter, kTooLongCode);
   }
   request.prompt_bytes = prompt_bytes;
-  return 4 * prompt_bytes;
 }
 
 // These return what the prompt takes from then on.
 
-uint64_t read_messages(const Json& given, const Options& options, const Model& model,
-                       Request& request, uint64_t held_bytes) {
-  const ChatExtent extent(given);
-  const uint64_t most_text_bytes = admit_prompt("messages", extent.prompt_bytes, options, request);
+uint64_t read_messages(const Json& given, const ChatExtent& extent, const Options& options,
+                       const Model& model, Request& request, uint64_t held_bytes) {
+  const uint64_t most_text_bytes = kCopiesOfPrompt * extent.prompt_bytes;
   uint64_t kept_bytes =
       most_text_bytes + given.size() * (3 * sizeof(chat::Message) + 2 * sizeof(thimble_message));
   held_bytes += extent.longest_url_bytes / 4 * 3;  // A picture's file.
@@ -186,10 +199,13 @@ uint64_t compose_prompt(const TemplateFields& fields, const Options& options, co
                                                 .admit = admit},
                                                model);
   for (chat::Message& message : request.messages) message.object = nullptr;  // The body is to go.
-  // A template may show a message's other keys, and its own arguments.
+  // A template may repeat what it is given, or indent it to many times its size.
   const chat::Prompt& prompt = request.composed.prompt;
-  admit_prompt("messages", std::max(request.prompt_bytes, prompt.outside_bytes()), options,
-               request);
+  const uint64_t free_bytes =
+      kFreeTemplateBytes + kFreeTemplateBytesPerMessage * request.messages.size();
+  const uint64_t rendered_bytes = std::max(prompt.rendered_bytes(), free_bytes) - free_bytes;
+  admit_prompt("messages", std::max({request.prompt_bytes, prompt.outside_bytes(), rendered_bytes}),
+               options, request);
   return prompt.held_bytes();
 }
 
@@ -197,14 +213,18 @@ uint64_t read_chat(const Json& document, const Options& options, const Model& mo
                    Request& request, uint64_t held_bytes) {
   try {
     options.composer->require_chat("use /v1/completions");
-    // The template's arguments are copied, and copied again under a schema.
+    const ChatExtent extent(document);
+    admit_prompt("messages", extent.prompt_bytes, options, request);
+    // The template's arguments are copied, again under a schema, and again as an object grows. Tiny
+    // values take the most for their text, but no copy takes more than the whole body does.
     constexpr uint64_t kBytesPerArgumentByte = 128;
+    constexpr uint64_t kCopiesOfArguments = 3;
     held_bytes +=
-        kBytesPerArgumentByte * least_text_bytes(member(document, "chat_template_kwargs"));
+        std::min(kBytesPerArgumentByte * extent.argument_bytes, kCopiesOfArguments * held_bytes);
     request.reservation.hold(held_bytes);
     const TemplateFields fields = read_template_fields(document, options);
     const uint64_t kept_bytes =
-        read_messages(member(document, "messages"), options, model, request, held_bytes);
+        read_messages(member(document, "messages"), extent, options, model, request, held_bytes);
     return kept_bytes + compose_prompt(fields, options, model, request, held_bytes + kept_bytes);
   } catch (const Failure& failure) {
     throw ApiError(400, failure.what(), "messages");
@@ -215,9 +235,9 @@ uint64_t read_prompt(const Json& given, const Options& options, const Model& mod
                      Request& request, uint64_t held_bytes) {
   const bool wrapped = given.is_array() && given.size() == 1 && !given[0].is_number();
   const Json& prompt = wrapped ? given[0] : given;
-  const uint64_t kept_bytes = admit_prompt(
-      "prompt", prompt.is_array() ? kBytesPerToken * prompt.size() : string_bytes(prompt), options,
-      request);
+  admit_prompt("prompt", prompt.is_array() ? kBytesPerToken * prompt.size() : string_bytes(prompt),
+               options, request);
+  const uint64_t kept_bytes = kCopiesOfPrompt * request.prompt_bytes;
   request.reservation.hold(held_bytes + kept_bytes);
 
   if (prompt.is_string()) request.text = prompt.get<std::string>();
