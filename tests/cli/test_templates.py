@@ -29,6 +29,13 @@ OPENING = r"""{{ bos_token }}{{ strftime_now('%Y') }}
     {%- endif %}
 {%- endfor %}
 {{- '[A]<think>\n' if add_generation_prompt }}"""
+# As Mistral's first: a known format, with no role for the system.
+STRICT = r"""{{ bos_token }}
+{%- for turn in messages %}
+    {%- if turn.role == 'system' %}{{ raise_exception('No such role') }}{% endif %}
+    {{- '[INST] ' + turn.content + ' [/INST]' if turn.role == 'user'
+        else turn.content + eos_token }}
+{%- endfor %}"""
 
 GREEDY = ["--temp", 0]
 HI = "<|im_start|>user:Hi<|im_end|>"
@@ -209,6 +216,29 @@ def test_the_template_gives_what_the_tables_give(thimble, model, checkpoint, tmp
     assert ours[-1][2] > 0
 
 
+def test_the_tables_place_a_system_text_that_the_template_refuses(
+    thimble, scripted, rendered, spelled
+):
+    model = scripted(STRICT)
+    ids = rendered(model, [system("S"), user("Hi")])
+    assert ids == spelled(model, "<|im_start|>[INST] S\n\nHi [/INST]")
+    flags = ["--system", "S", "--json", *GREEDY]
+    replies = thimble("chat", model, *flags, stdin=b"Hi\nHi\n").stdout.splitlines()
+    first, second = (json.loads(reply)["prompt_tokens"] for reply in replies)
+    assert len(ids) == first < second
+    streamed = thimble.json("run", model, "--system", "S", "-n", 0, stdin=b"Hi")
+    assert streamed["prompt_tokens"] == len(ids)
+    with_argument = ["-p", "Hi", "--system", "S", "--template-arg", "a=1"]
+    assert "No such role" in thimble("run", model, *with_argument, status=1).stderr
+
+
+def test_tools_that_come_late_are_remarked_on(thimble, switched, tmp_path):
+    (tmp_path / "tools.json").write_text("[{}]")
+    flags = ["--session", tmp_path / "talk.ths", "--continue", "--tools", tmp_path / "tools.json"]
+    notes = [thimble("run", switched, "-p", "Hi", "-n", 1, *flags).stderr for _ in range(2)]
+    assert ["tools only at its start" in note for note in notes] == [False, True]
+
+
 def test_a_long_prompt_streams_past_the_template(thimble, rendered, switched, scripted):
     text = " \n" + "a" * 70_000 + " b" + " " * 3000
     quoting = scripted("{{ messages[0].content | tojson }}")  # It has to be given the whole text.
@@ -303,3 +333,17 @@ def test_the_server_refuses_by_name(serve, server, opening):
     )
     with serve(opening) as other:
         assert "reasoning_effort" in ask(other, reasoning_effort="none").error(400)
+
+
+def test_the_limit_on_a_prompt_counts_all_that_a_template_is_given_or_writes(serve, scripted):
+    model = scripted("{{ messages[0].content }}{{ nest | tojson(indent=4) if nest }}")
+    nest = [0] * 10_000
+    for _ in range(25):
+        nest = [nest]
+    long = "a" * 600_000
+    with serve(model) as server:
+        assert "--max-prompt" in ask(server, chat_template_kwargs={"nest": nest}).error(400)
+        assert "--max-prompt" in ask(server, chat_template_kwargs={"unread": long}).error(400)
+        for keys in ({"reasoning_content": long}, {"tool_calls": [{"id": long}]}):
+            assert "--max-prompt" in ask(server, [user("Hi"), assistant("a") | keys]).error(400)
+        assert ask(server, chat_template_kwargs={"unread": long[:500_000]}).status == 200

@@ -1,5 +1,6 @@
 #include "tools/chat/composer.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -39,6 +40,20 @@ std::optional<uint32_t> find_token(const Model& model, std::string_view spelling
     if (model.token_text(token) == spelling) return token;
   }
   return std::nullopt;
+}
+
+bool has_system_text(const Conversation& chat) {
+  return chat.earlier_system != nullptr ||
+         std::ranges::any_of(chat.messages,
+                             [](const Message& one) { return one.role == THIMBLE_ROLE_SYSTEM; });
+}
+
+// Whether it has nothing that only a template can write.
+bool is_plain(const Conversation& chat) {
+  return chat.tools == nullptr && chat.ending == Ending::reply_opening &&
+         (chat.arguments == nullptr || chat.arguments->empty()) &&
+         std::ranges::none_of(chat.messages,
+                              [](const Message& one) { return one.role_name() == "tool"; });
 }
 
 // A schema leaves the model no way to open or close reasoning. So the prompt opens it if it was
@@ -125,7 +140,10 @@ ReplyStyle Composer::raw_reply(bool shows_special_tokens) const {
 Composition Composer::compose(const Conversation& chat, const Model& model) const {
   ReplyStyle reply = raw_reply(chat.shows_special_tokens);
   const Template* source = find_template(chat.tools != nullptr);
-  if (source == nullptr) return {compose_with_tables(chat), reply};
+  // The tables have a place for a system's text even where the template has none.
+  if (source == nullptr ||
+      (has_tables_ && source->refuses_system() && has_system_text(chat) && is_plain(chat)))
+    return {compose_with_tables(chat), reply};
 
   // Under a schema a model thinks only if it is asked to, or cannot be told not to.
   const Json* arguments = chat.arguments;

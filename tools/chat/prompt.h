@@ -34,6 +34,7 @@ class Prompt {
   api::Status append_to(api::Session& session) const;
 
   uint64_t held_bytes() const;
+  uint64_t rendered_bytes() const { return text_ ? text_->size() : 0; }
   uint64_t outside_bytes() const;  // Of the text that is not the template's.
 
  private:

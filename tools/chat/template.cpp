@@ -53,6 +53,7 @@ Template::Template(std::string_view source, Json special_tokens)
                                source.find("\"developer\"") != source.npos} {
   find_content_shape();
   copies_text_ = MarkPlace(render_sample({kMarkedUser})).intact();
+  refuses_system_ = render_sample({{"system", "Hello"}, kSampleUser}).text.empty();
   find_user_opening();
   find_picture_placeholder();
 }

@@ -36,6 +36,7 @@ class Template {
 
   // These are found by rendering samples.
   bool copies_text() const { return copies_text_; }  // A user's, at most trimming it.
+  bool refuses_system() const { return refuses_system_; }
   const std::string& user_opening() const { return user_opening_; }
   const std::string& picture_placeholder() const { return picture_placeholder_; }
 
@@ -53,6 +54,7 @@ class Template {
   bool spells_reasoning_;
   MessageShape shape_;
   bool copies_text_ = false;
+  bool refuses_system_ = false;
   std::string user_opening_;
   std::string picture_placeholder_;
 };

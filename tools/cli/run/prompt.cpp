@@ -131,6 +131,8 @@ void Prompt::compose_chat(Model& model, bool opens_stream) {
     note("The conversation has begun, so it keeps its system prompt.");
     conversation.earlier_system = &system;
   }
+  if (conversation.tools != nullptr && !opens_stream)
+    note("The conversation has begun, and most templates show tools only at its start.");
   composed_ = composer_.compose(conversation, model);
 }
 
