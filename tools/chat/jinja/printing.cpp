@@ -1,6 +1,7 @@
 #include "tools/chat/jinja/printing.h"
 
 #include <unicode/uchar.h>
+#include <list>
 
 #include <algorithm>
 #include <charconv>
@@ -115,9 +116,11 @@ class Printer {
     entries.reserve(dict.entries().size());
     for (const Dict::Entry& entry : dict.entries()) entries.push_back(&entry);
     if (json() && style_->sorts_keys) {
-      std::ranges::stable_sort(entries, [this](const auto* left, const auto* right) {
+      std::list<const Dict::Entry*> sorted(entries.begin(), entries.end());
+      sorted.sort([this](const auto* left, const auto* right) {
         return less(heap_, left->key, right->key);
       });
+      entries.assign(sorted.begin(), sorted.end());
     }
     put("{", origin);
     write_items(entries.size(), origin, [&](size_t at) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <list>
 #include <numeric>
 #include <vector>
 
@@ -48,9 +49,10 @@ List keys_of(Heap& heap, const List& items, const Value& case_sensitive, const V
 }
 
 List sorted_by(Heap& heap, const List& items, const List& keys, bool descending) {
-  std::vector<size_t> order(items.size());
+  // A list's sort is stable, and safe even when a NaN upsets the order.
+  std::list<size_t> order(items.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [&](size_t left, size_t right) {
+  order.sort([&](size_t left, size_t right) {
     return less(heap, keys[descending ? right : left], keys[descending ? left : right]);
   });
   List sorted;
