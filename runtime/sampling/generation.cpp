@@ -8,8 +8,6 @@
 namespace thimble::sampling {
 namespace {
 
-constexpr uint32_t kDefaultReplyTokens = 512;
-
 // Some formats leave it to the model to write the space between the assistant's name and its text.
 bool reply_starts_with_space(const schema::ChatFormat& chat) {
   const auto opening = values_of(chat.assistant()->opening());
@@ -32,13 +30,13 @@ Status Generation::start(const thimble_sampling& settings, bool opens_turn) {
     return {Code::invalid_argument, "a token id is outside the vocabulary"};
   if (filter_ != nullptr && settings.stop_string_count > 0)
     return {Code::invalid_argument, "a stop string could cut the JSON, so a schema allows none"};
-  THIMBLE_TRY(sampler_.start(settings));
+  THIMBLE_TRY(sampler_.start(settings, model_.decoder()->vocabulary()));
   THIMBLE_TRY(
       reply_.start({settings.stop_strings, settings.stop_string_count},
                    opens_turn && reply_starts_with_space(*model_.chat()),
                    {settings.shown_tokens, static_cast<size_t>(settings.shown_token_count)}));
   trigger_ = trigger != nullptr ? *trigger : kNoToken;
-  tokens_left_ = settings.max_tokens > 0 ? settings.max_tokens : kDefaultReplyTokens;
+  tokens_left_ = reply_limit_tokens(settings);
   ignore_stop_tokens_ = settings.ignore_stop_tokens && filter_ == nullptr;
   if (filter_ != nullptr) filter_->restart();
   return {};
@@ -61,6 +59,7 @@ Status Generation::sample(std::span<float> logits, const RecentTokens& recent,
   if (token == trigger_) trigger_ = kNoToken;
 
   event.token = token;
+  sampler_.take(token);
   const bool complete = filter != nullptr && filter->take(token);
   const ReplyStream::Piece piece = reply_.push(token, --tokens_left_ == 0 || complete);
   report_text(piece.text, event);

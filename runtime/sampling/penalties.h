@@ -28,6 +28,11 @@ class RecentTokens {
   uint64_t pushed_ = 0;
 };
 
+// Whatever is done to a logit, it stays finite and above those that are masked.
+inline float unmasked(float logit) {
+  return std::clamp(logit, kMaskedLogit / 2, std::numeric_limits<float>::max());
+}
+
 // Once for each token among the latest `window_tokens`, however often it came.
 inline void apply_repetition_penalty(std::span<float> logits, const RecentTokens& recent,
                                      uint32_t window_tokens, float penalty) {
@@ -36,10 +41,8 @@ inline void apply_repetition_penalty(std::span<float> logits, const RecentTokens
     uint32_t latest_age = 0;
     while (recent.at_age(latest_age) != token) ++latest_age;
     if (latest_age != age || token >= logits.size()) continue;  // A picture's have no logits.
-    // Whatever the penalty, the logit stays finite and above those that are masked.
     float& logit = logits[token];
-    logit = std::clamp(logit < 0 ? logit * penalty : logit / penalty, kMaskedLogit / 2,
-                       std::numeric_limits<float>::max());
+    logit = unmasked(logit < 0 ? logit * penalty : logit / penalty);
   }
 }
 

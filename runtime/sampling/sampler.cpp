@@ -23,7 +23,7 @@ constexpr Status require_up_to(float limit, float value, const char* reason) {
 
 }  // namespace
 
-Status Sampler::start(const thimble_sampling& settings) {
+Status Sampler::start(const thimble_sampling& settings, uint32_t vocabulary) {
   THIMBLE_TRY(require_up_to(kMaxTemperature, settings.temperature,
                             "the temperature must be from 0 to 1000"));
   THIMBLE_TRY(require_up_to(1, settings.top_p, "top-p must be from 0 to 1"));
@@ -34,6 +34,13 @@ Status Sampler::start(const thimble_sampling& settings) {
     return {Code::limit, "the repetition penalty covers too many tokens",
             settings.repetition_tokens, RecentTokens::kCapacity};
   }
+  THIMBLE_TRY(check_build_adjusts(settings));
+  adjustments_ = nullptr;
+  if (!kLlamaOnly && Adjustments::are_asked_for(settings)) {
+    const Result<Adjustments*> adjustments = Adjustments::create(settings, vocabulary);
+    THIMBLE_TRY(adjustments.status());
+    adjustments_ = *adjustments;
+  }
   // Zero means off. A denormal is raised, since it would read as zero in the kernels' float mode.
   const auto or_one = [](float value) {
     return value == 0 ? 1.0F : std::max(value, std::numeric_limits<float>::min());
@@ -43,22 +50,25 @@ Status Sampler::start(const thimble_sampling& settings) {
                .top_p = or_one(settings.top_p),
                .min_p = settings.min_p,
                .repetition_penalty = or_one(settings.repetition_penalty),
-               .repetition_tokens = settings.repetition_tokens,
-               .seed = settings.seed};
-  draws_ = 0;
+               .repetition_tokens = settings.repetition_tokens};
+  random_state_ = settings.seed;
   if (settings.repetition_tokens == 0) settings_.repetition_tokens = kDefaultRepetitionTokens;
   return {};
 }
 
-void Sampler::penalize(std::span<float> logits, const RecentTokens& recent) const {
-  if (settings_.repetition_penalty != 1)
+void Sampler::penalize(std::span<float> logits, const RecentTokens& recent, bool penalizes) const {
+  if (penalizes && settings_.repetition_penalty != 1)
     apply_repetition_penalty(logits, recent, settings_.repetition_tokens,
                              settings_.repetition_penalty);
+  if (!adjusts()) return;
+  if (penalizes) adjustments_->penalize(logits);
+  adjustments_->add_bias(logits);
 }
 
 uint32_t Sampler::pick(std::span<float> logits, const RecentTokens& recent,
-                       const kernels::KernelSet& kernels, TokenFilter* filter) {
-  penalize(logits, recent);
+                       const kernels::KernelSet& kernels, TokenFilter* filter, bool penalizes) {
+  if (adjusts()) adjustments_->observe(logits, kernels);
+  penalize(logits, recent, penalizes);
   const size_t tokens = filter != nullptr ? filter->mask(logits) : logits.size();
   if (tokens == 0) return kNoToken;
   Candidates candidates(logits, kernels, *buffers_);
@@ -85,8 +95,9 @@ uint32_t Sampler::pick(std::span<float> logits, const RecentTokens& recent,
 
 // SplitMix64, cut to the 24 bits that a float in [0, 1) holds exactly.
 float Sampler::next_fraction() {
-  return static_cast<float>(static_cast<uint32_t>(hash_more(settings_.seed, draws_++) >> 40U)) *
-         0x1p-24F;
+  const uint64_t bits = hash_more(random_state_, 0);
+  random_state_ += kSplitMixStep;
+  return static_cast<float>(static_cast<uint32_t>(bits >> 40U)) * 0x1p-24F;
 }
 
 }  // namespace thimble::sampling

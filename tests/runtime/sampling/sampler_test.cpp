@@ -35,7 +35,7 @@ Tokens draw(const Logits& logits, const thimble_sampling& settings, size_t count
   InArena<Sampler> sampler;
   InArena<RecentTokens> recent;
   for (const uint32_t token : history) recent->push(token);
-  REQUIRE(sampler->start(settings).ok());
+  REQUIRE(sampler->start(settings, 1).ok());
   Tokens tokens(count);
   for (uint32_t& token : tokens) {
     Logits row = logits;
@@ -143,7 +143,7 @@ TEST_CASE("the settings apply to the tokens that a filter leaves, as if there we
              {}, {.temperature = 1000, .top_k = 5}, {.temperature = 1, .min_p = 0.5F}}) {
       InArena<Sampler> sampler;
       InArena<RecentTokens> recent;
-      REQUIRE(sampler->start(settings).ok());
+      REQUIRE(sampler->start(settings, 1).ok());
       EveryNth filter(stride);
       std::set<uint32_t> picked;
       for (int i = 0; i < 200; ++i) {
@@ -211,7 +211,7 @@ TEST_CASE("the penalty falls once on each recent token") {
 
   InArena<Sampler> sampler;
   InArena<RecentTokens> recent;
-  REQUIRE(sampler->start({.repetition_penalty = 2}).ok());
+  REQUIRE(sampler->start({.repetition_penalty = 2}, 1).ok());
   recent->push(0);
   recent->clear();
   Logits logits = {4, 3};
@@ -232,15 +232,15 @@ TEST_CASE("the seed alone decides the picks") {
 TEST_CASE("settings out of range are refused") {
   InArena<Sampler> sampler;
   for (const float bad : {NAN, INFINITY, -0.5F}) {
-    CHECK(sampler->start({.temperature = bad}).code == Code::invalid_argument);
-    CHECK(sampler->start({.top_p = bad}).code == Code::invalid_argument);
-    CHECK(sampler->start({.min_p = bad}).code == Code::invalid_argument);
-    CHECK(sampler->start({.repetition_penalty = bad}).code == Code::invalid_argument);
+    CHECK(sampler->start({.temperature = bad}, 1).code == Code::invalid_argument);
+    CHECK(sampler->start({.top_p = bad}, 1).code == Code::invalid_argument);
+    CHECK(sampler->start({.min_p = bad}, 1).code == Code::invalid_argument);
+    CHECK(sampler->start({.repetition_penalty = bad}, 1).code == Code::invalid_argument);
   }
-  CHECK(sampler->start({.temperature = 1001}).code == Code::invalid_argument);
-  CHECK(sampler->start({.top_p = 1.1F}).code == Code::invalid_argument);
-  CHECK(sampler->start({.min_p = 1.1F}).code == Code::invalid_argument);
-  CHECK(sampler->start({.repetition_tokens = 257}).code == Code::limit);
+  CHECK(sampler->start({.temperature = 1001}, 1).code == Code::invalid_argument);
+  CHECK(sampler->start({.top_p = 1.1F}, 1).code == Code::invalid_argument);
+  CHECK(sampler->start({.min_p = 1.1F}, 1).code == Code::invalid_argument);
+  CHECK(sampler->start({.repetition_tokens = 257}, 1).code == Code::limit);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,10 @@ class ReplyOptions {
   // For one reply: without a seed, each call draws another. Its max_tokens is zero for -n 0, which
   // wants no reply. It points into this object.
   thimble_sampling sampling();
+  uint64_t scratch_bytes() const;  // What that allocates.
+
+  // With top_logprobs, after a step that gives a token: that token's, and then the alternatives'.
+  std::span<const thimble_logprob> logprobs() const { return logprobs_; }
 
   // A small model rambles when hot and loops when cold, so: cool, with a light penalty.
   static constexpr float kUsualPenalty = 1.1F;
@@ -32,8 +37,13 @@ class ReplyOptions {
                                .min_p = 0.05F};
   std::optional<uint64_t> seed;
   std::vector<std::string> stop_strings;
+  std::vector<thimble_logit_bias> logit_bias;
+  std::optional<uint32_t> top_logprobs;  // If set, logprobs are wanted, with so many alternatives.
 
  private:
+  uint32_t vocabulary_ = 0;
+  std::vector<thimble_logprob> logprobs_;
+  std::vector<uint64_t> scratch_;
   std::vector<const char*> stop_pointers_;
 };
 
