@@ -8,7 +8,7 @@ readonly build_packages=(
   git
   ca-certificates cmake g++ ninja-build pkg-config
   flatbuffers-compiler libflatbuffers-dev liblz4-dev libxxhash-dev
-  libcli11-dev libcpp-httplib-dev libcurl4-openssl-dev libedit-dev libeigen3-dev libfmt-dev libmimalloc-dev
+  libboost-dev libcli11-dev libcurl4-openssl-dev libedit-dev libeigen3-dev libfmt-dev libmimalloc-dev
   libicu-dev libprotozero-dev libssl-dev libutf8proc-dev nlohmann-json3-dev
   libjpeg62-turbo-dev libpng-dev zlib1g-dev
   doctest-dev python3-jsonschema python3-numpy python3-pil python3-pytest
@@ -18,7 +18,7 @@ readonly target_libraries=(
   libfmt-dev libicu-dev liblz4-dev libjpeg62-turbo-dev libpng-dev zlib1g-dev
 )
 readonly shared_target_libraries=(
-  libcpp-httplib-dev libcurl4-openssl-dev libmimalloc-dev libssl-dev libutf8proc-dev
+  libcurl4-openssl-dev libmimalloc-dev libssl-dev libutf8proc-dev
 )
 
 fail() {

@@ -1,6 +1,4 @@
-find_package(PkgConfig REQUIRED)
-# Its flags decide the layout of its classes, so they have to come from its own description.
-pkg_check_modules(HTTPLIB REQUIRED IMPORTED_TARGET cpp-httplib)
+find_package(Boost 1.74 CONFIG REQUIRED) # For Beast, which is all headers.
 
 foreach(kind html css js)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/page.${kind})
@@ -15,10 +13,13 @@ add_library(
   requests/request_memory.cpp requests/template_fields.cpp requests/transcript.cpp
   scheduling/job.cpp scheduling/metrics.cpp scheduling/queue_policy.cpp scheduling/scheduler.cpp
   scheduling/session_index.cpp
-  http/access_control.cpp http/connection.cpp http/listener.cpp http/response.cpp http/routes.cpp
+  http/access_control.cpp http/connection.cpp http/exchange.cpp http/listener.cpp
+  http/request_parser.cpp http/response.cpp http/routes.cpp
   ${CMAKE_CURRENT_BINARY_DIR}/page.cpp)
 thimble_compile_in_batches(thimble_server 20)
-target_link_libraries(thimble_server PUBLIC thimble_chat thimble_heap PkgConfig::HTTPLIB)
+target_link_libraries(thimble_server PUBLIC thimble_chat thimble_heap PRIVATE Boost::headers)
+# Alone it is seldom compiled again, and its macros reach no other file.
+set_source_files_properties(http/request_parser.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(NOT THIMBLE_SANITIZERS)
   target_compile_definitions(thimble_server PRIVATE THIMBLE_MIMALLOC)
 endif()

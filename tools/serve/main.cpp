@@ -37,14 +37,15 @@ void serve(std::span<char*> arguments) {
   Scheduler scheduler(model, options);
   const uint64_t spare_bytes = unclaimed_bytes();
   RequestMemory memory(options.request_memory_bytes, spare_bytes);
-  Routes routes(listener, options, model, scheduler, memory);
+  Routes routes(options, model, scheduler, memory, listener.responses());
 
   if (spare_bytes < options.request_memory_bytes) {
     note("Only {} of memory is left for requests, so large ones may be refused.",
          format_size(spare_bytes));
   }
   announce(options, listener, model);
-  listener.start(model.plan().sessions + options.queue_length + kSpareConnections);
+  listener.start(model.plan().sessions + options.queue_length + kSpareConnections,
+                 [&routes](Exchange& exchange) { routes.answer(exchange); });
   // Unwinding would pull the routes from under the connections' threads.
   [&scheduler]() noexcept { scheduler.run(); }();
   memory.close();

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <climits>
 
 #include "tools/host/values.h"
 #include "tools/serve/requests/api_error.h"
@@ -47,33 +49,33 @@ bool AccessControl::is_our_name(std::string name) const {
          std::ranges::count(own_names_, name) > 0;
 }
 
-void AccessControl::check_origin(const httplib::Request& request) const {
+void AccessControl::check_origin(const Exchange& exchange) const {
   // A page can make its own name lead here, and is then of the same origin. But it has no key.
-  const std::string host = lowered(request.get_header_value("Host"));
+  const std::string host = lowered(exchange.header("Host"));
   if (key_.empty() && !host.empty() && !is_our_name(name_in(host))) {
     throw ApiError(403, fmt::format("the server does not answer to the name {}; start it with "
                                     "--allow-host or --api-key",
                                     name_in(host)));
   }
 
-  const std::string origin = lowered(request.get_header_value("Origin"));
+  const std::string origin = lowered(exchange.header("Origin"));
   const auto is_origin = [&origin](const std::string& authority) {
     return origin == "http://" + authority || origin == "https://" + authority;
   };
   const bool own_origin =
       origin.empty() || is_origin(host) || std::ranges::any_of(allowed_hosts_, is_origin);
   // A picture or a script is asked for with no Origin. A link to the page may be followed.
-  const std::string site = request.get_header_value("Sec-Fetch-Site");
+  const std::string site = exchange.header("Sec-Fetch-Site");
   const bool embedded = (site == "cross-site" || site == "same-site") &&
-                        request.get_header_value("Sec-Fetch-Dest") != "document";
+                        exchange.header("Sec-Fetch-Dest") != "document";
   if (!own_origin || embedded)
     throw ApiError(403, "a page of another origin may not use this server");
 }
 
-void AccessControl::check_key(const httplib::Request& request) const {
+void AccessControl::check_key(const Exchange& exchange) const {
   if (key_.empty()) return;
   constexpr std::string_view kScheme = "bearer ";
-  const std::string offered = request.get_header_value("Authorization");
+  const std::string offered = exchange.header("Authorization");
   if (lowered(offered.substr(0, kScheme.size())) != kScheme)
     throw ApiError(401, "send the API key as a header: Authorization: Bearer KEY");
   if (!matches_secret(trimmed(std::string_view(offered).substr(kScheme.size())), key_))

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <httplib.h>
-
 #include <string>
 #include <vector>
 
+#include "tools/serve/http/exchange.h"
 #include "tools/serve/requests/options.h"
 
 namespace thimble::host::serve {
@@ -15,8 +14,8 @@ class AccessControl {
   explicit AccessControl(const Options& options);
 
   // A browser will send requests to this machine for any page that it shows.
-  void check_origin(const httplib::Request& request) const;
-  void check_key(const httplib::Request& request) const;
+  void check_origin(const Exchange& exchange) const;
+  void check_key(const Exchange& exchange) const;
 
  private:
   bool is_our_name(std::string name) const;

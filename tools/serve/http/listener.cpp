@@ -1,9 +1,14 @@
 #include "tools/serve/http/listener.h"
 
 #include <fmt/format.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <memory>
 
 #include "tools/host/failure.h"
 #include "tools/serve/requests/request_memory.h"
@@ -20,38 +25,47 @@ constexpr size_t kMostRefused = 64;
 constexpr auto kFairTime = 100ms;
 constexpr auto kFinishingTime = 1s;
 
+void set_option(int socket, int level, int name, int value) {
+  setsockopt(socket, level, name, &value, sizeof value);
+}
+
+// On the first of the host's addresses that is ours.
+Descriptor listen_on(const std::string& host, uint16_t port) {
+  const addrinfo wanted{.ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  const bool found = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &wanted, &first) == 0;
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> all(found ? first : nullptr, freeaddrinfo);
+  int error = EADDRNOTAVAIL;
+  for (const addrinfo* one = all.get(); one != nullptr && error != EADDRINUSE; one = one->ai_next) {
+    Descriptor bound(socket(one->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    if (!bound) continue;
+    set_option(bound.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+    set_option(bound.get(), IPPROTO_TCP, TCP_NODELAY, 1);  // Its connections inherit this.
+    if (one->ai_family == AF_INET6) set_option(bound.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    if (bind(bound.get(), one->ai_addr, one->ai_addrlen) == 0 &&
+        listen(bound.get(), SOMAXCONN) == 0)
+      return bound;
+    error = errno;
+  }
+  throw system_failure("listen on", fmt::format("{} port {}", host, port), error);
+}
+
+uint16_t port_of(int socket) {
+  static_assert(offsetof(sockaddr_in6, sin6_port) == offsetof(sockaddr_in, sin_port));
+  sockaddr_in6 address{};
+  socklen_t bytes = sizeof address;
+  getsockname(socket, reinterpret_cast<sockaddr*>(&address), &bytes);
+  return ntohs(address.sin6_port);
+}
+
 }  // namespace
 
-Listener::Listener(const serve::Options& options)
+Listener::Listener(const Options& options)
     : options_(options),
       timeout_(std::chrono::duration_cast<Clock::duration>(
-          std::chrono::duration<float>(options.timeout_seconds))) {
-  // By default a second server could bind the same port, and would get half of the requests.
-  set_socket_options([](socket_t socket) {
-    const int yes = 1;
-    setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-  });
-  set_tcp_nodelay(true);
-  set_keep_alive_timeout(static_cast<time_t>(options.timeout_seconds));
-  set_keep_alive_max_count(INT32_MAX);
-
-  errno = 0;
-  const int port = options.port == 0                          ? bind_to_any_port(options.host)
-                   : bind_to_port(options.host, options.port) ? options.port
-                                                              : -1;
-  if (port < 0) {
-    const bool known = errno == EADDRINUSE || errno == EACCES;
-    throw system_failure("listen on", fmt::format("{} port {}", options.host, options.port),
-                         known ? errno : EADDRNOTAVAIL);
-  }
-  port_ = static_cast<uint16_t>(port);
-  ::listen(svr_sock_, SOMAXCONN);  // Its backlog is five.
-}
-
-Listener::~Listener() {
-  finish();
-  close(svr_sock_);
-}
+          std::chrono::duration<float>(options.timeout_seconds))),
+      socket_(listen_on(options.host, options.port)),
+      port_(port_of(socket_.get())) {}
 
 std::string Listener::url() const {
   const bool bracketed = options_.host.find(':') != std::string::npos;
@@ -60,21 +74,23 @@ std::string Listener::url() const {
 }
 
 bool Listener::is_loopback() const {
-  const std::string numeric = numeric_address(svr_sock_, getsockname);
+  const std::string numeric = numeric_address(socket_.get(), getsockname);
   return numeric.starts_with("127.") || numeric == "::1";
 }
 
-void Listener::start(size_t most_connections) {
+void Listener::start(size_t most_connections, Exchange::Handler handler) {
+  handler_ = std::move(handler);
   most_connections_ = most_connections;
   acceptor_ = std::thread([this] { accept_connections(); });
 }
 
 void Listener::accept_connections() {
   while (!finishing_) {
-    pollfd watched{svr_sock_, POLLIN, 0};
+    pollfd watched{socket_.get(), POLLIN, 0};
     if (poll(&watched, 1, kPollMilliseconds) <= 0) {
       refused_.clear();
-    } else if (const int socket = accept4(svr_sock_, nullptr, nullptr, SOCK_CLOEXEC); socket >= 0) {
+    } else if (const int socket = accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC);
+               socket >= 0) {
       take(socket);
     } else {
       refused_.clear();
@@ -99,7 +115,9 @@ void Listener::take(int socket) {
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): it is refused below.
     }
   }
-  connection->send_error({503, "the server has too many connections; try again shortly"});
+  Exchange(*connection, 0, responses_)
+      .send_error({503, "the server has too many connections; try again shortly"});
+  connection->end_writing();
   refused_.splice(refused_.end(), taken);
   if (refused_.size() > kMostRefused) refused_.pop_front();
 }
@@ -117,17 +135,10 @@ bool Listener::make_room() {
 }
 
 void Listener::serve_connection(Connection& connection) {
-  Connection::current = &connection;
   try {
     for (bool more = true; more && !finishing_;) {
       if (!connection.await_request()) return;
-      bool closing = false;
-      const bool written =
-          process_request(connection, false, closing,
-                          [&](httplib::Request& request) { prepare(request, connection); });
-      if (const auto& fault = connection.fault(); fault && !connection.has_answered())
-        connection.send_error(*fault);
-      more = written && !closing && connection.reusable;
+      more = Exchange(connection, options_.body_bytes, responses_).run(handler_);
       return_freed_memory();
     }
     connection.linger();
@@ -135,22 +146,9 @@ void Listener::serve_connection(Connection& connection) {
   }
 }
 
-// Takes away whatever would make cpp-httplib compress, slice or parse something.
-void Listener::prepare(httplib::Request& request, Connection& connection) const {
-  for (const char* name : {"Accept-Encoding", "Content-Type"}) request.headers.erase(name);
-  request.ranges.clear();
-  request.params.clear();
-  const std::string length = request.get_header_value("Content-Length");
-  connection.reusable =
-      !request.has_header("Transfer-Encoding") && (length.empty() || length == "0");
-  // A body that will be refused need not be asked for.
-  if (std::strtoull(length.c_str(), nullptr, 10) > options_.body_bytes)
-    request.headers.erase("Expect");
-}
-
 void Listener::finish() {
   if (finishing_.exchange(true)) return;
-  shutdown(svr_sock_, SHUT_RDWR);
+  shutdown(socket_.get(), SHUT_RDWR);
   if (acceptor_.joinable()) acceptor_.join();
 
   std::unique_lock lock(mutex_);

@@ -1,32 +1,32 @@
 #pragma once
 
-#include <httplib.h>
-
+#include <atomic>
 #include <condition_variable>
 #include <list>
 #include <mutex>
 #include <string>
 #include <thread>
 
-#include "tools/serve/http/connection.h"
+#include "tools/serve/http/exchange.h"
 #include "tools/serve/requests/options.h"
 
 namespace thimble::host::serve {
 
-// Takes connections, and gives each a thread on which cpp-httplib reads and routes its requests.
-// cpp-httplib's own loop would queue any number of them behind a few slow clients.
-class Listener final : public httplib::Server {
+// Takes connections, and gives each a thread, so that none is queued behind a few slow clients.
+class Listener {
  public:
-  explicit Listener(const serve::Options& options);  // It binds, or throws a Failure.
+  explicit Listener(const Options& options);  // It binds, or throws a Failure.
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
-  ~Listener() override;
+  ~Listener() { finish(); }
 
   uint16_t port() const { return port_; }
   std::string url() const;
   bool is_loopback() const;
 
-  void start(size_t most_connections);
+  const ResponseCounts& responses() const { return responses_; }
+
+  void start(size_t most_connections, Exchange::Handler handler);
 
   // Lets responses that are being written end, and returns when every thread has.
   void finish();
@@ -36,11 +36,13 @@ class Listener final : public httplib::Server {
   void take(int socket);
   bool make_room();
   void serve_connection(Connection& connection);
-  void prepare(httplib::Request& request, Connection& connection) const;
 
-  const serve::Options& options_;
+  const Options& options_;
   Clock::duration timeout_;
-  uint16_t port_ = 0;
+  Descriptor socket_;
+  uint16_t port_;
+  Exchange::Handler handler_;
+  ResponseCounts responses_;
   size_t most_connections_ = 0;
   std::thread acceptor_;
   std::atomic<bool> finishing_ = false;

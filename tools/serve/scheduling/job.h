@@ -6,7 +6,9 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "tools/host/model/draft_counts.h"
 #include "tools/host/stopwatch.h"
@@ -24,14 +26,23 @@ struct Outcome {
   DraftCounts drafts;
 };
 
+struct ScoredToken {
+  thimble_logprob chosen;
+  std::vector<thimble_logprob> top;
+};
+
 struct Progress {
-  bool started = false;  // Nothing that the client sent can be refused any more.
-  std::string text;      // Since the last poll.
+  bool started = false;               // Nothing that the client sent can be refused any more.
+  std::string text;                   // Since the last poll.
+  std::vector<ScoredToken> logprobs;  // Of the tokens since then, if the request wants them.
   std::optional<Outcome> outcome;
   std::optional<ApiError> error;
 
   bool over() const { return outcome || error; }
 };
+
+// Whether another job with the very same prompt will follow.
+enum class Prompted : uint8_t { once, again_later };
 
 // A request on its way between the thread that talks to its client and the one that computes.
 class Job {
@@ -41,7 +52,8 @@ class Job {
   };
   using Loan = std::unique_ptr<Job, GiveBack>;
 
-  explicit Job(Request parsed);
+  // It borrows the request, and leaves it as it was. Throws an ApiError.
+  Job(Request& parsed, const Model& model, Prompted how_often = Prompted::once);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   // Stops the work, and waits for the loan. So the thread that took a request's memory frees it,
@@ -52,8 +64,10 @@ class Job {
 
   // For the scheduler, which never waits for a client.
   void start();
-  bool add_text(std::string_view text);  // False if there is no memory for it.
-  uint64_t restart_text();               // Returns how many bytes are past taking back.
+  // A step's token and text. False if there is no memory for them.
+  bool add(const thimble_event& event);
+  void restart();  // The reply comes again from its start. A client gets no part of it twice.
+  bool must_repeat() const { return request.stream && (given_.bytes > 0 || given_.tokens > 0); }
   void end(const Outcome& outcome);
   void fail(const ApiError& error);
   bool abandoned() const { return abandoned_; }
@@ -61,18 +75,30 @@ class Job {
   // For the client's thread. A reply that is not streamed gives its text only at the end.
   Progress poll(std::chrono::milliseconds timeout);
 
-  // The scheduler's, once the job has been lent.
-  Request request;
-  Transcript transcript;
+  const thimble_sampling& sampling() const { return sampling_; }  // With one seed for every turn.
+
+  const Request& request;
+  const Prompted prompted;
+  Transcript transcript;  // The scheduler's, once the job has been lent.
   const Stopwatch age;
 
  private:
+  struct Extent {
+    uint64_t bytes = 0;
+    uint64_t tokens = 0;  // Those with logprobs.
+  };
+
   template <class Change>
   void report(bool wakes_client, const Change& change);
 
-  Reservation text_reservation_;
-  uint64_t allowed_text_bytes_;
-  uint64_t added_text_bytes_ = 0;
+  Reservation work_reservation_;  // For what it makes ready on the client's thread.
+  ReplyOptions reply_;
+  thimble_sampling sampling_{};
+
+  Reservation reply_reservation_;
+  uint64_t allowed_reply_bytes_;
+  Extent given_;      // To the client.
+  Extent generated_;  // Since the reply last started.
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -135,7 +135,7 @@ int32_t Scheduler::reuse_for(const Task& task) const {
   int32_t reuse = options_.reuse;
   if (reuse == THIMBLE_REUSE_DEFAULT)
     reuse = sampled_continuation ? THIMBLE_REUSE_CHEAP : THIMBLE_REUSE_EXACT;
-  return reuse == THIMBLE_REUSE_CHEAP && task.repeated_bytes > 0 ? THIMBLE_REUSE_EXACT : reuse;
+  return reuse == THIMBLE_REUSE_CHEAP && task.job->must_repeat() ? THIMBLE_REUSE_EXACT : reuse;
 }
 
 void Scheduler::begin(Task& task) {
@@ -152,13 +152,13 @@ void Scheduler::begin(Task& task) {
   prompt.token_count = request.tokens.size();
   prompt.reuse = reuse_for(task);
   prompt.scope = task.scope;
-  prompt.reply_tokens = task.sampling.max_tokens;
+  prompt.reply_tokens = task.job->sampling().max_tokens;
   require_ok(task.session.open(model_.runtime(), task.lease.id.c_str()));
   require_ok(task.session.constrain(request.schema));
   const uint64_t stored_tokens = position_of(task.session);
   uint64_t reused_tokens = 0;
   require_ok(task.session.prompt_whole(prompt, &reused_tokens));
-  require_ok(task.session.generate(task.sampling));
+  require_ok(task.session.generate(task.job->sampling()));
   task.start_stats = statistics_of<thimble_session_stats>(task.session);
   task.exact = prompt.reuse != THIMBLE_REUSE_CHEAP || stored_tokens == 0;
 
@@ -220,12 +220,7 @@ bool Scheduler::take_event(Task& task, const thimble_event& event) {
   }
   task.outcome.cut = event.finish == THIMBLE_FINISH_LENGTH;
   task.job->transcript.add_reply(event);
-
-  const auto repeated =
-      static_cast<size_t>(std::min<uint64_t>(task.repeated_bytes, event.text_bytes));
-  task.repeated_bytes -= repeated;
-  return repeated == event.text_bytes ||
-         task.job->add_text({event.text + repeated, event.text_bytes - repeated});
+  return task.job->add(event);
 }
 
 void Scheduler::finish(Task& task) {
@@ -252,7 +247,7 @@ void Scheduler::preempt(Task& task) {
   ++totals_.preempted;
   task.job->transcript.forget_reply();
   close_session(task, /*keep=*/true);
-  task.repeated_bytes = task.job->restart_text();
+  task.job->restart();
   task.outcome.reply_tokens = 0;
   task.outcome.drafts = {};
   task.state = THIMBLE_STATE_READING;

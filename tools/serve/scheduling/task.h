@@ -12,14 +12,10 @@ namespace thimble::host::serve {
 // A job as the scheduler knows it. It may take several turns, each in a session that is opened
 // anew.
 struct Task {
-  explicit Task(Job::Loan lent)
-      : job(std::move(lent)),
-        sampling(job->request.composed.reply.apply_to(job->request.reply.sampling())),
-        work_bytes(job->request.prompt_bytes) {}
+  explicit Task(Job::Loan lent) : job(std::move(lent)), work_bytes(job->request.prompt_bytes) {}
 
   Job::Loan job;
-  thimble_sampling sampling;  // With one seed for every turn.
-  bool reviewed = false;      // By the scheduler's thread, which then sets these two.
+  bool reviewed = false;  // By the scheduler's thread, which then sets these two.
   uint64_t scope = 0;
   uint64_t work_bytes;  // Of its prompt, less what seems to be cached.
   Stopwatch waiting;
@@ -29,7 +25,6 @@ struct Task {
   uint64_t attempt_steps = 0;      // Of its earlier turns, since it last started afresh.
   uint64_t turn_steps = 1;         // It is not preempted before it has had so many.
   uint64_t most_reply_tokens = 0;  // Of any turn.
-  uint64_t repeated_bytes = 0;     // Of the reply to come, which its client has already.
   Outcome outcome;
 
   // Of this turn.
