@@ -1,4 +1,6 @@
 // The part of the C API that holds replies to a schema. A program that calls none of it links none.
+#include <cstring>
+
 #include "runtime/api/calls.h"
 #include "runtime/sampling/json_schema/compiler.h"
 
@@ -6,18 +8,51 @@ using namespace thimble;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-Status compile_and_report(std::string_view schema, const json_schema::Grammar& grammar,
-                          thimble_schema_report* report) {
+using json_schema::Builder;
+using json_schema::Grammar;
+
+Status compile_and_report(std::string_view schema, const json_schema::Options& options,
+                          Builder& builder, thimble_schema_report* report) {
   if (report != nullptr) THIMBLE_TRY(require_sized(report));
   std::string_view fault;
-  const Result<uint32_t> bytes = json_schema::compile(schema, grammar, fault);
+  const Status status = json_schema::add_schema(builder, schema, options, fault).status();
   if (report != nullptr) {
-    THIMBLE_TRY(write_struct(
-        thimble_schema_report{
-            .schema_bytes = *bytes, .fault = fault.data(), .fault_bytes = fault.size()},
-        report));
+    THIMBLE_TRY(
+        write_struct(thimble_schema_report{.schema_bytes = status.ok() ? builder.needed_bytes() : 0,
+                                           .fault = fault.data(),
+                                           .fault_bytes = fault.size()},
+                     report));
   }
-  return bytes.status();
+  return status;
+}
+
+Status compile_apart(std::string_view schema, const json_schema::Options& options, void* buffer,
+                     size_t buffer_bytes, thimble_schema_report* report) {
+  if (reinterpret_cast<uintptr_t>(buffer) % Grammar::kAlignment != 0)
+    return {Code::misaligned, "the scratch does not start at a multiple of 8 bytes"};
+  Builder builder(
+      Grammar({static_cast<uint8_t*>(buffer), std::min<size_t>(buffer_bytes, kMaxSchemaBytes)}));
+  THIMBLE_TRY(compile_and_report(schema, options, builder, report));
+  builder.pack();
+  return {};
+}
+
+Status lift_constraint(Session& session) {
+  if (session.generation().active()) return session::kBusy;
+  session.generation().set_filter(nullptr);
+  return {};
+}
+
+Status require_schema_memory(const Session& session) {
+  if (session.context().settings.schema_bytes > 0) return {};
+  return {Code::wrong_state, "the runtime was planned without schema_bytes"};
+}
+
+void set_constraint(Session& session, const Grammar& grammar) {
+  const session::Context& context = session.context();
+  session.generation().set_filter(new (session.schema_memory().constraint) json_schema::Constraint(
+      grammar, context.model.model(), context.token_classes,
+      reinterpret_cast<json_schema::Constraint::Scratch*>(context.engine.workspace)));
 }
 
 }  // namespace
@@ -26,11 +61,20 @@ thimble_status thimble_schema_check(const char* schema, size_t bytes, void* scra
                                     size_t scratch_bytes, thimble_schema_report* report) {
   return call([&]() -> Status {
     THIMBLE_TRY(require(schema, scratch));
-    if (reinterpret_cast<uintptr_t>(scratch) % json_schema::Grammar::kAlignment != 0)
-      return {Code::misaligned, "the scratch does not start at a multiple of 8 bytes"};
-    const json_schema::Grammar grammar(
-        {static_cast<uint8_t*>(scratch), std::min<size_t>(scratch_bytes, kMaxSchemaBytes)});
-    return compile_and_report({schema, bytes}, grammar, report);
+    return compile_apart({schema, bytes}, {}, scratch, scratch_bytes, report);
+  });
+}
+
+thimble_status thimble_schema_compile(const char* schema, size_t bytes,
+                                      const thimble_schema_options* options, void* buffer,
+                                      size_t buffer_bytes, thimble_schema_report* report) {
+  return call([&]() -> Status {
+    THIMBLE_TRY(require(schema, buffer, report));
+    const Result<thimble_schema_options> given = read_struct(options);
+    THIMBLE_TRY(given.status());
+    return compile_apart({schema, bytes},
+                         {.lenient = given->lenient, .any_order = given->any_order}, buffer,
+                         buffer_bytes, report);
   });
 }
 
@@ -38,20 +82,29 @@ thimble_status thimble_constrain(thimble_session* session, const char* schema, s
                                  thimble_schema_report* report) {
   return call_on(session, [&](Session& own) -> Status {
     THIMBLE_TRY(require_array(schema, bytes));
-    if (own.generation().active()) return session::kBusy;
-    own.generation().set_filter(nullptr);
+    THIMBLE_TRY(lift_constraint(own));
     if (schema == nullptr) return {};
-    const session::Context& context = own.context();
-    const uint32_t planned_bytes = context.settings.schema_bytes;
-    if (planned_bytes == 0)
-      return {Code::wrong_state, "the runtime was planned without schema_bytes"};
+    THIMBLE_TRY(require_schema_memory(own));
+    Builder builder(Grammar({own.schema_memory().grammar, own.context().settings.schema_bytes}));
+    THIMBLE_TRY(compile_and_report({schema, bytes}, {}, builder, report));
+    set_constraint(own, builder.grammar());
+    return {};
+  });
+}
 
-    const json_schema::SessionMemory& memory = own.schema_memory();
-    const json_schema::Grammar grammar({memory.grammar, planned_bytes});
-    THIMBLE_TRY(compile_and_report({schema, bytes}, grammar, report));
-    own.generation().set_filter(new (memory.constraint) json_schema::Constraint(
-        grammar, context.model.model(), context.token_classes,
-        reinterpret_cast<json_schema::Constraint::Scratch*>(context.engine.workspace)));
+thimble_status thimble_constrain_compiled(thimble_session* session, const void* compiled,
+                                          size_t bytes) {
+  return call_on(session, [&](Session& own) -> Status {
+    THIMBLE_TRY(lift_constraint(own));
+    THIMBLE_TRY(require(compiled));
+    THIMBLE_TRY(require_schema_memory(own));
+    if (bytes < sizeof(json_schema::Node) || bytes % Grammar::kAlignment != 0)
+      return {Code::invalid_argument, "no compiled schema has that many bytes"};
+    const uint32_t planned_bytes = own.context().settings.schema_bytes;
+    if (bytes > planned_bytes)
+      return {Code::limit, "the schema is too large for its buffer", bytes, planned_bytes};
+    std::memcpy(own.schema_memory().grammar, compiled, bytes);
+    set_constraint(own, Grammar({own.schema_memory().grammar, bytes}));
     return {};
   });
 }

@@ -1,4 +1,4 @@
-// Asking for a reply: how its tokens are sampled, when it stops, and holding it to a JSON Schema.
+// Asking for a reply: how its tokens are sampled, and when it stops.
 #ifndef THIMBLE_SAMPLING_H
 #define THIMBLE_SAMPLING_H
 
@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "thimble/schema.h"
 #include "thimble/session.h"
 #include "thimble/status.h"
 
@@ -93,41 +94,6 @@ thimble_status thimble_sampling_scratch(const thimble_sampling* sampling, uint32
 //   MISALIGNED        the scratch does not start at a multiple of 8 bytes
 //   UNSUPPORTED       it needs a scratch, in a build for a microcontroller
 thimble_status thimble_generate(thimble_session* session, const thimble_sampling* sampling);
-
-#define THIMBLE_MAX_SCHEMA_TEXT_BYTES 262144  // Of a schema's JSON.
-#define THIMBLE_MAX_SCHEMA_BYTES 1048576      // Of a compiled schema.
-
-// What compiling a schema found.
-typedef struct thimble_schema_report {
-  uint32_t struct_size;
-  // The least schema_bytes that a config needs for it, on any target. Zero if it was refused.
-  uint32_t schema_bytes;
-  // If it was refused: the keyword or other part at fault, or null if there is no one such part. It
-  // points into the schema's text, and is not terminated.
-  const char* fault;
-  size_t fault_bytes;
-} thimble_schema_report;
-
-// Constrains the session's replies to a JSON Schema, as a grammar does in llama.cpp. A reply that
-// ends with THIMBLE_FINISH_STOP_TOKEN is then valid JSON that fits the schema, after any
-// schema_trigger. The constraint lasts until the session is closed or this is called again, and is
-// not saved in a snapshot. A null schema lifts it. The report may be null.
-//
-// Errors. A schema that is refused also lifts the earlier constraint.
-//   WRONG_STATE       a reply is in progress, or the config had no schema_bytes
-//   INVALID_ARGUMENT  the text is not a JSON Schema, or no value can fit it
-//   UNSUPPORTED       it has a keyword that is not enforced
-//   LIMIT             it needs more than schema_bytes, or is too long, deep or complex
-thimble_status thimble_constrain(thimble_session* session, const char* schema, size_t bytes,
-                                 thimble_schema_report* report);
-
-// Compiles a schema without a runtime, to check it and to learn its schema_bytes. It answers as
-// thimble_constrain would if schema_bytes were scratch_bytes. The report may be null.
-//
-// Errors: those that thimble_constrain gives for a schema. MISALIGNED unless the scratch starts at
-// a multiple of 8 bytes.
-thimble_status thimble_schema_check(const char* schema, size_t bytes, void* scratch,
-                                    size_t scratch_bytes, thimble_schema_report* report);
 
 #ifdef __cplusplus
 }

@@ -41,6 +41,7 @@
 #include "thimble/prompt.h"
 #include "thimble/runtime.h"
 #include "thimble/sampling.h"
+#include "thimble/schema.h"
 #include "thimble/session.h"
 #include "thimble/snapshot.h"
 #include "thimble/status.h"

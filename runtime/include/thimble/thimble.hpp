@@ -268,7 +268,7 @@ class Session {
   // Takes back the latest prompt and its reply.
   Status undo() { return thimble_undo(get()); }
 
-  // Constrains replies to a JSON Schema; see sampling.h. An empty schema lifts the constraint.
+  // Constrains replies to a JSON Schema; see schema.h. An empty schema lifts the constraint.
   Status constrain(std::string_view schema, thimble_schema_report* report = nullptr) {
     return thimble_constrain(get(), schema.empty() ? nullptr : schema.data(), schema.size(),
                              report);

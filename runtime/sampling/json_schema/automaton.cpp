@@ -294,6 +294,18 @@ bool Paths::is_whole(const Grammar& grammar) const {
   });
 }
 
+uint8_t Paths::next_types(const Grammar& grammar) const {
+  uint8_t types = 0;
+  for (const Path& path : live()) {
+    if (path.place != Place::before_value) continue;
+    const Node& node = grammar[path.node];
+    types |= node.types;
+    for (const NodeId id : grammar[node.alternatives]) types |= grammar[id].types;
+    for (const Text literal : grammar[node.literals]) types |= type_of(grammar.text_of(literal));
+  }
+  return types;
+}
+
 PlainRoom Paths::plain_room(const Grammar& grammar) const {
   PlainRoom room;
   for (const Path& path : live()) {

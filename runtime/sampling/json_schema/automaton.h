@@ -63,8 +63,8 @@ struct PlainRoom {
 
 class Paths {
  public:
-  void restart() {
-    paths_[0] = {};
+  void restart(NodeId root = kRootNode) {
+    paths_[0] = {.node = root};
     count_ = 1;
   }
 
@@ -73,6 +73,7 @@ class Paths {
   void assign(const Paths& other);
 
   bool is_whole(const Grammar& grammar) const;
+  uint8_t next_types(const Grammar& grammar) const;  // Of the value that is due, if one is.
   PlainRoom plain_room(const Grammar& grammar) const;
 
   // Past the limit a parse is dropped, which narrows the reply and never breaks it.

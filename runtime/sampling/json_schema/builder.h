@@ -52,6 +52,9 @@ class Builder {
     claim(list.offset + list.count * uint32_t{sizeof(T)}, nodes_);
   }
 
+  // Moves the nodes down, so that the first needed_bytes() are the grammar. Nothing may follow.
+  void pack() const { grammar_.move_nodes(nodes_, peak_bytes_); }
+
  private:
   bool claim(uint32_t list_bytes, uint32_t nodes) {
     const uint32_t bytes =

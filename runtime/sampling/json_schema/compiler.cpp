@@ -32,11 +32,15 @@ bool same_constants(Value one, Value other) {
 class Compiler {
  public:
   Compiler(Value root, Builder& builder, std::string_view& fault)
-      : root_(root), builder_(builder), grammar_(builder.grammar()), fault_(fault) {}
+      : root_(root),
+        builder_(builder),
+        grammar_(builder.grammar()),
+        fault_(fault),
+        first_(builder.nodes()) {}
 
   Status run() {
     node_for(root_);
-    for (uint32_t id = 0; id < builder_.nodes() && builder_.status().ok(); ++id) {
+    for (uint32_t id = first_; id < builder_.nodes() && builder_.status().ok(); ++id) {
       THIMBLE_TRY(compile_node(grammar_[id]));
     }
     if (has_references_ && !inner_base_.empty()) {
@@ -59,7 +63,7 @@ class Compiler {
   NodeId node_for(Value subschema) {
     const Text source = source_of(subschema);
     builder_.count_steps(builder_.nodes());
-    for (uint32_t id = 0; id < builder_.nodes(); ++id) {
+    for (uint32_t id = first_; id < builder_.nodes(); ++id) {
       const Text known = grammar_[id].source;
       if (known.offset == source.offset && known.count == source.count)
         return static_cast<NodeId>(id);
@@ -222,13 +226,15 @@ class Compiler {
   Builder& builder_;
   Grammar grammar_;
   std::string_view& fault_;
+  uint32_t first_;
   Value inner_base_;
   bool has_references_ = false;
 };
 
 }  // namespace
 
-Result<uint32_t> compile(std::string_view text, const Grammar& grammar, std::string_view& fault) {
+Result<NodeId> add_schema(Builder& builder, std::string_view text, const Options& /*options*/,
+                          std::string_view& fault) {
   // Each member of an object takes at least four bytes of it.
   static_assert(THIMBLE_MAX_SCHEMA_TEXT_BYTES / 4 <= kMaxCount + 1);
   if (text.size() > THIMBLE_MAX_SCHEMA_TEXT_BYTES)
@@ -236,9 +242,15 @@ Result<uint32_t> compile(std::string_view text, const Grammar& grammar, std::str
                   THIMBLE_MAX_SCHEMA_TEXT_BYTES};
   const Result<Value> root = parse(text, fault);
   THIMBLE_TRY(root.status());
-  Builder builder(grammar);
+  const auto first = static_cast<NodeId>(builder.nodes());
   THIMBLE_TRY(Compiler(*root, builder, fault).run());
-  THIMBLE_TRY(link(builder));
+  THIMBLE_TRY(link(builder, first));
+  return first;
+}
+
+Result<uint32_t> compile(std::string_view text, const Grammar& grammar, std::string_view& fault) {
+  Builder builder(grammar);
+  THIMBLE_TRY(add_schema(builder, text, {}, fault).status());
   return builder.needed_bytes();
 }
 

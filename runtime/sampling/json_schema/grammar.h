@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <string_view>
 
@@ -82,6 +83,11 @@ class Grammar {
   std::string_view text_of(Text text) const { return {(*this)[text].data(), text.count}; }
 
   size_t capacity_bytes() const { return memory_.size(); }
+
+  void move_nodes(uint32_t nodes, uint32_t end_bytes) const {
+    const size_t bytes = nodes * sizeof(Node);
+    std::memmove(memory_.data() + end_bytes - bytes, memory_.last(bytes).data(), bytes);
+  }
 
  private:
   std::span<uint8_t> memory_;

@@ -77,19 +77,19 @@ bool lower_depths(const Grammar& grammar, Node& node) {
 
 }  // namespace
 
-Status link(Builder& builder) {
+Status link(Builder& builder, NodeId root) {
   const Grammar& grammar = builder.grammar();
-  for (uint32_t id = 0; id < builder.nodes(); ++id) {
+  for (uint32_t id = root; id < builder.nodes(); ++id) {
     if (grammar[id].alternatives.count > 0) gather_alternatives(builder, static_cast<NodeId>(id));
     gather_literals(builder, grammar[id]);
     THIMBLE_TRY(builder.status());
     THIMBLE_TRY(check_width(grammar, grammar[id]));
   }
   for (bool fell = true; std::exchange(fell, false);) {
-    for (uint32_t id = builder.nodes(); id-- > 0;)
+    for (uint32_t id = builder.nodes(); id-- > root;)
       fell = lower_depths(grammar, grammar[id]) || fell;
   }
-  if (grammar[kRootNode].depth < kNever) return {};
+  if (grammar[root].depth < kNever) return {};
   return {Code::invalid_argument, "no value that can be written fits the schema"};
 }
 
