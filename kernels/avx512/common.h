@@ -35,6 +35,11 @@ THIMBLE_INLINE __m512i broadcast(const void* address) {
   return _mm512_set1_epi32(bytes);
 }
 
+// A product with one is exact, so fusing it changes no bit.
+THIMBLE_INLINE FloatPart plus_signed(FloatPart a, FloatPart b, WordPart signs) {
+  return _mm512_fmadd_ps(b, reinterpret_cast<__m512>(signs | std::bit_cast<uint32_t>(1.0F)), a);
+}
+
 // ---- Conversions ----
 
 THIMBLE_INLINE Floats load_halves(const Half* halves) {

@@ -74,6 +74,11 @@ THIMBLE_INLINE Lanes<Part> fold_both(Lanes<Part> a, Lanes<Part> b, Operation ope
   return folded;
 }
 
+// a + b, or a - b in the lanes where `signs` has its top bit set.
+THIMBLE_INLINE FloatPart plus_signed(auto a, auto b, WordPart signs) {
+  return plus(a, reinterpret_cast<FloatPart>(reinterpret_cast<WordPart>(b) ^ signs));
+}
+
 // The stages of a Hadamard transform that stay within a register. A lane takes its partner plus
 // itself, or its partner minus itself.
 template <uint32_t kStride = 1>
@@ -85,8 +90,7 @@ THIMBLE_INLINE FloatPart butterflies_within(FloatPart part) {
       return WordPart{((kIndex & kStride) != 0 ? 0x80000000U : 0U)...};
     }
     (std::make_index_sequence<kPartLanes>{});
-    const auto signed_self = reinterpret_cast<FloatPart>(reinterpret_cast<WordPart>(part) ^ kSigns);
-    return butterflies_within<kStride * 2>(plus(swap_lanes<kStride>(part), signed_self));
+    return butterflies_within<kStride * 2>(plus_signed(swap_lanes<kStride>(part), part, kSigns));
   }
 }
 
