@@ -1,5 +1,5 @@
 # A folder includes only from those before it.
-foreach(folder compute state layers models tokenizer sampling prompt drafts session store api)
+foreach(folder compute state layers models tokenizer sampling tool_calls prompt drafts session store api)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   if(THIMBLE_BARE_METAL)
     list(FILTER sources EXCLUDE REGEX "/api/[a-z_]*files\\.cpp$")

@@ -21,7 +21,7 @@ set_target_properties(make_tiny_checkpoint PROPERTIES RUNTIME_OUTPUT_DIRECTORY
 
 # One program, and one CTest test, for each folder of suites.
 set(runtime_folders state/kv models/decoder models/vision models/geometry tokenizer sampling
-                    sampling/json_schema prompt drafts session store api)
+                    sampling/json_schema tool_calls prompt drafts session store api)
 list(TRANSFORM runtime_folders PREPEND runtime/)
 foreach(folder platform arena format kernels ${runtime_folders} tools/chat tools/convert
                tools/pictures fuzz)

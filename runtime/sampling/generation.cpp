@@ -14,11 +14,6 @@ bool reply_starts_with_space(const schema::ChatFormat& chat) {
   return opening.size() == chat.reply_opening()->size() + 1 && opening.back() == ' ';
 }
 
-void report_text(std::span<const char> text, thimble_event& event) {
-  event.text = text.data();
-  event.text_bytes = text.size();
-}
-
 }  // namespace
 
 Status Generation::start(const thimble_sampling& settings, bool opens_turn) {
@@ -26,16 +21,20 @@ Status Generation::start(const thimble_sampling& settings, bool opens_turn) {
       (settings.shown_tokens == nullptr && settings.shown_token_count > 0))
     return {Code::invalid_argument, "the stop strings or the shown tokens are null"};
   const uint32_t* trigger = filter_ != nullptr ? settings.schema_trigger : nullptr;
-  if (trigger != nullptr && *trigger >= model_.decoder()->vocabulary())
-    return {Code::invalid_argument, "a token id is outside the vocabulary"};
-  if (filter_ != nullptr && settings.stop_string_count > 0)
-    return {Code::invalid_argument, "a stop string could cut the JSON, so a schema allows none"};
+  const uint32_t* opening = trigger != nullptr ? settings.trigger_opening : nullptr;
+  for (const uint32_t* token : {trigger, opening}) {
+    if (token != nullptr && *token >= model_.decoder()->vocabulary())
+      return {Code::invalid_argument, "a token id is outside the vocabulary"};
+  }
   THIMBLE_TRY(sampler_.start(settings, model_.decoder()->vocabulary()));
   THIMBLE_TRY(
       reply_.start({settings.stop_strings, settings.stop_string_count},
                    opens_turn && reply_starts_with_space(*model_.chat()),
                    {settings.shown_tokens, static_cast<size_t>(settings.shown_token_count)}));
+  for (uint32_t i = 0; filter_ != nullptr && i < settings.stop_string_count; ++i)
+    THIMBLE_TRY(filter_->check_stop_string(settings.stop_strings[i]));
   trigger_ = trigger != nullptr ? *trigger : kNoToken;
+  opening_ = opening != nullptr ? *opening : kNoToken;
   tokens_left_ = reply_limit_tokens(settings);
   ignore_stop_tokens_ = settings.ignore_stop_tokens && filter_ == nullptr;
   if (filter_ != nullptr) filter_->restart();
@@ -44,10 +43,15 @@ Status Generation::start(const thimble_sampling& settings, bool opens_turn) {
 
 Status Generation::sample(std::span<float> logits, const RecentTokens& recent,
                           const kernels::KernelSet& kernels, thimble_event& event) {
-  TokenFilter* const filter = this->filter();
-  uint32_t token = sampler_.pick(logits, recent, kernels, filter);
+  TokenFilter* filter = this->filter();
+  uint32_t token = sampler_.pick(logits, recent, kernels, filter,
+                                 filter == nullptr || filter->allows_penalties());
   if (token == kNoToken)
     return {Code::unsupported, "the model has no token for what the schema needs next"};
+  if (opening_ != kNoToken) {
+    if (token != std::exchange(opening_, kNoToken)) trigger_ = kNoToken;
+    filter = this->filter();
+  }
   const auto stop_tokens = values_of(model_.stop_tokens());
   if (!ignore_stop_tokens_ && std::ranges::find(stop_tokens, token) != stop_tokens.end()) {
     token = trigger_;  // The schema's value is still owed, if there is one.
@@ -60,21 +64,29 @@ Status Generation::sample(std::span<float> logits, const RecentTokens& recent,
 
   event.token = token;
   sampler_.take(token);
-  const bool complete = filter != nullptr && filter->take(token);
-  const ReplyStream::Piece piece = reply_.push(token, --tokens_left_ == 0 || complete);
-  report_text(piece.text, event);
-  if (piece.stopped || complete) tokens_left_ = 0;
-  if (!active()) {
-    event.finish = complete        ? THIMBLE_FINISH_STOP_TOKEN
-                   : piece.stopped ? THIMBLE_FINISH_STOP_STRING
-                                   : THIMBLE_FINISH_LENGTH;
-  }
+  report(token, filter, THIMBLE_FINISH_LENGTH, event);
   return {};
 }
 
 void Generation::end(thimble_finish finish, thimble_event& event) {
-  if (std::exchange(tokens_left_, 0) > 0) report_text(reply_.finish(), event);
   event.finish = finish;
+  if (active()) report(kNoToken, filter(), finish, event);
+}
+
+void Generation::report(uint32_t token, TokenFilter* filter, thimble_finish finish,
+                        thimble_event& event) {
+  const bool last = token == kNoToken || tokens_left_ == 1;
+  Reading reading{reply_.text_of(token), last};
+  if (filter != nullptr) reading = filter->read(token, reading.text, last, event);
+  const ReplyStream::Piece piece = reply_.push(reading.text, reading.ends_text);
+  event.text = piece.text.data();
+  event.text_bytes = piece.text.size();
+  tokens_left_ = last || reading.complete || piece.stopped ? 0 : tokens_left_ - 1;
+  if (active()) return;
+  event.finish = reading.complete                     ? THIMBLE_FINISH_STOP_TOKEN
+                 : piece.stopped && token != kNoToken ? THIMBLE_FINISH_STOP_STRING
+                                                      : finish;
+  if (filter != nullptr) filter->close(event);
 }
 
 }  // namespace thimble::sampling

@@ -19,7 +19,9 @@ class Generation {
   bool active() const { return tokens_left_ > 0; }
   uint32_t tokens_left() const { return tokens_left_; }
   const Sampler& sampler() const { return sampler_; }
-  TokenFilter* filter() const { return trigger_ == kNoToken ? filter_ : nullptr; }  // In force.
+  TokenFilter* filter() const {  // In force.
+    return trigger_ == kNoToken || opening_ != kNoToken ? filter_ : nullptr;
+  }
   void reset() { tokens_left_ = 0; }
   void set_filter(TokenFilter* filter) { filter_ = filter; }  // Between replies.
 
@@ -34,11 +36,16 @@ class Generation {
   void end(thimble_finish finish, thimble_event& event);
 
  private:
+  // Reports a token's text and calls, or what was held back, and `finish` if the reply ends with
+  // no reason of its own.
+  void report(uint32_t token, TokenFilter* filter, thimble_finish finish, thimble_event& event);
+
   const schema::Model& model_;
   Sampler sampler_;
   ReplyStream reply_;
   TokenFilter* filter_ = nullptr;
-  uint32_t trigger_ = kNoToken;  // The filter waits for this token.
+  uint32_t trigger_ = kNoToken;  // The filter waits for this token...
+  uint32_t opening_ = kNoToken;  // ...but only if this is the first. It is cleared by the first.
   uint32_t tokens_left_ = 0;
   bool ignore_stop_tokens_ = false;
 };

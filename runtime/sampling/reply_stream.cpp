@@ -46,26 +46,25 @@ Status ReplyStream::start(std::span<const char* const> stop_strings, bool skips_
   return {};
 }
 
-ReplyStream::Piece ReplyStream::push(uint32_t token, bool last) {
+ReplyStream::Piece ReplyStream::push(std::string_view text, bool last) {
   text_bytes_ -= released_bytes_;
   std::memmove(text_, text_ + released_bytes_, text_bytes_);
 
   const auto keep = [this](std::string_view character) { append(character); };
-  if (gives_text(token)) {
-    for (const char byte : token_text(tokenizer_, token)) sanitizer_.add(byte, keep);
-  }
+  for (const char byte : text) sanitizer_.add(byte, keep);
   if (last) sanitizer_.finish(keep);
   const Piece piece = release(last);
   if (last || piece.stopped) stop_strings_ = {};  // The loan is over.
   return piece;
 }
 
-std::span<const char> ReplyStream::finish() { return push(kNoToken, true).text; }
-
-// A control token that is a stop string has to, so that the reply stops there.
-bool ReplyStream::gives_text(uint32_t token) const {
-  return !is_control(tokenizer_, token) || std::ranges::count(shown_tokens_, token) > 0 ||
-         std::ranges::count(stop_strings_, token_text(tokenizer_, token)) > 0;
+// A control token that is a stop string has to give text, so that the reply stops there.
+std::string_view ReplyStream::text_of(uint32_t token) const {
+  const std::string_view text = token_text(tokenizer_, token);
+  const bool gives_text = !is_control(tokenizer_, token) ||
+                          std::ranges::count(shown_tokens_, token) > 0 ||
+                          std::ranges::count(stop_strings_, text) > 0;
+  return gives_text ? text : std::string_view();
 }
 
 void ReplyStream::append(std::string_view text) {

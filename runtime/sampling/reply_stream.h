@@ -31,14 +31,13 @@ class ReplyStream {
   Status start(std::span<const char* const> stop_strings, bool skips_space = false,
                std::span<const uint32_t> shown_tokens = {});
 
-  // With `last`, nothing is held back.
-  Piece push(uint32_t token, bool last);
+  // What the token adds to the reply. kNoToken adds nothing.
+  std::string_view text_of(uint32_t token) const;
 
-  // Releases what was held back, when the reply ends without another token.
-  std::span<const char> finish();
+  // Takes a token's text. With `last`, nothing is held back.
+  Piece push(std::string_view text, bool last);
 
  private:
-  bool gives_text(uint32_t token) const;
   void append(std::string_view text);
   Piece release(bool last);
 

@@ -18,7 +18,7 @@ TOP_LEVEL = {*FOLDERS, "toolchains", "docs", "CMakeLists.txt", "CMakePresets.jso
 PARTS = {
     "runtime": [
         *("include", "compute", "state", "layers", "models", "tokenizer"),
-        *("sampling", "prompt", "drafts", "session", "store", "api"),
+        *("sampling", "tool_calls", "prompt", "drafts", "session", "store", "api"),
     ],
     "tools": ["host", "chat", "convert", "cli", "serve", "package", "scripts"],
 }

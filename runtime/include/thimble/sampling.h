@@ -50,7 +50,7 @@ typedef struct thimble_sampling {
   // Optional: terminated UTF-8 strings, none empty. The reply ends just before the first to appear.
   const char* const* stop_strings;
   uint32_t stop_string_count;
-  // Goes on past the model's end-of-turn tokens, as a benchmark wants. No effect under a schema.
+  // Goes on past the model's end-of-turn tokens, as a benchmark wants. Not under a schema or tools.
   bool ignore_stop_tokens;
   // Optional: control tokens whose spellings are to be part of the reply's text. Others give none.
   uint64_t shown_token_count;
@@ -73,6 +73,11 @@ typedef struct thimble_sampling {
   // Optional: 1 + top_logprobs elements, which each step that reports a token fills. The first is
   // that token. The others are the likeliest tokens, in order.
   thimble_logprob* logprobs;
+
+  // Optional: a token, such as <think>, for a model that may or may not reason. The schema_trigger
+  // then counts only if the reply starts with this token, which tools allow unless they need a call
+  // or a response schema.
+  const uint32_t* trigger_opening;
 } thimble_sampling;
 
 // Gives the scratch_bytes that a sampling needs, with a model of this vocabulary. That is zero if

@@ -25,7 +25,7 @@ thimble_status thimble_session_open(thimble_runtime* runtime, thimble_session** 
 void thimble_session_close(thimble_session* session);
 
 // Empties the session: its tokens, KV cache, pins, queued work, statistics and label. A schema from
-// thimble_constrain stays.
+// thimble_constrain stays, and so do tools.
 void thimble_session_reset(thimble_session* session);
 
 typedef enum thimble_state {
@@ -40,10 +40,26 @@ typedef enum thimble_finish {
   THIMBLE_FINISH_STOP_TOKEN = 1,   // The model ended its turn, or a schema's value is complete.
   THIMBLE_FINISH_STOP_STRING = 2,  // The reply reached one of the stop strings.
   THIMBLE_FINISH_LENGTH = 3,       // The reply reached max_tokens.
-  THIMBLE_FINISH_CANCELLED = 4     // thimble_cancel was called.
+  THIMBLE_FINISH_CANCELLED = 4,    // thimble_cancel was called.
+  THIMBLE_FINISH_TOOL_CALLS = 5    // The reply made calls, and all of them are whole.
 } thimble_finish;
 
 #define THIMBLE_NO_TOKEN UINT32_MAX
+
+// What one step added to a tool call; see tools.h. A call's first delta has `starts`, and its last
+// has either `ends` or `cut`. One delta may be both first and last.
+typedef struct thimble_call_delta {
+  uint32_t index;    // Of the call in the reply.
+  uint32_t tool;     // Of its tool in the list.
+  const char* name;  // The tool's, terminated. It lasts as long as the session has these tools.
+  // More of the arguments, in whole UTF-8 characters and not terminated. They are JSON, whatever
+  // the model wrote.
+  const char* arguments;
+  size_t arguments_bytes;
+  bool starts;
+  bool ends;  // The arguments are now an object that fits the tool's schema.
+  bool cut;   // The reply ended first, at max_tokens or by a cancel or an error. Do not run it.
+} thimble_call_delta;
 
 // What one step did.
 typedef struct thimble_event {
@@ -57,6 +73,9 @@ typedef struct thimble_event {
   const char* text;
   size_t text_bytes;
   uint64_t evicted_slots;  // By this step. A slot is one token in one KV head of one layer.
+  // Deltas of tool calls, which follow `text` and last as long. There are at most two.
+  const thimble_call_delta* calls;
+  size_t call_count;
 } thimble_event;
 
 // Does a bounded amount of the session's work. In prefill that is at most batch_tokens tokens, and

@@ -46,6 +46,7 @@
 #include "thimble/snapshot.h"
 #include "thimble/status.h"
 #include "thimble/store.h"
+#include "thimble/tools.h"
 #include "thimble/vision.h"
 
 #endif  // THIMBLE_THIMBLE_H

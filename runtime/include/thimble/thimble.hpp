@@ -43,6 +43,11 @@ thimble_text streamed_text(Source& source) {
   return {nullptr, 0, read, &source};
 }
 
+// What a step added to tool calls. It lasts until the session's next step.
+constexpr std::span<const thimble_call_delta> calls(const thimble_event& event) {
+  return {event.calls, event.call_count};
+}
+
 namespace detail {
 
 template <class Visitor, class Item>
@@ -272,6 +277,13 @@ class Session {
   Status constrain(std::string_view schema, thimble_schema_report* report = nullptr) {
     return thimble_constrain(get(), schema.empty() ? nullptr : schema.data(), schema.size(),
                              report);
+  }
+  // Lets replies call tools; see tools.h. Null lifts them.
+  Status set_tools(const thimble_tools* tools, thimble_tools_report* report = nullptr) {
+    return thimble_set_tools(get(), tools, report);
+  }
+  Status set_compiled_tools(const void* compiled, size_t bytes) {
+    return thimble_set_compiled_tools(get(), compiled, bytes);
   }
   // Asks for a reply. Then call step until the event's state is idle.
   Status generate(const thimble_sampling& sampling) { return thimble_generate(get(), &sampling); }

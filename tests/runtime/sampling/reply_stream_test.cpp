@@ -22,17 +22,17 @@ Tokens byte_tokens(std::string_view text) {
   return tokens;
 }
 
-// Each piece and a bar; then "$" for a stop string, or else what finish() releases.
+// Each piece and a bar; then "$" for a stop string, or else what the end releases.
 std::string pieces(const TextModel& model, const Tokens& tokens, const Stops& stops = {}) {
   InArena<ReplyStream> stream(*model.get().tokenizer());
   REQUIRE(stream->start(stops).ok());
   std::string shown;
   for (const uint32_t token : tokens) {
-    const ReplyStream::Piece piece = stream->push(token, false);
+    const ReplyStream::Piece piece = stream->push(stream->text_of(token), false);
     shown.append(piece.text.data(), piece.text.size()) += '|';
     if (piece.stopped) return shown + "$";
   }
-  const std::span<const char> rest = stream->finish();
+  const std::span<const char> rest = stream->push({}, true).text;
   return shown.append(rest.data(), rest.size());
 }
 
@@ -46,8 +46,8 @@ TEST_CASE("a control token gives its spelling if it is shown") {
   const TextModel model;
   InArena<ReplyStream> stream(*model.get().tokenizer());
   REQUIRE(stream->start({}, false, {&kTinyTurnStart, 1}).ok());
-  CHECK(stream->push(kTinyEndOfText, false).text.empty());
-  const std::span<const char> text = stream->push(kTinyTurnStart, false).text;
+  CHECK(stream->push(stream->text_of(kTinyEndOfText), false).text.empty());
+  const std::span<const char> text = stream->push(stream->text_of(kTinyTurnStart), false).text;
   CHECK(std::string_view(text.data(), text.size()) == "<|im_start|>");
 }
 
@@ -82,7 +82,7 @@ TEST_CASE("the last token releases everything, and the next reply starts clean")
   InArena<ReplyStream> stream(*model.get().tokenizer());
   const Stops stops = {"ab"};
   const auto push = [&](char byte, bool last) {
-    const std::span<const char> text = stream->push(byte_tokens({&byte, 1})[0], last).text;
+    const std::span<const char> text = stream->push({&byte, 1}, last).text;
     return std::string(text.begin(), text.end());
   };
   REQUIRE(stream->start(stops).ok());
@@ -92,7 +92,7 @@ TEST_CASE("the last token releases everything, and the next reply starts clean")
   CHECK(push('b', false) == "b");
   CHECK(push('a', false).empty());
   CHECK(push('\xE6', true) == "a�");
-  CHECK(stream->finish().empty());
+  CHECK(stream->push({}, true).text.empty());
 }
 
 TEST_CASE("the longest held text and the worst token fit the buffer") {
