@@ -32,15 +32,15 @@ class PromptWriter {
   }
 
   void write_tool(const ListedTool& tool) {
-    write({R"({"type": "function", "function": {"name": )", tool.name});
+    write({R"({"name": )", tool.name});
     if (!tool.description.empty()) write({R"(, "description": )", tool.description});
     write({R"(, "parameters": )"});
     write_json(tool.parameters.empty() ? R"({"type":"object","properties":{}})" : tool.parameters);
-    write({"}}"});
+    write({"}\n"});
   }
 
   void write_example(const Syntax& syntax) {
-    write({syntax.marker, syntax.before_name, "function_name", syntax.after_name});
+    write({syntax.marker, syntax.before_name, "tool_name", syntax.after_name});
     switch (syntax.dialect) {
       case THIMBLE_DIALECT_JSON: write({R"({"argument": "value"})"}); break;
       case THIMBLE_DIALECT_PYTHON: write({R"((argument="value"))"}); break;
@@ -67,15 +67,16 @@ class PromptWriter {
 size_t write_tools_prompt(json_schema::Value checked_list, const Syntax& syntax,
                           std::span<char> out) {
   PromptWriter writer(out);
-  writer.write({"You have access to the following tools:\n<tools>["});
-  std::string_view comma;
-  for (json_schema::Children entries(checked_list); entries.next(); comma = ", ") {
-    writer.write({comma});
+  // Small models are touchy: told that it is a helpful assistant, SmolLM2 refuses most commands.
+  writer.write(
+      {"You are an expert in calling functions. Call the functions that carry out the request. "
+       "Answer other questions yourself, from what you know.\n\n"
+       "You have access to the following tools:\n<tools>\n"});
+  for (json_schema::Children entries(checked_list); entries.next();)
     writer.write_tool(ListedTool(entries.value()));
-  }
-  writer.write({"]</tools>\n\nTo call a tool, reply in exactly this format:\n"});
+  writer.write({"</tools>\n\nTo call functions, reply in this format:\n"});
   writer.write_example(syntax);
-  writer.write({"\nIf no tool is needed, answer in plain text."});
+  writer.write({"\nWhen you are given a call's result, tell it to the user in plain words."});
   return writer.bytes();
 }
 

@@ -232,13 +232,6 @@ def test_the_tables_place_a_system_text_that_the_template_refuses(
     assert "No such role" in thimble("run", model, *with_argument, status=1).stderr
 
 
-def test_tools_that_come_late_are_remarked_on(thimble, switched, tmp_path):
-    (tmp_path / "tools.json").write_text("[{}]")
-    flags = ["--session", tmp_path / "talk.ths", "--continue", "--tools", tmp_path / "tools.json"]
-    notes = [thimble("run", switched, "-p", "Hi", "-n", 1, *flags).stderr for _ in range(2)]
-    assert ["tools only at its start" in note for note in notes] == [False, True]
-
-
 def test_a_long_prompt_streams_past_the_template(thimble, rendered, switched, scripted):
     text = " \n" + "a" * 70_000 + " b" + " " * 3000
     quoting = scripted("{{ messages[0].content | tojson }}")  # It has to be given the whole text.
@@ -260,7 +253,6 @@ def test_what_cannot_be_rendered_is_refused_with_its_cause(thimble, switched, sc
     assert "tools must be" in thimble.error("run", switched, *tools, status=1)
 
     tables = scripted(OPENING, "--chat-format", "chatml")
-    assert "--tools needs" in thimble.error("run", tables, *tools, status=1)
     assert "--template-arg needs" in thimble.error(
         "chat", tables, "--template-arg", "a=1", status=1
     )

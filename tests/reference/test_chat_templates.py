@@ -120,8 +120,7 @@ def llama_cpps_templates():
     return [pytest.param(file, id=file.stem) for file in files]
 
 
-@pytest.mark.parametrize("file", llama_cpps_templates())
-def test_a_template_of_llama_cpps(thimble, tmp_path, file):
+def write_checkpoint(file, folder):
     """Its vocabulary is ours, with a control token for whatever looks like one in the template."""
     source = file.read_text()
     tokenizer = Tokenizer.from_str(PIPELINES["qwen2"]().to_str())
@@ -131,7 +130,54 @@ def test_a_template_of_llama_cpps(thimble, tmp_path, file):
     reference = PreTrainedTokenizerFast(
         tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>", chat_template=source
     )
-    reference.save_pretrained(tmp_path)
-    random_model(vocab_size=len(reference), **NARROW).save_pretrained(tmp_path)
+    reference.save_pretrained(folder)
+    random_model(vocab_size=len(reference), **NARROW).save_pretrained(folder)
+    return reference
+
+
+@pytest.mark.parametrize("file", llama_cpps_templates())
+def test_a_template_of_llama_cpps(thimble, tmp_path, file):
+    reference = write_checkpoint(file, tmp_path)
     if not any(compare(thimble, tmp_path, reference, cases) for cases in (CASES, ODD_CASES)):
         pytest.skip("transformers renders none of these chats with it")
+
+
+# The families that Thimble runs, and some that share their ways, must keep their own syntax.
+OWN_SYNTAX = re.compile(
+    r"granite|LFM|Llama-3\.[123]-\d+B-Instruct|gemma-4|Qwen2\.5|Qwen3(-0|-Coder|\.5)|QwQ|Hermes|"
+    r"Mistral|Ministral|Devstral|Nemotron"
+)
+
+
+@pytest.mark.parametrize("file", llama_cpps_templates())
+def test_tools_with_a_template_of_llama_cpps(thimble, tmp_path, file):
+    reference = write_checkpoint(file, tmp_path)
+    model, tools = tmp_path / "model.thm", tmp_path / "tools.json"
+    thimble("convert", tmp_path, "-o", model, "--weights", "fp32")
+    try:
+        reference.apply_chat_template([FIRST, THOUGHT, SECOND])
+    except Exception:  # A template may raise anything.
+        pytest.skip("it takes no plain chat")
+    city = {"type": "string", "description": "Which", "enum": ["Oslo"]}
+    parameters = {"type": "object", "properties": {"city": city}, "required": ["city"]}
+    function = {"name": "weather", "description": "Forecasts", "parameters": parameters}
+    tools.write_text(json.dumps([{"type": "function", "function": function}]))
+
+    calls = [CALL["tool_calls"][0] | {"id": f"call_{n}"} for n in range(2)]
+    results = [RESULT | {"tool_call_id": f"call_{n}", "content": f"Sleet{n}"} for n in range(2)]
+    chat = json.dumps([SYSTEM, SECOND, CALL | {"tool_calls": calls}, *results]).encode()
+    flags = ["--as-run", "--messages", "-", "--tools", tools]
+    text = reference.decode(thimble.json("tokenize", model, *flags, stdin=chat)["tokens"])
+    assert all(part in text for part in ("Forecasts", "Sleet0", "Sleet1")), text
+    assert text.count("Zü") == 2, text
+    if OWN_SYNTAX.search(file.stem):
+        assert "expert in calling functions" not in text
+
+    run = ["run", model, "--tools", tools, "--session", tmp_path / "s.ths", "--continue"]
+    run += ["--temp", 0, "--template-arg", "enable_thinking=false"]
+    reply = thimble.json(*run, "-p", "Rain?", "--tool-choice", "weather", "-n", 2000)
+    [call] = reply["tool_calls"]
+    assert json.loads(call["function"]["arguments"])["city"] == "Oslo"
+    heads = reply["cache"]["slots"] / reply["cache"]["mean_slots"]
+    assert reply["cache"]["tiers"]["pinned"]["slots"] / heads > len(reference.encode("Forecasts"))
+    assert thimble.json(*run, "--tool-result", "Sleet", "-n", 0)["computed_tokens"] > 0

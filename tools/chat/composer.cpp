@@ -1,6 +1,7 @@
 #include "tools/chat/composer.h"
 
 #include <algorithm>
+#include <exception>
 #include <map>
 #include <utility>
 
@@ -34,38 +35,34 @@ std::map<uint32_t, std::string_view> list_control_tokens(const ModelFile& model)
   return tokens;
 }
 
-// Such tokens come late in a vocabulary.
-std::optional<uint32_t> find_token(const Model& model, std::string_view spelling) {
-  for (uint32_t token = model.shape().vocabulary; token-- > 0;) {
-    if (model.token_text(token) == spelling) return token;
-  }
-  return std::nullopt;
-}
-
 bool has_system_text(const Conversation& chat) {
   return chat.earlier_system != nullptr ||
          std::ranges::any_of(chat.messages,
                              [](const Message& one) { return one.role == THIMBLE_ROLE_SYSTEM; });
 }
 
-// Whether it has nothing that only a template can write.
-bool is_plain(const Conversation& chat) {
-  return chat.tools == nullptr && chat.ending == Ending::reply_opening &&
-         (chat.arguments == nullptr || chat.arguments->empty()) &&
-         std::ranges::none_of(chat.messages,
-                              [](const Message& one) { return one.role_name() == "tool"; });
+// What the chat has that the tables cannot write, if anything.
+std::string_view template_feature(const Conversation& chat) {
+  if (chat.ending != Ending::reply_opening) return "a prompt with no reply's opening";
+  return chat.arguments != nullptr && !chat.arguments->empty() ? "a template's argument" : "";
 }
 
-// A schema leaves the model no way to open or close reasoning. So the prompt opens it if it was
-// asked for, and the schema then waits for the closing tag. Returns where the reply now starts.
-Reasoning fit_to_schema(RenderedChat& rendered, const Template& source, bool asked_to_think,
-                        const Model& model, ReplyStyle& reply) {
-  const auto [opening, closing] = source.reasoning_tags();
+// Whether its very first token may be constrained.
+bool is_held(const Conversation& chat) {
+  return chat.has_schema || (chat.may_call() && chat.tools->choice == ToolUse::Choice::required);
+}
+
+// Such a reply has no way to open or close reasoning. So the prompt opens it if it was asked for,
+// and the constraint then waits for the closing tag. Returns where the reply now starts.
+Reasoning fit_to_constraint(RenderedChat& rendered, const ModelTemplate& chosen,
+                            bool asked_to_think, const Model& model, ReplyStyle& reply) {
+  const auto [opening, closing] = chosen.source.reasoning_tags();
   const Reasoning place = rendered.reasoning();
-  const bool opens = place == Reasoning::unopened && asked_to_think && source.spells_reasoning();
+  const bool opens =
+      place == Reasoning::unopened && asked_to_think && chosen.source.spells_reasoning();
   if (!opens && place != Reasoning::open) return Reasoning::closed;
 
-  reply.schema_trigger = find_token(model, closing);
+  reply.schema_trigger = chosen.reasoning_tokens(model).closing;
   if (reply.schema_trigger) {
     if (opens) rendered.append(std::string(opening) + '\n');
     return Reasoning::open;
@@ -74,13 +71,42 @@ Reasoning fit_to_schema(RenderedChat& rendered, const Template& source, bool ask
   return Reasoning::closed;
 }
 
+// A model may mention a call's marker as it thinks, which must not open a call.
+void hold_off_calls(Reasoning place, const ModelTemplate& chosen, const Model& model,
+                    ReplyStyle& reply) {
+  if (place == Reasoning::closed || !chosen.source.spells_reasoning()) return;
+  const auto [opening, closing] = chosen.reasoning_tokens(model);
+  if (place == Reasoning::open || opening) reply.schema_trigger = closing;
+  if (place == Reasoning::unopened && closing) reply.trigger_opening = opening;
+}
+
+// A template may fail on a chat's calls, their ids or a tool's schema. Each of these leaves less to
+// it than the one before.
+std::vector<ToolFormat> formats_to_try(const Conversation& chat, const ToolFormat& own) {
+  using enum ToolFormat::Listing;
+  if (chat.verbatim) return {{own.syntax, tools_variable, true, true}};
+  std::vector<ToolFormat> formats = {own};
+  const auto uses_tools = [](const Message& one) {
+    return one.is_result() || !one.calls().empty();
+  };
+  if (own.listing == plain_prompt) return formats;
+  if (std::ranges::any_of(chat.messages, uses_tools)) formats.push_back({own.syntax, own.listing});
+  if (chat.may_call()) formats.push_back({own.syntax});
+  return formats;
+}
+
 }  // namespace
 
 thimble_sampling ReplyStyle::apply_to(thimble_sampling sampling) const {
   sampling.shown_tokens = shown_tokens.data();
   sampling.shown_token_count = shown_tokens.size();
   sampling.schema_trigger = schema_trigger ? &*schema_trigger : nullptr;
+  sampling.trigger_opening = trigger_opening ? &*trigger_opening : nullptr;
   return sampling;
+}
+
+api::Status ReplyStyle::constrain(api::Session& session) const {
+  return constraint ? constraint->apply_to(session) : session.constrain("");
 }
 
 Composer::Composer(const ModelFile& model) : has_tables_(model.shape.chat_format != nullptr) {
@@ -106,6 +132,16 @@ Composer::Composer(const ModelFile& model) : has_tables_(model.shape.chat_format
 }
 
 const Template* Composer::find_template(bool has_tools) const {
+  const ModelTemplate* chosen = choose_template(has_tools);
+  return chosen != nullptr ? &chosen->source : nullptr;
+}
+
+const ToolFormat& Composer::tool_format(bool has_tools) const {
+  const ModelTemplate* chosen = choose_template(has_tools);
+  return chosen != nullptr ? chosen->tool_format : plain_format_;
+}
+
+const ModelTemplate* Composer::choose_template(bool has_tools) const {
   if (tool_template_ && (has_tools || !default_template_)) return &*tool_template_;
   return default_template_ ? &*default_template_ : nullptr;
 }
@@ -137,49 +173,83 @@ ReplyStyle Composer::raw_reply(bool shows_special_tokens) const {
   return shows_special_tokens ? ReplyStyle{.shown_tokens = control_tokens_} : ReplyStyle{};
 }
 
-Composition Composer::compose(const Conversation& chat, const Model& model) const {
-  ReplyStyle reply = raw_reply(chat.shows_special_tokens);
-  const Template* source = find_template(chat.tools != nullptr);
-  // The tables have a place for a system's text even where the template has none.
-  if (source == nullptr ||
-      (has_tables_ && source->refuses_system() && has_system_text(chat) && is_plain(chat)))
-    return {compose_with_tables(chat), reply};
-
-  // Under a schema a model thinks only if it is asked to, or cannot be told not to.
-  const Json* arguments = chat.arguments;
-  const Json thinking = arguments != nullptr ? member(*arguments, "enable_thinking") : Json();
-  Json without_thinking;
-  if (chat.has_schema && thinking.is_null()) {
-    if (arguments != nullptr) without_thinking = *arguments;
-    without_thinking["enable_thinking"] = false;
-    arguments = &without_thinking;
+std::shared_ptr<const Constraint> Composer::compile(const ToolUse& tools, const ReplySchema& schema,
+                                                    uint32_t most_bytes) const {
+  if (!tools.list.empty()) {
+    return std::make_shared<Constraint>(tools, tool_format(tools.may_call()).syntax, schema,
+                                        most_bytes);
   }
-  RenderedChat rendered(*source, chat, arguments);
-  const Reasoning reasoning = chat.has_schema
-                                  ? fit_to_schema(rendered, *source, thinking == true, model, reply)
-                                  : rendered.reasoning();
+  return schema.text.empty() ? nullptr : std::make_shared<Constraint>(schema, most_bytes);
+}
 
+bool Composer::adapts(const Conversation& chat) const {
+  const ToolFormat& format = tool_format(chat.may_call());
+  const auto is_adapted = [&format](const Message& one) {
+    return (one.is_result() && !format.template_writes_results) ||
+           (!one.calls().empty() && !format.template_writes_calls);
+  };
+  return find_template() != nullptr &&
+         ((chat.may_call() && format.listing != ToolFormat::Listing::tools_variable) ||
+          std::ranges::any_of(chat.messages, is_adapted));
+}
+
+// The tables have a place for a system's text even where the template has none.
+bool Composer::suits_tables(const Conversation& chat, const ModelTemplate* chosen) const {
+  const std::string_view feature = template_feature(chat);
+  if (chosen == nullptr && !feature.empty()) require_template(feature);
+  return chosen == nullptr || (has_tables_ && feature.empty() && has_system_text(chat) &&
+                               chosen->source.refuses_system());
+}
+
+Composition Composer::compose(const Conversation& chat, const Model& model) const {
+  const bool has_tools = chat.verbatim ? chat.tools != nullptr : chat.may_call();
+  const ModelTemplate* chosen = choose_template(has_tools);
+  if (suits_tables(chat, chosen)) {
+    const ToolFormat format = {tool_format(has_tools).syntax};
+    return {Prompt(TurnList(chat, format, /*takes_system=*/true).turns(), chat.rest),
+            raw_reply(chat.shows_special_tokens)};
+  }
+  std::exception_ptr first_failure;
+  for (const ToolFormat& format : formats_to_try(chat, chosen->tool_format)) {
+    // A template for tools may not run without them.
+    const bool lists = format.listing != ToolFormat::Listing::plain_prompt;
+    try {
+      return compose_with_template(chat, *choose_template(has_tools && lists), format, model);
+    } catch (const Failure&) {
+      if (!first_failure) first_failure = std::current_exception();
+    }
+  }
+  std::rethrow_exception(first_failure);
+}
+
+Composition Composer::compose_with_template(const Conversation& given, const ModelTemplate& chosen,
+                                            const ToolFormat& format, const Model& model) const {
+  // A reply that is held thinks only if it is asked to, or cannot be told not to.
+  Conversation chat = given;
+  const Json thinking =
+      chat.arguments != nullptr ? member(*chat.arguments, "enable_thinking") : Json();
+  Json without_thinking;
+  if (is_held(chat) && thinking.is_null()) {
+    if (chat.arguments != nullptr) without_thinking = *chat.arguments;
+    without_thinking["enable_thinking"] = false;
+    chat.arguments = &without_thinking;
+  }
+  ReplyStyle reply = raw_reply(chat.shows_special_tokens);
+  RenderedChat rendered(chosen.source, chat, format);
+  const Reasoning reasoning =
+      is_held(chat) ? fit_to_constraint(rendered, chosen, thinking == true, model, reply)
+                    : rendered.reasoning();
+  if (!is_held(chat) && chat.may_call()) hold_off_calls(reasoning, chosen, model, reply);
+
+  const ReasoningTags& tags = chosen.source.reasoning_tags();
   const bool continued = chat.ending == Ending::continued_message;
   if (reasoning == Reasoning::open) {
-    reply.splitter = {source->reasoning_tags(),
-                      continued ? Place::reasoning : Place::before_reasoning};
+    reply.splitter = {tags, continued ? Place::reasoning : Place::before_reasoning};
   } else if (reasoning == Reasoning::unopened || !continued) {
-    reply.splitter = {source->reasoning_tags(), Place::start};
+    reply.splitter = {tags, Place::start};
   }
   if (!chat.shows_special_tokens) reply.shown_tokens = reasoning_tokens_;
   return {std::move(rendered).to_prompt(), reply};
-}
-
-Prompt Composer::compose_with_tables(const Conversation& chat) const {
-  if (chat.tools != nullptr) require_template("a list of tools");
-  if (chat.ending != Ending::reply_opening) require_template("a prompt with no reply's opening");
-  for (const Message& message : chat.messages) {
-    if (message.role_name() == "tool") require_template("the role tool");
-  }
-  std::vector<thimble_message> messages = borrow(chat.messages);
-  messages.back().text.read = chat.rest.read;
-  messages.back().text.context = chat.rest.context;
-  return Prompt(std::move(messages));
 }
 
 }  // namespace thimble::host::chat

@@ -1,25 +1,31 @@
 // Makes a model's prompts from chats: with its own template, or else with its chat format's tables.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "tools/chat/constraint.h"
 #include "tools/chat/conversation.h"
+#include "tools/chat/model_template.h"
 #include "tools/chat/prompt.h"
-#include "tools/chat/template.h"
 #include "tools/host/model/model.h"
 
 namespace thimble::host::chat {
 
 // How the reply to a prompt is to be sampled and read.
 struct ReplyStyle {
-  ReplySplitter splitter;
+  ReplySplitter splitter;  // For a ReplyAssembler.
   std::span<const uint32_t> shown_tokens;
   std::optional<uint32_t> schema_trigger;
+  std::optional<uint32_t> trigger_opening;
+  std::shared_ptr<const Constraint> constraint;  // The caller's, from Composer::compile.
 
   thimble_sampling apply_to(thimble_sampling sampling) const;  // The result points into this.
+  api::Status constrain(api::Session& session) const;          // With no constraint, it lifts any.
+  bool may_call() const { return constraint && constraint->may_call(); }
 };
 
 struct Composition {
@@ -44,15 +50,25 @@ class Composer {
   bool lets_text_stream() const;
   size_t streamed_head_bytes() const;
 
+  // Null if there are neither tools nor a schema. It takes `most_bytes` while it works.
+  std::shared_ptr<const Constraint> compile(const ToolUse& tools, const ReplySchema& schema,
+                                            uint32_t most_bytes) const;
   Composition compose(const Conversation& chat, const Model& model) const;
+  // Whether the template alone would leave out any of the chat's tools, calls or results.
+  bool adapts(const Conversation& chat) const;
   ReplyStyle raw_reply(bool shows_special_tokens) const;
 
  private:
-  Prompt compose_with_tables(const Conversation& chat) const;
+  const ModelTemplate* choose_template(bool has_tools) const;
+  const ToolFormat& tool_format(bool has_tools) const;
+  bool suits_tables(const Conversation& chat, const ModelTemplate* chosen) const;
+  Composition compose_with_template(const Conversation& given, const ModelTemplate& chosen,
+                                    const ToolFormat& format, const Model& model) const;
 
   bool has_tables_;
-  std::optional<Template> default_template_;
-  std::optional<Template> tool_template_;
+  std::optional<ModelTemplate> default_template_;
+  std::optional<ModelTemplate> tool_template_;
+  ToolFormat plain_format_;
   std::string obstacle_;  // Why a template could not be used.
   std::vector<uint32_t> control_tokens_;
   std::vector<uint32_t> reasoning_tokens_;  // Those of them that are part of a reasoning tag.

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "tools/chat/messages.h"
+#include "tools/chat/tools.h"
 
 namespace thimble::host::chat {
 
@@ -23,12 +24,21 @@ struct Conversation {
   const Message* earlier_system = nullptr;
   thimble_text rest{};  // Its read function, if it has one, gives more of the last message.
 
-  const Json* tools = nullptr;
+  const ToolUse* tools = nullptr;
+  bool tools_are_listed = false;  // The session that these messages follow has been shown them.
+  // Tools, calls and results go to the template as they are, even if the model then misses some.
+  bool verbatim = false;
   const Json* arguments = nullptr;  // The template's, as an object.
   Ending ending = Ending::reply_opening;
   bool has_schema = false;
   bool shows_special_tokens = false;
   std::function<void(uint64_t bytes)> admit;  // Is told how much memory composing is to hold.
+
+  bool may_call() const { return tools != nullptr && tools->may_call(); }
+  // Whether this prompt shows the model the tools. Nothing can come between a call and its result.
+  bool lists_tools() const {
+    return may_call() && !(follows_reply && (tools_are_listed || messages.front().is_result()));
+  }
 };
 
 }  // namespace thimble::host::chat

@@ -28,11 +28,13 @@ Value MessageValues::dict_of(const Turn& turn) {
       shape_.empty_content)
     dict.set(heap_, "content", content_of(turn));
   if (object != nullptr) add_other_keys(turn, dict);
+  if (!turn.tools.empty()) dict.set(heap_, "tools", Text(turn.tools, turn.origin));
   return Value(&dict);
 }
 
 Value MessageValues::content_of(const Turn& turn) {
-  Text text(turn.text, turn.origin);
+  Text text = turn.origins != nullptr ? Text::copy(heap_, turn.text, turn.origins)
+                                      : Text(turn.text, turn.origin);
   if (turn.marked) text.append(heap_, Text(kMark, kMarkOrigin));
   std::span<const thimble_image> pictures;
   if (turn.message != nullptr) pictures = turn.message->images.all();
@@ -81,18 +83,14 @@ void MessageValues::add_other_keys(const Turn& turn, Dict& dict) {
   for (const Value call : calls->list()) parse_arguments(call, turn.origin);
 }
 
-// OpenAI's clients send them as JSON in a string, and templates are written for an object.
+// Templates are written for an object.
 void MessageValues::parse_arguments(const Value& call, Origin origin) {
-  constexpr JsonLimits kLimits = {.nesting = 128, .values = 1 << 18, .members = 1024};
-  constexpr uint64_t kMostBytesPerByte = 48;
   const Value function = jinja::attribute_of(heap_, call, "function");
   if (!function.is(Kind::dict)) return;
   const Value arguments = jinja::attribute_of(heap_, function, "arguments");
   if (!arguments.is(Kind::text)) return;
-  const std::string_view text = arguments.text().empty() ? "{}" : arguments.text().view();
-  if (!find_excess(text, kLimits).empty()) return;
-  heap_.charge(kMostBytesPerByte * text.size());
-  const Json& object = parsed_.emplace_back(Json::parse(text, nullptr, /*allow_exceptions=*/false));
+  heap_.charge(kParsedBytesPerByte * arguments.text().size());
+  const Json& object = parsed_.emplace_back(parse_call_arguments(arguments.text().view()));
   if (object.is_object())
     function.dict().set(heap_, "arguments", jinja::from_json(heap_, object, origin));
 }

@@ -6,14 +6,6 @@
 namespace thimble::host::chat {
 namespace {
 
-thimble_role parse_role(const Json& role, const MessageRules& rules) {
-  if (role == "user" || (role == "tool" && rules.takes_tool_results)) return THIMBLE_ROLE_USER;
-  if (role == "assistant") return THIMBLE_ROLE_ASSISTANT;
-  if (role == "system" || role == "developer") return THIMBLE_ROLE_SYSTEM;
-  fail("the role must be system, user{}",
-       rules.takes_tool_results ? ", assistant or tool" : " or assistant");
-}
-
 // Nothing is ever fetched, so a URL has to hold the picture itself.
 std::vector<uint8_t> decode_data_url(std::string_view url) {
   constexpr std::string_view kMark = ";base64,";
@@ -68,7 +60,9 @@ void add_part(Message& message, const Json& part, const MessageRules& rules) {
 }
 
 Message parse_message(const Json& object, const MessageRules& rules) {
-  Message message = {.role = parse_role(member(object, "role"), rules), .object = &object};
+  const Json& role = member(object, "role");
+  Message message = {.role = parse_role(role.is_string() ? role.get<std::string>() : ""),
+                     .object = &object};
   const Json& content = member(object, "content");
   if (content.is_string()) {
     message.text = content.get<std::string>();
@@ -82,9 +76,28 @@ Message parse_message(const Json& object, const MessageRules& rules) {
 
 }  // namespace
 
+thimble_role parse_role(std::string_view name) {
+  if (name == "user" || name == "tool") return THIMBLE_ROLE_USER;
+  if (name == "assistant") return THIMBLE_ROLE_ASSISTANT;
+  if (name == "system" || name == "developer") return THIMBLE_ROLE_SYSTEM;
+  fail("the role must be system, user, assistant or tool");
+}
+
 std::string_view Message::role_name() const {
   if (object != nullptr) return member(*object, "role").get_ref<const std::string&>();
   return role == THIMBLE_ROLE_USER ? "user" : role == THIMBLE_ROLE_SYSTEM ? "system" : "assistant";
+}
+
+const Json& Message::calls() const {
+  static const Json none;
+  return object != nullptr && role == THIMBLE_ROLE_ASSISTANT ? member(*object, "tool_calls") : none;
+}
+
+Json parse_call_arguments(std::string_view text) {
+  constexpr JsonLimits kLimits = {.nesting = 128, .values = 1 << 18, .members = 1024};
+  if (text.empty()) return Json::object();
+  if (!find_excess(text, kLimits).empty()) return nullptr;
+  return Json::parse(text, nullptr, /*allow_exceptions=*/false);
 }
 
 std::vector<Message> parse_messages(const Json& array, const MessageRules& rules) {

@@ -20,7 +20,11 @@ struct Message {
   const Json* object = nullptr;
 
   std::string_view role_name() const;
+  bool is_result() const { return role_name() == "tool"; }
+  const Json& calls() const;  // An assistant's tool_calls, or null.
 };
+
+thimble_role parse_role(std::string_view name);  // Throws a Failure.
 
 struct MessageRules {
   bool no_tiles = false;
@@ -28,12 +32,16 @@ struct MessageRules {
   // each message holds its own pixels.
   PictureLoader* loader = nullptr;
   pictures::Admit admit = pictures::admit_any;
-  bool takes_tool_results = false;
 };
 
 // An array of {role, content}, where the content is a string or an array of texts and pictures.
 // Throws a Failure that names the message at fault.
 std::vector<Message> parse_messages(const Json& array, const MessageRules& rules);
+
+// OpenAI's clients send a call's arguments as JSON in a string. Gives no object if they are none,
+// or are too intricate.
+Json parse_call_arguments(std::string_view text);
+constexpr uint64_t kParsedBytesPerByte = 48;  // At most.
 
 // The result points into the messages.
 std::vector<thimble_message> borrow(std::span<const Message> messages);

@@ -21,13 +21,35 @@ Json parse_argument(const std::string& text) {
   return Json::accept(text) ? Json::parse(text) : Json(text);
 }
 
-Json read_tools(const std::string& path) {
-  Input input(path);
-  Json tools = input.read_json();
-  if (!tools.is_array() || !std::ranges::all_of(tools, &Json::is_object))
-    fail("{}: {}", input.name(),
-         R"(the tools must be an array of {"type": "function", "function": {...}})");
+ToolUse read_tools(const ChatFileOptions& options) {
+  if (options.tools_path.empty()) return {};
+  Input input(options.tools_path);
+  const Json given = input.read_json();
+  ToolUse tools = {.parallel = !options.single_call};
+  tools.list = with_error_context(input.name(), [&] {
+    if (!given.is_array() || !std::ranges::all_of(given, &Json::is_object))
+      fail("{}", R"(the tools must be an array of {"type": "function", "function": {...}})");
+    return options.verbatim ? given : read_tool_list(given);
+  });
+  const std::string choice = options.tool_choice.value_or("auto");
+  const bool is_name = choice != "auto" && choice != "none" && choice != "required";
+  try {
+    read_tool_choice(is_name ? Json{{"name", choice}} : Json(choice), tools);
+  } catch (const Failure& failure) {
+    fail(Exit::usage, "--tool-choice: {}", failure.what());
+  }
   return tools;
+}
+
+// An id that every template takes, for those that pair a result with its call.
+Json result_messages(const std::vector<std::string>& results) {
+  Json messages = Json::array();
+  for (const std::string& text : results) {
+    messages.push_back({{"role", "tool"},
+                        {"tool_call_id", fmt::format("call{:05}", messages.size())},
+                        {"content", text}});
+  }
+  return messages;
 }
 
 }  // namespace
@@ -69,15 +91,23 @@ void ChatFileOptions::declare(CommandLine& line) {
   line.needs({"--continue-final-message"}, "--messages");
 }
 
+void ChatFileOptions::declare_calls(CommandLine& line) {
+  line.text("--tool-choice", "WHICH", tool_choice,
+            "auto (default), none, required, or the name of the tool to call");
+  line.flag("--no-parallel-calls", single_call, "At most one call in a reply");
+  line.repeatable("--tool-result", "TEXT",
+                  "With --continue: a call's result, instead of a prompt; once for each call",
+                  [this](const std::string& given) { results.push_back(given); });
+  line.needs({"--tool-choice", "--no-parallel-calls"}, "--tools");
+}
+
 ChatFile::ChatFile(const ChatFileOptions& options, const Composer& composer, bool no_tiles,
                    PictureLoader& loader)
-    : continues_message_(options.continues_message) {
-  if (continues_message_) composer.require_template("--continue-final-message");
-  if (!options.tools_path.empty()) {
-    composer.require_template("--tools");
-    tools_ = read_tools(options.tools_path);
-    if (!tools_.empty() && !composer.find_template(/*has_tools=*/true)->reads("tools"))
-      note("The model's chat template has no place for tools, so the model will not see them.");
+    : tools(read_tools(options)), options_(options) {
+  if (options.continues_message) composer.require_template("--continue-final-message");
+  if (!options.results.empty()) {
+    objects_ = result_messages(options.results);
+    messages = parse_messages(objects_, {});
   }
   if (options.messages_path.empty()) return;
 
@@ -89,15 +119,16 @@ ChatFile::ChatFile(const ChatFileOptions& options, const Composer& composer, boo
       fail("the chat's pictures have over {} pixels", kMostChatPixels);
   };
   messages = with_error_context(input.name(), [&] {
-    return parse_messages(objects_, {no_tiles, &loader, admit, /*takes_tool_results=*/true});
+    return parse_messages(objects_, {no_tiles, &loader, admit});
   });
 }
 
 Conversation ChatFile::conversation(const TemplateOptions& options) const {
   return {.messages = messages,
-          .tools = tools_.is_null() ? nullptr : &tools_,
+          .tools = options_.tools_path.empty() ? nullptr : &tools,
+          .verbatim = options_.verbatim,
           .arguments = &options.arguments,
-          .ending = continues_message_ ? Ending::continued_message : Ending::reply_opening,
+          .ending = options_.continues_message ? Ending::continued_message : Ending::reply_opening,
           .shows_special_tokens = options.shows_special_tokens};
 }
 

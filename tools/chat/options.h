@@ -1,6 +1,7 @@
 // The flags that shape a chat's prompt.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,8 +30,13 @@ struct ChatFileOptions {
   std::string messages_path;
   std::string tools_path;
   bool continues_message = false;
+  bool verbatim = false;  // As in a Conversation.
+  std::optional<std::string> tool_choice;
+  bool single_call = false;
+  std::vector<std::string> results;  // They stand for a file of messages.
 
   void declare(CommandLine& line);
+  void declare_calls(CommandLine& line);  // For one that replies.
 };
 
 // What those files hold.
@@ -43,11 +49,11 @@ class ChatFile {
   Conversation conversation(const TemplateOptions& options) const;
 
   std::vector<Message> messages;
+  ToolUse tools;
 
  private:
+  const ChatFileOptions& options_;
   Json objects_;  // The messages point into it.
-  Json tools_;
-  bool continues_message_;
 };
 
 }  // namespace thimble::host::chat

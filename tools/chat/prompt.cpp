@@ -38,12 +38,32 @@ class Prompt::Tail {
 };
 
 Prompt::Prompt() = default;
-Prompt::Prompt(std::vector<thimble_message> messages) : messages_(std::move(messages)) {}
 Prompt::Prompt(Prompt&&) noexcept = default;
 Prompt& Prompt::operator=(Prompt&&) noexcept = default;
 Prompt::~Prompt() = default;
 
-Prompt::Prompt(Rendering rendering, const Layout& layout) {
+// A turn with no message behind it was written for this prompt, which therefore keeps its text.
+Prompt::Prompt(std::span<const Turn> turns, const thimble_text& rest)
+    : text_(std::make_unique<std::string>()) {
+  for (const Turn& turn : turns) {
+    if (turn.message == nullptr) *text_ += turn.text;
+    if (turn.origin == kSystemOrigin) pinned_bytes_ = text_->size();
+  }
+  messages_.reserve(turns.size());
+  std::string_view kept = *text_;
+  for (const Turn& turn : turns) {
+    if (turn.message != nullptr) {
+      messages_.push_back(turn.message->images.with(turn.message->role, api::text(turn.text)));
+    } else {
+      messages_.push_back({parse_role(turn.role), api::text(kept.substr(0, turn.text.size()))});
+      kept.remove_prefix(turn.text.size());
+    }
+  }
+  messages_.back().text.read = rest.read;
+  messages_.back().text.context = rest.context;
+}
+
+Prompt::Prompt(Rendering rendering, const Layout& layout) : pinned_bytes_(layout.pinned_bytes) {
   const size_t turn_start = end_of(rendering, kReplyOrigin);
   const bool trims = MarkPlace(rendering).trimmed();
   text_ = std::make_unique<std::string>(std::move(rendering.text));

@@ -24,7 +24,8 @@ struct Layout {
 class Prompt {
  public:
   Prompt();
-  explicit Prompt(std::vector<thimble_message> messages);
+  // For the tables. `rest` gives more of the last turn, if it has a read function.
+  Prompt(std::span<const Turn> turns, const thimble_text& rest);
   Prompt(Rendering rendering, const Layout& layout);
   Prompt(Prompt&&) noexcept;
   Prompt& operator=(Prompt&&) noexcept;
@@ -34,16 +35,20 @@ class Prompt {
   api::Status append_to(api::Session& session) const;
 
   uint64_t held_bytes() const;
-  uint64_t rendered_bytes() const { return text_ ? text_->size() : 0; }
-  uint64_t outside_bytes() const;  // Of the text that is not the template's.
+  // All that a template wrote. For the tables, only the turns that tools, calls or results are in.
+  std::string_view rendered() const { return text_ ? std::string_view(*text_) : ""; }
+  uint64_t rendered_bytes() const { return rendered().size(); }
+  size_t pinned_bytes() const { return pinned_bytes_; }  // Of that text.
+  uint64_t outside_bytes() const;                        // Of the text that is not the template's.
 
  private:
   class Tail;
 
   std::vector<thimble_message> messages_;
-  std::unique_ptr<std::string> text_;  // The parts point into it, wherever this moves.
+  std::unique_ptr<std::string> text_;  // It is pointed into, wherever this moves.
   std::vector<thimble_prompt_part> parts_;
   std::unique_ptr<Tail> tail_;
+  size_t pinned_bytes_ = 0;
 };
 
 // Of a streamed message's end, only so much white space can be trimmed.

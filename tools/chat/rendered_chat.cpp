@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "tools/chat/jinja/string_functions.h"
+#include "tools/chat/sample_calls.h"
 #include "tools/host/failure.h"
 
 namespace thimble::host::chat {
@@ -16,13 +17,42 @@ void keep_bytes(Rendering& rendering, size_t first, size_t end) {
   rendering.origins.erase(rendering.origins.begin(), rendering.origins.begin() + first);
 }
 
+// The calls that these first turns answer, as far as the results tell.
+std::vector<SampleCalls::Call> answered_calls(std::span<const Turn> turns, const ToolUse* tools) {
+  const auto text_or = [](const Json& given, std::string_view otherwise) {
+    return given.is_string() ? std::string_view(given.get_ref<const std::string&>()) : otherwise;
+  };
+  const std::string_view likely_name =
+      tools != nullptr && tools->list.size() == 1
+          ? text_or(member(member(tools->list[0], "function"), "name"), "")
+          : "tool";
+  std::vector<SampleCalls::Call> calls;
+  for (const Turn& turn : turns) {
+    if (turn.role != "tool") break;
+    calls.push_back({text_or(member(*turn.object(), "tool_call_id"), ""),
+                     text_or(member(*turn.object(), "name"), likely_name)});
+  }
+  return calls;
+}
+
 }  // namespace
 
-RenderedChat::RenderedChat(const Template& source, const Conversation& chat, const Json* arguments)
+RenderedChat::RenderedChat(const Template& source, const Conversation& chat,
+                           const ToolFormat& format)
     : template_(source),
       chat_(chat),
-      inputs_{chat.tools, arguments, std::time(nullptr), chat.admit} {
-  list_turns();
+      list_(chat, format, !source.refuses_system()),
+      inputs_{.arguments = chat.arguments,
+              .now = std::time(nullptr),
+              .admit = [this](uint64_t bytes) { admit(bytes); }},
+      turns_(list_.turns()) {
+  using enum ToolFormat::Listing;
+  if (format.listing == xml_tools_variable) inputs_.tools_variable = "xml_tools";
+  const bool offers = chat.verbatim ? chat.tools != nullptr : chat.may_call();
+  if (offers && (format.listing == tools_variable || format.listing == xml_tools_variable))
+    inputs_.tools = &chat.tools->list;
+  place_pictures();
+  mark_last_turn();
   if (chat.follows_reply) {
     render_after_reply();
   } else {
@@ -35,27 +65,22 @@ RenderedChat::RenderedChat(const Template& source, const Conversation& chat, con
     fail("the model's chat template rewrites this prompt, so it cannot stream; use --messages");
 }
 
-void RenderedChat::list_turns() {
-  turns_.reserve(chat_.messages.size());
-  bool opening = !chat_.follows_reply;
-  Turn* last_reply = nullptr;
+void RenderedChat::admit(uint64_t bytes) const {
+  if (chat_.admit) chat_.admit(list_.held_bytes() + bytes);
+}
+
+void RenderedChat::place_pictures() {
   for (const Message& message : chat_.messages) {
-    if (!turns_.empty() && turns_.back().role == "assistant") last_reply = &turns_.back();
-    opening = opening && message.role == THIMBLE_ROLE_SYSTEM;
-    turns_.push_back({.role = message.role_name(),
-                      .text = message.text,
-                      .origin = opening ? kSystemOrigin : Origin::outside,
-                      .message = &message});
     for (const thimble_image& picture : message.images.all()) layout_.pictures.push_back(&picture);
   }
-  if (last_reply != nullptr) last_reply->origin = kReplyOrigin;
   layout_.picture_placeholder = template_.picture_placeholder();
   if (!layout_.pictures.empty() && layout_.picture_placeholder.empty())
     fail("the model's chat template has no place for a picture");
+}
 
+void RenderedChat::mark_last_turn() {
   Turn& last = turns_.back();
   last.marked = chat_.ending == Ending::continued_message || chat_.rest.read != nullptr;
-  if (chat_.ending == Ending::continued_message) last.origin = kContinuedOrigin;
   if (chat_.rest.read == nullptr) return;
   const size_t head_bytes = last.text.size() - std::min(last.text.size(), kHeldTailBytes);
   layout_.marked_text = {last.text.data() + head_bytes, last.text.size() - head_bytes,
@@ -70,10 +95,29 @@ Rendering RenderedChat::render(std::span<const Turn> turns) const {
 // A template renders only whole chats. So a short one stands for all that the session holds, and
 // what follows its reply is new. That takes the same time and memory however long the chat is.
 void RenderedChat::render_after_reply() {
-  for (Turn& turn : turns_) {
-    if (turn.origin == kReplyOrigin) turn.origin = Origin::outside;
+  std::vector<SampleCalls::Call> answered = answered_calls(turns_, chat_.tools);
+  size_t reply_end = 0;
+  if (answered.empty() || !list_.template_writes_calls()) {
+    reply_end = render_after({"assistant", "Hello", kReplyOrigin});
+  } else {
+    const CallSyntax& syntax = list_.format().syntax;
+    if (!syntax.takes_several()) answered.resize(1);
+    const SampleCalls calls(answered);
+    render_after(calls.turn());
+    // The template may name the calls again beside their results, but not their arguments.
+    size_t value = std::ranges::find(rendering_.origins, kReplyOrigin) - rendering_.origins.begin();
+    for (size_t call = 0; call < answered.size() && value != std::string::npos; ++call)
+      value = rendering_.text.find(kSampleValue, value + (call > 0 ? 1 : 0));
+    reply_end = syntax.end_of_calls(rendering_.text, value);
   }
-  turns_.insert(turns_.begin(), {{"user", "Hello"}, {"assistant", "Hello", kReplyOrigin}});
+  if (reply_end == 0 || reply_end == std::string::npos)
+    fail("the model's chat template shows no replies, so it takes only one turn");
+  keep_bytes(rendering_, reply_end, rendering_.text.size());
+}
+
+// Returns the end of the last byte that came from the reply.
+size_t RenderedChat::render_after(const Turn& reply) {
+  turns_.insert(turns_.begin(), {{"user", "Hello"}, reply});
   if (const Message* system = chat_.earlier_system) {
     turns_.insert(turns_.begin(), {system->role_name(), system->text, kSystemOrigin});
     rendering_ = render(turns_);
@@ -82,9 +126,7 @@ void RenderedChat::render_after_reply() {
   // Some templates move the system's text to the latest turn, but the session has it already.
   if (end_of(rendering_, kSystemOrigin) >= end_of(rendering_, kReplyOrigin))
     rendering_ = render(turns_);
-  const size_t reply_end = end_of(rendering_, kReplyOrigin);
-  if (reply_end == 0) fail("the model's chat template shows no replies, so it takes only one turn");
-  keep_bytes(rendering_, reply_end, rendering_.text.size());
+  return end_of(rendering_, kReplyOrigin);
 }
 
 // As in transformers, a template that trims messages trims this one too.
@@ -134,8 +176,7 @@ RenderedChat::Reasoning RenderedChat::reasoning() const {
 }
 
 void RenderedChat::append(std::string_view template_text) {
-  rendering_.text += template_text;
-  rendering_.origins.resize(rendering_.text.size(), Origin::source);
+  chat::append(rendering_, template_text, Origin::source);
 }
 
 Prompt RenderedChat::to_prompt() && {
@@ -144,7 +185,7 @@ Prompt RenderedChat::to_prompt() && {
     size_t parts = 1 + 2 * layout_.pictures.size();
     for (size_t at = 1; at < rendering_.origins.size(); ++at)
       parts += rendering_.origins[at] != rendering_.origins[at - 1] ? 1 : 0;
-    chat_.admit(3 * uint64_t{rendering_.text.capacity()} + 3 * parts * sizeof(thimble_prompt_part));
+    admit(3 * uint64_t{rendering_.text.capacity()} + 3 * parts * sizeof(thimble_prompt_part));
   }
   return {std::move(rendering_), layout_};
 }

@@ -32,6 +32,7 @@ jinja::Limits limits_for(std::span<const Turn> turns, const TemplateInputs& inpu
   for (const Turn& turn : turns) {
     const Json* object = turn.object();
     bytes += kBytesPerTurn + (object != nullptr ? least_text_bytes(*object) : turn.text.size());
+    bytes += turn.tools.size();
   }
   return {.steps = (uint64_t{1} << 25) + 32 * bytes, .bytes = (uint64_t{64} << 20) + 64 * bytes};
 }
@@ -90,9 +91,11 @@ Rendering Template::render_as(const MessageShape& shape, std::span<const Turn> t
     for (const auto& [name, value] : arguments.dict().entries()) variables.set(heap, name, value);
   }
   variables.set(heap, "messages", messages.list_of(turns));
-  variables.set(heap, "tools",
-                inputs.tools != nullptr ? jinja::from_json(heap, *inputs.tools, Origin::outside)
-                                        : Value::none());
+  variables.set(heap, "tools", Value::none());
+  if (inputs.tools != nullptr) {
+    variables.set(heap, inputs.tools_variable,
+                  jinja::from_json(heap, *inputs.tools, Origin::outside));
+  }
   return jinja::render(heap, root_, variables);
 }
 

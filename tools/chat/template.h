@@ -19,6 +19,7 @@ struct TemplateInputs {
   const Json* arguments = nullptr;  // An object.
   std::time_t now = 0;
   std::function<void(uint64_t bytes)> admit;  // Is told how much memory a rendering is to hold.
+  std::string_view tools_variable = "tools";
 };
 
 // Several threads may use one at once. Everything here throws a Failure.

@@ -26,9 +26,16 @@ struct Turn {
   Origin origin = Origin::outside;
   bool marked = false;               // kMark follows the text.
   const Message* message = nullptr;  // For its pictures and its other keys.
+  const Origin* origins = nullptr;   // Of each byte of the text, if they are not all `origin`.
+  std::string_view tools{};          // For a template that reads them from a message.
 
   const Json* object() const { return message != nullptr ? message->object : nullptr; }
 };
+
+inline void append(Rendering& rendering, std::string_view text, Origin origin) {
+  rendering.text += text;
+  rendering.origins.resize(rendering.text.size(), origin);
+}
 
 // Just past the last byte of this origin. Zero if there is none.
 inline size_t end_of(const Rendering& rendering, Origin origin) {

@@ -45,6 +45,7 @@ struct TokenizeOptions {
   std::string path = "-";
   chat::ChatFileOptions chat_file;
   chat::TemplateOptions chat_template;
+  bool as_run = false;
   bool parses_special = false;
   bool json = false;
 };
@@ -60,8 +61,10 @@ void print_chat_ids(Model& model, const TokenizeOptions& options) {
   options.chat_template.check_against(composer);
   PictureLoader pictures;
   const chat::ChatFile file(options.chat_file, composer, false, pictures);
-  const chat::Composition composed =
-      composer.compose(file.conversation(options.chat_template), model);
+  const chat::Conversation chat = file.conversation(options.chat_template);
+  const chat::Composition composed = composer.compose(chat, model);
+  if (chat.verbatim && composer.adapts(chat))
+    note("This template leaves some of the work of tools to `run`; --as-run shows its prompt.");
   print_prompt_ids(model, composed.prompt.whole(), options.json);
 }
 
@@ -91,16 +94,19 @@ void tokenize(CommandLine& line) {
   line.text("-p,--prompt", "BYTES", options.text, "The text itself");
   line.flag("--parse-special", options.parses_special, "A control token's spelling is that token");
   options.chat_file.declare(line);
+  line.flag("--as-run", options.as_run,
+            "Add what `run` adds for tools, calls and results that the template leaves out");
   options.chat_template.declare(line);
   line.exclusive("--file", {"--prompt"});
   line.exclusive("--messages", {"--file", "--prompt", "--parse-special"});
-  line.needs({"--tools", "--template-arg"}, "--messages");
+  line.needs({"--tools", "--as-run", "--template-arg"}, "--messages");
   line.json(options.json);
   line.parse(
       "  thimble tokenize smol.thm -p 'Hello, world'\n"
       "  thimble tokenize smol.thm --messages chat.json --tools tools.json\n"
       "  thimble tokenize smol.thm -f book.txt | wc -w");
 
+  options.chat_file.verbatim = !options.as_run;
   // Nothing is computed, so the smallest runtime will do.
   thimble_config& settings = options.model.settings;
   settings.in_place = true;

@@ -10,8 +10,8 @@ add_library(
   values.cpp
   files/input.cpp files/output_file.cpp files/output_guard.cpp files/text_decoder.cpp
   flags/command_line.cpp
-  model/kernels.cpp model/model.cpp model/options.cpp model/picture_loader.cpp
-  model/reply_options.cpp
+  model/compiled_schema.cpp model/kernels.cpp model/model.cpp model/options.cpp
+  model/picture_loader.cpp model/reply_options.cpp
   pictures/exif.cpp pictures/folder.cpp pictures/jpeg.cpp pictures/picture.cpp pictures/png.cpp)
 thimble_compile_in_batches(thimble_host 18)
 set_source_files_properties(flags/command_line.cpp fmt_library.cpp

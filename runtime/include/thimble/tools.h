@@ -44,7 +44,7 @@ typedef struct thimble_call_syntax {
 } thimble_call_syntax;
 
 typedef enum thimble_syntax_preset {
-  THIMBLE_SYNTAX_HERMES = 0,         // Granite 4, Qwen 2.5 and 3, SmolLM3, and the plain prompt.
+  THIMBLE_SYNTAX_HERMES = 0,         // Granite 4, Qwen 2.5 and 3, and SmolLM3.
   THIMBLE_SYNTAX_SMOLLM2 = 1,        // <tool_call>[{"name": ..., "arguments": ...}]</tool_call>
   THIMBLE_SYNTAX_LLAMA3 = 2,         // {"name": ..., "parameters": ...}
   THIMBLE_SYNTAX_MISTRAL = 3,        // [TOOL_CALLS][{"name": ..., "arguments": ...}]

@@ -24,7 +24,7 @@ uint32_t time_reply(Model& model, std::string_view schema, const thimble_samplin
                     Decoding& total) {
   const thimble_message question = {THIMBLE_ROLE_USER, api::text("Give an example in JSON.")};
   model.restart();
-  check(model.session().constrain(schema));
+  schema.empty() ? check(model.session().constrain({})) : model.hold_to_schema();
   start_chat(model, question);
   const Reply reply = take_reply(model, sampling, /*keep_text=*/true);
   if (reply.token_count == 0) return 0;

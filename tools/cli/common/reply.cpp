@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <iterator>
 #include <utility>
 
 #include "tools/cli/common/cache_report.h"
@@ -16,7 +18,8 @@ namespace thimble::host::cli {
 namespace {
 
 // In the order of thimble_finish. With -n 0, the length is what ends the reply.
-constexpr std::array kFinishNames = {"length", "stop_token", "stop_string", "length", "cancelled"};
+constexpr std::array kFinishNames = {"length", "stop_token", "stop_string",
+                                     "length", "cancelled",  "tool_calls"};
 
 double prefill_tokens_per_second(const Reply& reply) {
   return per_second(reply.computed_tokens, reply.prefill_seconds);
@@ -28,7 +31,7 @@ double decode_tokens_per_second(const Reply& reply) {
 
 class ReplyPrinter {
  public:
-  void add(const chat::ReplySplitter::Pieces& pieces) {
+  void add(const chat::ReplyDelta& pieces) {
     if (!pieces.reasoning.empty()) {
       const std::string text = printable(pieces.reasoning, "\n\t");
       write_all(STDERR_FILENO, dims_ ? "\x1b[2m" + text + "\x1b[0m" : text);
@@ -40,9 +43,17 @@ class ReplyPrinter {
     line_open_ = !pieces.answer.ends_with('\n');
   }
 
-  void finish() {
+  void finish(std::span<const chat::ToolCall> calls) {
     end_reasoning();
     if (line_open_) print("\n");
+    for (const chat::ToolCall& call : calls) {
+      // As text, since a parser might round a number. Only white space can break a line in JSON.
+      std::string line =
+          fmt::format(R"({{"name": {}, "arguments": {}}})", to_text(call.name), call.arguments);
+      std::ranges::replace_if(
+          line, [](char byte) { return byte == '\n' || byte == '\r'; }, ' ');
+      print((terminal_ ? printable(line, "\t") : line) + '\n');
+    }
   }
 
  private:
@@ -64,6 +75,7 @@ Reply take_reply(Model& model, const thimble_sampling& sampling, bool keep_text,
   if (sampling.max_tokens > 0) check(session.generate(sampling));
   const thimble_session_stats before = model.session_stats();
   Reply reply{.seed = sampling.seed};
+  chat::ReplyAssembler assembler(std::move(splitter));
   ReplyPrinter printer;
   thimble_event event;
   do {
@@ -82,8 +94,7 @@ Reply take_reply(Model& model, const thimble_sampling& sampling, bool keep_text,
       continue;
     }
 
-    const auto pieces =
-        splitter.push({event.text, event.text_bytes}, event.state == THIMBLE_STATE_IDLE);
+    const chat::ReplyDelta pieces = assembler.push(event);
     if (event.token != THIMBLE_NO_TOKEN) ++reply.token_count;
     if (keep_text) {
       reply.text += pieces.answer;
@@ -93,7 +104,9 @@ Reply take_reply(Model& model, const thimble_sampling& sampling, bool keep_text,
       printer.add(pieces);
     }
   } while (event.state != THIMBLE_STATE_IDLE);
-  printer.finish();
+  std::ranges::copy_if(assembler.calls(), std::back_inserter(reply.calls), &chat::ToolCall::whole);
+  reply.call_was_cut = reply.calls.size() < assembler.calls().size();
+  if (!keep_text) printer.finish(reply.calls);
 
   const thimble_session_stats after = model.session_stats();
   reply.prompt_tokens = after.position - (after.generated_tokens - before.generated_tokens);
@@ -105,7 +118,7 @@ Reply take_reply(Model& model, const thimble_sampling& sampling, bool keep_text,
 const char* finish_name(const Reply& reply) { return kFinishNames.at(reply.finish); }
 
 bool is_cut_json(const Model& model, const Reply& reply) {
-  return model.has_schema() && reply.finish == THIMBLE_FINISH_LENGTH;
+  return (model.has_schema() || reply.call_was_cut) && reply.finish == THIMBLE_FINISH_LENGTH;
 }
 
 Failure cut_json() {
@@ -126,6 +139,8 @@ void print_reply_json(const Model& model, const Reply& reply) {
                  {"prefill_tokens_per_s", prefill_tokens_per_second(reply)},
                  {"decode_tokens_per_s", decode_tokens_per_second(reply)}};
   if (!reply.reasoning.empty()) report["reasoning_content"] = reply.reasoning;
+  if (reply.had_tools) report["tool_calls"] = Json::array();
+  for (const chat::ToolCall& call : reply.calls) report["tool_calls"].push_back(to_json(call));
   reply.drafts.add_to(report);
   report["cache"] = cache_json(model);
   print_json(report);

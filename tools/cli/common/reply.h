@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/chat/reasoning.h"
+#include "tools/chat/reply_assembler.h"
 #include "tools/host/failure.h"
 #include "tools/host/model/draft_counts.h"
 #include "tools/host/model/model.h"
@@ -16,6 +16,9 @@ struct Reply {
   std::string text;  // These three are kept only if the reply was not streamed.
   std::string reasoning;
   std::vector<uint32_t> tokens;
+  std::vector<chat::ToolCall> calls;  // Only whole ones.
+  bool had_tools = false;
+  bool call_was_cut = false;
   uint64_t token_count = 0;
   int32_t finish = THIMBLE_FINISH_NONE;
   uint64_t seed = 0;
@@ -36,7 +39,8 @@ struct Reply {
 };
 
 // Replies to the prompt that the session was given, until the end or Ctrl-C. Unless the text is to
-// be kept, the answer streams to standard output and any reasoning to standard error.
+// be kept, the answer streams to standard output and any reasoning to standard error. Each
+// whole call follows the answer, as a line of JSON.
 // `prompt_unread` is asked after each step whether some of a streamed prompt is still to come, and
 // throws if reading that has failed.
 Reply take_reply(Model& model, const thimble_sampling& sampling, bool keep_text,
@@ -47,7 +51,7 @@ const char* finish_name(const Reply& reply);
 
 void print_reply_json(const Model& model, const Reply& reply);
 
-// Half a value is no use to the program that asked for a schema, so the status says so.
+// Half a value or half a call is no use to the program that asked for it, so the status says so.
 bool is_cut_json(const Model& model, const Reply& reply);
 Failure cut_json();
 

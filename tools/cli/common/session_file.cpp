@@ -22,6 +22,20 @@ constexpr uint32_t kCacheMark = 0xCAC4'0000;
 constexpr uint32_t kPinsHashes = 65'521;  // A prime, below the mark.
 constexpr uint32_t kPinnedConversation = 0xC04F'0001;
 
+// With tools, the top byte says which kind of file it is, and the others hold their hash. A cache
+// with pins has no room for that.
+enum class WithTools : uint32_t { conversation = 0xD1, pinned_conversation = 0xD2, cache = 0xD3 };
+constexpr uint32_t kToolsBits = 24;
+constexpr uint32_t kToolsHashes = 16'777'213;  // A prime, within those bits.
+
+uint32_t tools_label(WithTools kind, uint32_t tools) {
+  return static_cast<uint32_t>(kind) << kToolsBits | tools;
+}
+
+bool is_labelled(const thimble_snapshot_info& saved, WithTools kind) {
+  return saved.label >> kToolsBits == static_cast<uint32_t>(kind);
+}
+
 uint32_t cache_label(std::span<const Pin> pins) {
   uint64_t hash = 0;
   for (const Pin& pin : pins) {
@@ -38,9 +52,8 @@ void finish_load(Model& model, const thimble_status& status, const std::string& 
   if (const uint64_t evicted = model.session_stats().load_evicted_slots) {
     note("{} was saved with a larger cache, so loading it evicted {} slots.", path, evicted);
   }
-  // A load clears the label, but the pins stay.
-  const std::optional<thimble_snapshot_info> saved = describe_session(model.options(), path);
-  if (saved && !has_pins(*saved, {})) model.session().label(kPinnedConversation);
+  // A load clears the label, but the pins and the tools stay.
+  label_as_conversation(model, describe_session(model.options(), path));
 }
 
 fs::path writable_path(const std::string& name) {
@@ -52,18 +65,49 @@ fs::path writable_path(const std::string& name) {
 }  // namespace
 
 bool is_cache(const thimble_snapshot_info& saved) {
-  return saved.label >= kCacheMark && saved.label < kCacheMark + kPinsHashes;
+  return (saved.label >= kCacheMark && saved.label < kCacheMark + kPinsHashes) ||
+         is_labelled(saved, WithTools::cache);
 }
 
 bool has_pins(const thimble_snapshot_info& saved, std::span<const Pin> pins) {
-  return is_cache(saved) ? saved.label == cache_label(pins)
-                         : saved.label != kPinnedConversation && pins.empty();
+  if (is_labelled(saved, WithTools::cache)) return pins.empty();
+  if (is_cache(saved)) return saved.label == cache_label(pins);
+  return saved.label != kPinnedConversation &&
+         !is_labelled(saved, WithTools::pinned_conversation) && pins.empty();
 }
 
-void label_as_cache(Model& model) { model.session().label(cache_label(model.options().pins)); }
+uint32_t hash_tools(const Json& list) {
+  if (list.empty()) return 0;
+  uint64_t hash = 0;
+  for (const char byte : to_text(list))
+    hash = (hash * 257 + static_cast<uint8_t>(byte)) % kToolsHashes;
+  return static_cast<uint32_t>(hash) + 1;
+}
 
-void label_as_conversation(Model& model) {
-  if (!model.options().pins.empty()) model.session().label(kPinnedConversation);
+uint32_t listed_tools(const thimble_snapshot_info& saved) {
+  using enum WithTools;
+  for (const WithTools kind : {conversation, pinned_conversation, cache}) {
+    if (is_labelled(saved, kind)) return saved.label - tools_label(kind, 0);
+  }
+  return 0;
+}
+
+void label_as_cache(Model& model, uint32_t tools) {
+  const std::span pins = model.options().pins;
+  model.session().label(tools != 0 && pins.empty() ? tools_label(WithTools::cache, tools)
+                                                   : cache_label(pins));
+}
+
+void label_as_conversation(Model& model, const std::optional<thimble_snapshot_info>& saved,
+                           uint32_t tools) {
+  using enum WithTools;
+  const bool pinned = !model.options().pins.empty() || (saved && !has_pins(*saved, {}));
+  if (tools == 0 && saved) tools = listed_tools(*saved);
+  if (tools != 0) {
+    model.session().label(tools_label(pinned ? pinned_conversation : conversation, tools));
+  } else if (pinned) {
+    model.session().label(kPinnedConversation);
+  }
 }
 
 std::optional<thimble_snapshot_info> describe_session(const ModelOptions& options,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "tools/cli/common/session_file.h"
 #include "tools/host/console.h"
 #include "tools/host/failure.h"
 
@@ -13,6 +14,7 @@ void PromptOptions::declare(CommandLine& line) {
   line.text("-p,--prompt", "TEXT", text, "The prompt, or what follows the file");
   line.path("-f,--file", path, "A prompt of any length. Default without -p: standard input");
   chat_file.declare(line);
+  chat_file.declare_calls(line);
   line.text("--system", "TEXT", system, "A system prompt, which is never evicted");
   line.flag("--raw", raw, "Continue the text, with no chat format");
   line.flag("--parse-special", parses_special,
@@ -23,6 +25,7 @@ void PromptOptions::declare(CommandLine& line) {
   line.needs({"--parse-special"}, "--raw");
   line.exclusive("--raw", {"--system", "--image", "--tools", "--template-arg"});
   line.exclusive("--messages", {"--prompt", "--file", "--image", "--raw"});
+  line.exclusive("--tool-result", {"--messages", "--prompt", "--file", "--image", "--raw"});
 }
 
 Prompt::Prompt(const PromptOptions& options, const chat::Composer& composer, Use use)
@@ -50,7 +53,17 @@ Prompt::Prompt(const PromptOptions& options, const chat::Composer& composer, Use
   templated_text_ = chat::as_template({text_.data, text_.bytes});
 }
 
-uint64_t Prompt::append_to(Model& model) {
+uint32_t Prompt::plan_tools(const ModelOptions& model) {
+  if (!chat_.tools.list.empty()) {
+    constraint_ = with_error_context(options_.chat_file.tools_path, [&] {
+      return composer_.compile(chat_.tools, model.reply_schema(), THIMBLE_MAX_SCHEMA_BYTES);
+    });
+  }
+  return constraint_ ? constraint_->schema_bytes() : model.settings.schema_bytes;
+}
+
+uint64_t Prompt::append_to(Model& model, uint32_t saved_tools) {
+  listed_tools_ = saved_tools;
   const uint64_t reused_tokens = model.position();
   compose_chat(model, /*opens_stream=*/reused_tokens == 0);
   api::Session& session = model.session();
@@ -131,9 +144,15 @@ void Prompt::compose_chat(Model& model, bool opens_stream) {
     note("The conversation has begun, so it keeps its system prompt.");
     conversation.earlier_system = &system;
   }
-  if (conversation.tools != nullptr && !opens_stream)
-    note("The conversation has begun, and most templates show tools only at its start.");
+  if (opens_stream && !options_.chat_file.results.empty())
+    fail("--tool-result: the session is new, so it holds no call to answer");
+  if (!opens_stream && listed_tools_ != 0 && conversation.tools == nullptr)
+    note("The conversation has tools; give --tools again, or no call is recognized.");
+  const uint32_t tools = hash_tools(chat_.tools.list);
+  conversation.tools_are_listed = tools == listed_tools_;
+  if (conversation.lists_tools()) listed_tools_ = tools;
   composed_ = composer_.compose(conversation, model);
+  if (constraint_) host::check(constraint_->apply_to(model.session()));
 }
 
 }  // namespace thimble::host::cli

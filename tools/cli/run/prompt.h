@@ -1,6 +1,7 @@
 // The prompt of `thimble run`.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -30,11 +31,16 @@ class Prompt {
   enum class Use { append, match };
   Prompt(const PromptOptions& options, const chat::Composer& composer, Use use);
 
-  // Each returns how many tokens are reused.
-  uint64_t append_to(Model& model);
+  // Compiles any tools, with the schema. Returns the schema_bytes that the model then needs.
+  uint32_t plan_tools(const ModelOptions& model);
+  const chat::ToolUse& tools() const { return chat_.tools; }
+
+  // Each returns how many tokens are reused. Lists of tools are known by their hashes.
+  uint64_t append_to(Model& model, uint32_t saved_tools);
   uint64_t match_against(Model& model, int32_t reuse, uint32_t reply_tokens);
 
   const chat::ReplyStyle& reply_style() const { return composed_->reply; }  // After either.
+  uint32_t listed_tools() const { return listed_tools_; }                   // Likewise.
 
   // Throws if a file or a picture could not be read while the session wanted it.
   void check();
@@ -59,6 +65,8 @@ class Prompt {
   thimble_text text_{};
   thimble_prompt_part templated_text_{};
   std::optional<chat::Composition> composed_;
+  std::shared_ptr<const chat::Constraint> constraint_;
+  uint32_t listed_tools_ = 0;  // The latest that the model has been shown.
 };
 
 }  // namespace thimble::host::cli

@@ -42,6 +42,7 @@ void declare_session(CommandLine& line, RunOptions& options) {
               "exact (default if seeded or greedy), cheap (close) or off", THIMBLE_REUSE_EXACT);
   line.needs({"--continue", "--reuse"}, "--session");
   line.exclusive("--continue", {"--reuse"});
+  line.needs({"--tool-result"}, "--continue");
 }
 
 RunOptions parse_run_options(CommandLine& line) {
@@ -58,6 +59,7 @@ RunOptions parse_run_options(CommandLine& line) {
       "  thimble run smol.thm --raw -p 'Once upon a time' --temp 0.8 --seed 7 -n 100\n"
       "  thimble run vlm.thm --image cat.jpg -p 'What is this?'\n"
       "  thimble run smol.thm --session talk.ths --continue -p 'And at night?'\n"
+      "  thimble run granite.thm --tools home.json -p 'Turn on the kitchen light'\n"
       "  thimble run smol.thm -f log.txt -p 'What went wrong?' --budget 88MiB --stats");
   return options;
 }
@@ -117,6 +119,8 @@ void run(CommandLine& line) {
   // Before the lock is taken: the prompt may be piped from another run on the same file.
   Prompt prompt(options.prompt, composer,
                 options.whole_prompt() ? Prompt::Use::match : Prompt::Use::append);
+  options.model.settings.schema_bytes = prompt.plan_tools(options.model);
+  options.reply.may_call = prompt.tools().may_call();
   const std::unique_ptr<SessionFile> file = lock_session_file(options);
   // The cache's size shapes a reply too.
   Model model(options.as_fresh() ? sized_for_fresh_start(options.model, options.session_path)
@@ -129,8 +133,11 @@ void run(CommandLine& line) {
   }
 
   const CatchInterrupts catch_interrupts(CatchInterrupts::Times::once);
-  const uint64_t reused_tokens =
-      options.whole_prompt() ? reuse_session(model, prompt, options) : prompt.append_to(model);
+  const auto saved =
+      options.further_turn ? describe_session(options.model, options.session_path) : std::nullopt;
+  const uint64_t reused_tokens = options.whole_prompt()
+                                     ? reuse_session(model, prompt, options)
+                                     : prompt.append_to(model, saved ? listed_tools(*saved) : 0);
   Reply reply;
   try {
     const chat::ReplyStyle& style = prompt.reply_style();
@@ -140,6 +147,10 @@ void run(CommandLine& line) {
       return prompt.still_coming();
     });
     reply.reused_tokens = reused_tokens;
+    reply.had_tools = !options.prompt.chat_file.tools_path.empty();
+    // It may have been cut before it named a tool.
+    if (prompt.tools().choice == chat::ToolUse::Choice::required)
+      reply.call_was_cut = reply.finish == THIMBLE_FINISH_LENGTH;
     if (options.json) print_reply_json(model, reply);
     if (options.stats) note_cache_table(model);
     note_summary(model, reply);
@@ -151,7 +162,8 @@ void run(CommandLine& line) {
   } catch (const Finished&) {
     model.abandon_work();  // The reader has left, but the turn is still worth saving.
   }
-  options.whole_prompt() ? label_as_cache(model) : label_as_conversation(model);
+  options.whole_prompt() ? label_as_cache(model, prompt.listed_tools())
+                         : label_as_conversation(model, saved, prompt.listed_tools());
   if (file) file->save(model);
   if (is_cut_json(model, reply)) throw cut_json();
 }

@@ -137,7 +137,12 @@ Model::Model(const ModelOptions& options)
   }
   if (options.serves) return;
   check(options.settings.store ? session_.open(runtime_, kSessionId) : session_.open(runtime_));
-  check(session_.constrain(options.schema));
+  if (has_schema()) hold_to_schema();
+}
+
+void Model::hold_to_schema() {
+  const Compiled schema = compile_schema(options_.reply_schema(), THIMBLE_MAX_SCHEMA_BYTES, false);
+  check(thimble_constrain_compiled(session_.get(), schema.data(), schema.size()));
 }
 
 void Model::restart() {

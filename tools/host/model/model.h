@@ -60,6 +60,7 @@ class Model {
   // Starts a new stream, with the options' pins.
   void restart();
   void apply_pins();
+  void hold_to_schema();  // The options'. A new model's session is held already.
 
   // Before any picture or frame. It refuses a model that takes only text.
   void enable_images();

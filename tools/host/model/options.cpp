@@ -1,7 +1,6 @@
 #include "tools/host/model/options.h"
 
 #include <algorithm>
-#include <memory>
 #include <sstream>
 
 #include "tools/host/failure.h"
@@ -34,26 +33,6 @@ Pin parse_pin(std::string_view given) {
 }
 
 }  // namespace
-
-uint32_t check_schema(std::string_view text, uint32_t most_bytes, bool locate) {
-  constexpr size_t kMostQuotedBytes = 80;
-  const auto scratch = std::make_unique_for_overwrite<uint64_t[]>(most_bytes / sizeof(uint64_t));
-  auto report = api::defaults<thimble_schema_report>();
-  const api::Status status =
-      thimble_schema_check(text.data(), text.size(), scratch.get(), most_bytes, &report);
-  if (api::ok(status)) return report.schema_bytes;
-
-  std::string message = status.reason;
-  if (report.fault_bytes > 0) {
-    message += fmt::format(
-        ": {}", std::string_view(report.fault, std::min(report.fault_bytes, kMostQuotedBytes)));
-  }
-  if (status.available > 0) message += fmt::format(" (the limit is {})", status.available);
-  if (locate && report.fault != nullptr) {
-    message += fmt::format(", on line {}", 1 + std::count(text.data(), report.fault, '\n'));
-  }
-  fail(status.code == THIMBLE_ERROR_LIMIT ? Exit::over_budget : Exit::bad_input, "{}", message);
-}
 
 void ModelOptions::declare(CommandLine& line) {
   line.model(path);
@@ -105,12 +84,17 @@ void ModelOptions::declare_pins(CommandLine& line) {
 }
 
 void ModelOptions::declare_schema(CommandLine& line) {
+  // First, since the flags take effect in this order.
+  line.flag("--lenient-schema", lenient_schema,
+            "Ignore what cannot be enforced of the schema, instead of refusing it");
   line.option("--schema", "FILE", "Reply in JSON that fits this JSON Schema",
               [this](const std::string& given) {
                 refuse_empty(given, "the file name");
                 schema = Input(given).read_all(kMostSettingBytes);
-                settings.schema_bytes = check_schema(schema, THIMBLE_MAX_SCHEMA_BYTES, true);
+                settings.schema_bytes = static_cast<uint32_t>(
+                    compile_schema(reply_schema(), THIMBLE_MAX_SCHEMA_BYTES, true).size());
               });
+  line.needs({"--lenient-schema"}, "--schema");
 }
 
 void ModelOptions::declare_sessions(CommandLine& line) {

@@ -6,6 +6,7 @@
 
 #include "thimble/thimble.hpp"
 #include "tools/host/flags/command_line.h"
+#include "tools/host/model/compiled_schema.h"
 
 namespace thimble::host {
 
@@ -13,10 +14,6 @@ struct Pin {
   uint64_t first_position;
   uint32_t tokens;
 };
-
-// Returns the schema_bytes that a JSON Schema needs, which may be at most `most_bytes`. Throws a
-// Failure that quotes the keyword at fault, and with `locate` gives its line.
-uint32_t check_schema(std::string_view text, uint32_t most_bytes, bool locate);
 
 struct ModelOptions {
   std::string path;
@@ -26,6 +23,7 @@ struct ModelOptions {
   std::vector<float> layer_shares;
   std::vector<Pin> pins;
   std::string schema;  // The text of one that has been checked, or empty.
+  bool lenient_schema = false;
   bool takes_frames = false;
   bool serves = false;
 
@@ -39,6 +37,7 @@ struct ModelOptions {
   // A server has a store, and room for any request's schema.
   void plan_to_serve();
 
+  ReplySchema reply_schema() const { return {schema, !lenient_schema}; }
   bool has_size() const { return settings.budget_bytes > 0 || settings.cache_bytes > 0; }
 
   void drop_drafts() {

@@ -101,7 +101,7 @@ thimble_sampling ReplyOptions::sampling() {
   scratch_.resize(static_cast<size_t>((result.scratch_bytes + 7) / sizeof(uint64_t)));
   result.scratch = scratch_.data();
   result.seed = seed ? *seed : std::random_device()();
-  if (result.repetition_penalty == 0 && result.temperature > 0) {
+  if (result.repetition_penalty == 0 && result.temperature > 0 && !may_call) {
     result.repetition_penalty = kUsualPenalty;
   }
   return result;

@@ -35,6 +35,8 @@ class ReplyOptions {
                                .top_k = 40,
                                .top_p = 0.9F,
                                .min_p = 0.05F};
+  // Then kUsualPenalty is left out, since the prompt ends in the marker that a call starts with.
+  bool may_call = false;
   std::optional<uint64_t> seed;
   std::vector<std::string> stop_strings;
   std::vector<thimble_logit_bias> logit_bias;

@@ -96,7 +96,7 @@ std::string read_schema(const Json& format, const ModelOptions& model, Reservati
   reservation.hold(held_bytes + 64 * least_bytes + model.settings.schema_bytes);
   std::string text = to_text(schema);
   try {
-    check_schema(text, model.settings.schema_bytes, false);
+    compile_schema({text}, model.settings.schema_bytes, false);
   } catch (const Failure& failure) {
     throw ApiError(400, failure.what(), kName);
   }
