@@ -57,18 +57,22 @@ std::span<Sequence> schedule_pass(std::span<thimble_session* const> sessions,
   return sequences;
 }
 
-// It fails only if a paged table could not be read. The sessions' states then lack those rows, so
-// the caller must reset them.
+// It fails only if a paged table could not be read. All of the sessions then lose their work, and
+// those with tokens in the pass are reset, since their states lack those rows.
 Status run_pass(std::span<thimble_session* const> sessions, std::span<Sequence> sequences,
                 float* logits, Rows held = {}) {
   Context& context = unwrap(sessions[0]).context();
   context.decoder.forward(sequences, logits, held);
   PagedTables* const tables = context.engine.tables;
   const Status status = !kLlamaOnly && tables != nullptr ? tables->take_failure() : Status{};
+  if (!status.ok()) context.speculation.end_chains();
   for (size_t i = 0; i < sessions.size(); ++i) {
-    Stream& stream = unwrap(sessions[i]).stream();
-    if (!status.ok() && !sequences[i].tokens.empty()) stream.distrust();
-    stream.commit(sequences[i]);
+    Session& session = unwrap(sessions[i]);
+    const bool spoiled = !status.ok() && !sequences[i].tokens.empty();
+    if (spoiled) session.stream().distrust();  // Or the commit could leave a prefix to share.
+    session.stream().commit(sequences[i]);
+    if (!status.ok()) session.drop_work();
+    if (spoiled) session.reset();
   }
   return status;
 }
@@ -126,14 +130,7 @@ void step_by_pass(std::span<thimble_session* const> sessions, Status& failure) {
   const bool drafted = speculation.add_drafts(sessions, sequences);
   float* logits = drafted ? speculation.logits() : context.logits;
   failure = run_pass(sessions, sequences, logits, drafted ? speculation.held() : Rows{});
-  if (!kLlamaOnly && !failure.ok()) {
-    speculation.end_chains();
-    for (size_t i = 0; i < sessions.size(); ++i) {
-      unwrap(sessions[i]).drop_work();
-      if (!sequences[i].tokens.empty()) unwrap(sessions[i]).reset();
-    }
-    return;
-  }
+  if (!failure.ok()) return;
 
   for (size_t i = 0; i < sessions.size(); ++i) {
     Session& session = unwrap(sessions[i]);
@@ -156,11 +153,7 @@ Status prefill(Session& session, Request request) {
   Status status;
   do {
     Sequence& sequence = schedule_pass({&handle, 1}, request)[0];
-    status = run_pass({&handle, 1}, {&sequence, 1}, request.logits);
-    if (!kLlamaOnly && !status.ok()) {
-      session.reset();
-      return status;
-    }
+    THIMBLE_TRY(run_pass({&handle, 1}, {&sequence, 1}, request.logits));
     status = check_output(stream, !sequence.tokens.empty(), request.logits, sequence.logit_rows);
     if (status.ok() && sequence.tokens.empty() && stream.cancelled != 0)
       status = {Code::wrong_state, "the prompt was cancelled"};
