@@ -10,12 +10,12 @@ readonly build_packages=(
   flatbuffers-compiler libflatbuffers-dev liblz4-dev libxxhash-dev
   libboost-dev libcli11-dev libcurl4-openssl-dev libedit-dev libeigen3-dev libfmt-dev libmimalloc-dev
   libicu-dev libprotozero-dev libssl-dev libutf8proc-dev nlohmann-json3-dev
-  libjpeg62-turbo-dev libpng-dev zlib1g-dev
+  libjpeg62-turbo-dev libpng-dev libwebp-dev zlib1g-dev
   doctest-dev python3-jsonschema python3-numpy python3-pil python3-pytest
 )
 # What a cross build needs again for its own architecture: always, and unless it is static.
 readonly target_libraries=(
-  libfmt-dev libicu-dev liblz4-dev libjpeg62-turbo-dev libpng-dev zlib1g-dev
+  libfmt-dev libicu-dev liblz4-dev libjpeg62-turbo-dev libpng-dev libwebp-dev zlib1g-dev
 )
 readonly shared_target_libraries=(
   libcurl4-openssl-dev libmimalloc-dev libssl-dev libutf8proc-dev

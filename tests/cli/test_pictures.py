@@ -50,6 +50,44 @@ def exif(orientation):
     return tags.tobytes()
 
 
+def riff(name, data):
+    return name + struct.pack("<I", len(data)) + data + bytes(len(data) % 2)
+
+
+def webp(*chunks):
+    return riff(b"RIFF", b"WEBP" + b"".join(chunks))
+
+
+def three_bytes(*numbers):
+    return b"".join(number.to_bytes(3, "little") for number in numbers)
+
+
+def animation(canvas, corner, frame):
+    """Of one frame, which may be smaller than the canvas."""
+    head = three_bytes(corner[0] // 2, corner[1] // 2, frame.width - 1, frame.height - 1, 100)
+    return webp(
+        riff(b"VP8X", b"\x12\0\0\0" + three_bytes(canvas[0] - 1, canvas[1] - 1)),
+        riff(b"ANIM", bytes(6)),
+        riff(b"ANMF", head + b"\0" + saved(frame, "WEBP", lossless=True)[12:]),
+    )
+
+
+def webp_of_many_tables(side=256):
+    """Each block of 4 by 4 pixels has Huffman codes of its own, which take it 20 bits."""
+
+    def bits(value, count):
+        return f"{value:0{count}b}"[::-1]
+
+    one_symbol, blocks = "1000", (side // 4) ** 2
+    # Code lengths come in an order in which 8 is the twelfth. Here all 256 of them are 8.
+    all_bytes = "0" + bits(12 - 4, 4) + bits(0, 3) * 11 + bits(1, 3) + "1" + bits(3, 3) + bits(254, 8)
+    stream = bits(side - 1, 14) * 2 + "0000" + "001" + bits(0, 3)
+    stream += "0" + all_bytes * 2 + one_symbol * 3
+    stream += "".join(f"{block % 256:08b}{block // 256:08b}" for block in range(blocks))
+    stream += one_symbol * 5 * blocks
+    return webp(riff(b"VP8L", b"/" + int(stream[::-1], 2).to_bytes(len(stream) // 8 + 9, "little")))
+
+
 def as_viewed(data):
     image = ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGBA")
     return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
@@ -72,6 +110,15 @@ FILES = {
     "progressive JPEG": saved(scene(1), "JPEG", progressive=True),
     "large progressive JPEG": saved(scene(1, (500, 333)), "JPEG", progressive=True),
     "CMYK JPEG": saved(noise("CMYK"), "JPEG"),
+    "lossy WebP": saved(scene(1, (41, 23)), "WEBP"),
+    "lossy WebP with alpha": saved(noise("RGBA"), "WEBP"),
+    "lossless WebP": saved(scene(1, (500, 333)), "WEBP", lossless=True),
+    "lossless WebP with alpha": saved(noise("RGBA"), "WEBP", lossless=True),
+    "animated WebP": saved(noise("RGBA"), "WEBP", save_all=True, append_images=[noise("L")]),
+    "WebP whose frame is a part": animation((30, 20), (4, 6), noise("RGB")),
+    "WebP turned": saved(noise("RGB"), "WEBP", exif=exif(6)),
+    "WebP turned, as in a JPEG": saved(noise("RGBA"), "WEBP", exif=b"Exif\0\0" + exif(7)),
+    "WebP with few tables": webp_of_many_tables(16),
     **{
         f"{kind} turned {turn}": saved(noise("RGB"), kind, exif=exif(turn))
         for kind in ("JPEG", "PNG")
@@ -141,9 +188,14 @@ BAD_FILES = {
     "format is GIF": saved(scene(1), "GIF"),
     "format is BMP": saved(scene(1), "BMP"),
     "format is TIFF": saved(scene(1), "TIFF"),
-    "format is WebP": b"RIFF\x04\0\0\0WEBP",
+    "claims 16383 x 16383": animation((16383, 16383), (0, 0), noise("RGB")),
+    "WebP is cut short": FILES["lossy WebP"][:-2],
+    "WebP is damaged": webp(riff(b"VP8L", FILES["lossless WebP"][20:99])),
+    "outside its canvas": animation((13, 9), (2, 0), noise("RGB")),
+    "has no frame": FILES["animated WebP"].replace(b"ANMF", b"NONE"),
+    "too many Huffman tables": webp_of_many_tables(),
     "format is HEIC": b"\0\0\0\x18ftypheic",
-    "neither JPEG nor PNG": b"<html>",
+    "not JPEG, PNG or WebP": b"<html>",
     "empty": b"",
 }
 

@@ -90,6 +90,11 @@ KINDS = {
         200,
         lambda: post_bytes(showing(Image.new("RGBA", (4000, 3500)), compress_level=1)),
     ),
+    "a lossy WebP": (200, lambda: post_bytes(showing(Image.new("RGB", PHONE), "WEBP", method=0))),
+    "a lossless WebP with alpha": (
+        200,
+        lambda: post_bytes(showing(Image.new("RGBA", (2400, 2000)), "WEBP", lossless=True)),
+    ),
     "a PNG of 33 megapixels": (413, lambda: post_bytes(showing(Image.new("1", (5700, 5700))))),
 }
 # A crowd takes seconds to clear, so the rest come alone unless the run is exhaustive.

@@ -12,7 +12,8 @@ add_library(
   flags/command_line.cpp
   model/compiled_schema.cpp model/kernels.cpp model/model.cpp model/options.cpp
   model/picture_loader.cpp model/reply_options.cpp
-  pictures/exif.cpp pictures/folder.cpp pictures/jpeg.cpp pictures/picture.cpp pictures/png.cpp)
+  pictures/exif.cpp pictures/folder.cpp pictures/jpeg.cpp pictures/picture.cpp pictures/png.cpp
+  pictures/webp.cpp)
 thimble_compile_in_batches(thimble_host 18)
 set_source_files_properties(flags/command_line.cpp fmt_library.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -27,6 +28,18 @@ foreach(name jpeg png16 z)
   find_library(THIMBLE_LIB_${name} NAMES lib${name}.a ${name} REQUIRED)
   target_link_libraries(thimble_host PRIVATE ${THIMBLE_LIB_${name}})
 endforeach()
+
+# libwebp has no hook for its heap, so a copy of its archive calls ours, which keeps a limit.
+find_library(THIMBLE_LIB_webp libwebp.a REQUIRED)
+set(limited_webp ${CMAKE_CURRENT_BINARY_DIR}/libwebp.a)
+add_custom_command(
+  OUTPUT ${limited_webp}
+  COMMAND ${CMAKE_OBJCOPY} --redefine-sym malloc=thimble_webp_malloc
+          --redefine-sym calloc=thimble_webp_calloc ${THIMBLE_LIB_webp} ${limited_webp}
+  DEPENDS ${THIMBLE_LIB_webp}
+  VERBATIM)
+target_sources(thimble_host PRIVATE ${limited_webp})
+target_link_libraries(thimble_host PRIVATE ${limited_webp})
 
 # The programs' heap. Sanitizers bring their own, the library has none, and Debian has no static
 # mimalloc.

@@ -60,8 +60,8 @@ install(FILES ${PROJECT_SOURCE_DIR}/docs/reference/licenses.md TYPE DOC)
 # The notices of what is compiled in, where Debian keeps them.
 set(contained libflatbuffers-dev liblz4-dev libxxhash-dev)
 if(THIMBLE_BUILD_TOOLS)
-  list(APPEND contained libcli11-dev libeigen3-dev libfmt-dev libicu-dev libjpeg62-turbo-dev
-       libpng-dev libprotozero-dev nlohmann-json3-dev zlib1g-dev)
+  list(APPEND contained libboost-dev libcli11-dev libeigen3-dev libfmt-dev libicu-dev
+       libjpeg62-turbo-dev libpng-dev libprotozero-dev libwebp-dev nlohmann-json3-dev zlib1g-dev)
 endif()
 foreach(package ${contained})
   install(FILES /usr/share/doc/${package}/copyright RENAME ${package} OPTIONAL

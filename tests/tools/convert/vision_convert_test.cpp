@@ -184,7 +184,7 @@ TEST_CASE("a folder's pictures of any size become tiles, and a few are topped up
   const testing::TemporaryFolder folder;
   Progress silent;
   const auto gather = [&](uint32_t count) { return gather_tiles(folder.path(), count, 2, silent); };
-  CHECK_THROWS_WITH(gather(1), Contains("no JPEG or PNG"));
+  CHECK_THROWS_WITH(gather(1), Contains("no JPEG, PNG or WebP"));
 
   write_picture(folder.path() / "1.png", {4, 1, {0, 0, 0, 10, 20, 30, 7, 8, 9, 7, 8, 9}});
   const Tile squeezed = {5, 10, 15, 7, 8, 9, 5, 10, 15, 7, 8, 9};

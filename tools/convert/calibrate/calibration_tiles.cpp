@@ -40,7 +40,8 @@ std::vector<Tile> gather_tiles(const std::filesystem::path& folder, uint32_t cou
   if (!folder.empty()) {
     const std::vector<std::filesystem::path> files = pictures::list_pictures(folder);
     if (files.empty()) {
-      fail("{} has no JPEG or PNG pictures to calibrate on; name another folder", folder.string());
+      fail("{} has no JPEG, PNG or WebP pictures to calibrate on; name another folder",
+           folder.string());
     }
     const size_t taken = std::min<size_t>(files.size(), 2 * count);
     for (size_t at = 0; at < taken; ++at) {

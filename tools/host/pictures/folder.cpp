@@ -19,9 +19,9 @@ constexpr std::array<std::string_view, 11> kExtensions = {
 
 bool seems_a_picture(const fs::path& path) {
   if (std::ranges::count(kExtensions, host::lowered(path.extension())) > 0) return true;
-  std::string head(kPngSignature.size(), '\0');
+  std::string head(kMostSignatureBytes, '\0');
   std::ifstream(path, std::ios::binary).read(head.data(), std::ssize(head));
-  return is_jpeg_or_png(head);
+  return is_readable_format(head);
 }
 
 // Removes a character or a whole number from the front, and returns its rank. A number of any

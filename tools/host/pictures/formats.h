@@ -8,13 +8,23 @@ namespace thimble::pictures {
 
 inline constexpr std::string_view kJpegSignature = "\xFF\xD8\xFF";
 inline constexpr std::string_view kPngSignature = "\x89PNG";
+inline constexpr std::string_view kExifSignature{"Exif\0\0", 6};
+inline constexpr size_t kMostSignatureBytes = 12;
 
-inline bool is_jpeg_or_png(std::string_view head) {
-  return head.starts_with(kJpegSignature) || head.starts_with(kPngSignature);
+inline bool is_webp(std::string_view head) {
+  return head.size() >= kMostSignatureBytes && head.starts_with("RIFF") &&
+         head.substr(8).starts_with("WEBP");
+}
+
+inline bool is_readable_format(std::string_view head) {
+  return head.starts_with(kJpegSignature) || head.starts_with(kPngSignature) || is_webp(head);
 }
 
 Picture decode_jpeg(std::span<const uint8_t> bytes, const Admit& admit);
 Picture decode_png(std::span<const uint8_t> bytes, const Admit& admit);
+Picture decode_webp(std::span<const uint8_t> bytes, const Admit& admit);
+
+void composite_on_white(std::span<const uint8_t> rgba, uint8_t* rgb);
 
 // `held_bytes` is what the decoder holds of the whole picture, and gives back as the pixels come.
 DecodeCost decode_cost(uint32_t width, uint32_t height, uint64_t held_bytes = 0);

@@ -15,7 +15,6 @@ namespace thimble::pictures {
 namespace {
 
 constexpr int kExifMarker = JPEG_APP0 + 1;
-constexpr std::string_view kExifSignature{"Exif\0\0", 6};
 // Each scan of a progressive file is a pass over the whole picture. Encoders write about ten.
 constexpr int kMostScans = 500;
 

@@ -22,9 +22,8 @@ struct Signature {
   const char* format;
 };
 
-constexpr std::array<Signature, 14> kOtherFormats = {{
+constexpr std::array<Signature, 13> kOtherFormats = {{
     {0, "GIF8", "GIF"},
-    {8, "WEBP", "WebP"},
     {0, "BM", "BMP"},
     {0, "II*\0"sv, "TIFF"},
     {0, "MM\0*"sv, "TIFF"},
@@ -43,9 +42,9 @@ constexpr std::array<Signature, 14> kOtherFormats = {{
   if (head.empty()) host::fail("it is empty");
   for (const auto& [offset, bytes, format] : kOtherFormats) {
     if (head.substr(std::min(offset, head.size())).starts_with(bytes))
-      host::fail("its format is {}; convert it to JPEG or PNG", format);
+      host::fail("its format is {}; convert it to JPEG, PNG or WebP", format);
   }
-  host::fail("it is neither JPEG nor PNG");
+  host::fail("it is not JPEG, PNG or WebP");
 }
 
 // Stops early in a file that is no picture, which may be a long video.
@@ -61,7 +60,7 @@ std::vector<uint8_t> read_bytes(const std::filesystem::path& path) {
     bytes.resize(filled + kReadBytes);
     bytes.resize(filled + std::fread(&bytes[filled], 1, kReadBytes, file.get()));
     if (std::ferror(file.get()) != 0) throw host::system_failure("read", path.native(), errno);
-  } while (std::feof(file.get()) == 0 && is_jpeg_or_png(as_text(bytes)));
+  } while (std::feof(file.get()) == 0 && is_readable_format(as_text(bytes)));
   return bytes;
 }
 
@@ -74,8 +73,16 @@ void check_size(uint64_t width, uint64_t height) {
              THIMBLE_MAX_IMAGE_SIDE, kMostPixels);
 }
 
+void composite_on_white(std::span<const uint8_t> rgba, uint8_t* rgb) {
+  for (size_t first = 0; first < rgba.size(); first += 4) {
+    const int alpha = rgba[first + 3];
+    for (size_t in = first; in < first + 3; ++in)
+      *rgb++ = static_cast<uint8_t>((rgba[in] * alpha + 255 * (255 - alpha) + 127) / 255);
+  }
+}
+
 DecodeCost decode_cost(uint32_t width, uint32_t height, uint64_t held_bytes) {
-  // Either library has its tables, and at most some dozens of rows.
+  // Each library has its tables, and at most some dozens of rows.
   const uint64_t working_bytes = (512 << 10) + uint64_t{256} * width + uint64_t{8} * height;
   const uint64_t pixels = uint64_t{width} * height;
   const uint64_t rotation_bytes = pixels / 8;
@@ -90,7 +97,8 @@ Picture decode_picture(std::span<const uint8_t> bytes, const std::string& name,
                        const Admit& admit) {
   return host::with_error_context("cannot read " + name, [&] {
     const std::string_view head = as_text(bytes);
-    if (!is_jpeg_or_png(head)) refuse_format(head);
+    if (!is_readable_format(head)) refuse_format(head);
+    if (is_webp(head)) return decode_webp(bytes, admit);
     return head.starts_with(kJpegSignature) ? decode_jpeg(bytes, admit) : decode_png(bytes, admit);
   });
 }

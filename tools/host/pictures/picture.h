@@ -1,5 +1,5 @@
-// JPEG and PNG, as a viewer would show them: upright, with transparency laid on white.
-// What fails throws a Failure that names the picture.
+// JPEG, PNG and WebP, as a viewer would show them: upright, with transparency laid on white. Of an
+// animation it gives the first frame. What fails throws a Failure that names the picture.
 #pragma once
 
 #include <cstdint>

@@ -9,14 +9,6 @@
 namespace thimble::pictures {
 namespace {
 
-void composite_on_white(std::span<const uint8_t> rgba, uint8_t* rgb) {
-  for (size_t first = 0; first < rgba.size(); first += 4) {
-    const int alpha = rgba[first + 3];
-    for (size_t in = first; in < first + 3; ++in)
-      *rgb++ = static_cast<uint8_t>((rgba[in] * alpha + 255 * (255 - alpha) + 127) / 255);
-  }
-}
-
 void make_opaque(const uint8_t* rgb, std::span<uint8_t> rgba) {
   for (size_t index = 0; index < rgba.size(); ++index) rgba[index] = index % 4 == 3 ? 255 : *rgb++;
 }
