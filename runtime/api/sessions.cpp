@@ -1,5 +1,6 @@
 // The part of the C API that works on sessions.
 #include "runtime/api/calls.h"
+#include "runtime/prompt/preparer.h"
 #include "runtime/session/driver.h"
 
 using namespace thimble;  // NOLINT(google-build-using-namespace)
@@ -116,6 +117,31 @@ thimble_status thimble_tokenize_prompt(thimble_session* session, const thimble_p
       return {Code::invalid_argument, "an image has no token ids"};
     return visit_ids(own, visit, context,
                      [&](prompt::TokenQueue& queue) { return queue.start_whole(*whole); });
+  });
+}
+
+thimble_status thimble_prepare_prompt(const thimble_runtime* runtime, thimble_prompt* prompt,
+                                      void* (*allocate)(void* context, size_t bytes), void* context,
+                                      uint64_t* tokens) {
+  return call([&]() -> Status {
+    if (kLlamaOnly) return {Code::unsupported, "this build prepares no prompts"};
+    THIMBLE_TRY(require(runtime, prompt, allocate));
+    THIMBLE_TRY(require_sized(prompt));
+    thimble_prompt whole = *read_struct(prompt);
+    whole.prepared = nullptr;
+    THIMBLE_TRY(require_whole(whole));
+    const session::Context& shared = unwrap(runtime).context();
+    THIMBLE_TRY(
+        shared.admit_images({whole.messages, whole.message_count}, prompt::parts_of(whole)));
+    prompt::Preparer preparer(shared.model.model(), allocate, context);
+    if (whole.token_count == 0) {
+      const Result<const prompt::PreparedPrompt*> prepared =
+          preparer.prepare(whole, shared.image_calls);
+      THIMBLE_TRY(prepared.status());
+      whole.prepared = reinterpret_cast<const thimble_prepared*>(*prepared);
+    }
+    if (tokens != nullptr) *tokens = whole.token_count + preparer.tokens();
+    return write_struct(whole, prompt);
   });
 }
 

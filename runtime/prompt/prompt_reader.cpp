@@ -92,6 +92,71 @@ Status PromptReader::start_parts(std::span<const thimble_prompt_part> parts, boo
   return {};
 }
 
+Status PromptReader::start_whole(const thimble_prompt& prompt) {
+  if (!kLlamaOnly && prompt.prepared != nullptr) return start_prepared(unwrap(prompt.prepared));
+  if (prompt.message_count > 0)
+    return start_chat({prompt.messages, prompt.message_count}, PromptPlace::stream_start);
+  if (!parts_of(prompt).empty()) return start_parts(parts_of(prompt), true);
+  if (prompt.text != nullptr) start_text(*prompt.text, TextPlace::stream_start);
+  return {};
+}
+
+Status PromptReader::start_prepared(const PreparedPrompt& prepared) {
+  if (prepared.model != &model_)
+    return {Code::invalid_argument, "the prompt was prepared for another runtime"};
+  read_ = [](PromptReader& reader, std::span<uint32_t> tokens, bool new_tile) {
+    return reader.read_prepared(tokens, new_tile);
+  };
+  std::construct_at(&cursor_, RunCursor{prepared.first, 0});
+  tile_ = {};
+  system_tokens_ = prepared.system_tokens;
+  system_hash_ = prepared.system_hash;
+  done_ = prepared.first == nullptr;
+  return {};
+}
+
+uint32_t PromptReader::read_prepared(std::span<uint32_t> tokens, bool new_tile) {
+  uint32_t count = 0;
+  while (!done_ && count < tokens.size()) {
+    const TokenRun& run = *cursor_.run;
+    if (run.tile.image != nullptr) {
+      const uint32_t tokens_read = run.tile.tokens_read + cursor_.offset;
+      if (tokens_read == 0 && !new_tile) break;
+      new_tile = false;
+      tile_ = run.tile;
+      tile_.tokens_read = tokens_read + 1;
+    }
+    tokens[count++] = run.tokens[cursor_.offset++];
+    if (cursor_.offset == run.count) cursor_ = {run.next, 0};
+    done_ = cursor_.run == nullptr;
+  }
+  return count;
+}
+
+uint64_t PromptReader::skip_all() {
+  uint64_t count = 0;
+  for (std::array<uint32_t, 16> tokens{}; !done_;) count += read(tokens);
+  return count;
+}
+
+uint64_t PromptReader::last_turn_start(const thimble_prompt& chat, uint64_t chat_tokens) {
+  if (!kLlamaOnly && chat.prepared != nullptr) return unwrap(chat.prepared).last_turn_start;
+  const std::span messages(chat.messages, chat.message_count);
+  const std::span parts = parts_of(chat);
+  size_t first = (parts.empty() ? messages.size() : parts.size()) - 1;
+  const auto starts_turn = [&] {
+    return parts.empty() ? messages[first - 1].role == THIMBLE_ROLE_ASSISTANT
+                         : parts[first].starts_turn;
+  };
+  while (first > 0 && !starts_turn()) --first;
+  if (first == 0) return 0;
+  if (chat_tokens == 0 && start_whole(chat).ok()) chat_tokens = skip_all();
+  const Status started = parts.empty()
+                             ? start_chat(messages.subspan(first), PromptPlace::inside_turn)
+                             : start_parts(parts.subspan(first), false);
+  return chat_tokens - std::min(chat_tokens, started.ok() ? skip_all() : 0);
+}
+
 void PromptReader::start_frame(uint64_t milliseconds, bool first, uint64_t key) {
   start(PromptRenderer::frame(model_, milliseconds, first), !first);
   tile_.image_key = key;

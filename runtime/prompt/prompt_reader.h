@@ -5,11 +5,11 @@
 #include <span>
 
 #include "arena/arena.h"
-#include "format/checksum.h"
 #include "format/llama_only.h"
 #include "format/model_generated.h"
 #include "platform/status.h"
 #include "runtime/prompt/part_renderer.h"
+#include "runtime/prompt/prepared_prompt.h"
 #include "runtime/prompt/prompt_renderer.h"
 #include "runtime/tokenizer/tokenizer.h"
 #include "runtime/tokenizer/trimmer.h"
@@ -54,6 +54,12 @@ class PromptReader {
   void start_text(const thimble_text& text, TextPlace place);
   Status start_chat(std::span<const thimble_message> messages, PromptPlace place);
   Status start_parts(std::span<const thimble_prompt_part> parts, bool opens_stream);
+  // As the start of a stream. It reads nothing of a prompt of ids.
+  Status start_whole(const thimble_prompt& prompt);
+
+  // The index in a whole chat of what an undo would take back: all after its last reply. The chat's
+  // length spares a pass, if it is known.
+  uint64_t last_turn_start(const thimble_prompt& chat, uint64_t chat_tokens = 0);
 
   void start_frame(uint64_t milliseconds, bool first, uint64_t key);
   void start_question(const thimble_text& text);
@@ -71,14 +77,6 @@ class PromptReader {
   }
 
   // The tile that the latest patch tokens came from.
-  struct Tile {
-    const thimble_image* image = nullptr;  // Null for a frame.
-    uint64_t image_key = 0;
-    uint32_t index = 0;
-    uint32_t tokens_read = 0;
-
-    uint64_t key() const { return image != nullptr ? hash_more(image_key, index) : image_key; }
-  };
   const Tile& tile() const { return tile_; }
 
   // True as soon as the last token has been read, and before any prompt.
@@ -87,8 +85,16 @@ class PromptReader {
   tokenizer::Tokenizer& idle_tokenizer() { return tokenizer_; }  // Lent while it is done.
 
  private:
+  struct RunCursor {
+    const TokenRun* run;
+    uint32_t offset;
+  };
+
   void start(const PromptRenderer& renderer, bool continues);
   void start(const PartRenderer& renderer, bool continues);
+  Status start_prepared(const PreparedPrompt& prepared);
+  uint32_t read_prepared(std::span<uint32_t> tokens, bool new_tile);
+  uint64_t skip_all();
   uint64_t count_system_tokens(std::span<const thimble_message> messages);
   uint64_t hash_system_tokens();
   auto on_renderer(const auto& call) {
@@ -108,6 +114,7 @@ class PromptReader {
   union {
     PromptRenderer renderer_{};
     PartRenderer part_renderer_;
+    RunCursor cursor_;
   };
   static_assert(sizeof(PartRenderer) <= sizeof(PromptRenderer));
   tokenizer::Trimmer trimmer_;

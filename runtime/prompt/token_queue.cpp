@@ -8,12 +8,8 @@ namespace thimble::prompt {
 
 Status TokenQueue::start_whole(const thimble_prompt& prompt) {
   drop_prompt();
-  if (prompt.message_count > 0)
-    return reader_.start_chat({prompt.messages, prompt.message_count}, PromptPlace::stream_start);
-  if (!parts_of(prompt).empty()) return reader_.start_parts(parts_of(prompt), true);
-  if (prompt.text != nullptr) reader_.start_text(*prompt.text, TextPlace::stream_start);
   start_ids({prompt.tokens, prompt.token_count});
-  return {};
+  return reader_.start_whole(prompt);
 }
 
 uint32_t TokenQueue::read_prompt(std::span<uint32_t> room, bool new_tile) {

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "platform/mutex.h"
 #include "runtime/models/decoder/decoder.h"
 #include "runtime/models/vision/vision_state.h"
-#include "runtime/prompt/image_renderer.h"
+#include "runtime/prompt/prompt_reader.h"
 #include "runtime/session/speculation.h"
 #include "runtime/session/store_hooks.h"
 
@@ -54,6 +55,12 @@ struct Context {
   Status require_encoder() const {
     if (model.has_encoder()) return {};
     return {Code::unsupported, "the model takes only text: it has no vision encoder"};
+  }
+  Status admit_images(std::span<const thimble_message> messages,
+                      std::span<const thimble_prompt_part> parts) const {
+    if (!prompt::has_images(messages, parts) || encode_tile != nullptr) return {};
+    THIMBLE_TRY(require_encoder());
+    return {Code::wrong_state, "a message has images, but thimble_enable_images was not called"};
   }
 };
 

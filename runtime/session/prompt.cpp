@@ -19,37 +19,13 @@ Status admit_images(Stream& stream, std::span<const thimble_message> messages,
                     std::span<const thimble_prompt_part> parts = {}) {
   const Context& context = stream.context();
   stream.queue().reader().enable_images(context.image_calls);
-  if (!prompt::has_images(messages, parts) || context.encode_tile != nullptr) return {};
-  THIMBLE_TRY(context.require_encoder());
-  return {Code::wrong_state, "a message has images, but thimble_enable_images was not called"};
+  return context.admit_images(messages, parts);
 }
 
 // Of the chat that the reader has just started.
 PrefixClaim system_prompt(const prompt::PromptReader& reader, uint64_t scope) {
   const std::array key = {reader.system_hash(), scope};
   return {checksum(key.data(), sizeof key), reader.system_tokens()};
-}
-
-// The index in a whole chat of what an undo would take back: all after its last reply.
-uint64_t last_turn_start(TokenQueue& queue, std::span<const thimble_message> messages) {
-  const auto count_tokens = [&](size_t from, PromptPlace place) {
-    return queue.reader().start_chat(messages.subspan(from), place).ok() ? queue.skip_all() : 0;
-  };
-  size_t first = messages.size() - 1;
-  while (first > 0 && messages[first - 1].role != THIMBLE_ROLE_ASSISTANT) --first;
-  if (first == 0) return 0;
-  return count_tokens(0, PromptPlace::stream_start) - count_tokens(first, PromptPlace::inside_turn);
-}
-
-uint64_t last_turn_start(TokenQueue& queue, std::span<const thimble_prompt_part> parts) {
-  const auto count_tokens = [&](size_t from) {
-    return queue.reader().start_parts(parts.subspan(from), from == 0).ok() ? queue.skip_all() : 0;
-  };
-  size_t first = parts.size() - 1;
-  while (first > 0 && !parts[first].starts_turn) --first;
-  if (first == 0) return 0;
-  const uint64_t tokens = count_tokens(0);
-  return tokens - std::min(tokens, count_tokens(first));
 }
 
 }  // namespace
@@ -141,7 +117,8 @@ Result<uint64_t> Prompt::replace(const thimble_prompt& prompt) {
   THIMBLE_TRY(check_tokens(context.model, {prompt.tokens, prompt.token_count}));
   THIMBLE_TRY(admit_images(stream_, messages, parts));
   THIMBLE_TRY(queue.start_whole(prompt));
-  const PrefixClaim system = is_chat ? system_prompt(queue.reader(), prompt.scope) : PrefixClaim{};
+  const bool pins = is_chat && !prompt.unpinned;
+  const PrefixClaim system = pins ? system_prompt(queue.reader(), prompt.scope) : PrefixClaim{};
   queue.drop_prompt();
   THIMBLE_TRY(stream_.check_fit(stream_.cache().checked(kv::Pins(), {0, system.tokens}, 0)));
 
@@ -158,9 +135,9 @@ Result<uint64_t> Prompt::replace(const thimble_prompt& prompt) {
     reset();
     reuse = find_reuse(stream_, prompt, system.tokens);
   }
-  const uint64_t turn_start = !is_chat        ? match.prompt_tokens
-                              : parts.empty() ? last_turn_start(queue, messages)
-                                              : last_turn_start(queue, parts);
+  queue.drop_prompt();
+  const uint64_t turn_start =
+      is_chat ? queue.reader().last_turn_start(prompt) : match.prompt_tokens;
   truncate({match.history_tokens, reuse.cached_tokens, how});
   if (match.history_tokens == 0) stream_.cache().set_pins(reuse.pins);
 

@@ -67,7 +67,7 @@ uint64_t Stream::pass_checkpoint(uint64_t tokens) {
 
 // The embeddings of the queue's patch tokens.
 const float* Stream::patch_rows() {
-  const prompt::PromptReader::Tile& tile = queue_.reader().tile();
+  const prompt::Tile& tile = queue_.reader().tile();
   if (vision_.rows_of(tile.key()) == nullptr)
     (vision_.*context_.encode_tile)(context_.encoder, *tile.image, tile.index, tile.key(),
                                     cancelled);

@@ -124,6 +124,8 @@ typedef enum thimble_reuse {
   THIMBLE_REUSE_CHEAP = 3
 } thimble_reuse;
 
+typedef struct thimble_prepared thimble_prepared;
+
 // A whole conversation or document. Set exactly one of messages, text, tokens and parts. Its texts
 // are tokenized more than once, so none may have a read function.
 typedef struct thimble_prompt {
@@ -143,7 +145,28 @@ typedef struct thimble_prompt {
   uint32_t reply_tokens;
   uint64_t part_count;
   const thimble_prompt_part* parts;  // As for thimble_prompt_parts.
+  const thimble_prepared* prepared;  // Optional: thimble_prepare_prompt sets it.
+  // Treats the system prompt as any other text, which a store does not share and the cache may
+  // evict. It lets a system prompt that is too long to pin be used all the same.
+  bool unpinned;
 } thimble_prompt;
+
+// Does beforehand the work that grows with a prompt's text or pixels: it tokenizes, hashes the
+// images and shrinks the large ones. It takes no lock, so one thread can prepare while another
+// steps. The logits are the same. Unless it is null, `tokens` receives the prompt's length.
+//
+// It sets prompt->prepared, which serves any session of this runtime, any number of times. The
+// prompt's messages, text, tokens and parts must not change afterwards.
+//
+// `allocate` returns that many bytes at any alignment, or null. They must last for as long as the
+// prompt is borrowed. It is asked for about 4 bytes a token, the tokenizer's buffers, and the
+// pixels of each image that shrinks.
+//
+// Errors: those that thimble_prompt_whole gives for a faulty prompt. LIMIT if `allocate` returned
+// null. UNSUPPORTED in a build for a microcontroller.
+thimble_status thimble_prepare_prompt(const thimble_runtime* runtime, thimble_prompt* prompt,
+                                      void* (*allocate)(void* context, size_t bytes), void* context,
+                                      uint64_t* tokens);
 
 // As thimble_tokenize, with the ids that thimble_prompt_whole would put in the sequence.
 //
