@@ -170,9 +170,13 @@ class Server:
         body = {"prompt": prompt, "temperature": 0, "max_tokens": 12} | fields
         return Reply(self.ask(TEXT, body).json())
 
-    def metric(self, name):
+    def metrics(self):
         lines = self.ask("/metrics").body.decode().splitlines()
-        return float(dict(line.rsplit(" ", 1) for line in lines)[f"thimble_{name}"])
+        pairs = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
+        return {name.removeprefix("thimble_"): float(value) for name, value in pairs}
+
+    def metric(self, name):
+        return self.metrics()[name]
 
     def wait_for(self, name, value):
         wait_until(lambda: self.metric(name) == value)

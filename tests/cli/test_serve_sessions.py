@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
-from serving import CHAT, ENDLESS, Answer, assistant, post_bytes, user
+from serving import CHAT, ENDLESS, Answer, assistant, post_bytes, user, wait_until
 
 STORY = "the thimble holds a little and then more. " * 8
 
@@ -82,6 +82,22 @@ def test_replies_in_one_batch_are_those_given_alone(serve, model):
         with ThreadPoolExecutor(6) as pool:
             assert list(pool.map(ask, range(6))) == alone
         assert server.metric("session_steps_total") > server.metric("steps_total")
+
+
+def test_tokens_keep_coming_while_a_long_prompt_is_tokenized(serve, model):
+    long = post_bytes({"messages": [user(STORY * 1500)], "max_tokens": 1})
+    with serve(model, "--threads", 1) as server, server.connect(post_bytes(ENDLESS)):
+
+        def tokens_seen_meanwhile():
+            seen = set()
+            server.wait_for("active_requests", 1)
+            with server.connect(long):
+                while (now := server.metrics())["active_requests"] == 1:
+                    if now["preparing_requests"] == 1:
+                        seen.add(now["completion_tokens_total"])
+            return seen
+
+        wait_until(lambda: len(tokens_seen_meanwhile()) > 1)
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -40,7 +40,7 @@ struct ServerArguments {
 
 struct Server {
   explicit Server(ServerArguments&& arguments) : line("serve", arguments.pointers, "") {
-    listener.start(16);
+    listener.start(16, [this](serve::Exchange& exchange) { routes.answer(exchange); });
     std::thread([this] { scheduler.run(); }).detach();
   }
 
@@ -54,9 +54,9 @@ struct Server {
   serve::Options options{line};
   serve::Listener listener{options};
   host::Model model{options.model};
-  serve::Scheduler scheduler{model, options};
+  serve::Scheduler scheduler{model, options, nullptr};
   serve::RequestMemory memory{options.request_memory_bytes, UINT64_MAX};
-  serve::Routes routes{listener, options, model, scheduler, memory};
+  serve::Routes routes{options, model, scheduler, memory, listener.responses()};
 };
 
 // The first byte chooses the endpoint. It goes past HTTP, so that a long reply can be cut short.
@@ -74,7 +74,7 @@ void parse_and_answer(Input input) {
   }
   request.reply.settings.max_tokens = std::min(request.reply.settings.max_tokens, 3U);
   request.reply.seed = request.reply.seed.value_or(1);
-  serve::Job job(std::move(request));
+  serve::Job job(request, server.model);
   server.scheduler.submit(job.lend());
   serve::Progress progress;
   while (!progress.over()) progress = job.poll(std::chrono::seconds(1));

@@ -1,4 +1,5 @@
 find_package(Boost 1.74 CONFIG REQUIRED) # For Beast, which is all headers.
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 foreach(kind html css js)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/page.${kind})
@@ -12,12 +13,13 @@ add_library(
   requests/api_error.cpp requests/body.cpp requests/options.cpp requests/request.cpp
   requests/request_memory.cpp requests/template_fields.cpp requests/transcript.cpp
   scheduling/job.cpp scheduling/metrics.cpp scheduling/queue_policy.cpp scheduling/scheduler.cpp
-  scheduling/session_index.cpp
+  scheduling/preparation.cpp scheduling/session_folder.cpp scheduling/session_index.cpp
+  requests/scopes.cpp
   http/access_control.cpp http/connection.cpp http/exchange.cpp http/listener.cpp
   http/request_parser.cpp http/response.cpp http/routes.cpp
   ${CMAKE_CURRENT_BINARY_DIR}/page.cpp)
 thimble_compile_in_batches(thimble_server 20)
-target_link_libraries(thimble_server PUBLIC thimble_chat thimble_heap PRIVATE Boost::headers)
+target_link_libraries(thimble_server PUBLIC thimble_chat thimble_heap PRIVATE Boost::headers OpenSSL::Crypto)
 # Alone it is seldom compiled again, and its macros reach no other file.
 set_source_files_properties(http/request_parser.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(NOT THIMBLE_SANITIZERS)

@@ -1,6 +1,7 @@
 // `thimble serve` starts this program.
 
 #include <csignal>
+#include <optional>
 
 #include "tools/host/console.h"
 #include "tools/host/interrupt.h"
@@ -33,8 +34,10 @@ void serve(std::span<char*> arguments) {
   const Options options(line);
   const CatchInterrupts catch_interrupts(CatchInterrupts::Times::once, {SIGINT, SIGTERM});
   Listener listener(options);  // A port that is taken should not wait for the model to load.
+  std::optional<SessionFolder> folder;
+  if (!options.session_folder.empty()) folder.emplace(options.session_folder);
   Model model(options.model);
-  Scheduler scheduler(model, options);
+  Scheduler scheduler(model, options, folder ? &*folder : nullptr);
   const uint64_t spare_bytes = unclaimed_bytes();
   RequestMemory memory(options.request_memory_bytes, spare_bytes);
   Routes routes(options, model, scheduler, memory, listener.responses());
@@ -50,6 +53,7 @@ void serve(std::span<char*> arguments) {
   [&scheduler]() noexcept { scheduler.run(); }();
   memory.close();
   listener.finish();
+  scheduler.save_sessions();
   forget_interrupt();
 }
 

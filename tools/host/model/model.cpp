@@ -68,6 +68,7 @@ thimble_plan ModelFile::plan(const ModelOptions& options, const thimble_view* vi
     fail(Exit::usage, "--layer-shares: {} weights for a model of {} layers", shares, shape.layers);
   }
   config.check_against(*this, status);
+  plan.minimum_bytes = options.least_budget_bytes.value_or(plan.minimum_bytes);
   if (plan.cut_to_fit_machine_bytes > 0 && plan.arena_bytes <= unclaimed_bytes())
     note_cut_cache(plan, options);
   return plan;

@@ -87,6 +87,7 @@ class Model {
   uint64_t position() const { return session_stats().position; }
 
   api::Runtime& runtime() { return runtime_; }
+  const api::Runtime& runtime() const { return runtime_; }
   api::Session& session() { return session_; }
   const api::Session& session() const { return session_; }
   const ModelOptions& options() const { return options_; }

@@ -6,6 +6,7 @@
 #include "tools/host/failure.h"
 #include "tools/host/files/input.h"
 #include "tools/host/model/kernels.h"
+#include "tools/host/model/model.h"
 
 namespace thimble::host {
 namespace {
@@ -13,6 +14,45 @@ namespace {
 constexpr uint32_t kMostThreads = 64;
 constexpr uint32_t kMostBatchTokens = 4096;
 constexpr uint32_t kServedSchemaBytes = 128 << 10;
+
+// A client's tool list alone may take 6,000 tokens. Only those held as INT8 can be pinned, or
+// reused exactly.
+constexpr uint32_t kServedInt8Tokens = 8192;
+constexpr uint64_t kServedSessions = 4;
+constexpr uint64_t kLibraryStoreBytes = 512 << 20;
+constexpr uint64_t kServedSharedBytes = 1 << 30;  // Past this it has fewer sessions instead.
+
+// Gives each session room for a real tool list, within any size that the user has set.
+void size_served_cache(ModelOptions& options) {
+  const ModelFile model(options.path);
+  ModelOptions alone = options;
+  alone.settings.budget_bytes = alone.settings.cache_bytes = alone.settings.stored_sessions = 0;
+  alone.settings.store = false;
+  alone.settings.sessions = 1;
+  alone.settings.cache_tokens = kServedInt8Tokens;
+  const std::optional<thimble_plan> one = model.try_plan(alone);
+  if (!one) return;
+  thimble_config& settings = options.settings;
+  settings.cache_tokens = one->cache_tokens;
+  if (settings.budget_bytes > 0 || settings.cache_bytes > 0) return;
+
+  const uint64_t sessions =
+      settings.sessions > 0
+          ? settings.sessions
+          : std::clamp<uint64_t>(kServedSharedBytes / one->cache_bytes, 1, kServedSessions);
+  ModelOptions larger = options;
+  larger.settings.sessions = static_cast<uint32_t>(sessions);
+  // The store shares a prefix only if it has room beside the open sessions.
+  larger.settings.cache_bytes =
+      std::min(sessions * one->cache_bytes, std::max(kServedSharedBytes, one->cache_bytes)) +
+      one->cache_bytes / 8;
+  if (larger.settings.cache_bytes <= kLibraryStoreBytes) return;
+  const std::optional<thimble_plan> plan = model.try_plan(larger);
+  const std::optional<thimble_plan> usual = model.try_plan(options);
+  if (!plan || !usual || plan->arena_bytes > unclaimed_bytes() / 2) return;
+  settings = larger.settings;
+  options.least_budget_bytes = usual->minimum_bytes;
+}
 
 std::vector<float> parse_shares(const std::string& given) {
   std::vector<float> shares;
@@ -126,6 +166,7 @@ void ModelOptions::declare_drafts(CommandLine& line, bool by_default) {
 void ModelOptions::plan_to_serve() {
   serves = settings.store = true;
   settings.schema_bytes = std::max(settings.schema_bytes, kServedSchemaBytes);
+  size_served_cache(*this);
 }
 
 thimble_config ModelOptions::config() const {

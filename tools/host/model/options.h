@@ -1,6 +1,7 @@
 // The flags that every command which plans or runs a model shares.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,8 @@ struct ModelOptions {
   bool lenient_schema = false;
   bool takes_frames = false;
   bool serves = false;
+  // If the count of sessions was chosen for the user. A budget would have it chosen again.
+  std::optional<uint64_t> least_budget_bytes;
 
   // Declares MODEL, and the flags for memory, the cache and the processor.
   void declare(CommandLine& line);

@@ -55,6 +55,11 @@ void declare_store(CommandLine& line, Options& options) {
   options.model.declare_sessions(line);
   line.choice("--reuse", "HOW", options.reuse, kReuseNames,
               "exact, cheap or off. Default: exact if seeded or greedy", THIMBLE_REUSE_EXACT);
+  line.option("--session-folder", "FOLDER", "Keep the sessions there too, across a restart",
+              [&options](const std::string& given) {
+                refuse_empty(given, "the folder's name");
+                options.session_folder = given;
+              });
   line.choice("--park", "LEVEL", options.parking.level, {"lossless", "precision", "hybrid", "auto"},
               "For idle chats: lossless (default), precision, hybrid or auto",
               THIMBLE_PARK_LOSSLESS);

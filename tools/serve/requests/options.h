@@ -20,6 +20,7 @@ struct Options {
   std::optional<chat::Composer> composer;  // Of the model, once the line is parsed.
   thimble_parking parking = api::defaults<thimble_parking>();
   int32_t reuse = THIMBLE_REUSE_DEFAULT;  // By default it depends on the request.
+  std::string session_folder;
   bool no_tiles = false;
 
   std::string host = "127.0.0.1";

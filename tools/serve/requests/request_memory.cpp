@@ -154,4 +154,16 @@ void Reservation::settle(uint64_t bytes) {
   memory_->changed_.notify_all();
 }
 
+ExtraReservation::~ExtraReservation() {
+  if (bytes_ >= kWorthReturningBytes) return_freed_memory();
+  base_.try_hold(base_bytes_);
+}
+
+// In steps, since each hold gives the heap's free pages back.
+void ExtraReservation::add(uint64_t bytes) {
+  constexpr uint64_t kStepBytes = 64 << 10;
+  bytes_ += bytes;
+  if (base_bytes_ + bytes_ > base_.bytes()) base_.hold(base_bytes_ + bytes_ + kStepBytes);
+}
+
 }  // namespace thimble::host::serve

@@ -60,11 +60,29 @@ class Reservation {
   void settle(uint64_t bytes);  // For the last time, so the next large request may start.
 
   RequestMemory& memory() const { return *memory_; }
+  uint64_t bytes() const { return share_->bytes; }
 
  private:
   RequestMemory* memory_;
   std::list<RequestMemory::Share>::iterator share_;
   const RequestMemory::Clock::time_point deadline_;
+};
+
+// Adds to a reservation for a while. With one of its own, a request could wait for itself.
+class ExtraReservation {
+ public:
+  explicit ExtraReservation(Reservation& base) : base_(base), base_bytes_(base.bytes()) {}
+  ExtraReservation(const ExtraReservation&) = delete;
+  ExtraReservation& operator=(const ExtraReservation&) = delete;
+  ~ExtraReservation();
+
+  void add(uint64_t bytes);  // As Reservation::hold.
+  void settle() { base_.settle(base_bytes_ + bytes_); }
+
+ private:
+  Reservation& base_;
+  const uint64_t base_bytes_;
+  uint64_t bytes_ = 0;
 };
 
 }  // namespace thimble::host::serve

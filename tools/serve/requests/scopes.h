@@ -1,10 +1,8 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
-#include <list>
-#include <random>
 #include <string>
+#include <utility>
 
 namespace thimble::host::serve {
 
@@ -13,36 +11,21 @@ struct Client {
   std::string address;
   std::string authorization;
   std::string cache_key;
-
-  bool operator==(const Client&) const = default;
 };
 
-// Gives each client a number. It is drawn at random, since a hash could be made to collide.
+// Gives each client a number, on any thread. It is a keyed hash, so nobody can aim at another's,
+// and a number that is stored gives no key away.
 class Scopes {
  public:
-  explicit Scopes(uint32_t capacity) : capacity_(capacity) {}
+  static constexpr size_t kSecretBytes = 32;
+  static std::string draw_secret();
 
-  // A client that has been away for longer than the store keeps its chats gets a new one.
-  uint64_t of(const Client& client) {
-    if (const auto known = std::ranges::find(scopes_, client, &Scope::client);
-        known != scopes_.end()) {
-      scopes_.splice(scopes_.begin(), scopes_, known);
-    } else {
-      std::random_device random;
-      scopes_.push_front({client, std::uniform_int_distribution<uint64_t>()(random)});
-      if (scopes_.size() > capacity_) scopes_.pop_back();
-    }
-    return scopes_.front().number;
-  }
+  explicit Scopes(std::string secret) : secret_(std::move(secret)) {}
+
+  uint64_t of(const Client& client) const;
 
  private:
-  struct Scope {
-    Client client;
-    uint64_t number;
-  };
-
-  uint32_t capacity_;
-  std::list<Scope> scopes_;  // The latest first.
+  std::string secret_;
 };
 
 }  // namespace thimble::host::serve

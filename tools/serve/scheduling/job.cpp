@@ -14,17 +14,13 @@ constexpr uint64_t kTextBytesPerLogprob = 24;  // In a document it takes as much
 
 }  // namespace
 
-Job::Job(Request& parsed, const Model& /*model*/, Prompted how_often)
+Job::Job(Request& parsed, const Model& model, Prompted how_often)
     : request(parsed),
       prompted(how_often),
       transcript(request),
-      work_reservation_(request.reservation.memory()),
-      reply_(request.reply),
+      prepared(parsed, model),
       reply_reservation_(request.reservation.memory()),
-      allowed_reply_bytes_(kUncountedTextBytes) {
-  work_reservation_.settle(reply_.scratch_bytes());
-  sampling_ = request.composed.reply.apply_to(reply_.sampling());
-}
+      allowed_reply_bytes_(kUncountedTextBytes) {}
 
 Job::~Job() {
   abandoned_ = true;
@@ -59,7 +55,7 @@ void Job::start() {
 }
 
 bool Job::add(const thimble_event& event) {
-  const std::span logprobs = reply_.logprobs();
+  const std::span logprobs = prepared.logprobs();
   generated_.bytes += event.text_bytes;
   if (event.token != THIMBLE_NO_TOKEN && !logprobs.empty()) ++generated_.tokens;
   const auto new_bytes =

@@ -14,6 +14,7 @@
 #include "tools/host/stopwatch.h"
 #include "tools/serve/requests/request.h"
 #include "tools/serve/requests/transcript.h"
+#include "tools/serve/scheduling/preparation.h"
 
 namespace thimble::host::serve {
 
@@ -75,12 +76,11 @@ class Job {
   // For the client's thread. A reply that is not streamed gives its text only at the end.
   Progress poll(std::chrono::milliseconds timeout);
 
-  const thimble_sampling& sampling() const { return sampling_; }  // With one seed for every turn.
-
   const Request& request;
   const Prompted prompted;
-  Transcript transcript;  // The scheduler's, once the job has been lent.
   const Stopwatch age;
+  Transcript transcript;  // The scheduler's, once the job has been lent.
+  const Preparation prepared;
 
  private:
   struct Extent {
@@ -90,10 +90,6 @@ class Job {
 
   template <class Change>
   void report(bool wakes_client, const Change& change);
-
-  Reservation work_reservation_;  // For what it makes ready on the client's thread.
-  ReplyOptions reply_;
-  thimble_sampling sampling_{};
 
   Reservation reply_reservation_;
   uint64_t allowed_reply_bytes_;

@@ -82,6 +82,8 @@ std::string metrics_text(const thimble_plan& plan, const Metrics& metrics,
   out.single("sessions_evicted_total", store.evictions, "Sessions forgotten for lack of room.");
   out.single("active_requests", metrics.active, "Requests being computed.");
   out.single("queued_requests", metrics.queued, "Requests waiting for their turn.");
+  out.single("preparing_requests", metrics.preparing,
+             "Requests whose prompts are being tokenized.");
   out.single("stored_sessions", store.sessions, "Sessions in the store, active or not.");
   out.single("parked_sessions", store.parked_sessions, "Of those, the parked ones.");
   out.single("cache_used_bytes", store.used_bytes, "Pages in use.");

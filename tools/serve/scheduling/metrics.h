@@ -40,6 +40,7 @@ struct Metrics {
   thimble_store_stats store{};
   uint64_t active = 0;
   uint64_t queued = 0;
+  uint64_t preparing = 0;
   std::vector<CacheMetrics> caches;  // Of the active sessions, or else of the last one to end.
 };
 

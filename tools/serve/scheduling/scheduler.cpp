@@ -11,6 +11,8 @@ namespace {
 
 constexpr std::chrono::milliseconds kSignalLatency{100};
 constexpr double kGraceSeconds = 2;
+// A save holds up the next request, so it waits until a burst of them seems over.
+constexpr double kIdleSecondsBeforeSave = 1;
 constexpr uint64_t kPageTokens = 32;
 
 ApiError stopping() { return {503, "the server is stopping"}; }
@@ -31,14 +33,16 @@ uint64_t position_of(const api::Session& session) {
 
 }  // namespace
 
-Scheduler::Scheduler(Model& model, const Options& options)
+Scheduler::Scheduler(Model& model, const Options& options, SessionFolder* folder)
     : model_(model),
       options_(options),
       plan_(model.plan()),
-      scopes_(plan_.stored_sessions),
+      folder_(folder),
+      scopes_(folder != nullptr ? folder->secret() : Scopes::draw_secret()),
       sessions_(model.runtime(), plan_.stored_sessions) {
   if (model.shape().tile_pixels > 0) model.enable_images();
   check(model.runtime().configure(options.parking));
+  if (folder != nullptr) folder->load(model.runtime(), sessions_);
   check(model.runtime().start_parking());
 }
 
@@ -49,6 +53,7 @@ void Scheduler::check_open() {
 
 void Scheduler::submit(Job::Loan job) {
   Task task(std::move(job));
+  task.scope = scopes_.of(task.job->request.client);
   const std::lock_guard lock(mutex_);
   if (!open_) throw stopping();
   queue_.remove_if(is_abandoned);
@@ -69,13 +74,29 @@ void Scheduler::run() {
     if (take_next()) admit(tasks_.front());
     step();
     publish_metrics();
+    save_if_idle();
   }
   close_queue();
   for (const Stopwatch grace; !tasks_.empty() && grace.seconds() < kGraceSeconds;) {
     drop_abandoned();
     step();
   }
-  for (const Task& task : std::exchange(tasks_, {})) task.job->fail(stopping());
+  for (Task& task : std::exchange(tasks_, {})) {
+    release(task);
+    task.job->fail(stopping());
+  }
+}
+
+// One session at a time, so that a request which comes meanwhile waits for no more than that.
+void Scheduler::save_if_idle() {
+  if (!tasks_.empty() || !unsaved_idleness_ ||
+      unsaved_idleness_->seconds() < kIdleSecondsBeforeSave)
+    return;
+  if (!folder_->save_one(model_.runtime(), sessions_)) unsaved_idleness_.reset();
+}
+
+void Scheduler::save_sessions() {
+  for (bool more = folder_ != nullptr; more;) more = folder_->save_one(model_.runtime(), sessions_);
 }
 
 // Moves a task from the queue to the front of those that run. With nothing else to do, it waits a
@@ -104,7 +125,6 @@ void Scheduler::review_queue() {
   queue_.remove_if(is_abandoned);
   for (Task& task : queue_) {
     if (std::exchange(task.reviewed, true)) continue;
-    task.scope = scopes_.of(task.job->request.client);
     task.work_bytes -=
         std::min(task.work_bytes, sessions_.known_bytes(task.scope, task.job->transcript));
   }
@@ -138,29 +158,59 @@ int32_t Scheduler::reuse_for(const Task& task) const {
   return reuse == THIMBLE_REUSE_CHEAP && task.job->must_repeat() ? THIMBLE_REUSE_EXACT : reuse;
 }
 
-void Scheduler::begin(Task& task) {
-  const Request& request = task.job->request;
-  thimble_prompt prompt = request.composed.prompt.whole();
-  task.raw_text = chat::as_template(request.text);
-  if (request.parses_special && !request.text.empty()) {
-    prompt.parts = &task.raw_text;
-    prompt.part_count = 1;
-  } else if (!request.text.empty()) {
-    prompt.text = &task.raw_text.text;
-  }
-  prompt.tokens = request.tokens.data();
-  prompt.token_count = request.tokens.size();
+// Returns the tokens that are reused.
+uint64_t Scheduler::give_prompt(Task& task) {
+  const Preparation& prepared = task.job->prepared;
+  thimble_prompt prompt = prepared.prompt();
   prompt.reuse = reuse_for(task);
   prompt.scope = task.scope;
-  prompt.reply_tokens = task.job->sampling().max_tokens;
-  require_ok(task.session.open(model_.runtime(), task.lease.id.c_str()));
-  require_ok(task.session.constrain(request.schema));
-  const uint64_t stored_tokens = position_of(task.session);
   uint64_t reused_tokens = 0;
-  require_ok(task.session.prompt_whole(prompt, &reused_tokens));
-  require_ok(task.session.generate(task.job->sampling()));
+  api::Status status = task.session.prompt_whole(prompt, &reused_tokens);
+  // Pins have less room than the cache has. While nothing is evicted, nothing needs one.
+  if ((status.code == THIMBLE_ERROR_BUDGET || status.code == THIMBLE_ERROR_LIMIT) &&
+      prepared.prompt_tokens() < plan_.cache_tokens) {
+    prompt.unpinned = true;
+    status = task.session.prompt_whole(prompt, &reused_tokens);
+  }
+  require_ok(status);
+  task.lease.shares_system = !prompt.unpinned;
+  return reused_tokens;
+}
+
+void Scheduler::ask_for_reply(Task& task) {
+  require_ok(task.session.generate(task.job->prepared.sampling()));
   task.start_stats = statistics_of<thimble_session_stats>(task.session);
-  task.exact = prompt.reuse != THIMBLE_REUSE_CHEAP || stored_tokens == 0;
+}
+
+// A copy needs no rewind, which a cache that has evicted or a recurrent state could not give.
+void Scheduler::end_reading_ahead(Task& task) {
+  task.reads_ahead = false;
+  task.session.close();
+  task.left_copy = sessions_.put_copy(task.lease, task.job->transcript);
+  try {
+    open_session(task);
+    give_prompt(task);
+    ask_for_reply(task);
+    task.state = THIMBLE_STATE_READING;
+  } catch (const ApiError& error) {
+    discard(task, error);
+  }
+}
+
+void Scheduler::open_session(Task& task) {
+  require_ok(task.session.open(model_.runtime(), task.lease.id.c_str()));
+  require_ok(task.session.constrain(task.job->request.schema));
+}
+
+void Scheduler::begin(Task& task) {
+  open_session(task);
+  const uint64_t stored_tokens = position_of(task.session);
+  const uint64_t reused_tokens = give_prompt(task);
+  task.exact = reuse_for(task) != THIMBLE_REUSE_CHEAP || stored_tokens == 0;
+  task.left_copy = false;
+  task.reads_ahead =
+      task.job->prompted == Prompted::again_later && options_.reuse != THIMBLE_REUSE_OFF;
+  if (!task.reads_ahead) ask_for_reply(task);
 
   // A cheap rewind stops at the very edit, which would confirm a guess token by token.
   const bool rewound = reused_tokens + 1 < stored_tokens;
@@ -187,6 +237,8 @@ void Scheduler::step() {
       discard(task,
               {503,
                "there is no memory to hold more of the reply; stream it, and read it as it comes"});
+    } else if (task.state == THIMBLE_STATE_IDLE && task.reads_ahead) {
+      end_reading_ahead(task);
     } else if (task.state == THIMBLE_STATE_IDLE) {
       event->finish != THIMBLE_FINISH_NONE ? finish(task) : discard(task, ApiError(status));
     }
@@ -219,6 +271,7 @@ bool Scheduler::take_event(Task& task, const thimble_event& event) {
     task.most_reply_tokens = std::max(task.most_reply_tokens, ++task.outcome.reply_tokens);
   }
   task.outcome.cut = event.finish == THIMBLE_FINISH_LENGTH;
+  if (task.reads_ahead) return true;
   task.job->transcript.add_reply(event);
   return task.job->add(event);
 }
@@ -266,7 +319,10 @@ void Scheduler::count_drafts(Task& task) {
 void Scheduler::close_session(Task& task, bool keep) {
   count_drafts(task);
   task.session.close();
-  if (keep && options_.reuse != THIMBLE_REUSE_OFF) {
+  if (folder_ != nullptr) unsaved_idleness_.emplace();
+  // Of many choices only the last is kept, or they would push every other chat out of the store.
+  if (keep && !task.left_copy && options_.reuse != THIMBLE_REUSE_OFF) {
+    if (model_.store_stats().shared_prefixes == 0) task.lease.shares_system = false;
     sessions_.put_back(task.lease, task.job->transcript);
   } else {
     static_cast<void>(model_.runtime().remove(task.lease.id.c_str()));
@@ -314,7 +370,8 @@ Metrics Scheduler::metrics() {
 void Scheduler::publish_metrics() {
   const std::lock_guard lock(mutex_);
   if (!std::exchange(metrics_wanted_, false)) return;
-  metrics_ = {totals_, model_.store_stats(), tasks_.size(), queue_.size()};
+  metrics_ = {totals_, model_.store_stats(), tasks_.size(), queue_.size(),
+              Preparation::under_way()};
   for (const Task& task : tasks_) metrics_.caches.push_back(describe(task));
   if (tasks_.empty() && last_cache_.tokens > 0) metrics_.caches.push_back(last_cache_);
   ++metrics_version_;

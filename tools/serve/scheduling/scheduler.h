@@ -6,17 +6,19 @@
 #include "tools/serve/requests/scopes.h"
 #include "tools/serve/scheduling/metrics.h"
 #include "tools/serve/scheduling/queue_policy.h"
-#include "tools/serve/scheduling/session_index.h"
+#include "tools/serve/scheduling/session_folder.h"
 
 namespace thimble::host::serve {
 
 // Gives jobs their sessions, and steps them all in one batch. It alone calls the runtime.
 class Scheduler {
  public:
-  Scheduler(Model& model, const Options& options);
+  // The folder may be null. Otherwise its sessions are loaded.
+  Scheduler(Model& model, const Options& options, SessionFolder* folder);
 
   // Until a signal comes. Replies that are under way then get a moment to end.
   void run();
+  void save_sessions();  // After that.
 
   // These are for any thread. A full queue or a server that is stopping is an ApiError.
   void submit(Job::Loan job);
@@ -28,6 +30,11 @@ class Scheduler {
   void review_queue();
   void admit(Task& task);
   void begin(Task& task);
+  void open_session(Task& task);
+  uint64_t give_prompt(Task& task);
+  void ask_for_reply(Task& task);
+  void end_reading_ahead(Task& task);
+  void save_if_idle();
   int32_t reuse_for(const Task& task) const;
   void step();
   bool take_event(Task& task, const thimble_event& event);
@@ -46,12 +53,14 @@ class Scheduler {
   Model& model_;
   const Options& options_;
   const thimble_plan& plan_;
-  Scopes scopes_;
+  SessionFolder* const folder_;
+  const Scopes scopes_;
   SessionIndex sessions_;
   QueuePolicy policy_;
   Tasks tasks_;
   Totals totals_;
   CacheMetrics last_cache_;
+  std::optional<Stopwatch> unsaved_idleness_;  // Since the store changed, until the folder has it.
 
   std::mutex mutex_;  // For all that follows.
   std::condition_variable wanted_;

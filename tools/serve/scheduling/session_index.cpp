@@ -1,6 +1,9 @@
 #include "tools/serve/scheduling/session_index.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "tools/host/values.h"
 
 namespace thimble::host::serve {
 
@@ -16,8 +19,10 @@ SessionIndex::Choice SessionIndex::choose(uint64_t scope, const Transcript& tran
       nearest = {chat, common_bytes};
     }
   }
-  // The library shares a whole system prompt by itself.
-  const auto gain = [system = transcript.system_bytes()](const Choice& choice) {
+  if (nearest.chat == chats_.end()) return extended;
+  // The library shares a whole system prompt by itself, if it could pin it and had room to keep it.
+  const uint64_t system = nearest.chat->shares_system ? transcript.system_bytes() : 0;
+  const auto gain = [system](const Choice& choice) {
     return choice.common_bytes >= system ? choice.common_bytes - system : choice.common_bytes;
   };
   const bool worth_it =
@@ -50,8 +55,39 @@ SessionIndex::Lease SessionIndex::take(uint64_t scope, const Transcript& transcr
 }
 
 void SessionIndex::put_back(const Lease& lease, const Transcript& transcript) {
-  chats_.push_front({lease.id, lease.scope, transcript.marks(), transcript.with_reply()});
+  add({lease.id, lease.scope, transcript.marks(), transcript.with_reply(), lease.shares_system});
+}
+
+bool SessionIndex::put_copy(const Lease& lease, const Transcript& transcript) {
+  Lease copy = lease;
+  copy.id = std::to_string(++started_);
+  const bool copied = api::ok(runtime_.copy(lease.id.c_str(), copy.id.c_str()));
+  if (copied) put_back(copy, transcript);
+  return copied;
+}
+
+void SessionIndex::add(Chat chat) {
+  chats_.push_front(std::move(chat));
   if (chats_.size() > capacity_) chats_.pop_back();
+}
+
+void SessionIndex::reserve_id(const std::string& id) {
+  started_ = std::max(started_, number_from<uint64_t>(id).value_or(0));
+}
+
+void SessionIndex::drop_forgotten() {
+  chats_.remove_if([this](const Chat& chat) {
+    thimble_stored_session stored;
+    return !api::ok(runtime_.describe(chat.id.c_str(), stored));
+  });
+}
+
+const SessionIndex::Chat* SessionIndex::take_unsaved() {
+  const auto chat =
+      std::find_if(chats_.rbegin(), chats_.rend(), [](const Chat& one) { return !one.saved; });
+  if (chat == chats_.rend()) return nullptr;
+  chat->saved = true;
+  return &*chat;
 }
 
 }  // namespace thimble::host::serve

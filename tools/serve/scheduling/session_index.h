@@ -20,6 +20,17 @@ class SessionIndex {
     uint64_t known_bytes = 0;  // Of the transcript.
     bool continues = false;    // The transcript extends all of it.
     bool copied = false;
+    bool shares_system =
+        false;  // The store holds its system prompt, for any session to start from.
+  };
+
+  struct Chat {
+    std::string id;
+    uint64_t scope = 0;
+    std::vector<PrefixHash> marks;
+    PrefixHash whole;
+    bool shares_system = false;
+    bool saved = false;  // To a SessionFolder, as it is now.
   };
 
   SessionIndex(api::Runtime& runtime, uint32_t capacity) : runtime_(runtime), capacity_(capacity) {}
@@ -27,20 +38,22 @@ class SessionIndex {
   // One of the scope's that the transcript extends or departs from, or a new one.
   Lease take(uint64_t scope, const Transcript& transcript);
   void put_back(const Lease& lease, const Transcript& transcript);
+  // The same for a copy of the session, which is closed. False if the store has no room for both.
+  bool put_copy(const Lease& lease, const Transcript& transcript);
 
   // As a lease would have it, if the store has kept the session.
   uint64_t known_bytes(uint64_t scope, const Transcript& transcript) {
     return choose(scope, transcript).common_bytes;
   }
 
- private:
-  struct Chat {
-    std::string id;
-    uint64_t scope;
-    std::vector<PrefixHash> marks;
-    PrefixHash whole;
-  };
+  // For a SessionFolder.
+  const std::list<Chat>& chats() const { return chats_; }
+  void add(Chat chat);
+  void reserve_id(const std::string& id);  // No new session gets it.
+  void drop_forgotten();
+  const Chat* take_unsaved();  // The earliest, which then counts as saved. Null if there is none.
 
+ private:
   struct Choice {
     std::list<Chat>::iterator chat;
     uint64_t common_bytes = 0;

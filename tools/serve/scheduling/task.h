@@ -15,9 +15,9 @@ struct Task {
   explicit Task(Job::Loan lent) : job(std::move(lent)), work_bytes(job->request.prompt_bytes) {}
 
   Job::Loan job;
-  bool reviewed = false;  // By the scheduler's thread, which then sets these two.
   uint64_t scope = 0;
-  uint64_t work_bytes;  // Of its prompt, less what seems to be cached.
+  bool reviewed = false;  // By the scheduler's thread, which then corrects the next.
+  uint64_t work_bytes;    // Of its prompt, less what seems to be cached.
   Stopwatch waiting;
 
   uint32_t turns = 0;
@@ -29,7 +29,8 @@ struct Task {
 
   // Of this turn.
   SessionIndex::Lease lease;
-  thimble_prompt_part raw_text{};  // The session borrows it.
+  bool reads_ahead = false;  // It computes its prompt alone, to leave a copy for the next job.
+  bool left_copy = false;
   api::Session session;
   uint64_t start_tokens = 0;
   std::optional<thimble_session_stats> start_stats;  // Once its reply has been asked for.
