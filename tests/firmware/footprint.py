@@ -10,6 +10,7 @@ TEXT = [*TOKENS, "prompt_chat", "prompt_text"]
 SNAPSHOTS = [*TEXT, "session_save", "session_load"]
 STORE = [*SNAPSHOTS, "store_open", "session_close", "parking_step"]
 SCHEMAS = [*TEXT, "constrain"]
+TOOLS = [*TEXT, "set_tools", "write_tools_prompt", "write_tool_result"]
 VISION = [*TEXT, "enable_images", "watch", "prompt_question"]
 
 

@@ -37,8 +37,9 @@ def test_it_has_no_global_constructors():
         (["store::Parker", "store::Catalog"], footprint.STORE, footprint.SNAPSHOTS),
         (["Encoder::encode", "Resampler::take", "encode_tile"], footprint.VISION, footprint.STORE),
         (["json_schema::compile", "Constraint::mask"], footprint.SCHEMAS, footprint.STORE),
+        (["compile_toolset", "CallFilter::mask"], footprint.TOOLS, footprint.SCHEMAS),
     ],
-    ids=["tokenizer", "snapshots", "store", "vision", "schemas"],
+    ids=["tokenizer", "snapshots", "store", "vision", "schemas", "tools"],
 )
 def test_a_part_that_is_not_called_is_not_linked(marks, with_it, without_it, tmp_path):
     def found(calls):

@@ -69,6 +69,15 @@ def test_a_schema_gives_the_hosts_tokens_and_plan(thimble, model, long_text, wor
     assert found["stack_bytes"] <= 6 * 1024
 
 
+def test_a_call_keeps_to_the_stack(workload, host):
+    tools = """[{"name": "f", "parameters": {"required": ["a"],
+                 "properties": {"a": {"items": {"enum": [1, "x"]}, "maxItems": 2}}}}]"""
+    found = workload(budget=host["arena_bytes"] + 32 * 1024, schema=tools, reply_tokens=160)
+    print(found["stack_bytes"])
+    assert found["calls"] == 1
+    assert found["stack_bytes"] <= 6 * 1024
+
+
 def test_workers_on_an_rtos_change_nothing_and_end(with_workers, host):
     assert with_workers["tokens"] == host["tokens"]
     assert with_workers["task_wakings"] > 100
@@ -99,7 +108,7 @@ def test_memory_keeps_to_its_limits(thimble, model, alone, with_workers, tmp_pat
         "worker_stack": with_workers["task_stack_bytes"],
     }
     print(measured)
-    for calls in ("SNAPSHOTS", "VISION", "SCHEMAS"):
+    for calls in ("SNAPSHOTS", "VISION", "SCHEMAS", "TOOLS"):
         print(calls, footprint.footprint(getattr(footprint, calls), tmp_path).flash)
     assert all(measured.values())
     flags = [f"--measured={name}={size}" for name, size in measured.items()]

@@ -1,7 +1,9 @@
 """docs/examples/mps3-an547, built against the installed library as docs/guide/firmware.md says."""
 
+import json
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -55,7 +57,27 @@ def test_damaged_flash_starts_a_new_chat(image, tmp_path):
     assert again.stdout == fresh.stdout
 
 
-def test_the_image_has_no_heap_or_stdio(image):
-    symbols = subprocess.check_output(["arm-none-eabi-nm", image], text=True)
+def test_a_sentence_calls_a_function_and_gets_an_answer(image, thimble, model, tmp_path):
+    """The tiny model spells its prompt byte by byte, so it needs a longer context and cache."""
+    source = shutil.copytree(model.with_name("source"), tmp_path / "source")
+    config = json.loads((source / "config.json").read_text()) | {"max_position_embeddings": 4096}
+    (source / "config.json").write_text(json.dumps(config))
+    thimble("convert", source, "-o", tmp_path / "long.thm", "--calibration", "none")
+    board = image.parents[1] / "board"
+    configure = ["cmake", "-S", ROOT / "docs/examples/mps3-an547", "-B", tmp_path, "-G", "Ninja"]
+    configure += ["--toolchain", ROOT / "toolchains/cortex-m55.cmake", "-DCACHE_SIZE=1MiB"]
+    configure += [f"-DCMAKE_PREFIX_PATH={board}", f"-DMODEL={tmp_path / 'long.thm'}"]
+    subprocess.run([*configure, f"-DTHIMBLE_COMMAND={thimble.path}"], check=True)
+    subprocess.run(["ninja", "-C", tmp_path, "lamps.elf"], check=True)
+
+    done = boot(tmp_path / "lamps.elf", tmp_path, text="Light the hall.\nNow the kitchen.\n")
+    assert re.fullmatch(r"(the (hall|kitchen)'s lamp is (on|off)\n){2}", done.stderr)
+    assert done.stdout.count("\n") >= 2
+    assert "<tool_call>" not in done.stdout
+
+
+@pytest.mark.parametrize("name", ["chat.elf", "lamps.elf"])
+def test_the_image_has_no_heap_or_stdio(image, name):
+    symbols = subprocess.check_output(["arm-none-eabi-nm", image.with_name(name)], text=True)
     assert "thimble_step" in symbols
     assert re.findall(r"\w*(?:malloc|sbrk|printf|__cxa)\w*", symbols) == []

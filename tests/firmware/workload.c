@@ -43,11 +43,27 @@ static void finish_work(thimble_session* session, const char* key) {
   do {
     check(thimble_step(session, &event));
     if (event.token != THIMBLE_NO_TOKEN) report("token", event.token);
+    if (event.call_count > 0 && event.calls[0].ends) report("calls", event.calls[0].index + 1);
   } while (event.state != THIMBLE_STATE_IDLE);
   report(key, board_nanoseconds() - start);
 }
 
+/* A schema that is an array is a list of tools. One is called in tags, the deepest dialect. */
+static const thimble_tools* given_tools(void) {
+  static thimble_tools tools = {
+      .struct_size = sizeof tools, .choice = THIMBLE_TOOL_CHOICE_REQUIRED, .single_call = true};
+  tools.list = HANDOFF->schema;
+  tools.list_bytes = strlen(tools.list);
+  tools.syntax = thimble_preset_syntax(THIMBLE_SYNTAX_QWEN35);
+  return *tools.list == '[' ? &tools : NULL;
+}
+
 static uint32_t needed_schema_bytes(void) {
+  if (given_tools() != NULL) {
+    static thimble_tools_report found = THIMBLE_INIT(thimble_tools_report);
+    check(thimble_compile_tools(given_tools(), arena, sizeof arena, &found));
+    return found.schema_bytes;
+  }
   const char* schema = HANDOFF->schema;
   thimble_schema_report needs = THIMBLE_INIT(thimble_schema_report);
   if (*schema) check(thimble_schema_check(schema, strlen(schema), arena, sizeof arena, &needs));
@@ -87,7 +103,10 @@ __attribute__((noinline)) static void chat(thimble_runtime* runtime) {
   check(thimble_session_load(session, &board_flash));
 
   const char* schema = HANDOFF->schema;
-  if (*schema) check(thimble_constrain(session, schema, strlen(schema), NULL));
+  if (*schema) {
+    check(given_tools() != NULL ? thimble_set_tools(session, given_tools(), NULL)
+                                : thimble_constrain(session, schema, strlen(schema), NULL));
+  }
   const thimble_sampling sampling = {.struct_size = sizeof sampling,
                                      .max_tokens = HANDOFF->reply_tokens,
                                      .temperature = 0.8F,

@@ -13,7 +13,7 @@ add_test(NAME soak COMMAND soak 200000)
 add_library(
   thimble_fuzz_targets OBJECT EXCLUDE_FROM_ALL
   checkpoint_seeds.cpp checkpoint_targets.cpp command_targets.cpp json_mutator.cpp main.cpp
-  runtime_targets.cpp server_targets.cpp text_targets.cpp)
+  runtime_targets.cpp server_targets.cpp text_targets.cpp tool_targets.cpp)
 target_link_libraries(thimble_fuzz_targets PUBLIC thimble_random_calls thimble_server)
 thimble_compile_in_batches(thimble_fuzz_targets 8)
 if(NOT THIMBLE_INSTRUMENT)
@@ -36,8 +36,8 @@ target_compile_options(thimble PRIVATE
                        -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/unguided.txt)
 
 # Each fuzzer, and the inputs that it gets in the short pass: a few seconds' worth.
-foreach(pair api:100 geometry:200 model:1000 snapshot:500 tokenizer:2000 schema:2000 safetensors:200
-             gguf:500 config:200 vocabulary:200 template:500 typed:2000 picture:5000 request:1000 http:1000)
+foreach(pair api:100 geometry:200 model:1000 snapshot:500 tokenizer:2000 schema:2000 tools:500
+             calls:2000 safetensors:200 gguf:500 config:200 vocabulary:200 template:500 typed:2000 picture:5000 request:1000 http:1000)
   string(REPLACE ":" ";" pair ${pair})
   list(POP_FRONT pair name runs)
   add_test(NAME fuzz_${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh $<TARGET_FILE:fuzz> ${name} ${runs})

@@ -23,7 +23,7 @@ std::optional<thimble::testing::JsonMutator> json_mutator;
 Target find_target(std::string_view flag) {
   using namespace thimble::testing;  // NOLINT(google-build-using-namespace)
   std::string names;
-  for (const auto& group : {runtime_targets(), text_targets(), checkpoint_targets(),
+  for (const auto& group : {runtime_targets(), text_targets(), tool_targets(), checkpoint_targets(),
                             command_targets(), server_targets()}) {
     for (const Target& candidate : group) {
       if (flag == "--target=" + std::string(candidate.name)) return candidate;

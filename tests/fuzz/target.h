@@ -27,6 +27,7 @@ struct Target {
 
 std::vector<Target> runtime_targets();
 std::vector<Target> text_targets();
+std::vector<Target> tool_targets();
 std::vector<Target> checkpoint_targets();
 std::vector<Target> command_targets();
 std::vector<Target> server_targets();

@@ -1,5 +1,6 @@
 """The C fragments in the docs, each put into the whole program of guide/library.md."""
 
+import json
 import re
 
 from outside import BUILD, PROMPT, listing, run
@@ -27,6 +28,22 @@ def test_the_store(prefix, tmp_path, model, answer):
         r"thimble_session_close.*?\n": closing,
     }
     assert output_with(replacements, prefix, tmp_path, model) == answer
+
+
+def test_a_call(thimble, prefix, tmp_path):
+    """The tiny model spells its prompt byte by byte, so it needs a longer context."""
+    run(BUILD / "tests/make_tiny_checkpoint", tmp_path / "source")
+    config = tmp_path / "source/config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"max_position_embeddings": 4096}))
+    thimble("convert", tmp_path / "source", "-o", tmp_path / "long.thm", "--calibration", "none")
+    replacements = {
+        r"(?=  thimble_plan plan)": "config.schema_bytes = 32 << 10;\n",
+        r"thimble_message question.*?IDLE\);": listing("guide/library.md", "c", "thimble_set_tools"),
+    }
+    output = output_with(replacements, prefix, tmp_path, tmp_path / "long.thm")
+    name, arguments = output.split(" ", 1)
+    assert name == "set_fan"
+    assert json.loads(arguments) in [{"speed": speed} for speed in range(3)]
 
 
 def test_a_camera(thimble, prefix, tmp_path):

@@ -17,9 +17,15 @@ add_custom_command(
           --header arena.h
   DEPENDS ${MODEL} ${THIMBLE_COMMAND}
   VERBATIM)
+add_custom_target(arena DEPENDS arena.h)
 
-add_executable(chat.elf main.c board.c model.S arena.h)
-target_include_directories(chat.elf PRIVATE ${PROJECT_BINARY_DIR})
-target_link_libraries(chat.elf PRIVATE thimble::thimble)
-target_link_options(chat.elf PRIVATE -nostartfiles -T${PROJECT_SOURCE_DIR}/board.ld
-                                     -Wl,--gc-sections)
+add_executable(chat.elf main.c)
+add_executable(lamps.elf lamps.c)
+foreach(image chat.elf lamps.elf)
+  add_dependencies(${image} arena)
+  target_sources(${image} PRIVATE board.c model.S)
+  target_include_directories(${image} PRIVATE ${PROJECT_BINARY_DIR})
+  target_link_libraries(${image} PRIVATE thimble::thimble)
+  target_link_options(${image} PRIVATE -nostartfiles -T${PROJECT_SOURCE_DIR}/board.ld
+                                       -Wl,--gc-sections)
+endforeach()

@@ -141,6 +141,29 @@ TEST_CASE("nothing allocates from set-up to the last token") {
   }
 }
 
+TEST_CASE("nor does a tool call") {
+  if (!can_count()) return;
+  const Runner runner(usual_model(), {.schema_bytes = 1 << 15, .draft_tokens = 4});
+  constexpr std::string_view kList =
+      R"([{"name":"f","parameters":{"properties":{"a":{"const":1}}}}])";
+  const thimble_tools tools = {.struct_size = sizeof tools,
+                               .choice = THIMBLE_TOOL_CHOICE_NAMED,
+                               .list = kList.data(),
+                               .list_bytes = kList.size(),
+                               .name = "f"};
+  const thimble_message question = user_says("Call.");
+  auto event = api::defaults<thimble_event>();
+  CHECK(allocations_in([&] {
+          must(thimble_set_tools(runner.session(), &tools, nullptr));
+          must(thimble_prompt_chat(runner.session(), &question, 1));
+          must(thimble_generate(runner.session(), nullptr));
+          do {
+            must(thimble_step(runner.session(), &event));
+          } while (event.state != THIMBLE_STATE_IDLE);
+        }) == 0);
+  CHECK(event.finish == THIMBLE_FINISH_TOOL_CALLS);
+}
+
 TEST_CASE("nor does reuse, the store, parking or a snapshot") {
   if (!can_count()) return;
   const Runner runner(usual_model(), {.cache_bytes = 300'000, .cache_tokens = 128, .store = true});
