@@ -35,8 +35,9 @@ struct Syntax {
   char arguments_opening() const { return "{(<{"[dialect]; }
 };
 
-constexpr std::array kSyntaxStrings = {&Syntax::marker,  &Syntax::before_name, &Syntax::after_name,
-                                       &Syntax::between, &Syntax::closing,     &Syntax::quote};
+inline constexpr std::array kSyntaxStrings = {&Syntax::marker,     &Syntax::before_name,
+                                              &Syntax::after_name, &Syntax::between,
+                                              &Syntax::closing,    &Syntax::quote};
 
 // It borrows the strings.
 Result<Syntax> check_syntax(const thimble_call_syntax& given);
