@@ -36,7 +36,7 @@ def test_it_has_no_global_constructors():
         (["LZ4_", "FrameWriter", "FrameReader"], footprint.SNAPSHOTS, footprint.TEXT),
         (["store::Parker", "store::Catalog"], footprint.STORE, footprint.SNAPSHOTS),
         (["Encoder::encode", "Resampler::take", "encode_tile"], footprint.VISION, footprint.STORE),
-        (["json_schema::compile", "Constraint::mask"], footprint.SCHEMAS, footprint.STORE),
+        (["json_schema::add_schema", "Constraint::mask"], footprint.SCHEMAS, footprint.STORE),
         (["compile_toolset", "CallFilter::mask"], footprint.TOOLS, footprint.SCHEMAS),
     ],
     ids=["tokenizer", "snapshots", "store", "vision", "schemas", "tools"],

@@ -34,11 +34,15 @@ def test_a_call(thimble, prefix, tmp_path):
     """The tiny model spells its prompt byte by byte, so it needs a longer context."""
     run(BUILD / "tests/make_tiny_checkpoint", tmp_path / "source")
     config = tmp_path / "source/config.json"
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"max_position_embeddings": 4096}))
+    config.write_text(
+        json.dumps(json.loads(config.read_text()) | {"max_position_embeddings": 4096})
+    )
     thimble("convert", tmp_path / "source", "-o", tmp_path / "long.thm", "--calibration", "none")
     replacements = {
         r"(?=  thimble_plan plan)": "config.schema_bytes = 32 << 10;\n",
-        r"thimble_message question.*?IDLE\);": listing("guide/library.md", "c", "thimble_set_tools"),
+        r"thimble_message question.*?IDLE\);": listing(
+            "guide/library.md", "c", "thimble_set_tools"
+        ),
     }
     output = output_with(replacements, prefix, tmp_path, tmp_path / "long.thm")
     name, arguments = output.split(" ", 1)
