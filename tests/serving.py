@@ -14,6 +14,7 @@ from pathlib import Path
 
 CHAT = "/v1/chat/completions"
 TEXT = "/v1/completions"
+RESPONSES = "/v1/responses"
 PATIENCE_SECONDS = 120
 EXHAUSTIVE = bool(os.environ.get("THIMBLE_TEST_EXHAUSTIVE"))
 
@@ -92,6 +93,10 @@ class Answer:
         error = json.loads(self.body)["error"]
         assert error.keys() == {"message", "type", "param", "code"}
         return error["message"]
+
+    def parameter(self):
+        """The field that an error blames."""
+        return json.loads(self.body)["error"]["param"]
 
 
 class Reply:

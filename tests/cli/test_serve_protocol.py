@@ -106,7 +106,7 @@ def test_pictures_are_seen_as_run_sees_them(thimble, serve, vision_model, tmp_pa
     [
         ({"messages": []}, "messages"),
         ({"messages": "Hello"}, "messages"),
-        ({"messages": [{"role": "tool", "content": "a"}]}, "role"),
+        ({"messages": [{"role": "function", "content": "a"}]}, "role"),
         ({"messages": [user(None)]}, "content"),
         ({"messages": [user([picture_part(scene(1))])]}, "only text"),
         ({"max_tokens": 0}, "max_tokens"),
@@ -119,18 +119,16 @@ def test_pictures_are_seen_as_run_sees_them(thimble, serve, vision_model, tmp_pa
         ({"stop": [1]}, "stop"),
         ({"stop": ["a"] * 17}, "stop"),
         ({"stop": "}", "response_format": {"type": "json_object"}}, "stop"),
-        ({"n": 2}, "n must be 1"),
         ({"tools": [{}]}, "tools"),
         ({"tool_choice": "required"}, "tools"),
         ({"messages": [{"role": "system", "content": "long " * 999}, user("a")]}, "system prompt"),
         ({"prompt_cache_key": 1}, "prompt_cache_key"),
         ({"prompt_cache_key": "k" * 1025}, "prompt_cache_key"),
         ({"response_format": held_to({"title": "t" * 2**18})}, "too large"),
-        ({"logprobs": True}, "logprobs"),
         ({"logprobs": 0}, "logprobs"),
         ({"response_format": {"type": "yaml"}}, "response_format"),
         ({"response_format": {"type": "json_schema"}}, "schema"),
-        ({"response_format": held_to({"format": "date"}), "stream": True}, '"format"'),
+        ({"response_format": held_to({"pattern": r"(a)\1"}), "stream": True}, '"pattern"'),
         ({"response_format": held_to({"enum": list(range(30000))})}, "too large"),
     ],
 )
@@ -145,7 +143,9 @@ def test_nulls_defaults_and_unknown_fields_change_nothing(server):
     assert server.chat("Hello", **fields).text == server.chat("Hello").text
 
 
-@pytest.mark.parametrize("prompt", [None, "", [], ["a", "b"], [-1], [300], [1.5], {"a": 1}])
+@pytest.mark.parametrize(
+    "prompt", [None, "", [], ["a", ""], [[1], 2], [-1], [300], [1.5], {"a": 1}]
+)
 def test_a_faulty_prompt(server, prompt):
     assert "prompt" in server.ask(TEXT, {"prompt": prompt}).error(400)
 

@@ -94,13 +94,17 @@ def test_a_long_prompt_ends_as_it_would_alone_among_endless_short_ones(
         assert long.result().cached_tokens == 0
 
 
-def test_a_runaway_reply_is_preempted_and_its_stream_goes_on_unbroken(serve, model):
-    body = ENDLESS | {"stream": True, "seed": 1, "temperature": 1}
+def check_that_a_preempted_stream_goes_on_unbroken(serve, model, endless):
+    body = endless | {"stream": True, "seed": 1, "temperature": 1}
+
+    def words_of(delta):
+        functions = [call["function"] for call in delta.get("tool_calls", [])]
+        return delta.get("content", "") + "".join("".join(each.values()) for each in functions)
 
     def text_of(stream):
         lines = stream.split(b"\n")[:-1]
         events = [json.loads(line[6:]) for line in lines if line.startswith(b"data: {")]
-        return "".join(event["choices"][0]["delta"]["content"] for event in events)
+        return "".join(words_of(event["choices"][0]["delta"]) for event in events)
 
     def listen(connection, stream):
         while data := connection.recv(2**16):
@@ -120,3 +124,13 @@ def test_a_runaway_reply_is_preempted_and_its_stream_goes_on_unbroken(serve, mod
                 connection.shutdown(socket.SHUT_RDWR)
     shorter, longer = sorted((text_of(bytes(stream)) for stream in streams), key=len)
     assert longer.startswith(shorter)
+    assert len(shorter) > 1000
+
+
+def test_a_runaway_text_or_call_is_preempted_and_its_stream_goes_on_unbroken(serve, long_model):
+    parameters = {"properties": {"a": {"type": "string", "minLength": 2**31}}, "required": ["a"]}
+    tools = [{"type": "function", "function": {"name": "f", "parameters": parameters}}]
+    calling = ENDLESS | {"response_format": None, "tools": tools, "tool_choice": "required"}
+    check = check_that_a_preempted_stream_goes_on_unbroken
+    with ThreadPoolExecutor(2) as pool:  # Each takes five seconds to give way.
+        list(pool.map(lambda body: check(serve, long_model, body), (ENDLESS, calling)))

@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <nlohmann/json.hpp>
+#include <sstream>
 #include <thread>
 
 #include "tests/fuzz/expect.h"
@@ -15,6 +16,7 @@
 #include "tests/support/temporary_folder.h"
 #include "tools/serve/http/listener.h"
 #include "tools/serve/http/routes.h"
+#include "tools/serve/replies/writer.h"
 #include "tools/serve/requests/request.h"
 
 namespace thimble::testing {
@@ -59,26 +61,63 @@ struct Server {
   serve::Routes routes{options, model, scheduler, memory, listener.responses()};
 };
 
+// False if it failed.
+bool answer_choice(serve::Request& request, serve::Writer& writer) {
+  Server& server = Server::get();
+  serve::Job job(request, server.model);
+  server.scheduler.submit(job.lend());
+  host::chat::ReplyAssembler assembler(request.composed.reply.splitter);
+  writer.begin_choice();
+  serve::Progress progress;
+  while (!progress.over()) {
+    progress = job.poll(std::chrono::seconds(1));
+    if (!request.stream && !progress.over()) continue;
+    writer.add({assembler.push(progress.text, progress.calls, progress.over()), assembler.calls(),
+                progress.logprobs});
+  }
+  if (progress.error) {
+    expect(progress.error->status() == 400, "only the client is ever at fault");
+    return false;
+  }
+  for (const host::chat::ToolCall& call : assembler.calls())
+    expect(!call.whole || nlohmann::json::accept(call.arguments), "a whole call parses");
+  writer.end_choice(assembler.calls(), progress.outcome->cut, {});
+  return true;
+}
+
+void expect_json_events(const std::string& output) {
+  std::istringstream lines(output);
+  for (std::string line; std::getline(lines, line);) {
+    expect(line.empty() || line.starts_with("event: ") || line == "data: [DONE]" ||
+               (line.starts_with("data: ") && nlohmann::json::accept(line.substr(6))),
+           "each event is one line of JSON");
+  }
+}
+
 // The first byte chooses the endpoint. It goes past HTTP, so that a long reply can be cut short.
 void parse_and_answer(Input input) {
+  using enum serve::Endpoint;
+  constexpr uint32_t kMostChoices = 3;
   Server& server = Server::get();
   Choices choices(input);
-  serve::Request request{serve::Reservation(server.memory),
-                         choices.one_in(2) ? serve::Endpoint::text : serve::Endpoint::chat};
+  serve::Request request{serve::Reservation(server.memory), choices.among({chat, text, responses})};
   try {
     serve::parse_request(std::string(as_text(choices.rest())), server.options, server.model,
                          request);
+    uint32_t& most_tokens = request.reply.settings.max_tokens;
+    most_tokens = std::min(most_tokens, request.reply.may_call ? 48U : 3U);
+    request.reply.seed = request.reply.seed.value_or(1);
+    const auto writer = serve::Writer::of(request, server.model);
+    do {
+      if (!answer_choice(request, *writer)) return;
+    } while (request.next_choice() && request.choice < kMostChoices);
+    writer->end({});
+    if (request.stream) return expect_json_events(writer->take_output());
+    expect(nlohmann::json::accept(writer->take_output()), "a response is JSON");
   } catch (const serve::ApiError& error) {
-    return expect(error.status() == 400 && nlohmann::json::accept(error.json()),
-                  "a refusal is a 400, in JSON");
+    expect(error.status() == 400 && nlohmann::json::accept(error.json()),
+           "a refusal is a 400, in JSON");
   }
-  request.reply.settings.max_tokens = std::min(request.reply.settings.max_tokens, 3U);
-  request.reply.seed = request.reply.seed.value_or(1);
-  serve::Job job(request, server.model);
-  server.scheduler.submit(job.lend());
-  serve::Progress progress;
-  while (!progress.over()) progress = job.poll(std::chrono::seconds(1));
-  expect(!progress.error || progress.error->status() == 400, "only the client is ever at fault");
 }
 
 Seeds make_bodies() {
@@ -101,6 +140,32 @@ Seeds make_bodies() {
           R"({"messages": [{"role": "developer", "content": "a"}, {"role": "assistant", "content": "<think>",
               "reasoning": "b", "tool_calls": [{"function": {"arguments": "{\"a\": 1}"}}]}], "reasoning_effort": "none",
               "chat_template_kwargs": {"a": [1]}, "continue_final_message": true, "skip_special_tokens": false})"),
+      choosing(
+          0,
+          R"({"messages": [{"role": "assistant", "tool_calls": [{"id": "a", "function": {"name": "f", "arguments": "{}"}}]},
+              {"role": "tool", "tool_call_id": "a", "content": "1"}], "max_tokens": 48, "parallel_tool_calls": false,
+              "tools": [{"type": "function", "function": {"name": "f", "strict": true, "parameters": {"properties": {"a": {"const": 1}}}}}],
+              "tool_choice": {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [{"function": {"name": "f"}}]}}})"),
+      choosing(
+          0,
+          R"({"messages": [{"role": "user", "content": "a"}], "n": 2, "logprobs": true, "top_logprobs": 2, "think": false,
+              "logit_bias": {"5": -100}, "presence_penalty": -1, "frequency_penalty": 1, "repeat_last_n": 8, "max_tokens": -1,
+              "structured_outputs": {"json": "{}"}, "cache_salt": "s", "typical_p": 1, "modalities": ["text"]})"),
+      choosing(
+          1,
+          R"({"prompt": ["a", [5]], "logprobs": 1, "logit_bias": [[5, false]], "format": "json", "stream": true})"),
+      choosing(1, R"({"prompt": [5], "echo": true, "n": 2, "ignore_eos": true})"),
+      choosing(
+          2,
+          R"({"instructions": "a", "input": [{"role": "developer", "content": [{"type": "input_text", "text": "b"}]},
+              {"type": "reasoning", "summary": [{"text": "c"}]}, {"type": "function_call", "call_id": "a", "name": "f", "arguments": ""},
+              {"type": "function_call_output", "call_id": "a", "output": "1"}], "tools": [{"type": "function", "name": "f"}],
+              "tool_choice": {"type": "function", "name": "f"}, "reasoning": {"effort": "low", "summary": "auto"},
+              "max_output_tokens": 48, "stream": true})"),
+      choosing(
+          2,
+          R"({"input": "a", "include": ["message.output_text.logprobs"], "metadata": {"a": "é"}, "store": false,
+              "text": {"verbosity": "medium", "format": {"type": "json_schema", "strict": false, "schema": {}}}})"),
       choosing(1, R"({"prompt": "<|im_start|>a", "parse_special": true})"),
       choosing(1, R"({"prompt": "Once", "stop": "x", "max_completion_tokens": 1})"),
       choosing(
@@ -109,7 +174,7 @@ Seeds make_bodies() {
       choosing(1, R"({"prompt": [[5, 6, 7]], "response_format": {"type": "json_object"}})")};
 }
 
-// Outcome the input also ends any reply, since the server takes the client to have left.
+// Ending the input also ends any reply, since the server takes the client to have left.
 void send_bytes(Input input) {
   const sockaddr_in address = {
       AF_INET, htons(Server::get().listener.port()), {htonl(INADDR_LOOPBACK)}};
@@ -143,6 +208,7 @@ Seeds make_requests() {
       "chunked\r\n\r\n5\r\n{\"pro\r\n9\r\nmpt\":\"a\"}\r\n0\r\n\r\n",
       "POST /v1/chat/completions HTTP/1.1\r\nExpect: 100-continue\r\nContent-Encoding: identity\r\n"
       "Content-Length: 2\r\n\r\n{}GET /health HTTP/1.0\r\n\r\n"};
+  seeds.emplace_back("POST /v1/responses HTTP/1.1\r\nContent-Length: 13\r\n\r\n{\"input\":\"a\"}");
   for (const char* path : {"/", "/status", "/metrics", "/v1/models/a%20b?c=d"}) {
     seeds.push_back(fmt::format(
         "GET {} HTTP/1.1\r\nHost: [::1]:80\r\nOrigin: http://[::1]:80\r\nRange: bytes=1-2\r\n"

@@ -115,7 +115,7 @@ def test_errors(client, server):
     assert caught.value.code == "invalid_api_key"
     with pytest.raises(openai.BadRequestError, match="pattern") as caught:
         client.chat.completions.create(
-            **CAPITAL, response_format=held_to({"pattern": "a"}), stream=True
+            **CAPITAL, response_format=held_to({"pattern": r"(a)\1"}), stream=True
         )
     assert (caught.value.param, caught.value.type) == ("response_format", "invalid_request_error")
     with pytest.raises(openai.NotFoundError):

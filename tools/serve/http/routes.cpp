@@ -4,8 +4,9 @@
 
 #include <algorithm>
 #include <ctime>
+#include <optional>
 
-#include "tools/serve/http/response.h"
+#include "tools/serve/http/relay.h"
 #include "tools/serve/page/page.h"
 #include "tools/serve/scheduling/metrics.h"
 
@@ -13,30 +14,13 @@ namespace thimble::host::serve {
 namespace {
 
 constexpr const char* kChatPath = "/v1/chat/completions";
-constexpr const char* kTextPath = "/v1/completions";
 constexpr std::string_view kModelPath = "/v1/models/";
 
-// How soon a client that has left is noticed.
-constexpr std::chrono::milliseconds kPollInterval{50};
-
-// Nothing if the client has left.
-std::optional<Progress> await_progress(Job& job, const Exchange& exchange) {
-  while (!exchange.hung_up()) {
-    Progress progress = job.poll(kPollInterval);
-    if (progress.started || progress.over()) return progress;
-  }
+std::optional<Endpoint> endpoint_at(const std::string& path) {
+  if (path == kChatPath) return Endpoint::chat;
+  if (path == "/v1/completions") return Endpoint::text;
+  if (path == "/v1/responses") return Endpoint::responses;
   return std::nullopt;
-}
-
-void stream_events(Job& job, Response shape, std::optional<Progress> progress, Exchange& exchange) {
-  exchange.add_header("X-Accel-Buffering", "no");  // Or nginx would hold the events back.
-  exchange.start_stream("text/event-stream");
-  for (std::string events = shape.opening_events(); progress; events.clear()) {
-    events += shape.events(*progress);
-    if (!exchange.write(events)) return;
-    if (progress->over()) return exchange.end_stream();
-    progress = await_progress(job, exchange);
-  }
 }
 
 }  // namespace
@@ -59,7 +43,10 @@ void Routes::answer(Exchange& exchange) {
       path == "/health" || std::ranges::count(kPageAssets, path, &Asset::path) > 0;
   if (!public_path) access_.check_key(exchange);
 
-  const bool completes = path == kChatPath || path == kTextPath;
+  if (path.starts_with("/v1/responses/") || path.starts_with("/v1/conversations"))
+    throw ApiError(404, fmt::format("there is nothing at {}, since no response is stored", path));
+  const std::optional<Endpoint> endpoint = endpoint_at(path);
+  const bool completes = endpoint.has_value();
   if (!completes && !public_path && path != "/metrics" && path != "/status" &&
       path != "/v1/models" && !path.starts_with(kModelPath))
     throw ApiError(404, fmt::format("there is nothing at {}; try {}", path, kChatPath));
@@ -69,7 +56,7 @@ void Routes::answer(Exchange& exchange) {
     throw ApiError(405, fmt::format("{} takes {}", path, completes ? "POST" : "GET"));
   }
   if (!completes) return answer_get(exchange);
-  complete(path == kChatPath ? Endpoint::chat : Endpoint::text, exchange);
+  complete(*endpoint, exchange);
 }
 
 void Routes::answer_get(Exchange& exchange) {
@@ -103,17 +90,7 @@ void Routes::complete(Endpoint endpoint, Exchange& exchange) {
                   endpoint,
                   {exchange.client_address(), exchange.header("Authorization")}};
   parse_request(exchange.read_body(request.reservation), options_, model_, request);
-  const Response shape(request, model_.name());
-  Job job(request, model_);
-  scheduler_.submit(job.lend());
-
-  // No status is sent until it is known that the job has started.
-  const std::optional<Progress> progress = await_progress(job, exchange);
-  if (!progress)
-    throw ApiError(499, "the client closed its side of the connection, so the work was stopped");
-  if (progress->error && !(request.stream && progress->started)) throw ApiError(*progress->error);
-  if (request.stream || !progress->outcome) return stream_events(job, shape, progress, exchange);
-  exchange.send(kJsonType, shape.whole(progress->text, *progress->outcome));
+  Relay(request, model_, scheduler_, exchange).run();
 }
 
 }  // namespace thimble::host::serve

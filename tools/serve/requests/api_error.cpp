@@ -29,7 +29,8 @@ ApiError::ApiError(const thimble_status& status) : status_(500), message_(status
   }
   // Pins outgrow the cache or the model's context, and nothing else in a request is pinned.
   if (status.code == THIMBLE_ERROR_BUDGET || message_.ends_with("pinned")) {
-    message_ = "the system prompt is too long to keep in a session's cache; shorten it";
+    message_ =
+        "the system prompt and any tools are too long to keep in a session's cache; send less";
     if (status.code == THIMBLE_ERROR_BUDGET)
       message_ += ", or give the server a larger --budget or a smaller --active";
     parameter_ = "messages";

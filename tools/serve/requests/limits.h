@@ -15,6 +15,8 @@ constexpr JsonLimits kBodyLimits = {.nesting = 128, .values = 1 << 18, .members 
 constexpr uint32_t kMostPictures = 64;
 constexpr uint64_t kMostPixels = 1 << 25;  // Of all the pictures in a request.
 constexpr uint32_t kMostCacheKeyBytes = 1024;
+constexpr uint32_t kMostChoicesPerPrompt = 128;
+constexpr uint32_t kMostChoices = 1024;  // For all the prompts in a request.
 
 // A prompt's length is that of its text, and these for what else takes tokens. The default is about
 // 128,000 tokens of English.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <string>
 #include <vector>
 
@@ -16,9 +17,24 @@ namespace thimble::host::serve {
 
 constexpr float kLeastTopP = 1e-6F;  // To the library, zero is off.
 
-enum class Endpoint : uint8_t { chat, text };
+enum class Endpoint : uint8_t { chat, text, responses };
 
+struct RawPrompt {
+  std::string text;
+  std::vector<uint32_t> tokens;
+
+  uint64_t bytes() const { return text.size() + kBytesPerToken * tokens.size(); }
+};
+
+// It may ask for several replies, or choices. It stands for one of them at a time.
 struct Request {
+  // Goes on to the next choice. False after the last.
+  bool next_choice();
+  bool opens_prompt() const { return choice % choices_per_prompt == 0; }
+  bool closes_prompt() const { return (choice + 1) % choices_per_prompt == 0; }
+  bool is_last_choice() const { return closes_prompt() && later_prompts.empty(); }
+  void take_prompt();  // The first of the later ones.
+
   Reservation reservation;
   Endpoint endpoint;
   Client client;
@@ -32,13 +48,27 @@ struct Request {
   chat::Composition composed;   // The messages' prompt, and how any reply is read.
   uint64_t prompt_bytes = 0;    // Its length, as the limit counts it.
 
+  // What tells this chat from others, beside its messages.
+  std::string tool_list;
+  std::vector<std::pair<size_t, std::string>> earlier_calls;  // A message's index, a tool's name.
+
+  uint32_t choice = 0;
+  uint32_t choices_per_prompt = 1;
+  std::list<RawPrompt> later_prompts;
+
   std::string schema;
+  bool strict_schema = true;
+
+  // These shape only the response.
   bool stream = false;
   bool stream_usage = false;
+  bool echoes_prompt = false;
+  bool summarizes_reasoning = false;
+  std::string echoed_fields;  // What a response of /v1/responses repeats, as members of an object.
 };
 
-// Fills in the rest of a request. Throws an ApiError for anything that the library would refuse, as
-// far as that can be known without a session.
+// Fills in the rest of a request, for its first choice. Throws an ApiError for anything that the
+// library would refuse, as far as that can be known without a session.
 void parse_request(std::string body_text, const Options& options, const Model& model,
                    Request& request);
 

@@ -12,6 +12,7 @@ namespace {
 constexpr char kTurnMark = '\xFF';
 constexpr char kPictureMark = '\xFE';
 constexpr char kTokensMark = '\xFD';
+constexpr char kCallMark = '\xFC';
 
 void add_padded(std::string& bytes, std::string item, size_t item_bytes) {
   item.resize(item_bytes);
@@ -45,20 +46,33 @@ Transcript::Transcript(const Request& request)
     : fresh_splitter_(request.composed.reply.splitter),
       of_tokens_(!request.tokens.empty()),
       of_chat_(!request.messages.empty()) {
-  prompt_.reserve(static_cast<size_t>(request.prompt_bytes) + kBytesPerMessage);
+  prompt_.reserve(static_cast<size_t>(request.prompt_bytes) + request.tool_list.size() +
+                  kBytesPerMessage);
   prompt_ += request.text;
   if (of_tokens_)
     (prompt_ += kTokensMark) += bytes_of(request.tokens.data(), request.tokens.size());
-  for (const thimble_message& message : chat::borrow(request.messages)) {
-    const bool opening = system_bytes_ == prompt_.size() && message.role == THIMBLE_ROLE_SYSTEM;
-    add_turn(prompt_, message);
-    if (opening) system_bytes_ = prompt_.size();
-  }
-  if (of_chat_) add_turn(prompt_, {THIMBLE_ROLE_ASSISTANT});
+  if (of_chat_) add_messages(request);
 
   for (uint64_t blocks = 1; blocks * kBlockBytes <= prompt_.size(); blocks += 1 + blocks / 32)
     marks_.push_back(first(blocks * kBlockBytes));
   forget_reply();
+}
+
+// A call is known only by its tool, since clients write its arguments anew.
+void Transcript::add_messages(const Request& request) {
+  prompt_ += request.tool_list;
+  system_bytes_ = prompt_.size();
+  auto call = request.earlier_calls.begin();
+  size_t index = 0;
+  for (const thimble_message& message : chat::borrow(request.messages)) {
+    const bool opening = system_bytes_ == prompt_.size() && message.role == THIMBLE_ROLE_SYSTEM;
+    add_turn(prompt_, message);
+    for (; call != request.earlier_calls.end() && call->first == index; ++call)
+      (prompt_ += kCallMark) += call->second;
+    if (opening) system_bytes_ = prompt_.size();
+    ++index;
+  }
+  add_turn(prompt_, {THIMBLE_ROLE_ASSISTANT});
 }
 
 PrefixHash Transcript::first(uint64_t bytes) const {
@@ -82,18 +96,27 @@ bool Transcript::starts_with(const PrefixHash& start) const {
 void Transcript::forget_reply() {
   whole_ = trimmed_ = first(prompt_.size());
   splitter_ = fresh_splitter_;
+  reply_tokens_ = reasoning_tokens_ = 0;
 }
 
 void Transcript::add_reply(const thimble_event& event) {
   if (of_tokens_)
     return whole_.add(bytes_of(&event.token, event.token != THIMBLE_NO_TOKEN ? 1 : 0));
-  const std::string answer =
-      splitter_.push({event.text, event.text_bytes}, event.state == THIMBLE_STATE_IDLE).answer;
+  const auto [reasoning, answer] = splitter_.push(
+      {event.text, event.text_bytes}, event.state == THIMBLE_STATE_IDLE || event.call_count > 0);
+  if (event.token != THIMBLE_NO_TOKEN) ++reply_tokens_;
+  if (!reasoning.empty()) reasoning_tokens_ = reply_tokens_;
   for (const char& byte : answer) {
     const bool space = of_chat_ && trimmed({&byte, 1}).empty();
     if (space && whole_.bytes == prompt_.size()) continue;
     whole_.add({&byte, 1});
     if (!space) trimmed_ = whole_;
+  }
+  for (const thimble_call_delta& call : std::span(event.calls, event.call_count)) {
+    if (!call.starts) continue;
+    trimmed_.add({&kCallMark, 1});
+    trimmed_.add(call.name);
+    whole_ = trimmed_;
   }
 }
 

@@ -31,6 +31,9 @@ class Transcript {
   void add_reply(const thimble_event& event);
   void forget_reply();
 
+  // Of the reply so far, up to the last that gave any reasoning.
+  uint64_t reasoning_tokens() const { return reasoning_tokens_; }
+
   uint64_t system_bytes() const { return system_bytes_; }
   PrefixHash with_reply() const;  // As the next turn's prompt will start.
 
@@ -40,6 +43,7 @@ class Transcript {
   bool starts_with(const PrefixHash& start) const;
 
  private:
+  void add_messages(const Request& request);
   PrefixHash first(uint64_t bytes) const;
 
   std::string prompt_;
@@ -47,8 +51,10 @@ class Transcript {
   const chat::ReplySplitter fresh_splitter_;
   chat::ReplySplitter splitter_;  // A client sends back only the answer.
   PrefixHash whole_;
-  PrefixHash trimmed_;  // Without the spaces that end the reply so far.
-  uint64_t system_bytes_ = 0;
+  PrefixHash trimmed_;         // Without the spaces that end the reply so far.
+  uint64_t system_bytes_ = 0;  // With the tools.
+  uint64_t reply_tokens_ = 0;
+  uint64_t reasoning_tokens_ = 0;
   bool of_tokens_;
   bool of_chat_;
 };

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/chat/reply_assembler.h"
 #include "tools/host/model/draft_counts.h"
 #include "tools/host/stopwatch.h"
 #include "tools/serve/requests/request.h"
@@ -33,13 +34,39 @@ struct ScoredToken {
 };
 
 struct Progress {
-  bool started = false;               // Nothing that the client sent can be refused any more.
-  std::string text;                   // Since the last poll.
-  std::vector<ScoredToken> logprobs;  // Of the tokens since then, if the request wants them.
+  bool started = false;                // Nothing that the client sent can be refused any more.
+  std::string text;                    // Since the last poll.
+  std::vector<chat::CallDelta> calls;  // Likewise.
+  std::vector<ScoredToken> logprobs;   // Of the tokens since then, if the request wants them.
   std::optional<Outcome> outcome;
   std::optional<ApiError> error;
 
   bool over() const { return outcome || error; }
+
+  // As a ReplyRoom counts them. The first has the logprobs too.
+  uint64_t text_bytes() const;
+  uint64_t call_bytes() const;
+};
+
+// The memory for a reply on its way to a client. It never waits.
+class ReplyRoom {
+ public:
+  explicit ReplyRoom(RequestMemory& memory) : reservation_(memory) {}
+
+  // False if there is none for so much text.
+  bool grow_to(uint64_t text_bytes) {
+    if (text_bytes <= allowed_bytes_) return true;
+    allowed_bytes_ = text_bytes + kUncountedBytes;
+    return reservation_.try_hold(kCopies * allowed_bytes_);
+  }
+
+ private:
+  static constexpr uint64_t kUncountedBytes = 256;  // A connection's own share covers these.
+  // A reply is copied into a document, and an escape writes a byte in six.
+  static constexpr uint64_t kCopies = 24;
+
+  Reservation reservation_;
+  uint64_t allowed_bytes_ = kUncountedBytes;
 };
 
 // Whether another job with the very same prompt will follow.
@@ -65,7 +92,7 @@ class Job {
 
   // For the scheduler, which never waits for a client.
   void start();
-  // A step's token and text. False if there is no memory for them.
+  // A step's token, text and calls. False if there is no memory for them.
   bool add(const thimble_event& event);
   void restart();  // The reply comes again from its start. A client gets no part of it twice.
   bool must_repeat() const { return request.stream && (given_.bytes > 0 || given_.tokens > 0); }
@@ -84,17 +111,19 @@ class Job {
 
  private:
   struct Extent {
-    uint64_t bytes = 0;
+    uint64_t bytes =
+        0;  // Of the text, then of the calls. A call's start and end each count as one.
     uint64_t tokens = 0;  // Those with logprobs.
   };
 
+  size_t count_new_bytes(size_t bytes);
+  std::vector<thimble_call_delta> keep_new_calls(const thimble_event& event);
   template <class Change>
   void report(bool wakes_client, const Change& change);
 
-  Reservation reply_reservation_;
-  uint64_t allowed_reply_bytes_;
-  Extent given_;      // To the client.
-  Extent generated_;  // Since the reply last started.
+  ReplyRoom reply_room_;  // As for writing it, so that a reply too long for that ends early.
+  Extent given_;          // To the client.
+  Extent generated_;      // Since the reply last started.
 
   std::mutex mutex_;
   std::condition_variable changed_;

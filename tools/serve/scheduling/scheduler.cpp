@@ -199,7 +199,7 @@ void Scheduler::end_reading_ahead(Task& task) {
 
 void Scheduler::open_session(Task& task) {
   require_ok(task.session.open(model_.runtime(), task.lease.id.c_str()));
-  require_ok(task.session.constrain(task.job->request.schema));
+  require_ok(task.job->request.composed.reply.constrain(task.session));
 }
 
 void Scheduler::begin(Task& task) {
@@ -255,7 +255,8 @@ void Scheduler::step() {
 bool Scheduler::take_event(Task& task, const thimble_event& event) {
   // The step only handed out other sessions' drafts, so it is no part of this one's turn.
   if (task.state == THIMBLE_STATE_REPLYING && event.state == THIMBLE_STATE_REPLYING &&
-      event.token == THIMBLE_NO_TOKEN && event.text_bytes == 0 && event.evicted_slots == 0) {
+      event.token == THIMBLE_NO_TOKEN && event.text_bytes == 0 && event.call_count == 0 &&
+      event.evicted_slots == 0) {
     return true;
   }
   task.state = event.state;
