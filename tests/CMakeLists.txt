@@ -19,6 +19,10 @@ target_link_libraries(make_tiny_checkpoint PRIVATE thimble_test_support)
 set_target_properties(make_tiny_checkpoint PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                                                       ${CMAKE_CURRENT_BINARY_DIR})
 
+add_executable(walk_schemas schemas/walk_schemas.cpp)
+target_link_libraries(walk_schemas PRIVATE thimble thimble_internal)
+set_target_properties(walk_schemas PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 # One program, and one CTest test, for each folder of suites.
 set(runtime_folders state/kv models/decoder models/vision models/geometry tokenizer sampling
                     sampling/json_schema tool_calls prompt drafts session store api)

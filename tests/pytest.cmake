@@ -29,8 +29,10 @@ set(environment
     THIMBLE_FROZEN_PROGRAM=$<TARGET_FILE:frozen_program>
     THIMBLE_LIBRARY=$<TARGET_FILE:thimble>
     THIMBLE_MAKE_TINY_CHECKPOINT=$<TARGET_FILE:make_tiny_checkpoint>
+    THIMBLE_WALK_SCHEMAS=$<TARGET_FILE:walk_schemas>
     THIMBLE_SANITIZERS=${THIMBLE_SANITIZERS})
-foreach(suite layout cli frozen stream3r/test_original.py stream3r/test_eviction.py stream3r/test_command.py)
+foreach(suite layout cli frozen schemas stream3r/test_original.py
+              stream3r/test_eviction.py stream3r/test_command.py)
   string(REGEX REPLACE "/test|\\.py" "" name ${suite})
   add_test(NAME ${name} COMMAND ${THIMBLE_PYTEST} -q -ra -p no:cacheprovider
                                 ${CMAKE_CURRENT_SOURCE_DIR}/${suite})

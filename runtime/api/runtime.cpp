@@ -62,6 +62,8 @@ Runtime::Runtime(Arena& arena, const ModelFile& model, const Plan& plan)
   for (uint32_t i = 0; i < plan.settings.sessions; ++i) {
     arena.construct(arena.placing() ? &sessions_[i] : nullptr, context_);
   }
+  // The first schema finds that the tokens have no classes yet.
+  if (arena.placing() && plan.settings.schema_bytes > 0) context_.token_classes[0] = 0;
   if (!kLlamaOnly && plan.residency.paged_bytes > 0) {
     engine_.tables = arena.reserve<PagedTables, PagedTables::kChargedBytes>(Purpose::runtime);
     arena.construct(engine_.tables, model_);

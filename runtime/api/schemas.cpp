@@ -11,11 +11,16 @@ namespace {
 using json_schema::Builder;
 using json_schema::Grammar;
 
+// A grammar that is packed can be copied, and is reported without the room that compiling took.
+enum class Packing : uint8_t { none, packed };
+
 Status compile_and_report(std::string_view schema, const json_schema::Options& options,
-                          Builder& builder, thimble_schema_report* report) {
+                          const Grammar& grammar, Packing packing, thimble_schema_report* report) {
   if (report != nullptr) THIMBLE_TRY(require_sized(report));
+  Builder builder(grammar);
   std::string_view fault;
   const Status status = json_schema::add_schema(builder, schema, options, fault).status();
+  if (status.ok() && packing == Packing::packed) builder.pack();
   if (report != nullptr) {
     THIMBLE_TRY(
         write_struct(thimble_schema_report{.schema_bytes = status.ok() ? builder.needed_bytes() : 0,
@@ -27,14 +32,12 @@ Status compile_and_report(std::string_view schema, const json_schema::Options& o
 }
 
 Status compile_apart(std::string_view schema, const json_schema::Options& options, void* buffer,
-                     size_t buffer_bytes, thimble_schema_report* report) {
+                     size_t buffer_bytes, Packing packing, thimble_schema_report* report) {
   if (reinterpret_cast<uintptr_t>(buffer) % Grammar::kAlignment != 0)
     return {Code::misaligned, "the scratch does not start at a multiple of 8 bytes"};
-  Builder builder(
-      Grammar({static_cast<uint8_t*>(buffer), std::min<size_t>(buffer_bytes, kMaxSchemaBytes)}));
-  THIMBLE_TRY(compile_and_report(schema, options, builder, report));
-  builder.pack();
-  return {};
+  const Grammar grammar(
+      {static_cast<uint8_t*>(buffer), std::min<size_t>(buffer_bytes, kMaxSchemaBytes)});
+  return compile_and_report(schema, options, grammar, packing, report);
 }
 
 Status lift_constraint(Session& session) {
@@ -61,7 +64,7 @@ thimble_status thimble_schema_check(const char* schema, size_t bytes, void* scra
                                     size_t scratch_bytes, thimble_schema_report* report) {
   return call([&]() -> Status {
     THIMBLE_TRY(require(schema, scratch));
-    return compile_apart({schema, bytes}, {}, scratch, scratch_bytes, report);
+    return compile_apart({schema, bytes}, {}, scratch, scratch_bytes, Packing::none, report);
   });
 }
 
@@ -74,7 +77,7 @@ thimble_status thimble_schema_compile(const char* schema, size_t bytes,
     THIMBLE_TRY(given.status());
     return compile_apart({schema, bytes},
                          {.lenient = given->lenient, .any_order = given->any_order}, buffer,
-                         buffer_bytes, report);
+                         buffer_bytes, Packing::packed, report);
   });
 }
 
@@ -85,9 +88,9 @@ thimble_status thimble_constrain(thimble_session* session, const char* schema, s
     THIMBLE_TRY(lift_constraint(own));
     if (schema == nullptr) return {};
     THIMBLE_TRY(require_schema_memory(own));
-    Builder builder(Grammar({own.schema_memory().grammar, own.context().settings.schema_bytes}));
-    THIMBLE_TRY(compile_and_report({schema, bytes}, {}, builder, report));
-    set_constraint(own, builder.grammar());
+    const Grammar grammar({own.schema_memory().grammar, own.context().settings.schema_bytes});
+    THIMBLE_TRY(compile_and_report({schema, bytes}, {}, grammar, Packing::none, report));
+    set_constraint(own, grammar);
     return {};
   });
 }

@@ -58,8 +58,7 @@ uint32_t CallFilter::mask(std::span<float> logits) {
 uint32_t CallFilter::mask_free_text(std::span<float> logits) {
   auto left = static_cast<uint32_t>(logits.size());
   const auto judge = [&](uint32_t token) {
-    if (token >= logits.size() || logits[token] == kMaskedLogit ||
-        vocabulary_.classes()[token] == json_schema::kStopClass ||
+    if (token >= logits.size() || logits[token] == kMaskedLogit || vocabulary_.is_stop(token) ||
         walk().after(state_, vocabulary_.text(token)) != nullptr)
       return;
     logits[token] = kMaskedLogit;

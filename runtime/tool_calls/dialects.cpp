@@ -115,6 +115,7 @@ json_schema::PlainRoom Arguments::plain_room(const Syntax& syntax, JsonWriter& j
     return kNoPlainRoom;
   json_schema::PlainRoom room = json.room_after(escaped(held_.view(), kQuote).view());
   room.only_strings = false;
+  room.knows_other_bytes = false;
   return room;
 }
 

@@ -27,7 +27,7 @@ void SyntaxTokens::find_controls(const Syntax& syntax, const json_schema::Vocabu
     const bool in_syntax = in_arguments || std::ranges::any_of(kSyntaxStrings, [&](auto string) {
                              return has_it(syntax.*string);
                            });
-    if (in_syntax && vocabulary.classes()[token] != json_schema::kStopClass)
+    if (in_syntax && !vocabulary.is_stop(token))
       controls_[control_count_++] = {token, has_it(syntax.marker), in_arguments};
   }
 }

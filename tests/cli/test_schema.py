@@ -101,7 +101,7 @@ def test_a_schema_as_people_save_it(thimble, model, person, encoding):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ('{"items":\n{"pattern": "a"}}', ['"pattern"', "not enforced", "line 2"]),
+        ('{"items":\n{"pattern": "(a"}}', ['"pattern"', "not enforced", "line 2"]),
         ('{"$ref": "http://example.invalid/a.json"}', ["$ref", "#/"]),
         ('{"type": "object",}', ["not JSON"]),
         ("", ["not JSON"]),

@@ -119,16 +119,43 @@ void walk(const json_schema::Grammar& grammar, Choices& choices) {
   }
 }
 
-void compile_schema(Input input) {
-  Choices choices(input);
-  Choices replies(1 + choices.below(256));
-  const std::string_view text = as_text(choices.rest());
-  const Compiled schema(text);
+void check_schema(std::string_view text, uint32_t mode) {
+  Choices replies(1 + mode);
+  const json_schema::Options options{.lenient = mode % 2 == 1, .any_order = mode % 4 >= 2};
+  const Compiled schema(text, 1 << 16, options);
   if (!schema.status().ok())
     return expect(schema.status().reason[0] != '\0', "a refusal has a reason");
-  const Compiled exact(text, round_up(schema.needed_bytes(), 8U));
+  const Compiled exact(text, round_up(schema.needed_bytes(), 8U), options);
   expect(exact.status().ok(), "the bytes that it reports are enough");
   for (int reply = 0; reply < 3; ++reply) walk(exact.grammar(), replies);
+}
+
+void compile_schema(Input input) {
+  Choices choices(input);
+  const uint32_t mode = choices.below(256);
+  check_schema(as_text(choices.rest()), mode);
+}
+
+// The input is the expression itself, so that few changes to it are lost on the JSON around it.
+void compile_pattern(Input input) {
+  Choices choices(input);
+  const uint32_t mode = choices.below(256);
+  const nlohmann::json pattern = {{"pattern", as_text(choices.rest())}};
+  const nlohmann::json strings = {
+      {"type", "string"},
+      {"minLength", mode / 4 % 4},
+      {"maxLength", 3 + mode / 32},
+      {mode % 8 < 4 ? "allOf" : "not", mode % 8 < 4 ? nlohmann::json::array({pattern}) : pattern}};
+  const nlohmann::json schema = {{"items", strings}, {"uniqueItems", true}, {"minItems", 1}};
+  check_schema(schema.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace), mode & ~1U);
+}
+
+Seeds make_patterns() {
+  Seeds seeds;
+  for (const char* pattern : {R"(^(?=.*\d)(?!a$)(?:[a-z.]|\d){2,}?$)",
+                              R"((?<n>é|[^\W_-]+)\x41?\u00e9*|\p{L}{1,3}\z)", "^[ab]{2,5}$"})
+    seeds.push_back(choosing(0, pattern));
+  return seeds;
 }
 
 Seeds make_schemas() {
@@ -143,7 +170,8 @@ Seeds make_schemas() {
 
 std::vector<Target> text_targets() {
   return {{"tokenizer", tokenize_text, make_texts},
-          {"schema", compile_schema, make_schemas, Form::json}};
+          {"schema", compile_schema, make_schemas, Form::json},
+          {"pattern", compile_pattern, make_patterns}};
 }
 
 }  // namespace thimble::testing

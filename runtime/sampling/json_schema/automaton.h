@@ -7,6 +7,8 @@
 #include <span>
 
 #include "runtime/sampling/json_schema/grammar.h"
+#include "runtime/sampling/json_schema/numeral.h"
+#include "runtime/sampling/json_schema/string_rule.h"
 
 namespace thimble::json_schema {
 
@@ -25,40 +27,52 @@ struct Path {
     in_number,
   };
 
-  // An array or an object that is open.
-  struct Frame {
-    uint32_t node : 15 = 0;
-    uint32_t object : 1 = 0;
-    uint32_t passed : 16 = 0;  // Items begun, or members begun or left out.
-
-    bool operator==(const Frame&) const = default;
-  };
-
   // What is known of the place. It is cleared on leaving, so that parses which meet are equal.
   struct Detail {
     uint32_t read = 0;   // White space, a name's or literal's bytes, or a string's characters.
-    uint32_t first = 0;  // Of the names or literals that still match; or an extra name's hash.
-    uint32_t end = 0;
-    std::array<char, 6> open{};  // A character, or its escape, that is not yet whole.
-    uint8_t open_bytes = 0;
-    Numeral numeral;
+    uint32_t first = 0;  // Of the names or literals that still match; or a pattern's state.
+    uint32_t end = 0;    // Of those literals; or a string's hash.
 
     bool operator==(const Detail&) const = default;
   };
 
   Place place = Place::before_value;
-  uint8_t depth = 0;
-  NodeId node = kRootNode;  // Of the value that is due, or being read.
+  uint8_t depth = 0;        // In words of the stack.
+  NodeId node = kRootNode;  // Of the value that is due, or being read. Or an extra name's index.
   Detail detail;
-  std::array<Frame, kMaxDepth> frames{};
+  OpenCharacter character;
+  Numeral numeral;
+  // For each array or object that is open, its name_words and member_words, and then its frame.
+  std::array<uint32_t, kMaxDepth> stack{};
 
   bool operator==(const Path&) const = default;
 };
 
-// How many characters that need no escape may come next.
+class ByteSet {
+ public:
+  constexpr void add(uint8_t byte) { words_[byte / 32] |= 1U << byte % 32; }
+  constexpr bool has(uint8_t byte) const { return (words_[byte / 32] >> byte % 32 & 1) != 0; }
+
+ private:
+  std::array<uint32_t, 8> words_{};
+};
+
+// What may come next, of characters that need no escape.
 struct PlainRoom {
-  uint32_t characters = 0;
-  bool only_strings = true;  // No parse would take more of them.
+  static constexpr uint32_t kMaxRules = 3;
+
+  uint32_t characters = 0;   // Any, up to this many.
+  bool only_strings = true;  // No parse would take others than those, and what the rules take.
+  // If some would, and it is known which bytes those can start with: these.
+  bool knows_other_bytes = false;
+  ByteSet other_bytes;
+
+  bool quote_opens = false;  // A quote would open a string, and close none.
+
+  // Of the strings that more than their length constrains.
+  uint32_t rule_count = 0;
+  std::array<StringRule, kMaxRules> rules{};
+  std::array<Prefix, kMaxRules> prefixes{};
 };
 
 class Paths {
@@ -66,6 +80,7 @@ class Paths {
   void restart(NodeId root = kRootNode) {
     paths_[0] = {.node = root};
     count_ = 1;
+    item_count_ = 0;
   }
 
   // Becomes what `before` is after one more byte. False if no parse takes it.
@@ -79,11 +94,28 @@ class Paths {
   // Past the limit a parse is dropped, which narrows the reply and never breaks it.
   void add(const Path& path);
 
+  // Unique items are scalars, so only the innermost array has them, and all parses agree on them.
+  std::span<const uint32_t> item_hashes(uint32_t count) const {
+    return {item_hashes_.data(), count};
+  }
+  void set_last_item(uint32_t index, uint32_t hash) {
+    item_hashes_[index] = hash;
+    item_count_ = index + 1;
+  }
+  void forget_items() { item_count_ = 0; }
+
  private:
   std::span<const Path> live() const { return {paths_.data(), count_}; }
+  void copy_items(const Paths& other);
 
-  std::array<Path, kMaxPaths> paths_;
   uint32_t count_ = 0;
+  uint32_t item_count_ = 0;
+  std::array<Path, kMaxPaths> paths_;
+  std::array<uint32_t, kMaxUniqueItems> item_hashes_;
 };
+
+// How many scalars a node has outside the taboo. It may count too few, and stops at `enough`.
+uint32_t count_scalars(const Grammar& grammar, const Node& node, const Taboo& taboo,
+                       uint32_t enough);
 
 }  // namespace thimble::json_schema

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <new>
+#include <span>
 
 #include "arena/checked.h"
 #include "runtime/sampling/json_schema/grammar.h"
@@ -19,6 +21,7 @@ class Builder {
   const Grammar& grammar() const { return grammar_; }
   uint32_t nodes() const { return nodes_; }
   uint32_t needed_bytes() const { return peak_bytes_; }
+  bool ok() const { return !full_ && steps_ <= kMaxCompileSteps; }
   Status status() const {
     if (steps_ > kMaxCompileSteps) return {Code::limit, "the schema takes too long to compile"};
     return full_ ? Status{Code::limit, "the schema is too large for its buffer"} : Status{};
@@ -27,10 +30,10 @@ class Builder {
   // With no index, searches are linear, and a contrived schema could hold up a server for seconds.
   void count_steps(size_t steps) { steps_ += steps; }
 
-  NodeId add_node(Text source) {
+  NodeId add_node(Term key) {
     full_ = full_ || nodes_ == kMaxNodes;
     if (!claim(list_bytes_, nodes_ + 1)) return kRootNode;
-    new (&grammar_[nodes_ - 1]) Node{.source = source};
+    new (&grammar_[nodes_ - 1]) Node{.key = key};
     return static_cast<NodeId>(nodes_ - 1);
   }
 
@@ -52,8 +55,47 @@ class Builder {
     claim(list.offset + list.count * uint32_t{sizeof(T)}, nodes_);
   }
 
-  // Moves the nodes down, so that the first needed_bytes() are the grammar. Nothing may follow.
-  void pack() const { grammar_.move_nodes(nodes_, peak_bytes_); }
+  // It is empty if it does not fit.
+  template <class T>
+  List<T> make_list(uint32_t count) {
+    List<T> list = start_list<T>();
+    for (uint32_t i = 0; i < count && !full_; ++i) append(list, T{});
+    return full_ ? List<T>{} : list;
+  }
+  template <class T>
+  Ref<T> store(const T& item) {
+    List<T> list = start_list<T>();
+    append(list, item);
+    return full_ ? Ref<T>{} : Ref<T>{list.offset};
+  }
+
+  // What follows the last list, for work that then says how much it used and how much it keeps.
+  std::span<uint8_t> spare_memory() const {
+    const size_t end =
+        (grammar_.capacity_bytes() - nodes_ * sizeof(Node)) & ~size_t{Grammar::kAlignment - 1};
+    return grammar_[List<uint8_t>{list_bytes_, static_cast<uint32_t>(end - list_bytes_)}];
+  }
+  void keep_spare_memory(uint32_t used_bytes, uint32_t kept_bytes) {
+    const uint32_t start = list_bytes_;
+    claim(round_up(start + used_bytes, Grammar::kAlignment), nodes_);
+    claim(start + kept_bytes, nodes_);
+  }
+  void run_out() { full_ = true; }
+
+  Ref<Pattern>& latest_pattern() { return latest_pattern_; }
+
+  // Forgets all that was added since `earlier` was copied from this, but for the work.
+  void go_back_to(Builder earlier) {
+    earlier.steps_ = steps_;
+    *this = earlier;
+  }
+
+  // Moves the nodes down, so that the first needed_bytes() are the grammar. That is now without the
+  // room that only compiling took. Nothing may be added afterwards.
+  void pack() {
+    peak_bytes_ = round_up(list_bytes_ + nodes_ * uint32_t{sizeof(Node)}, Grammar::kAlignment);
+    grammar_.move_nodes(nodes_, peak_bytes_);
+  }
 
  private:
   bool claim(uint32_t list_bytes, uint32_t nodes) {
@@ -72,6 +114,7 @@ class Builder {
   uint32_t nodes_ = 0;
   uint32_t peak_bytes_ = 0;
   uint64_t steps_ = 0;
+  Ref<Pattern> latest_pattern_;
   bool full_ = false;
 };
 

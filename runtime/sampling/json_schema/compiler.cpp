@@ -2,256 +2,221 @@
 
 #include <algorithm>
 
-#include "runtime/sampling/json_schema/builder.h"
-#include "runtime/sampling/json_schema/keywords.h"
+#include "runtime/sampling/json_schema/containers.h"
 #include "runtime/sampling/json_schema/linker.h"
-#include "runtime/sampling/json_schema/pointer.h"
+#include "runtime/sampling/json_schema/negation.h"
+#include "runtime/sampling/json_schema/scalars.h"
 #include "thimble/thimble.h"
 
 namespace thimble::json_schema {
 namespace {
 
-uint32_t hash_of(Value string) {
-  uint32_t hash = 0;
-  StringBytes bytes(string);
-  for (int byte = bytes.next(); byte >= 0; byte = bytes.next())
-    hash = hash_name_byte(hash, static_cast<uint8_t>(byte));
-  return hash;
-}
+// Choices multiply, so this bounds how often one value's are made.
+constexpr uint8_t kMaxSplits = 96;
 
-// Arrays and objects count as the same only if they are written alike.
-bool same_constants(Value one, Value other) {
-  if (type_of(one) != type_of(other)) return false;
-  if (type_of(one) == kString) return same_strings(one, other);
-  if (type_of(one) != kNumber || one == other) return one == other;
-  const Interval around = enclose(one);
-  return around.least == around.most && around == enclose(other);
-}
-
-// Nodes are compiled in the order in which they are first named, so nothing recurses.
-class Compiler {
+// Compiles one node. While a term can be met in several ways, the node has an alternative for each.
+// Those, and the nodes of members and items, are compiled later, so nothing recurses.
+class NodeCompiler {
  public:
-  Compiler(Value root, Builder& builder, std::string_view& fault)
-      : root_(root),
-        builder_(builder),
-        grammar_(builder.grammar()),
-        fault_(fault),
-        first_(builder.nodes()) {}
+  NodeCompiler(Document& document, NodeId id)
+      : document_(document),
+        builder_(document.builder()),
+        id_(id),
+        node_(document.grammar()[id]),
+        terms_(document) {
+    for (const Term term : document.terms_of(node_)) terms_.add(term);
+  }
 
-  Status run() {
-    node_for(root_);
-    for (uint32_t id = first_; id < builder_.nodes() && builder_.status().ok(); ++id) {
-      THIMBLE_TRY(compile_node(grammar_[id]));
+  void run() {
+    // All that merely refer to a subschema share its node.
+    if (is_one_subschema()) {
+      terms_.expand(0, Conjunction::Reading::enforced);
+      if (is_one_subschema()) {
+        node_.alternatives = builder_.make_list<NodeId>(1);
+        return set_alternative(0);
+      }
     }
-    if (has_references_ && !inner_base_.empty()) {
-      fault_ = inner_base_;
-      return {Code::unsupported, "the schema has an inner $id, which changes what a $ref means"};
+    for (bool goes_on = true; goes_on && document_.ok();) {
+      terms_.flatten();
+      const Term* choice = std::ranges::min_element(terms_, {}, &Term::kind);
+      if (!document_.ok()) return;
+      if (choice == terms_.end() || choice->kind() > Kind::fails_each) return add_values();
+      goes_on = settle(static_cast<uint32_t>(choice - terms_.begin()));
     }
-    fault_ = {};
-    return builder_.status();
   }
 
  private:
-  Text source_of(Value value) const {
-    if (value.empty()) return {};
-    return {static_cast<uint32_t>(value.data() - root_.data()),
-            static_cast<uint32_t>(value.size())};
-  }
-  Value value_at(Text source) const { return {root_.data() + source.offset, source.count}; }
+  bool is_one_subschema() const { return terms_.size() == 1 && terms_[0].kind() == Kind::fits; }
 
-  // No subschema at all takes anything.
-  NodeId node_for(Value subschema) {
-    const Text source = source_of(subschema);
-    builder_.count_steps(builder_.nodes());
-    for (uint32_t id = first_; id < builder_.nodes(); ++id) {
-      const Text known = grammar_[id].source;
-      if (known.offset == source.offset && known.count == source.count)
-        return static_cast<NodeId>(id);
+  __attribute__((noinline)) void add_values() {
+    const Scalars scalars(document_, terms_);
+    scalars.add_to(node_);
+    const Summary& summary = scalars.summary();
+    const uint8_t types = scalars.has_choices() ? 0 : summary.types_to_write();
+    if ((types & kArray) != 0) add_arrays(document_, terms_, summary.items, node_);
+    if ((types & kObject) != 0) add_objects(document_, terms_, summary.members, node_);
+  }
+
+  // True if there was just one way to meet the term, which has then taken its place.
+  __attribute__((noinline)) bool settle(uint32_t index) {
+    const Term term = terms_[index];
+    const Value text = document_.read(
+        term.kind() == Kind::fails_each ? Term{term.kind(), term.offset(), 0, 0} : term);
+    if (term.kind() <= Kind::one_of) {
+      blame(text.data(), term.kind() == Kind::one_of);
+      split_by_subschemas(index, text);
+      return false;
     }
-    return builder_.add_node(source);
+    terms_.erase(index);
+    Ways ways;
+    if (term.kind() == Kind::condition) {
+      find_branches(text, ways);
+    } else if (term.kind() == Kind::dependency) {
+      find_dependency_ways(term, text, ways);
+    } else if (term.kind() == Kind::fails) {
+      find_ways_to_fail(document_, terms_, text, /*is_rival=*/false, ways);
+      if (term.detail() == 1 && !ways.exhaustive) blame(text.data(), true);
+    } else {
+      fail_first_of(index, term, ways);
+    }
+    if (ways.count == 1) {
+      for (const Term added : ways.ways[0]) terms_.add(added);
+    } else if (ways.count > 1 && !is_hopeless(document_, terms_)) {
+      split_by_ways(ways);
+    }
+    return ways.count == 1;
   }
 
-  Status compile_node(Node& node) {
-    Keywords keywords;
-    THIMBLE_TRY(keywords.read(value_at(node.source), fault_));
-    builder_.count_steps(node.source.count);
-    if (node.source.offset > 0 && !keywords.base.empty()) inner_base_ = keywords.base;
-    if (!keywords.reference.empty() || !keywords.alternatives.empty())
-      return add_alternatives(node, keywords);
-    if (!keywords.constant.empty() || !keywords.choices.empty()) return add_choices(node, keywords);
-    return add_types(node, keywords);
+  void blame(const char* keyword_value, bool doubtful) {
+    if (node_.doubtful) return;
+    node_.blame = document_.place_of(keyword_value);
+    node_.doubtful = doubtful;
   }
 
-  Status add_alternatives(Node& node, const Keywords& keywords) {
-    node.alternatives = builder_.start_list<NodeId>();
-    for (Children parts(keywords.alternatives); parts.next() && builder_.status().ok();)
-      builder_.append(node.alternatives, node_for(parts.value()));
-    if (keywords.reference.empty()) return {};
-    fault_ = keywords.reference;
-    has_references_ = true;
-    uint32_t searched_bytes = 0;
-    const Result<Value> target = follow_pointer(root_, keywords.reference, searched_bytes);
-    builder_.count_steps(searched_bytes);
-    if (target.ok()) builder_.append(node.alternatives, node_for(*target));
-    return target.status();
-  }
-
-  Status add_choices(Node& node, const Keywords& keywords) {
-    node.literals = builder_.start_list<Text>();
-    const auto add = [&](Value literal) -> Status {
-      fault_ = literal;
-      if ((type_of(literal) & keywords.constrained_types & (kArray | kObject)) != 0)
-        return {Code::unsupported,
-                "an array or object in enum or const is not held to the keywords beside that"};
-      if (keywords.admits(literal)) builder_.append(node.literals, source_of(literal));
-      return {};
+  void find_branches(Value subschema, Ways& ways) {
+    const auto term_for = [&](Kind kind, std::string_view keyword) {
+      const Value value = member_named(subschema, keyword);
+      return value.empty() ? Term{} : document_.term(kind, value);
     };
-    if (keywords.choices.empty()) THIMBLE_TRY(add(keywords.constant));
-    for (Children choices(keywords.choices); choices.next();) {
-      if (keywords.constant.empty() || same_constants(keywords.constant, choices.value()))
-        THIMBLE_TRY(add(choices.value()));
-    }
-    for (Text& literal : grammar_[node.literals]) literal = serialize(value_at(literal));
-    return {};
+    blame(member_named(subschema, "if").data(), true);
+    ways.add({term_for(Kind::fits, "if"), term_for(Kind::fits, "then")});
+    ways.add({term_for(Kind::fails, "if"), term_for(Kind::fits, "else")});
   }
 
-  Status add_types(Node& node, const Keywords& keywords) {
-    const uint8_t types = keywords.types_to_write();
-    add_words(node, types);
-    node.types = types & (kArray | kObject);
-    node.characters = keywords.characters;
-    if (node.characters.least <= node.characters.most) node.types |= types & kString;
-    if (const Numbers numbers(keywords.range, (types & kFraction) != 0);
-        (types & kNumber) != 0 && !numbers.empty()) {
-      node.types |= kNumber;
-      node.numbers = builder_.start_list<Numbers>();
-      builder_.append(node.numbers, numbers);
-    }
-    node.items = keywords.items;
-    if (node.items.most != UINT32_MAX) node.items.most = std::min(node.items.most, kMaxCount);
-    if ((types & kArray) != 0) node.item = node_for(keywords.item);
-    return (types & kObject) != 0 ? add_members(node, keywords) : Status{};
+  void find_dependency_ways(Term term, Value text, Ways& ways) {
+    const Value name(text.data() + text.size() - term.detail(), term.detail());
+    const Value needs = value_after(name);
+    blame(text.data(), false);
+    if (!terms_.requires_member(name)) ways.add({document_.term(Kind::lacks, name)});
+    if (terms_.lists_member(name) && !terms_.lacks_member(name))
+      ways.add({document_.term(Kind::has, name),
+                document_.term(needs.starts_with('[') ? Kind::required : Kind::fits, needs)});
   }
 
-  void add_words(Node& node, uint8_t types) {
-    std::array<Text, 3> words{};
-    size_t count = 0;
-    for (const Value word : {"false", "null", "true"}) {
-      if ((types & type_of(word)) != 0) words[count++] = serialize(word);
-    }
-    node.literals = builder_.start_list<Text>();
-    for (const Text word : std::span(words).first(count)) builder_.append(node.literals, word);
+  // The rest of the stretch stays to be failed.
+  void fail_first_of(uint32_t index, Term stretch, Ways& ways) {
+    const uint32_t end = stretch.offset() + stretch.bytes();
+    Children subschemas({document_.root().data() + stretch.offset(), stretch.bytes()});
+    if (!subschemas.next()) return ways.add({});
+    const uint32_t rest = document_.place_of(subschemas.delimiter());
+    if (rest + 1 < end)
+      terms_.insert(index, {Kind::fails_each, rest, end - rest, stretch.detail()});
+    find_ways_to_fail(document_, terms_, subschemas.value(), stretch.detail() == 1, ways);
   }
 
-  // Until the list is complete, a member's name is its place in the schema, hashed unescaped.
-  Status add_members(Node& node, const Keywords& keywords) {
-    node.members = builder_.start_list<Member>();
-    const auto find = [&](Value name) -> Member* {
-      const uint32_t hash = hash_of(name);
-      builder_.count_steps(node.members.count);
-      for (Member& member : grammar_[node.members]) {
-        if (member.name_hash == hash && same_strings(value_at(member.name), name)) return &member;
+  void start_split(uint32_t count) {
+    Node& origin = document_.grammar()[node_.mark == 0 ? id_ : node_.mark - 1U];
+    if (++origin.splits > kMaxSplits) {
+      const uint32_t place = node_.blame != 0 ? node_.blame : origin.blame;
+      document_.refuse_limit("the schema has too many choices for one value",
+                             place == 0 ? nullptr : document_.root().data() + place, origin.splits,
+                             kMaxSplits);
+    }
+    node_.alternatives = builder_.make_list<NodeId>(count);
+  }
+
+  void set_alternative(uint32_t index) {
+    const uint32_t known_nodes = builder_.nodes();
+    const NodeId alternative = terms_.node();
+    if (!document_.ok()) return;
+    document_.grammar()[node_.alternatives][index] = alternative;
+    if (alternative >= known_nodes && !is_one_subschema())
+      document_.grammar()[alternative].mark =
+          node_.mark == 0 ? static_cast<NodeId>(id_ + 1) : node_.mark;
+  }
+
+  void split_by_ways(const Ways& ways) {
+    start_split(ways.count);
+    const uint32_t common_terms = terms_.size();
+    for (uint32_t index = 0; index < ways.count && document_.ok(); ++index) {
+      for (const Term added : ways.ways[index]) terms_.add(added);
+      set_alternative(index);
+      terms_.cut(common_terms);
+    }
+  }
+
+  // An alternative of a `oneOf` also has to fail those before it, and those after it.
+  void split_by_subschemas(uint32_t index, Value array) {
+    const Term whole = terms_[index];
+    start_split(count_children(array));
+    const uint32_t common_terms = terms_.size();
+    const uint32_t end = whole.offset() + whole.bytes();
+    uint32_t number = 0;
+    uint32_t before = whole.offset();
+    for (Children subschemas(array); subschemas.next() && document_.ok(); ++number) {
+      const uint32_t after = document_.place_of(subschemas.delimiter());
+      terms_[index] = document_.term(Kind::fits, subschemas.value());
+      if (whole.kind() == Kind::one_of) {
+        if (number > 0)
+          terms_.add({Kind::fails_each, whole.offset(), before + 1 - whole.offset(), 1});
+        if (after + 1 < end) terms_.add({Kind::fails_each, after, end - after, 1});
       }
-      return nullptr;
-    };
-    const auto add = [&](Value name, Value subschema, bool required) {
-      builder_.append(node.members,
-                      {source_of(name), hash_of(name), node_for(subschema), required});
-    };
-    for (Children named(keywords.properties); named.next() && builder_.status().ok();) {
-      fault_ = named.name();
-      if (find(named.name()) != nullptr)
-        return {Code::invalid_argument, "the schema names a property twice"};
-      add(named.name(), named.value(), false);
+      set_alternative(number);
+      terms_.cut(common_terms);
+      before = after;
     }
-    // Nobody who lists properties wants a model to invent more, unless they say so.
-    node.has_extra_members = node.members.count == 0 || !keywords.extra_member.empty();
-    for (Children names(keywords.required); names.next() && builder_.status().ok();) {
-      if (Member* member = find(names.value())) {
-        member->required = true;
-      } else {
-        add(names.value(), keywords.extra_member, true);
-      }
-    }
-    if (node.has_extra_members) node.extra_member = node_for(keywords.extra_member);
-
-    uint16_t count = 0;
-    for (Member& member : grammar_[node.members]) {
-      member.name = serialize(value_at(member.name));
-      member.name_hash = 0;
-      for (const char byte : grammar_[member.name])
-        member.name_hash = hash_name_byte(member.name_hash, byte);
-      ++count;
-      if (member.required) node.required_members_end = count;
-    }
-    return {};
   }
 
-  // As a model would write it: no white space, and no escape that can be done without.
-  Text serialize(Value value) {
-    Text text = builder_.start_list<char>();
-    while (!value.empty()) {
-      if (value.front() == '"') {
-        value = serialize_string(value, text);
-        continue;
-      }
-      if (value.front() > ' ') builder_.append(text, value.front());
-      value.remove_prefix(1);
-    }
-    return text;
-  }
-
-  // Returns what follows the string.
-  std::string_view serialize_string(std::string_view string, Text& text) {
-    const auto write = [&](std::initializer_list<char> bytes) {
-      for (const char byte : bytes) builder_.append(text, byte);
-    };
-    write({'"'});
-    StringBytes bytes(string);
-    for (int byte = bytes.next(); byte >= 0; byte = bytes.next()) {
-      const size_t escape = kEscapedBytes.find(static_cast<char>(byte));
-      if (escape != std::string_view::npos && byte != '/') {
-        write({'\\', kEscapeLetters[escape]});
-      } else if (byte < ' ') {
-        write({'\\', 'u', '0', '0', "01"[byte / 16], "0123456789abcdef"[byte % 16]});
-      } else {
-        write({static_cast<char>(byte)});
-      }
-    }
-    write({'"'});
-    return bytes.rest();
-  }
-
-  Value root_;
+  Document& document_;
   Builder& builder_;
-  Grammar grammar_;
-  std::string_view& fault_;
-  uint32_t first_;
-  Value inner_base_;
-  bool has_references_ = false;
+  NodeId id_;
+  Node& node_;
+  Conjunction terms_;
 };
+
+void compile_nodes(Document& document) {
+  const uint8_t types = document.options().types;
+  const std::array terms = {document.term(Kind::fits, document.root()), types_term(types),
+                            Term{Kind::closed, 0, 0, 0}};
+  document.node_for(std::span(terms).first(types == kAnyType ? 1 : types == kObject ? 3 : 2));
+  for (uint32_t id = document.first_node(); id < document.builder().nodes() && document.ok(); ++id)
+    NodeCompiler(document, static_cast<NodeId>(id)).run();
+  if (document.ok()) link(document);
+}
 
 }  // namespace
 
-Result<NodeId> add_schema(Builder& builder, std::string_view text, const Options& /*options*/,
+Result<NodeId> add_schema(Builder& builder, std::string_view text, const Options& options,
                           std::string_view& fault) {
-  // Each member of an object takes at least four bytes of it.
-  static_assert(THIMBLE_MAX_SCHEMA_TEXT_BYTES / 4 <= kMaxCount + 1);
   if (text.size() > THIMBLE_MAX_SCHEMA_TEXT_BYTES)
     return Status{Code::limit, "the schema is too long", text.size(),
                   THIMBLE_MAX_SCHEMA_TEXT_BYTES};
   const Result<Value> root = parse(text, fault);
   THIMBLE_TRY(root.status());
-  const auto first = static_cast<NodeId>(builder.nodes());
-  THIMBLE_TRY(Compiler(*root, builder, fault).run());
-  THIMBLE_TRY(link(builder, first));
-  return first;
-}
+  if ((type_of(*root) & (kObject | kBoolean)) == 0) {
+    fault = *root;
+    return Status{Code::invalid_argument, "a schema must be an object, true or false"};
+  }
 
-Result<uint32_t> compile(std::string_view text, const Grammar& grammar, std::string_view& fault) {
-  Builder builder(grammar);
-  THIMBLE_TRY(add_schema(builder, text, {}, fault).status());
-  return builder.needed_bytes();
+  // A lenient compilation starts again without the keyword that stopped it.
+  const Builder start = builder;
+  for (Waivers waivers;; builder.go_back_to(start)) {
+    Document document(*root, options, waivers, builder);
+    compile_nodes(document);
+    fault = document.fault();
+    if (document.ok()) return document.first_node();
+    if (!options.lenient || !waivers.add(document.keyword_at_fault())) return document.status();
+  }
 }
 
 }  // namespace thimble::json_schema

@@ -9,17 +9,16 @@
 namespace thimble::json_schema {
 
 struct Options {
-  bool lenient = false;      // What cannot be enforced is ignored, not refused.
-  bool any_order = false;    // Of an object's properties.
-  uint8_t types = kAnyType;  // That the whole value may have.
+  bool lenient = false;    // What cannot be enforced is ignored, not refused.
+  bool any_order = false;  // Of an object's properties.
+  // That the whole value may have. If it is to be an object, it has no names that the schema does
+  // not provide for, even where the schema lists none.
+  uint8_t types = kAnyType;
 };
 
 // Compiles a JSON Schema into a grammar that may have others, and returns its root. The text is not
 // needed afterwards. If it fails, `fault` is the part of the text at fault, or empty.
 Result<NodeId> add_schema(Builder& builder, std::string_view text, const Options& options,
                           std::string_view& fault);
-
-// Compiles a grammar's only schema, and returns the least memory that would do.
-Result<uint32_t> compile(std::string_view text, const Grammar& grammar, std::string_view& fault);
 
 }  // namespace thimble::json_schema

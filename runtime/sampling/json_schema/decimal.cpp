@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "format/checksum.h"
+
 namespace thimble::json_schema {
 namespace {
 
@@ -49,6 +51,16 @@ bool is_integer(Value number) {
   bool whole = true;
   for_each_digit(number, [&](int64_t /*digit*/, int32_t power) { whole = whole && power >= 0; });
   return whole;
+}
+
+uint32_t hash_number(Decimal number) {
+  return static_cast<uint32_t>(hash_more(hash_more(0, number.whole), number.fraction));
+}
+
+uint32_t hash_scalar(Value scalar) {
+  if (type_of(scalar) == kString) return hash_string(scalar);
+  return type_of(scalar) == kNumber ? hash_number(enclose(scalar).least)
+                                    : static_cast<uint8_t>(scalar.front());
 }
 
 }  // namespace thimble::json_schema

@@ -45,4 +45,8 @@ Interval enclose(Value number);
 
 bool is_integer(Value number);
 
+// Equal numbers have equal hashes, however they are written.
+uint32_t hash_number(Decimal number);
+uint32_t hash_scalar(Value scalar);
+
 }  // namespace thimble::json_schema

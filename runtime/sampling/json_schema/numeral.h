@@ -1,34 +1,31 @@
-// Writing a number a byte at a time, so that it can always still end within its range.
+// Writing a number a byte at a time, so that it can always still end as one that is allowed.
 #pragma once
 
-#include <array>
 #include <cstdint>
 
-#include "runtime/sampling/json_schema/decimal.h"
+#include "runtime/sampling/json_schema/taboo.h"
 
 namespace thimble::json_schema {
 
+// With a step, no number has more of its units than this, which a double holds exactly.
+constexpr int64_t kMostStepUnits = 999'999'999'999'999;
+
 // The numbers that may be written. An integer has up to 18 digits. A number with a point has up to
 // 15, which a double tells apart, so a reader's rounding never carries one onto a bound.
-struct Numbers {
-  Numbers(const Interval& range, bool with_fractions);
+Numbers make_numbers(const Interval& range, uint8_t types, const Step& step);
 
-  bool empty() const { return magnitudes[0].empty() && magnitudes[1].empty(); }
+// How many there are outside the taboo, up to `enough`.
+uint32_t count_numbers(const Numbers& numbers, const Taboo& taboo, uint32_t enough);
 
-  // What the last digit is worth, in a fraction's units, after this whole part.
-  int64_t finest_unit(int64_t whole) const;
+bool is_multiple(const Step& step, Decimal number);
 
-  bool fractions;
-  bool exponents;                      // Only where there is no range.
-  std::array<Interval, 2> magnitudes;  // With no sign, and with a minus. Their ends can be written.
-};
-
-// What has been written of one.
+// What has been written of one. The taboo is null unless the number's value is to be remembered.
 class Numeral {
  public:
   // False if no number starts that way. The numeral is then spoilt.
-  bool add(const Numbers& numbers, uint8_t byte);
-  bool is_whole(const Numbers& numbers) const;
+  bool add(const Numbers& numbers, const Taboo* taboo, uint8_t byte);
+  bool is_whole(const Numbers& numbers, const Taboo* taboo) const;
+  uint32_t hash() const;
 
   bool operator==(const Numeral&) const = default;
 
@@ -45,15 +42,16 @@ class Numeral {
     final_digit,
   };
 
-  bool add_digit(const Numbers& numbers, int64_t digit);
-  bool add_whole_digit(const Interval& range, int64_t digit);
+  bool add_digit(const Numbers& numbers, const Taboo* taboo, int64_t digit);
+  bool can_finish(const Numbers& numbers, const Taboo* taboo) const;
+  Decimal magnitude() const;
   bool move_to(Last last) {
     last_ = last;
     return true;
   }
 
-  Decimal magnitude_;
-  int64_t unit_ = Decimal::kOne;  // Of the last digit.
+  int64_t digits_ = 0;
+  uint8_t places_ = 0;  // Of those, after the point.
   Last last_ = Last::nothing;
   bool negative_ = false;
 };

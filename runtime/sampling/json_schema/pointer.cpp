@@ -61,19 +61,16 @@ Value child_at(Value parent, const PointerBytes& segment) {
 
 }  // namespace
 
-Result<Value> follow_pointer(Value root, Value reference, uint32_t& searched_bytes) {
-  PointerBytes bytes(reference);
-  int byte = bytes.next() == '#' ? bytes.next() : 0;
-  if (byte >= 0)
-    return Status{Code::unsupported, "the schema has a $ref that does not start with #/"};
+Value follow_pointer(Value root, std::string_view fragment, uint32_t& searched_bytes) {
+  PointerBytes bytes(fragment);
+  int byte = bytes.next();
   Value target = root;
   while (byte == PointerBytes::kSeparator && !target.empty()) {
     searched_bytes += static_cast<uint32_t>(target.size());
     target = child_at(target, bytes);
     for (byte = 0; byte >= 0;) byte = bytes.next();
   }
-  if (byte == StringBytes::kEnd && !target.empty()) return target;
-  return Status{Code::invalid_argument, "the schema has a $ref that leads nowhere"};
+  return byte == StringBytes::kEnd ? target : Value{};
 }
 
 }  // namespace thimble::json_schema

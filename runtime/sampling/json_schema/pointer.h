@@ -4,8 +4,8 @@
 
 namespace thimble::json_schema {
 
-// What a `$ref` such as "#/$defs/Point" names: a JSON Pointer (RFC 6901) in a URI's fragment.
-// It adds the bytes that it searched to `searched_bytes`.
-Result<Value> follow_pointer(Value root, Value reference, uint32_t& searched_bytes);
+// What a JSON Pointer (RFC 6901) such as #/$defs/Point names, or nothing. The fragment runs from
+// the `#` to its string's closing quote. This adds the bytes that it searched to `searched_bytes`.
+Value follow_pointer(Value root, std::string_view fragment, uint32_t& searched_bytes);
 
 }  // namespace thimble::json_schema

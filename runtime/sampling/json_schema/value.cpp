@@ -85,8 +85,7 @@ Status take_value(std::string_view& rest) {
 }
 
 // Within a container that has passed `parse`, only quotes and brackets need to be followed.
-Value cut_child(std::string_view& rest) {
-  take_space(rest);
+size_t child_bytes(const char* rest) {
   size_t end = 0;
   for (uint32_t depth = 0;; ++end) {
     const char byte = rest[end];
@@ -97,8 +96,13 @@ Value cut_child(std::string_view& rest) {
     if (byte != '"') continue;
     while (rest[++end] != '"') end += rest[end] == '\\' ? 1 : 0;
   }
-  const Value child(rest.data(), end);
-  rest.remove_prefix(end);
+  return end;
+}
+
+Value cut_child(std::string_view& rest) {
+  take_space(rest);
+  const Value child(rest.data(), child_bytes(rest.data()));
+  rest.remove_prefix(child.size());
   take_space(rest);
   return child;
 }
@@ -193,6 +197,52 @@ bool same_strings(Value one, Value other) {
     if (byte != others.next()) return false;
     if (byte < 0) return true;
   }
+}
+
+uint32_t count_children(Value parent) {
+  uint32_t count = 0;
+  for (Children children(parent); children.next();) ++count;
+  return count;
+}
+
+Value member_named(Value object, std::string_view name) {
+  Value found;
+  for (Children members(object); object.starts_with('{') && members.next();) {
+    if (string_is(members.name(), name)) found = members.value();
+  }
+  return found;
+}
+
+Value member_named_like(Value object, Value name) {
+  Value found;
+  for (Children members(object); members.next();) {
+    if (same_strings(members.name(), name)) found = members.value();
+  }
+  return found;
+}
+
+Value value_at(const char* start) { return {start, child_bytes(start)}; }
+
+Value value_after(Value name) {
+  const char* start = name.data() + name.size();
+  while (*start == ':' || static_cast<uint8_t>(*start) <= ' ') ++start;
+  return value_at(start);
+}
+
+Value plain_name_before(const char* value) {
+  const char* last = value - 1;
+  while (*last != '"') --last;
+  const char* first = last - 1;
+  while (*first != '"') --first;
+  return {first, static_cast<size_t>(last + 1 - first)};
+}
+
+uint32_t hash_string(Value string) {
+  uint32_t hash = kEmptyHash;
+  StringBytes characters(string);
+  for (int32_t next = characters.read_character(); next >= 0; next = characters.read_character())
+    hash = hash_character(hash, next);
+  return hash;
 }
 
 uint32_t count_characters(Value string) {

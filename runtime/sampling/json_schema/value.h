@@ -39,6 +39,7 @@ class Children {
   bool next();
   Value name() const { return name_; }
   Value value() const { return value_; }
+  const char* delimiter() const { return rest_.data(); }  // The one after the value.
 
  private:
   std::string_view rest_;
@@ -56,10 +57,10 @@ class StringBytes {
   explicit StringBytes(std::string_view string) : rest_(string) { rest_.remove_prefix(1); }
 
   int next();
+  int32_t read_character();  // Instead, a code point at a time.
   std::string_view rest() const { return rest_; }
 
  private:
-  int32_t read_character();
   int32_t read_escape();
   int32_t read_code_unit();
 
@@ -73,9 +74,45 @@ bool string_is(Value string, std::string_view text);
 bool same_strings(Value one, Value other);
 uint32_t count_characters(Value string);
 
+uint32_t count_children(Value parent);
+
+// Of members with one name, the last counts. They are empty if there is none.
+Value member_named(Value object, std::string_view name);
+Value member_named_like(Value object, Value name);
+
+// The value that starts here, within an array or an object.
+Value value_at(const char* start);
+
+// The other half of a member.
+Value value_after(Value name);
+Value plain_name_before(const char* value);  // It must have no escaped quote.
+
+// It starts at kEmptyHash.
+constexpr uint32_t kEmptyHash = 0x811C9DC5;
+constexpr uint32_t hash_character(uint32_t hash, uint32_t character) {
+  hash = (hash ^ character) * 0x9E3779B1U;
+  return hash ^ hash >> 15U;
+}
+uint32_t hash_string(Value string);
+
 // The letters that may follow a backslash, but for `u`, and what they stand for.
 constexpr std::string_view kEscapeLetters = "\"\\/bfnrt";
 constexpr std::string_view kEscapedBytes = "\"\\/\b\f\n\r\t";
+
+// Calls put(char) with a byte of a string as it is written, with no escape that can be done
+// without.
+template <class Put>
+void escape_byte(char byte, const Put& put) {
+  const size_t escape = byte == '/' ? std::string_view::npos : kEscapedBytes.find(byte);
+  if (escape != std::string_view::npos) {
+    for (const char mark : {'\\', kEscapeLetters[escape]}) put(mark);
+  } else if (static_cast<uint8_t>(byte) < ' ') {
+    for (const char mark : {'\\', 'u', '0', '0', "01"[byte / 16], "0123456789abcdef"[byte % 16]})
+      put(mark);
+  } else {
+    put(byte);
+  }
+}
 
 constexpr bool is_digit(int byte) { return byte >= '0' && byte <= '9'; }
 

@@ -3,20 +3,11 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "tests/runtime/sampling/json_schema/compiled.h"
+#include "tests/runtime/sampling/json_schema/language.h"
+#include "tests/runtime/sampling/json_schema/random_reply.h"
 
 namespace thimble::testing {
 namespace {
-
-using Texts = std::vector<std::string>;
-
-void check_language(std::string_view schema, const Texts& accepted, const Texts& refused) {
-  CAPTURE(schema);
-  const Compiled compiled(schema);
-  REQUIRE(compiled.status().ok());
-  for (const std::string& text : accepted) CHECK_MESSAGE(compiled.accepts(text), text);
-  for (const std::string& text : refused) CHECK_MESSAGE(!compiled.accepts(text), text);
-}
 
 TEST_CASE("with no constraint, a reply is still JSON") {
   check_language("{}",
@@ -91,8 +82,7 @@ TEST_CASE("an extra property cannot pass for a listed one") {
 }
 
 TEST_CASE("alternatives are followed together until the reply tells them apart") {
-  check_language(kVariedSchemas.back(),
-                 {R"({"k":1,"x":null})", R"({"k":12})", R"({"k":12,"y":""})"},
+  check_language(kVariedSchemas[8], {R"({"k":1,"x":null})", R"({"k":12})", R"({"k":12,"y":""})"},
                  {R"({"k":1})", R"({"k":1,"y":""})", R"({"k":12,"x":null})"});
 }
 
@@ -128,29 +118,11 @@ TEST_CASE("a random walk never meets a dead end, and ends in JSON") {
     const Compiled compiled(schema);
     uint32_t finished = 0;
     for (int walk = 0; walk < 40; ++walk) {
-      json_schema::Paths paths;
-      json_schema::Paths next;
-      paths.restart();
-      for (std::string text; text.size() < 150;) {
-        CAPTURE(text);
-        // Marks count many times over, or a string would hardly ever end.
-        std::string open;
-        for (int byte = 0; byte < 256; ++byte) {
-          if (next.follow(compiled.grammar(), paths, static_cast<uint8_t>(byte)))
-            open.append(byte == '"' || byte == '\\' ? 25 : 1, static_cast<char>(byte));
-        }
-        if (paths.is_whole(compiled.grammar())) {
-          REQUIRE(nlohmann::json::accept(text));
-          if (open.empty() || random() % 3 == 0) {
-            ++finished;
-            break;
-          }
-        }
-        REQUIRE(!open.empty());
-        text += open[random() % open.size()];
-        next.follow(compiled.grammar(), paths, static_cast<uint8_t>(text.back()));
-        paths.assign(next);
-      }
+      const RandomReply reply = random_reply(compiled.grammar(), random, 150);
+      CAPTURE(reply.text);
+      REQUIRE(!reply.is_stuck);
+      REQUIRE((!reply.is_whole || nlohmann::json::accept(reply.text)));
+      finished += reply.is_whole ? 1 : 0;
     }
     CHECK(finished > 10);
   }

@@ -12,13 +12,14 @@ namespace thimble::testing {
 // A schema in memory of its own, which starts out dirty.
 class Compiled {
  public:
-  explicit Compiled(std::string_view schema, size_t bytes = 1 << 16)
+  explicit Compiled(std::string_view schema, size_t bytes = 1 << 16,
+                    const json_schema::Options& options = {})
       : memory_(bytes / sizeof(uint64_t), 0xA5A5A5A5A5A5A5A5),
         grammar_({reinterpret_cast<uint8_t*>(memory_.data()), memory_.size() * sizeof(uint64_t)}) {
     std::string_view fault;
-    const Result<uint32_t> needed = json_schema::compile(schema, grammar_, fault);
-    status_ = needed.status();
-    needed_bytes_ = *needed;
+    json_schema::Builder builder(grammar_);
+    status_ = json_schema::add_schema(builder, schema, options, fault).status();
+    needed_bytes_ = builder.needed_bytes();
     fault_ = fault;
   }
 
@@ -73,6 +74,16 @@ inline const std::vector<std::string> kVariedSchemas = {
     R"({"properties":{"name":{"maxLength":9},"next":{"$ref":"#"}},"required":["name"]})",
     R"({"anyOf":[{"properties":{"k":{"const":1},"x":{"type":"null"}},"required":["k","x"]},
                  {"properties":{"k":{"const":12},"y":{"type":"string"}},"required":["k"]}]})",
+    R"({"items":{"pattern":"^[a-c]+( [A-Z][a-z]*)?$","minLength":2,"maxLength":6},"uniqueItems":true})",
+    R"({"prefixItems":[{"format":"date"},{"multipleOf":0.25,"maximum":13},{"pattern":"é|\"\\d"}]})",
+    R"({"properties":{"name":{"const":1}},"patternProperties":{"^a[b-d]?$":{"type":"null"},"^\\d+$":{}},
+        "minProperties":2,"maxProperties":3})",
+    R"({"items":{"anyOf":[{"enum":["a","ab",1.0]},{"type":"integer","minimum":0,"maximum":12}]},
+        "uniqueItems":true,"minItems":3})",
+    R"({"properties":{"a":{"type":"null"},"k":{"maxLength":3}},"dependentRequired":{"a":["k"]},
+        "oneOf":[{"required":["a"]},{"properties":{"k":{"not":{"enum":["","a"]}}},"required":["k"]}]})",
+    R"({"anyOf":[{"pattern":"^a+$"},{"pattern":"^ab"},{"pattern":"^[^a]$"},{"pattern":"d$"},
+                 {"const":"abc"}],"maxLength":5})",
 };
 
 }  // namespace thimble::testing

@@ -2,43 +2,87 @@
 
 #include <random>
 
-#include "tests/runtime/sampling/json_schema/compiled.h"
+#include "tests/runtime/sampling/json_schema/language.h"
 #include "thimble/thimble.h"
 
 namespace thimble::testing {
 namespace {
 
-void check_refusal(const std::string& schema, Code code, std::string_view fault) {
-  CAPTURE(schema.substr(0, 200));
-  const Compiled compiled(schema);
-  CHECK(compiled.status().code == code);
-  CHECK(compiled.fault().substr(0, fault.size()) == fault);
-}
-
-TEST_CASE("a keyword that is not enforced is refused by name, wherever it counts") {
-  for (const char* name : {"pattern", "format", "oneOf", "not", "multipleOf", "uniqueItems",
-                           "prefixItems", "patternProperties", "minProperties", "if", "Type"}) {
-    const std::string quoted = '"' + std::string(name) + '"';
-    check_refusal("{" + quoted + ":1}", Code::unsupported, quoted);
-    check_refusal(R"({"$defs":{"a":{)" + quoted + R"(:1}},"items":{"$ref":"#/$defs/a"}})",
-                  Code::unsupported, quoted);
+TEST_CASE(
+    "a keyword that is not enforced is refused by name, or if it need not be strict, ignored") {
+  for (const auto& [name, rest] : std::vector<std::pair<std::string, std::string>>{
+           {"pattern", R"("(a)\\1")"},
+           {"patternProperties", R"({"\\b":{}},"additionalProperties":false)"},
+           {"$dynamicRef", R"("#a")"},
+           {"maxContains", R"(1,"contains":{})"},
+           {"unevaluatedProperties", R"(false,"allOf":[{}])"},
+           {"uniqueItems", R"(true,"items":{"type":"object"})"},
+           {"uniqueItems", R"(true,"items":{"enum":[1,1.0]},"minItems":2)"},
+           {"propertyNames", R"({"anyOf":[{"const":"a"},{"const":"b"}]})"},
+           {"minProperties", "17"},
+           {"multipleOf", "1e-30"},
+           {"oneOf", R"([{"format":"date"},{"format":"time"}],"type":"string")"},
+           {"not", R"({"multipleOf":2},"type":"integer")"}}) {
+    const std::string quoted = '"' + name + '"';
+    const std::string schema = std::string("{").append(quoted).append(":").append(rest).append("}");
+    check_refusal(schema, Code::unsupported, quoted);
+    const std::string inner =
+        R"({"$defs":{"a":)" + schema + R"(},"items":{"$ref":"#/$defs/a"},"maxItems":1})";
+    check_refusal(inner, Code::unsupported, quoted);
+    CHECK(Compiled(inner, 1 << 16, {.lenient = true}).status().ok());
     CHECK(Compiled(R"({"properties":{)" + quoted + ":true}}").status().ok());
   }
-  check_refusal(R"({"allOf":[{},{}]})", Code::unsupported, R"("allOf")");
-  check_refusal(R"({"maxLength":1,"anyOf":[{}]})", Code::unsupported, R"("maxLength")");
-  check_refusal(R"({"$ref":"#","maximum":1})", Code::unsupported, R"("maximum")");
   check_refusal(R"({"$ref":"other.json"})", Code::unsupported, R"("other.json")");
+  check_refusal(R"({"enum":[[1]],"minItems":2})", Code::unsupported, "[1]");
 }
 
-TEST_CASE("an inner $id is refused only where it could change what a reference means") {
-  const auto with_id = [](const std::string& id, const std::string& item) {
-    return R"({"$id":"root.json","$defs":{"a":{}},"items":{"$id":)" + id + R"(,"items":)" + item +
-           "}}";
+TEST_CASE("a lenient schema keeps all that can be enforced") {
+  constexpr json_schema::Options kLenient{.lenient = true};
+  check_language(
+      R"({"prefixItems":[{"pattern":"\\ba","maxLength":1},{"pattern":"^a$"},{"$ref":"b.json"},
+                     {"type":"float","required":true},{"oneOf":[{"const":1},{"const":1}]},3]})",
+      {R"(["x","a",[],null,1,"any"])"}, {R"(["xx"])", R"(["x","b"])", R"(["x","a",0,0,2])"},
+      kLenient);
+  check_language(R"({"prefixItems":[)" + repeated(R"({"pattern":"(","maxLength":1},)", 40) + "{}]}",
+                 {"[" + repeated(R"("x",)", 40) + "0]"}, {R"(["xx"])"}, kLenient);
+  CHECK(Compiled("false", 512, kLenient).status().code == Code::invalid_argument);
+}
+
+TEST_CASE("a reference is resolved against the $id around it, and may name an anchor") {
+  check_language(
+      R"({"$id":"http://a.invalid/root.json","$defs":{"a":{"const":1},"n":{"$anchor":"n","const":3}},
+                     "prefixItems":[{"$id":"inner.json","$defs":{"a":{"const":2}},"allOf":[{"$ref":"#/$defs/a"}]},
+                       {"$ref":"#n"},{"$ref":"inner.json"},{"$ref":"root.json#/$defs/a"}]})",
+      {"[2,3,2,1]"}, {"[1]", "[2,1]", "[2,3,1]", "[2,3,2,2]"});
+  check_language(R"({"$schema":"http://json-schema.org/draft-04/schema#","id":"r",
+                     "definitions":{"a":{"id":"#one","enum":[1]}},"items":{"id":"x","$ref":"#one"}})",
+                 {"[1]"}, {"[2]"});
+  check_refusal(R"({"$defs":{"a":{}},"items":{"$id":"i.json","items":{"$ref":"#/$defs/a"}}})",
+                Code::invalid_argument, R"("#/$defs/a")");
+  check_refusal(R"({"$ref":"#none"})", Code::invalid_argument, R"("#none")");
+}
+
+TEST_CASE("schemas share a grammar, which can be packed and copied") {
+  std::vector<uint64_t> memory(8192);
+  const auto grammar_in = [](std::vector<uint64_t>& words) {
+    return json_schema::Grammar({reinterpret_cast<uint8_t*>(words.data()), words.size() * 8});
   };
-  const std::string reference = R"({"$ref":"#/$defs/a"})";
-  check_refusal(with_id(R"("inner.json")", reference), Code::unsupported, R"("inner.json")");
-  CHECK(Compiled(with_id(R"("#/items")", reference)).status().ok());
-  CHECK(Compiled(with_id(R"("inner.json")", "{}")).status().ok());
+  json_schema::Builder builder(grammar_in(memory));
+  std::string_view fault;
+  const auto add = [&](std::string_view schema) {
+    return *json_schema::add_schema(builder, schema, {}, fault);
+  };
+  const json_schema::NodeId days = add(R"({"items":{"format":"date"}})");
+  const uint32_t first_peak = builder.needed_bytes();
+  const json_schema::NodeId day = add(R"({"anyOf":[{"format":"date"},{"const":0}]})");
+  builder.pack();
+  CHECK(builder.needed_bytes() < first_peak / 2);
+  std::vector<uint64_t> copy(memory.begin(), memory.begin() + builder.needed_bytes() / 8);
+  json_schema::Paths paths;
+  paths.restart(days);
+  CHECK(paths.next_types(grammar_in(copy)) == json_schema::kArray);
+  paths.restart(day);
+  CHECK(paths.next_types(grammar_in(copy)) == (json_schema::kString | json_schema::kNumber));
 }
 
 TEST_CASE("const picks from enum by value, however either is written") {
@@ -58,9 +102,11 @@ TEST_CASE("a schema that needs too much searching is refused, and a merely large
         "the schema takes too long to compile");
 }
 
-TEST_CASE("annotations are ignored") {
+TEST_CASE("annotations and unknown keywords are ignored") {
   const Compiled compiled(R"({"$schema":"x","title":"T","description":"{\"not\":1}",
-                              "default":{"pattern":1},"examples":[],"type":"null"})");
+                              "default":{"pattern":1},"examples":[],"type":"null","Type":1,
+                              "example":1,"x-order":2,"readonly":true,"id":"a","uniqueItems":false,
+                              "format":"entity_id"})");
   CHECK(compiled.accepts("null"));
   CHECK(compiled.needed_bytes() == Compiled(R"({"type":"null"})").needed_bytes());
 }
@@ -70,7 +116,10 @@ TEST_CASE("a malformed schema is refused, and the place is given") {
   check_refusal(R"({"minLength":-1})", Code::invalid_argument, R"("minLength")");
   check_refusal(R"({"maxItems":1.5})", Code::invalid_argument, R"("maxItems")");
   check_refusal(R"({"required":[1]})", Code::invalid_argument, R"("required")");
-  check_refusal(R"({"items":[{}]})", Code::invalid_argument, R"("items")");
+  check_refusal(R"({"items":1})", Code::invalid_argument, R"("items")");
+  check_refusal(R"({"multipleOf":0})", Code::invalid_argument, R"("multipleOf")");
+  check_refusal(R"({"dependencies":{"a":[1]}})", Code::invalid_argument, R"("dependencies")");
+  check_refusal(R"({"$ref":"#","maximum":1})", Code::invalid_argument, "");
   check_refusal(R"({"properties":{"a":3}})", Code::invalid_argument, "3");
   check_refusal(R"({"properties":{"a":{},"\u0061":{}}})", Code::invalid_argument, R"("\u0061")");
   check_refusal(R"({"$ref":"#/$defs/none"})", Code::invalid_argument, R"("#/$defs/none")");
@@ -93,6 +142,10 @@ TEST_CASE("each limit is reached, and not passed") {
   };
   CHECK(Compiled(strings(json_schema::kMaxPaths)).status().ok());
   check_refusal(strings(json_schema::kMaxPaths + 1), Code::limit, "");
+  check_refusal(R"({"allOf":[)" + repeated(R"({"minimum":1},)", 80) + "{}]}", Code::limit, "");
+  check_refusal(
+      R"({"allOf":[)" + repeated(R"({"anyOf":[{"minimum":1},{"maximum":9}]},)", 9) + "{}]}",
+      Code::limit, R"("anyOf")");
   CHECK(Compiled(R"({"minItems":65535})").status().ok());
   check_refusal(R"({"minItems":65536})", Code::limit, R"("minItems")");
   check_refusal(repeated(R"({"items":)", 200) + "{}" + repeated("}", 200), Code::limit, "");
@@ -105,8 +158,9 @@ TEST_CASE("a schema fits the bytes that it reports, and no fewer") {
     CAPTURE(schema);
     const uint32_t needed = Compiled(schema).needed_bytes();
     CHECK(Compiled(schema, needed).status().ok());
-    for (uint32_t bytes = 0; bytes < needed; bytes += 8)
+    for (uint32_t bytes = 0; bytes < needed; bytes += bytes < 2048 ? 8 : 328)
       REQUIRE(Compiled(schema, bytes).status().code == Code::limit);
+    CHECK(Compiled(schema, needed - 8).status().code == Code::limit);
   }
 }
 

@@ -13,7 +13,7 @@
 namespace thimble::testing {
 namespace {
 
-const thimble_config kWithSchemas = {.sessions = 2, .schema_bytes = 4096};
+const thimble_config kWithSchemas = {.sessions = 2, .schema_bytes = 16384};
 
 thimble_status constrain(thimble_session* session, std::string_view schema) {
   return thimble_constrain(session, schema.data(), schema.size(), nullptr);
@@ -27,10 +27,11 @@ thimble_sampling warm(uint64_t seed, uint32_t tokens = 120) {
 TinyModel with_straddling_tokens() {
   return edited(usual_model(), [](schema::ModelT& model) {
     const std::vector<std::string> pieces = {
-        "\":",    "\",", "\"}",  "{\"",   "\":\"", "\",\"",    "\"]",   "],",    "},",
-        "[[",     "\\n", "\\\"", "\\u00", "e9",    "é",        "aé",    "\xC3x", "a\xC3",
-        "\xA9\"", "ab",  "abc",  "abcd",  "name",  "next\":{", "true",  "null,", "12",
-        "0.25",   "-10", "0,0",  "\n   ", " \"",   " enough",  "k\":1", "\"a",   "x\n"};
+        "\":",   "\",",  "\"}",     "{\"",      "\":\"", "\",\"", "\"]",   "],",    "},",     "[[",
+        "\\n",   "\\\"", "\\u00",   "e9",       "é",     "aé",    "\xC3x", "a\xC3", "\xA9\"", "ab",
+        "abc",   "abcd", "name",    "next\":{", "true",  "null,", "12",    "0.25",  "-10",    "0,0",
+        "\n   ", " \"",  " enough", "k\":1",    "\"a",   "x\n",   " A",    " Ab",   "Ab",     "AB",
+        "-0",    "éé",   " é",      "ad",       "cab",   "1999"};
     auto& tokenizer = *model.tokenizer;
     constexpr uint32_t kFirst = kTinyFirstByteToken + 256;
     tokenizer.token_bytes.resize(tokenizer.token_starts[kFirst]);
@@ -66,10 +67,15 @@ void check_masks() {
         CHECK(left == std::ranges::count(logits, 0));
         CHECK((logits[kTinyTurnEnd] == 0) == compiled.accepts(text));
         CHECK(logits[kTinyTurnStart] == sampling::kMaskedLogit);
+        json_schema::Paths paths;
+        compiled.follow(text, paths);
+        const bool opens_string = paths.plain_room(compiled.grammar()).quote_opens;
         Tokens choices;
         for (uint32_t token = kTinyFirstByteToken; token < vocabulary; ++token) {
           const std::string piece(token_text(*model.tokenizer(), token));
-          const bool fits = !piece.empty() && compiled.may_start(text + piece);
+          const bool fits = !piece.empty() && compiled.may_start(text + piece) &&
+                            !(opens_string && piece.size() > 1 && piece[0] == '"' &&
+                              piece.find_first_of(",:]}") == 1);
           if ((logits[token] == 0) != fits) FAIL("wrong for ", piece);
           if (fits) choices.insert(choices.end(), piece.size() > 1 ? 20 : 1, token);
         }
@@ -82,6 +88,54 @@ void check_masks() {
 }
 
 TEST_CASE("the mask leaves exactly the tokens whose bytes the grammar takes") { check_masks(); }
+
+TEST_CASE("a token that looks like the end of a string does not begin one") {
+  const TinyModel tiny = with_straddling_tokens();
+  const auto file = ModelFile::open(tiny.bytes.data(), tiny.bytes.size());
+  std::vector<uint8_t> classes(file->decoder().vocabulary());
+  json_schema::Constraint::Scratch scratch;
+  const Compiled compiled(R"({"items":{"type":"string"}})");
+  json_schema::Constraint constraint(compiled.grammar(), file->model(), classes.data(), &scratch);
+  sampling::TokenFilter& filter = constraint;
+  const auto leaves_quote_and_comma_after = [&](char byte) {
+    filter.take(kTinyFirstByteToken + static_cast<uint8_t>(byte));
+    Logits logits(classes.size());
+    filter.mask(logits);
+    return logits[kTinyFirstByteToken + 256 + 1] == 0;
+  };
+  filter.restart();
+  CHECK(!leaves_quote_and_comma_after('['));
+  CHECK(leaves_quote_and_comma_after('"'));
+  CHECK(leaves_quote_and_comma_after(','));
+}
+
+TEST_CASE("a schema that was compiled apart holds a session as its text would") {
+  const Runner runner(usual_model(), {.schema_bytes = 1024});
+  constexpr std::string_view kSchema = R"({"pattern":"^[a-f]{9}$","$dynamicRef":"#"})";
+  std::vector<uint64_t> buffer(1024);
+  auto report = api::defaults<thimble_schema_report>();
+  auto options = api::defaults<thimble_schema_options>();
+  const auto compile = [&] {
+    return thimble_schema_compile(kSchema.data(), kSchema.size(), &options, buffer.data(), 8192,
+                                  &report)
+        .code;
+  };
+  CHECK(compile() == THIMBLE_ERROR_UNSUPPORTED);
+  options.lenient = true;
+  REQUIRE(compile() == THIMBLE_OK);
+  const auto hand_over = [&](size_t bytes) {
+    return thimble_constrain_compiled(runner.session(), buffer.data(), bytes).code;
+  };
+  CHECK(hand_over(report.schema_bytes - 1) == THIMBLE_ERROR_INVALID_ARGUMENT);
+  CHECK(hand_over(1032) == THIMBLE_ERROR_LIMIT);
+  REQUIRE(hand_over(report.schema_bytes) == THIMBLE_OK);
+  buffer.assign(buffer.size(), 0);
+  const Reply reply = runner.chat({user_says("Say.")}, warm(1));
+  CHECK(reply.finish == THIMBLE_FINISH_STOP_TOKEN);
+  thimble_session_reset(runner.session());
+  must(constrain(runner.session(), R"({"pattern":"^[a-f]{9}$"})"));
+  CHECK(runner.chat({user_says("Say.")}, warm(1)) == reply);
+}
 
 TEST_CASE("a reply fits its schema, or says that it was cut") {
   const Runner runner(usual_model(), kWithSchemas);
@@ -175,7 +229,7 @@ TEST_CASE("a constraint is lifted by null, by a refusal, and by closing") {
     must(constrain(client.get(), {}));
     CHECK(!is_held(client));
     must(constrain(client.get(), kNull));
-    CHECK(constrain(client.get(), R"({"not":1})").code == THIMBLE_ERROR_UNSUPPORTED);
+    CHECK(constrain(client.get(), R"({"pattern":"(a"})").code == THIMBLE_ERROR_UNSUPPORTED);
     CHECK(!is_held(client));
     must(constrain(client.get(), kNull));
   }
