@@ -9,7 +9,9 @@ from served_calls import (
     ENDLESS_CALLS,
     FAN,
     LAMP,
+    UNENFORCEABLE,
     convert_calling_model,
+    function,
     tool,
 )
 from serving import CHAT, held_to, system, user
@@ -173,6 +175,26 @@ def test_tools_go_with_a_schema(server):
         server, response_format=held_to({"const": "a"}), logit_bias={str(token_of("<loc>")): 100}
     )
     assert calls_of(reply["message"]) == [("fan", ARGUMENTS["fan"])]
+
+
+def test_only_what_is_strict_is_refused_for_a_keyword(server):
+    echo = function("echo", word=UNENFORCEABLE)
+    for lenient in (echo, echo | {"strict": False}):
+        [(name, given)] = calls_of(choice(server, tools=[tool(lenient)])["message"])
+        assert (name, len(given["word"]) <= 2) == ("echo", True)
+    answer = ask(server, tools=[tool(FAN), tool(echo | {"strict": True})], stream=True)
+    assert all(word in answer.error(400) for word in ("echo", "pattern"))
+    assert answer.parameter() == "tools"
+
+    for strict in ({}, {"strict": True}, {"strict": False}):
+        held = {"type": "json_schema", "json_schema": {"schema": UNENFORCEABLE} | strict}
+        for tools in (None, TOOLS):
+            answer = ask(server, tools=tools, response_format=held)
+            if strict == {"strict": False}:
+                assert answer.status == 200
+            else:
+                assert "pattern" in answer.error(400)
+                assert answer.parameter() == "response_format"
 
 
 def test_a_tool_may_take_nothing(server):

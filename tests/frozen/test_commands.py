@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
-from serving import CHAT, TEXT, user
+from serving import CHAT, RESPONSES, TEXT, user
 
 HERE = Path(__file__).resolve().parent
 SURFACE = HERE / "surface.txt"
@@ -113,6 +113,11 @@ def server_surface(server):
         yield from (f"POST {path}: {key}" for key in keys_of(server.ask(path, body).json()))
         yield from (
             f"POST {path}: events{key}" for key in keys_of(server.ask(path, streamed).events())
+        )
+    scored = {"max_tokens": 3, "temperature": 0, "logprobs": True, "top_logprobs": 1}
+    for path, body in {CHAT: {"messages": [user("Hi")]}, RESPONSES: {"input": "Hi"}}.items():
+        yield from (
+            f"POST {path}: {key}" for key in keys_of(server.ask(path, scored | body).json())
         )
     for path in ["/health", "/status", "/v1/models", "/v1/models/any"]:
         yield from (f"GET {path}: {key}" for key in keys_of(server.ask(path).json()))

@@ -138,7 +138,7 @@ Seeds make_bodies() {
       choosing(
           0,
           R"({"messages": [{"role": "developer", "content": "a"}, {"role": "assistant", "content": "<think>",
-              "reasoning": "b", "tool_calls": [{"function": {"arguments": "{\"a\": 1}"}}]}], "reasoning_effort": "none",
+              "reasoning": "b", "tool_calls": [{"function": {"name": "f", "arguments": "{\"a\": 1}"}}]}], "reasoning_effort": "none",
               "chat_template_kwargs": {"a": [1]}, "continue_final_message": true, "skip_special_tokens": false})"),
       choosing(
           0,
