@@ -5,6 +5,8 @@
 #include "format/model_file.h"
 #include "tests/runtime/session/client.h"
 #include "tests/runtime/tool_calls/house.h"
+#include "tests/support/flash.h"
+#include "tests/support/text_model.h"
 #include "tests/support/tiny_tokenizer.h"
 
 namespace thimble::testing {
@@ -63,9 +65,8 @@ class Filter {
   }
 
   sampling::TokenFilter& get() { return filter_; }
-  std::string_view spelling(uint32_t token) const {
-    return token_text(*file_->model().tokenizer(), token);
-  }
+  const schema::Tokenizer& tables() const { return *file_->model().tokenizer(); }
+  std::string_view spelling(uint32_t token) const { return token_text(tables(), token); }
 
   // Of logits that are zero, but for one.
   Logits mask(uint32_t favourite = 0, float logit = 0) {
@@ -190,6 +191,23 @@ TEST_CASE("a control token stands for its spelling only where the syntax has it"
   CHECK((open.allows("<tool_call>!") && !open.allows("</tool_call>")));
 }
 
+TEST_CASE("what the syntax forces is forecast, control tokens too") {
+  Filter filter(tools_of(kHouseTools, THIMBLE_SYNTAX_GEMMA4));
+  InArena<tokenizer::Tokenizer> tokenizer(filter.tables());
+  const auto forecast = [&](std::initializer_list<std::string_view> pieces) {
+    Tokens drafts;
+    for (const std::string_view piece : pieces) drafts.push_back(token_of(piece));
+    return filter.get().forecast(drafts, *tokenizer);
+  };
+  CHECK(forecast({"<think>", "a"}).allowed);
+  CHECK(forecast({"a"}).forced_token == kNoToken);
+  CHECK(forecast({"<|tool_call>"}).forced_token != kNoToken);
+  CHECK(!forecast({"<|tool_call>", "<think>"}).allowed);
+  filter.spell("<|tool_call>call:stop{");
+  CHECK(forecast({"}"}).forced_token == token_of("<tool_call|>"));
+  CHECK(forecast({"}", "<tool_call|>"}).forced_token == kNoToken);
+}
+
 TEST_CASE("a token may end one call and start another, but not two") {
   Filter filter(tools_of(kHouseTools, THIMBLE_SYNTAX_LFM));
   filter.spell("<|tool_call_start|>[stop(), stop");
@@ -312,6 +330,30 @@ TEST_CASE("a call that max_tokens or a cancel interrupts is reported as cut") {
   CHECK((cut.cut && cancelled.cut));
   CHECK(cut.calls == cancelled.calls);
   CHECK(whole.calls.at(0).arguments.starts_with(cut.calls.at(0).arguments));
+}
+
+TEST_CASE("after an undo or a load, a reply starts outside any call") {
+  const Runner runner(calling_model(), kWithTools);
+  thimble_tools tools = tools_of(kHouseTools, THIMBLE_SYNTAX_GEMMA4, THIMBLE_TOOL_CHOICE_NAMED);
+  tools.name = "set";
+  must(thimble_set_tools(runner.session(), &tools, nullptr));
+  const Tokens prompt = random_tokens(5);
+  const Reply whole = runner.reply_to(prompt, heated(1));
+  REQUIRE(whole.finish == THIMBLE_FINISH_TOOL_CALLS);
+  const thimble_sampling brief = heated(1, static_cast<uint32_t>(whole.tokens.size()) / 2);
+
+  CHECK(ask(runner.session(), brief).reply.finish == THIMBLE_FINISH_LENGTH);
+  must(thimble_undo(runner.session()));
+  CHECK(runner.reply_to(prompt, heated(1)) == whole);
+
+  Flash flash;
+  const thimble_storage storage = flash.storage();
+  must(thimble_session_save(runner.session(), &storage));
+  const Reply next = runner.reply_to(prompt, heated(2));
+  CHECK(next.finish == THIMBLE_FINISH_TOOL_CALLS);
+  ask(runner.session(), brief);
+  must(thimble_session_load(runner.session(), &storage));
+  CHECK(runner.reply_to(prompt, heated(2)) == next);
 }
 
 TEST_CASE("text that makes no call is as it is without tools, stop strings and all") {

@@ -129,6 +129,15 @@ TEST_CASE("a call names a tool that the choice allows, and fits its schema") {
                    R"({"name": 1})") == R"({"name": 1})");
 }
 
+TEST_CASE("arguments come in any order, each once") {
+  const auto set = [](const std::string& text) {
+    return arguments_of(THIMBLE_SYNTAX_LFM, text, kHouseTools, "set");
+  };
+  CHECK(set("(on=True, room='hall', level=1)") == R"({"on":true,"room":"hall","level":1})");
+  CHECK(set("(on=True, room='hall', on=True)") == "refused");
+  CHECK(set("(on=True)") == "refused");
+}
+
 TEST_CASE("a reply may end in the white space after a call") {
   const std::string call = "<tool_call>\n{\"name\": \"stop\", \"arguments\": {}}\n</tool_call>";
   CHECK(outcome_of(tools_of(kHouseTools), call + "\n") == "|stop{}");

@@ -41,6 +41,7 @@ TEST_CASE("a list that is refused names the part and the tool at fault") {
       {R"([{"name":"a"},{"name":"a"}])", {kInvalid, "a", "a"}},
       {R"([{"name":"a","description":1}])", {kInvalid, "1", "a"}},
       {R"([{"name":"a","parameters":[]}])", {kInvalid, "[]", "a"}},
+      {R"([{"name":"a","parameters":{"type":"string"}}])", {kInvalid, "", "a"}},
       {R"([{"name":"a","strict":0}])", {kInvalid, "0", "a"}},
       {R"([{"name":"a"},{"name":"b","parameters":{"properties":{"x":{"pattern":"(a)\\1"}}}}])",
        {THIMBLE_ERROR_UNSUPPORTED, R"("pattern")", "b"}},
@@ -48,6 +49,27 @@ TEST_CASE("a list that is refused names the part and the tool at fault") {
   };
   for (const auto& [list, refusal] : cases)
     CHECK_MESSAGE(refusal_of(tools_of(list)) == refusal, list);
+}
+
+TEST_CASE("a tool's own strict outranks the caller's leniency") {
+  const auto is_taken = [](const std::string& strict, bool lenient) {
+    const std::string list = R"([{"name":"f","strict":)" + strict +
+                             R"(,"parameters":{"properties":{"x":{"pattern":"(a)\\1"}}}}])";
+    thimble_tools tools = tools_of(list);
+    tools.lenient = lenient;
+    return refusal_of(tools).code == THIMBLE_OK;
+  };
+  CHECK((is_taken("null", true) && is_taken("false", false)));
+  CHECK((!is_taken("null", false) && !is_taken("true", true)));
+
+  constexpr std::string_view kResponse = R"({"pattern":"(a)\\1"})";
+  thimble_tools tools = tools_of(kHouseTools);
+  tools.response_schema = kResponse.data();
+  tools.response_schema_bytes = kResponse.size();
+  tools.lenient = true;
+  CHECK(refusal_of(tools) == Refusal{THIMBLE_ERROR_UNSUPPORTED, R"("pattern")"});
+  tools.lenient_response = true;
+  CHECK(refusal_of(tools) == Refusal{THIMBLE_OK});
 }
 
 TEST_CASE("a list has its limits") {
