@@ -16,18 +16,7 @@ using Json = ShortText<2 + 6 * (kMaxScalarBytes + kMaxQuoteBytes)>;
 Json escaped(std::string_view text, std::string_view before = {}) {
   Json json;
   json.add(before);
-  for (const char byte : text) {
-    const size_t escape = json_schema::kEscapedBytes.find(byte);
-    if (escape != std::string_view::npos && byte != '/') {
-      json.add('\\');
-      json.add(json_schema::kEscapeLetters[escape]);
-    } else if (static_cast<uint8_t>(byte) < ' ') {
-      json.add(byte < 16 ? "\\u000" : "\\u001");
-      json.add("0123456789abcdef"[byte % 16]);
-    } else {
-      json.add(byte);
-    }
-  }
+  for (const char byte : text) json_schema::escape_byte(byte, [&](char out) { json.add(out); });
   return json;
 }
 

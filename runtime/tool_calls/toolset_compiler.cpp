@@ -17,23 +17,6 @@ uint64_t checksum_of(const uint8_t* toolset, uint32_t bytes) {
   return checksum(toolset + kOwnBytes, bytes - kOwnBytes);
 }
 
-// Such a schema takes any object, but clients send it for a function of no arguments.
-bool names_no_parameters(json_schema::Value parameters) {
-  for (json_schema::Children members(parameters); members.next();) {
-    const auto is = [&](std::string_view name) {
-      return json_schema::string_is(members.name(), name);
-    };
-    const json_schema::Value value = members.value();
-    const bool says_nothing =
-        is("properties") || is("required")
-            ? is_one_of(value[0], "[{") && !json_schema::Children(value).next()
-            : (is("type") && value == R"("object")") || is("title") || is("description") ||
-                  is("$schema");
-    if (!says_nothing) return false;
-  }
-  return true;
-}
-
 class ToolsetCompiler {
  public:
   ToolsetCompiler(const thimble_tools& given, json_schema::Value list, std::span<uint8_t> memory,
@@ -113,10 +96,10 @@ class ToolsetCompiler {
         .lenient = listed.strict.empty() ? given_.lenient : listed.strict == "false",
         .any_order = true,
         .types = json_schema::kObject};
-    const bool takes_none = listed.parameters.empty() || names_no_parameters(listed.parameters);
+    const bool takes_none = listed.parameters.empty();
     fault_.tool = listed.bare_name();
     const Result<json_schema::NodeId> root = json_schema::add_schema(
-        builder, takes_none ? R"({"const":{}})" : listed.parameters, options, fault_.part);
+        builder, takes_none ? "{}" : listed.parameters, options, fault_.part);
     if (takes_none) fault_.part = {};
     tool.parameters = *root;
     tool.is_allowed = 1;
