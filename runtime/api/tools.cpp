@@ -1,4 +1,5 @@
 // The part of the C API that lets replies call tools. A program that calls none of it links none.
+#include <algorithm>
 #include <cstring>
 #include <new>
 
@@ -30,32 +31,44 @@ Result<thimble_tools> read_tools(const thimble_tools* given) {
   return tools;
 }
 
-Result<uint32_t> compile_tools(const thimble_tools* given, std::span<uint8_t> memory,
-                               tool_calls::Fault& fault) {
+Status require_room(uint32_t toolset_bytes, std::span<const uint8_t> memory) {
+  const uint64_t bytes = uint64_t{toolset_bytes} + CallFilter::kChargedBytes;
+  if (bytes <= memory.size()) return {};
+  return {Code::limit, "the tools are too large for their buffer", bytes, memory.size()};
+}
+
+// The compiler works in the filter's room too.
+Result<tool_calls::ToolsetSize> compile_tools(const thimble_tools* given, std::span<uint8_t> memory,
+                                              tool_calls::Fault& fault) {
   const Result<thimble_tools> tools = read_tools(given);
   THIMBLE_TRY(tools.status());
   const Result<tool_calls::Syntax> syntax = syntax_of(*tools);
   THIMBLE_TRY(syntax.status());
-  const uint64_t room_bytes = saturating_subtract(memory.size(), CallFilter::kChargedBytes);
-  return tool_calls::compile_toolset(*tools, *syntax, memory.first(static_cast<size_t>(room_bytes)),
-                                     fault);
+  const Result<tool_calls::ToolsetSize> size =
+      tool_calls::compile_toolset(*tools, *syntax, memory, fault);
+  THIMBLE_TRY(size.status());
+  fault = {};
+  THIMBLE_TRY(require_room(size->bytes, memory));
+  return size;
 }
 
+// Returns the toolset's size.
 Result<uint32_t> compile_tools_and_report(const thimble_tools* given, std::span<uint8_t> memory,
                                           thimble_tools_report* report) {
   if (report != nullptr) THIMBLE_TRY(require_sized(report));
   tool_calls::Fault fault;
-  const Result<uint32_t> bytes = compile_tools(given, memory, fault);
-  if (report == nullptr) return bytes;
-  thimble_tools_report found{.schema_bytes = *bytes + CallFilter::kChargedBytes};
-  if (!bytes.ok()) {
+  const Result<tool_calls::ToolsetSize> size = compile_tools(given, memory, fault);
+  thimble_tools_report found{
+      .schema_bytes = std::max(size->peak_bytes, size->bytes + CallFilter::kChargedBytes)};
+  if (!size.ok()) {
     found = {.fault = fault.part.empty() ? nullptr : fault.part.data(),
              .fault_bytes = fault.part.size(),
              .tool = fault.tool.data(),
              .tool_bytes = fault.tool.size()};
   }
-  THIMBLE_TRY(write_struct(found, report));
-  return bytes;
+  if (report != nullptr) THIMBLE_TRY(write_struct(found, report));
+  THIMBLE_TRY(size.status());
+  return size->bytes;
 }
 
 void set_call_filter(Session& session, uint32_t toolset_bytes) {
@@ -114,10 +127,7 @@ thimble_status thimble_set_compiled_tools(thimble_session* session, const void* 
     const Result<uint32_t> toolset_bytes =
         tool_calls::verify_toolset({static_cast<const uint8_t*>(compiled), bytes});
     THIMBLE_TRY(toolset_bytes.status());
-    const uint64_t needed_bytes = uint64_t{*toolset_bytes} + CallFilter::kChargedBytes;
-    if (needed_bytes > memory->size())
-      return {Code::limit, "the tools are too large for their buffer", needed_bytes,
-              memory->size()};
+    THIMBLE_TRY(require_room(*toolset_bytes, *memory));
     std::memcpy(memory->data(), compiled, *toolset_bytes);
     set_call_filter(own, *toolset_bytes);
     return {};

@@ -54,29 +54,31 @@ uint32_t CallFilter::mask(std::span<float> logits) {
   return state_.is_free() ? mask_free_text(logits) : mask_call(logits);
 }
 
+bool CallFilter::mask_if_refused(uint32_t token, std::span<float> logits) {
+  if (logits[token] == kMaskedLogit || vocabulary_.is_stop(token) ||
+      walk().after(state_, vocabulary_.text(token)) != nullptr)
+    return false;
+  logits[token] = kMaskedLogit;
+  return true;
+}
+
+uint32_t CallFilter::mask_refused_with(std::string_view text, std::span<float> logits) {
+  uint32_t count = 0;
+  find_tokens_with(text, vocabulary_.tokenizer(), [&](uint32_t token) {
+    count += mask_if_refused(token, logits) ? 1 : 0;
+    return true;
+  });
+  return count;
+}
+
 // Only a token that completes the marker can be at fault.
 uint32_t CallFilter::mask_free_text(std::span<float> logits) {
   auto left = static_cast<uint32_t>(logits.size());
-  const auto judge = [&](uint32_t token) {
-    if (token >= logits.size() || logits[token] == kMaskedLogit || vocabulary_.is_stop(token) ||
-        walk().after(state_, vocabulary_.text(token)) != nullptr)
-      return;
-    logits[token] = kMaskedLogit;
-    --left;
-  };
   if (state_.phase() == Phase::only_text) return left;
-  if (!tokens_.lists_carriers()) {
-    for (uint32_t token = 0; token < logits.size(); ++token) judge(token);
-    return left;
-  }
-  for (const uint32_t token : tokens_.carriers()) judge(token);
-  const std::string_view next_bytes =
-      head(from(toolset_.syntax().marker, 1), state_.doubtful_bytes());
-  if (next_bytes.empty()) return left;
-  for (uint32_t token = 0; token < logits.size(); ++token) {
-    const std::string_view text = vocabulary_.text(token);
-    if (!text.empty() && is_one_of(text[0], next_bytes)) judge(token);
-  }
+  const std::string_view marker = toolset_.syntax().marker;
+  if (state_.doubtful_bytes() > 0 || !tokens_.lists_carriers())
+    return left - mask_refused_with(from(marker, marker.size() - 1), logits);
+  for (const uint32_t token : tokens_.carriers()) left -= mask_if_refused(token, logits) ? 1 : 0;
   return left;
 }
 
@@ -90,6 +92,8 @@ uint32_t CallFilter::mask_call(std::span<float> logits) {
   const float top_logit = *top;
 
   uint32_t left = walk().mask(state_, logits);
+  for (const char byte : state_.telling_bytes(toolset_.syntax()))
+    left -= mask_refused_with({&byte, 1}, logits);
   for (size_t i = 0; i < controls.size(); ++i) {
     if (!spells_syntax(controls[i].token, state_) ||
         walk().after(state_, vocabulary_.text(controls[i].token)) == nullptr)

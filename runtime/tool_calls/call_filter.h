@@ -35,6 +35,8 @@ class CallFilter final : public sampling::TokenFilter {
                               tokenizer::Tokenizer& tokenizer) override;
 
   Walk walk() { return {rules_, vocabulary_, scratch_}; }
+  bool mask_if_refused(uint32_t token, std::span<float> logits);
+  uint32_t mask_refused_with(std::string_view text, std::span<float> logits);  // Returns how many.
   uint32_t mask_free_text(std::span<float> logits);
   uint32_t mask_call(std::span<float> logits);
   bool spells_syntax(uint32_t token, const ReplyState& state) const;

@@ -20,6 +20,11 @@ Json escaped(std::string_view text, std::string_view before = {}) {
   return json;
 }
 
+bool write_escaped(char byte, JsonWriter& json) {
+  const bool is_plain = static_cast<uint8_t>(byte) >= ' ' && byte != '"' && byte != '\\';
+  return is_plain ? json.write({&byte, 1}) : json.write(escaped({&byte, 1}).view());
+}
+
 // Python's True, False and None become JSON's, letter for letter. Zero is a misspelling.
 char json_letter(char byte, uint8_t& none_bytes) {
   if (none_bytes == 0 && byte != 'N') return byte == 'T' ? 't' : byte == 'F' ? 'f' : byte;
@@ -95,17 +100,27 @@ bool Arguments::are_over(const JsonWriter& json) const { return due_.empty() && 
 
 json_schema::PlainRoom Arguments::plain_room(const Syntax& syntax, JsonWriter& json) const {
   if (syntax.dialect == THIMBLE_DIALECT_JSON) return json.room_after({});
-  if (!due_.empty()) return kNoPlainRoom;
-  if (place_ == Place::in_quotes || (place_ == Place::in_raw_string && held_.size() == 0))
-    return json.room_after({});
-  // A bracket would not start a string here.
-  if (place_ != Place::in_raw_value || find_delimiter(syntax, held_.view()).bytes > 0 ||
-      json.takes("[") || json.takes("{"))
-    return kNoPlainRoom;
-  json_schema::PlainRoom room = json.room_after(escaped(held_.view(), kQuote).view());
-  room.only_strings = false;
-  room.knows_other_bytes = false;
+  const bool is_unopened = place_ == Place::before_key || place_ == Place::in_raw_value;
+  const bool is_open =
+      place_ == Place::in_key || place_ == Place::in_quotes || place_ == Place::in_raw_string;
+  if (!due_.empty() || !(is_unopened || is_open)) return kNoPlainRoom;
+  json_schema::PlainRoom room =
+      json.room_after(escaped(held_.view(), is_unopened ? kQuote : "").view());
+  if (place_ == Place::before_key) room.rule_count = 0;  // A space may be no part of the key.
+  if (!telling_bytes(syntax).empty()) room.only_strings = room.knows_other_bytes = false;
   return room;
+}
+
+std::string_view Arguments::telling_bytes(const Syntax& syntax) const {
+  const bool tags = syntax.dialect == THIMBLE_DIALECT_TAGS;
+  switch (place_) {
+    case Place::before_key:
+    case Place::in_key: return tags ? ">" : syntax.dialect == THIMBLE_DIALECT_PYTHON ? "=)" : ":}";
+    case Place::in_raw_value: return held_.size() == 0 ? "[{" : ">";
+    case Place::in_raw_string:
+      return held_.size() == 0 ? "" : tags ? ">" : from(syntax.quote, syntax.quote.size() - 1);
+    default: return {};
+  }
 }
 
 // ---- What is much as in JSON ----
@@ -165,7 +180,7 @@ bool Arguments::take_key(const Syntax& syntax, char byte, JsonWriter& json) {
   }
   const bool tags = syntax.dialect == THIMBLE_DIALECT_TAGS;
   if (byte != (python ? '=' : tags ? '>' : ':') || !json.write("\":"))
-    return json.write(escaped({&byte, 1}).view());
+    return write_escaped(byte, json);
   may_space_ = syntax.dialect == THIMBLE_DIALECT_BARE;
   return tags ? start_tagged_value(json) : move_to(Place::structure);
 }
@@ -180,10 +195,12 @@ bool Arguments::take_quoted(char byte, JsonWriter& json) {
   }
   if (byte == '\\') return (json.takes("\\") || json.takes("'")) && move_to(Place::after_escape);
   if (byte == quote_) return json.write(kQuote) && move_to(Place::structure);
-  return json.write(escaped({&byte, 1}).view());
+  return write_escaped(byte, json);
 }
 
 bool Arguments::take_raw(const Syntax& syntax, char byte, JsonWriter& json) {
+  if (held_.size() == 0 && byte != '\n' && byte != '<' && !has_at(syntax.quote, 0, byte))
+    return write_escaped(byte, json);
   held_.add(byte);
   const Delimiter delimiter = find_delimiter(syntax, held_.view());
   if (!json.write(escaped(head(held_.view(), held_.size() - delimiter.bytes)).view())) return false;

@@ -21,8 +21,10 @@ class Arguments {
   bool take(const Syntax& syntax, char byte, JsonWriter& json);
   bool are_over(const JsonWriter& json) const;
 
-  // How many characters that mean nothing to any dialect may come next.
+  // What may come next of plain tokens, as long as they have none of the telling bytes, which may
+  // end a key or a string here.
   json_schema::PlainRoom plain_room(const Syntax& syntax, JsonWriter& json) const;
+  std::string_view telling_bytes(const Syntax& syntax) const;
 
  private:
   enum class Place : uint8_t {

@@ -14,7 +14,7 @@
 namespace thimble::tool_calls {
 
 // Of arguments that one token adds. A token that needs no escape always fits, with what was held.
-constexpr uint32_t kMaxTokenJsonBytes = kMaxTokenBytes + 64;
+constexpr uint32_t kMaxTokenJsonBytes = kMaxTokenBytes + 6 * kMaxQuoteBytes;
 
 // A response's value may start as a call does. For this many bytes a reply can be either.
 constexpr uint32_t kMaxSharedBytes = 224;

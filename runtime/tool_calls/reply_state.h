@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "runtime/sampling/json_schema/automaton.h"
 #include "runtime/tool_calls/dialects.h"
@@ -39,6 +40,10 @@ class ReplyState {
 
   bool is_whole(const Rules& rules) const;
   json_schema::PlainRoom plain_room(const Rules& rules) const;
+  // A token that has one of these must be followed, whatever the room says.
+  std::string_view telling_bytes(const Syntax& syntax) const {
+    return at_.phase == Phase::arguments ? at_.arguments.telling_bytes(syntax) : "";
+  }
 
   Phase phase() const { return at_.phase; }
   bool is_free() const { return at_.phase == Phase::text || at_.phase == Phase::only_text; }

@@ -6,7 +6,10 @@ namespace thimble::tool_calls {
 
 SyntaxTokens::SyntaxTokens(const Syntax& syntax, const json_schema::Vocabulary& vocabulary) {
   find_controls(syntax, vocabulary);
-  find_carriers(syntax.marker, vocabulary.tokenizer());
+  find_tokens_with(syntax.marker, vocabulary.tokenizer(), [this](uint32_t token) {
+    if (carrier_count_ < kMostTokens) carriers_[carrier_count_] = token;
+    return ++carrier_count_ <= kMostTokens;
+  });
 }
 
 const SyntaxTokens::Control* SyntaxTokens::find_control(uint32_t token) const {
@@ -29,21 +32,6 @@ void SyntaxTokens::find_controls(const Syntax& syntax, const json_schema::Vocabu
                            });
     if (in_syntax && !vocabulary.is_stop(token))
       controls_[control_count_++] = {token, has_it(syntax.marker), in_arguments};
-  }
-}
-
-// One search of all the tokens' bytes is far quicker than one of each token's.
-void SyntaxTokens::find_carriers(std::string_view marker, const schema::Tokenizer& tokenizer) {
-  const std::span starts = values_of(tokenizer.token_starts());
-  const std::string_view bytes(reinterpret_cast<const char*>(tokenizer.token_bytes()->data()),
-                               starts.back());
-  for (size_t at = bytes.find(marker); at != std::string_view::npos && lists_carriers();
-       at = bytes.find(marker, at + 1)) {
-    const auto next = std::ranges::upper_bound(starts, at);
-    if (at + marker.size() > *next) continue;
-    if (carrier_count_ < kMostTokens)
-      carriers_[carrier_count_] = static_cast<uint32_t>(next - starts.begin() - 1);
-    ++carrier_count_;
   }
 }
 

@@ -23,19 +23,20 @@ class ToolsetCompiler {
                   Fault& fault)
       : given_(given), list_(list), memory_(memory), fault_(fault) {}
 
-  Result<uint32_t> run(Syntax syntax) {
+  Result<ToolsetSize> run(Syntax syntax) {
     if (given_.single_call || given_.choice == THIMBLE_TOOL_CHOICE_NAMED) syntax.between = {};
     THIMBLE_TRY(add_tables(syntax));
     const size_t grammar_offset = round_up(used_bytes_, json_schema::Grammar::kAlignment);
     json_schema::Builder builder(json_schema::Grammar(memory_.subspan(grammar_offset)));
     THIMBLE_TRY(add_tools(builder));
     THIMBLE_TRY(add_response(builder));
+    const uint32_t peak_bytes = builder.needed_bytes();
     builder.pack();
     header_.grammar = {static_cast<uint32_t>(grammar_offset), builder.needed_bytes()};
     header_.bytes = header_.grammar.offset + header_.grammar.bytes;
     auto* header = new (memory_.data()) ToolsetHeader(header_);
     header->checksum = checksum_of(memory_.data(), header_.bytes);
-    return header_.bytes;
+    return ToolsetSize{header_.bytes, header_.grammar.offset + peak_bytes};
   }
 
  private:
@@ -128,8 +129,8 @@ class ToolsetCompiler {
 
 }  // namespace
 
-Result<uint32_t> compile_toolset(const thimble_tools& tools, const Syntax& syntax,
-                                 std::span<uint8_t> memory, Fault& fault) {
+Result<ToolsetSize> compile_toolset(const thimble_tools& tools, const Syntax& syntax,
+                                    std::span<uint8_t> memory, Fault& fault) {
   if (tools.choice < THIMBLE_TOOL_CHOICE_AUTO || tools.choice > THIMBLE_TOOL_CHOICE_NAMED)
     return Status{Code::invalid_argument, "there is no such choice of tool"};
   if (tools.choice == THIMBLE_TOOL_CHOICE_NAMED && tools.name == nullptr)

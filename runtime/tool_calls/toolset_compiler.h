@@ -9,9 +9,14 @@
 
 namespace thimble::tool_calls {
 
-// Writes a Toolset at the start of the memory, and returns its size. The syntax is the tools' own.
-Result<uint32_t> compile_toolset(const thimble_tools& tools, const Syntax& syntax,
-                                 std::span<uint8_t> memory, Fault& fault);
+struct ToolsetSize {
+  uint32_t bytes = 0;
+  uint32_t peak_bytes = 0;  // While it was compiled.
+};
+
+// Writes a Toolset at the start of the memory. The syntax is the tools' own.
+Result<ToolsetSize> compile_toolset(const thimble_tools& tools, const Syntax& syntax,
+                                    std::span<uint8_t> memory, Fault& fault);
 
 // The size of the Toolset that starts the memory, which need not be aligned.
 Result<uint32_t> verify_toolset(std::span<const uint8_t> memory);

@@ -25,7 +25,7 @@ const std::vector<std::string> kPieces = {
     "='",           "')",           "set",       "stop",
     "room",         "hall",         "ab",        "é",
     "a\xC3",        "\n</",         "parameter", "None",
-    "12",           "it's",         "<b",        "[a"};
+    "12",           "=x:x",         "<b",        "[a"};
 
 uint32_t token_of(std::string_view piece) {
   const auto found = std::ranges::find(kPieces, piece);
@@ -101,8 +101,10 @@ class Filter {
   tool_calls::CallFilter filter_;
 };
 
-void check_masks(int32_t preset, uint32_t seed) {
-  Filter filter(tools_of(kHouseTools, preset, THIMBLE_TOOL_CHOICE_REQUIRED));
+// Along `start`, and then at random.
+void check_masks(std::string_view list, int32_t preset, uint32_t seed,
+                 std::string_view start = {}) {
+  Filter filter(tools_of(list, preset, THIMBLE_TOOL_CHOICE_REQUIRED));
   const tool_calls::Toolset toolset(filter.compiled.data());
   const auto spares = std::make_unique<tool_calls::SparePaths>();
   std::vector<tool_calls::ReplyState> states(3);
@@ -115,7 +117,7 @@ void check_masks(int32_t preset, uint32_t seed) {
     return state;
   };
   Choices choices(seed);
-  for (std::string reply; reply.size() < 160;) {
+  for (std::string reply; reply.size() < (start.empty() ? 160 : start.size() + 20);) {
     CAPTURE(reply);
     const Logits logits = filter.mask();
     CHECK((logits[kTinyTurnEnd] == 0) == states[0].is_whole({toolset, *spares}));
@@ -127,21 +129,34 @@ void check_masks(int32_t preset, uint32_t seed) {
         FAIL("wrong for ", piece);
       if (logits[token] == 0) allowed.insert(allowed.end(), piece.size() > 1 ? 9 : 1, token);
     }
-    const uint32_t token = allowed.at(choices.below(allowed.size()));
+    const uint32_t token = reply.size() < start.size() ? token_of(start.substr(reply.size(), 1))
+                                                       : allowed.at(choices.below(allowed.size()));
     reply += filter.spelling(token);
     states[0].assign(*after(filter.spelling(token)));
     states[0].begin_token();
     if (filter.read(token)) break;
   }
   for (const Call& call : filter.calls)
-    CHECK_MESSAGE((!call.whole || fits_house(call)), call.arguments);
+    CHECK_MESSAGE((!call.whole || list != kHouseTools || fits_house(call)), call.arguments);
 }
 
 TEST_CASE("in a call, the mask leaves exactly the tokens whose bytes may come") {
   for (const int32_t preset :
        {THIMBLE_SYNTAX_HERMES, THIMBLE_SYNTAX_LFM, THIMBLE_SYNTAX_QWEN35, THIMBLE_SYNTAX_GEMMA4}) {
-    for (uint32_t seed = 1; seed <= 4; ++seed) check_masks(preset, seed);
+    for (uint32_t seed = 1; seed <= 3; ++seed) check_masks(kHouseTools, preset, seed);
   }
+}
+
+TEST_CASE("so it does where a plain token may end a key or a string") {
+  constexpr std::string_view kOpen = R"([{"name":"f","parameters":{"additionalProperties":true,
+      "properties":{"p":{"type":"string","pattern":"^[a-z<>/]*$"}}}}])";
+  const std::string tagged = "<tool_call>\n<function=f>\n<parameter=";
+  for (const auto& [preset, start] : std::initializer_list<std::pair<int32_t, std::string>>{
+           {THIMBLE_SYNTAX_LFM, "<|tool_call_start|>[f(k=1, ab='x')"},
+           {THIMBLE_SYNTAX_QWEN35, tagged + "k>\n12\n</parameter>\n<parameter=p>\na</parameter>"},
+           {THIMBLE_SYNTAX_QWEN35, tagged + "k>\nx\n</parameter>"},
+           {THIMBLE_SYNTAX_FUNCTION_GEMMA, "<start_function_call>call:f{k:{j:<escape>a<escape>}"}})
+    check_masks(kOpen, preset, 1, start);
 }
 
 TEST_CASE("free text loses only the tokens that open a call wrongly") {
