@@ -37,7 +37,7 @@ std::optional<Format> read_typed(const char* name, const Json& given) {
 }
 
 std::optional<Format> read_bare(const char* name, const Json& given) {
-  if (given.is_null() || given == "") return {};
+  if (given.is_null() || (given.is_string() && string_bytes(given) == 0)) return {};
   return Format{name, &given};
 }
 
