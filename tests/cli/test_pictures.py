@@ -80,7 +80,9 @@ def webp_of_many_tables(side=256):
 
     one_symbol, blocks = "1000", (side // 4) ** 2
     # Code lengths come in an order in which 8 is the twelfth. Here all 256 of them are 8.
-    all_bytes = "0" + bits(12 - 4, 4) + bits(0, 3) * 11 + bits(1, 3) + "1" + bits(3, 3) + bits(254, 8)
+    all_bytes = (
+        "0" + bits(12 - 4, 4) + bits(0, 3) * 11 + bits(1, 3) + "1" + bits(3, 3) + bits(254, 8)
+    )
     stream = bits(side - 1, 14) * 2 + "0000" + "001" + bits(0, 3)
     stream += "0" + all_bytes * 2 + one_symbol * 3
     stream += "".join(f"{block % 256:08b}{block // 256:08b}" for block in range(blocks))

@@ -112,3 +112,26 @@ def test_room_for_one_conversation_comes_before_a_second_session(thimble, serve,
         seen.add(sessions)
     assert {1, 2} <= seen
     assert active(least + 800_000, "--active", 2) == 2
+
+
+def test_choices_share_a_prompt_that_has_evicted_and_leave_one_session(serve, model):
+    body = {"messages": [user(prose(1, 400))], "temperature": 1, "seed": 5, "max_tokens": 6}
+    with serve(model) as server:
+        answer = server.ask(CHAT, body | {"n": 4}).json()
+        assert server.metric("cached_tokens_total") == 3 * (answer["usage"]["prompt_tokens"] - 1)
+        assert server.metric("stored_sessions") == 1
+        for number, choice in enumerate(answer["choices"]):
+            alone = server.chat(**body | {"seed": 5 + number, "prompt_cache_key": str(number)})
+            assert (alone.text, alone.evicted_slots > 0) == (choice["message"]["content"], True)
+
+
+def test_a_long_system_prompt_is_computed_once_whether_or_not_it_can_be_pinned(serve, long_model):
+    with serve(long_model) as server:
+        for words, pinned in ((1150, True), (1450, False)):
+            rules, shared = system(prose(words, words)), server.metric("shared_prefixes")
+            first = server.chat([rules, user("Who?")], max_tokens=1)
+            assert first.prompt_tokens > 4096
+            assert server.metric("shared_prefixes") - shared == pinned
+            second = server.chat([rules, user("Where?")], max_tokens=1)
+            assert second.cached_tokens >= 0.95 * first.prompt_tokens
+            assert second.evicted_slots == 0

@@ -109,7 +109,8 @@ TEST_CASE("logprobs are the model's own, whatever the sampling, and change no re
     for (const float logit : row) total += std::exp(double{logit});
     Tokens expected(kTinyVocabulary);
     std::iota(expected.begin(), expected.end(), 0);
-    std::ranges::sort(expected, {}, [row](uint32_t token) { return std::pair(-row[token], token); });
+    std::ranges::sort(expected, {},
+                      [row](uint32_t token) { return std::pair(-row[token], token); });
     expected.insert(expected.begin(), reply[i]);
     for (const uint32_t token : std::span(expected).first(1 + THIMBLE_MAX_TOP_LOGPROBS)) {
       CHECK(scored->first == token);
@@ -153,11 +154,12 @@ TEST_CASE("a ban gives way to a schema that leaves nothing else") {
   const Runner runner(usual_model(), {.schema_bytes = 4096});
   const std::string_view schema = R"({"const": 7})";
   must(thimble_constrain(runner.session(), schema.data(), schema.size(), nullptr));
-  std::vector<thimble_logit_bias> bans;
-  for (uint32_t token = 0; token < kTinyVocabulary; ++token) bans.push_back({token, -INFINITY});
+  std::vector<thimble_logit_bias> bans(kTinyVocabulary);
+  for (uint32_t token = 0; token < kTinyVocabulary; ++token) bans[token] = {token, -INFINITY};
   for (const float temperature : {0.0F, 1.0F}) {
-    const Adjusted banned(
-        {.temperature = temperature, .logit_bias = bans.data(), .logit_bias_count = kTinyVocabulary});
+    const Adjusted banned({.temperature = temperature,
+                           .logit_bias = bans.data(),
+                           .logit_bias_count = kTinyVocabulary});
     CHECK(runner.reply_to(random_tokens(5), banned.sampling).text.ends_with('7'));
   }
 }
@@ -178,7 +180,8 @@ TEST_CASE("adjustments that are out of range, or lack their scratch, are refused
     CHECK(code_of(Adjusted({.presence_penalty = bad})) == THIMBLE_ERROR_INVALID_ARGUMENT);
     CHECK(code_of(Adjusted({.frequency_penalty = bad})) == THIMBLE_ERROR_INVALID_ARGUMENT);
   }
-  for (const thimble_logit_bias bad : {thimble_logit_bias{kTinyVocabulary, 1}, {1, NAN}, {1, INFINITY}}) {
+  for (const thimble_logit_bias bad :
+       {thimble_logit_bias{kTinyVocabulary, 1}, {1, NAN}, {1, INFINITY}}) {
     CHECK(code_of(Adjusted({.logit_bias = &bad, .logit_bias_count = 1})) ==
           THIMBLE_ERROR_INVALID_ARGUMENT);
   }

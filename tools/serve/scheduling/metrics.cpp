@@ -86,6 +86,8 @@ std::string metrics_text(const thimble_plan& plan, const Metrics& metrics,
              "Requests whose prompts are being tokenized.");
   out.single("stored_sessions", store.sessions, "Sessions in the store, active or not.");
   out.single("parked_sessions", store.parked_sessions, "Of those, the parked ones.");
+  out.single("shared_prefixes", store.shared_prefixes,
+             "System prompts and tool lists kept to share.");
   out.single("cache_used_bytes", store.used_bytes, "Pages in use.");
   out.single("cache_capacity_bytes", store.capacity_bytes, "Pages in all.");
   out.family("arena_bytes", "gauge", "The arena, by purpose.");
