@@ -45,12 +45,15 @@ Connection::Arrival Connection::receive() {
   return Arrival::late;
 }
 
+void Connection::free_read_bytes() {
+  received_.erase(0, std::exchange(read_bytes_, 0));
+  received_.shrink_to_fit();
+}
+
 bool Connection::await_request() {
   waiting_since_ = Clock::now();
   restart_timer();
-  received_.erase(0, std::exchange(read_bytes_, 0));
-  received_.shrink_to_fit();
-  if (received_.empty() && receive() != Arrival::bytes) return false;
+  if (unread().empty() && receive() != Arrival::bytes) return false;
   waiting_since_ = Clock::now();
   restart_timer();
   return true;

@@ -31,6 +31,7 @@ class Connection {
   Arrival receive();  // Adds to what is unread.
   std::string_view unread() const { return std::string_view(received_).substr(read_bytes_); }
   void consume(size_t bytes) { read_bytes_ += bytes; }
+  void free_read_bytes();
 
   // False if the client has gone, or does not read. What `more_follows` may wait to go with that.
   bool write(std::string_view bytes, bool more_follows = false);

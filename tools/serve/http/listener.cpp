@@ -139,6 +139,7 @@ void Listener::serve_connection(Connection& connection) {
     for (bool more = true; more && !finishing_;) {
       if (!connection.await_request()) return;
       more = Exchange(connection, options_.body_bytes, responses_).run(handler_);
+      connection.free_read_bytes();
       return_freed_memory();
     }
     connection.linger();

@@ -13,14 +13,15 @@ struct Client {
   std::string cache_key;
 };
 
-// Gives each client a number, on any thread. It is a keyed hash, so nobody can aim at another's,
-// and a number that is stored gives no key away.
+// Gives each client a number. It is a keyed hash, so nobody can aim at another's, and a number that
+// is stored gives no key away. One thread should use it, since OpenSSL keeps memory for each.
 class Scopes {
  public:
   static constexpr size_t kSecretBytes = 32;
   static std::string draw_secret();
 
-  explicit Scopes(std::string secret) : secret_(std::move(secret)) {}
+  // The first hash sets OpenSSL up, which is slow and may fail.
+  explicit Scopes(std::string secret) : secret_(std::move(secret)) { of({}); }
 
   uint64_t of(const Client& client) const;
 

@@ -53,7 +53,6 @@ void Scheduler::check_open() {
 
 void Scheduler::submit(Job::Loan job) {
   Task task(std::move(job));
-  task.scope = scopes_.of(task.job->request.client);
   const std::lock_guard lock(mutex_);
   if (!open_) throw stopping();
   queue_.remove_if(is_abandoned);
@@ -125,6 +124,7 @@ void Scheduler::review_queue() {
   queue_.remove_if(is_abandoned);
   for (Task& task : queue_) {
     if (std::exchange(task.reviewed, true)) continue;
+    task.scope = scopes_.of(task.job->request.client);
     task.work_bytes -=
         std::min(task.work_bytes, sessions_.known_bytes(task.scope, task.job->transcript));
   }

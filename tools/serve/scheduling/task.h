@@ -15,9 +15,9 @@ struct Task {
   explicit Task(Job::Loan lent) : job(std::move(lent)), work_bytes(job->request.prompt_bytes) {}
 
   Job::Loan job;
+  bool reviewed = false;  // By the scheduler's thread, which then sets these two.
   uint64_t scope = 0;
-  bool reviewed = false;  // By the scheduler's thread, which then corrects the next.
-  uint64_t work_bytes;    // Of its prompt, less what seems to be cached.
+  uint64_t work_bytes;  // Of its prompt, less what seems to be cached.
   Stopwatch waiting;
 
   uint32_t turns = 0;
