@@ -52,7 +52,7 @@ Status Preparer::read_runs(PromptReader& reader, PreparedPrompt& prepared) {
       if (shown == nullptr) return kNoMemoryToPrepare;
       tile.image = shown;
     }
-    if (run == nullptr || run->count == run->tokens.size() || run->tile.image != tile.image ||
+    if (run == nullptr || run->is_full() || run->tile.image != tile.image ||
         (tile.image != nullptr && tile.tokens_read == 0)) {
       auto* const next = make<TokenRun>();
       if (next == nullptr) return kNoMemoryToPrepare;
@@ -60,7 +60,7 @@ Status Preparer::read_runs(PromptReader& reader, PreparedPrompt& prepared) {
       (run != nullptr ? run->next : prepared.first) = next;
       run = next;
     }
-    run->tokens[run->count++] = token;
+    run->push(token);
     ++tokens_;
   }
   return {};

@@ -107,7 +107,7 @@ Status PromptReader::start_prepared(const PreparedPrompt& prepared) {
   read_ = [](PromptReader& reader, std::span<uint32_t> tokens, bool new_tile) {
     return reader.read_prepared(tokens, new_tile);
   };
-  std::construct_at(&cursor_, RunCursor{prepared.first, 0});
+  std::construct_at(&cursor_, RunCursor{prepared.first, 0, 0});
   tile_ = {};
   system_tokens_ = prepared.system_tokens;
   system_hash_ = prepared.system_hash;
@@ -120,14 +120,15 @@ uint32_t PromptReader::read_prepared(std::span<uint32_t> tokens, bool new_tile) 
   while (!done_ && count < tokens.size()) {
     const TokenRun& run = *cursor_.run;
     if (run.tile.image != nullptr) {
-      const uint32_t tokens_read = run.tile.tokens_read + cursor_.offset;
+      const uint32_t tokens_read = run.tile.tokens_read + cursor_.tokens;
       if (tokens_read == 0 && !new_tile) break;
       new_tile = false;
       tile_ = run.tile;
       tile_.tokens_read = tokens_read + 1;
     }
-    tokens[count++] = run.tokens[cursor_.offset++];
-    if (cursor_.offset == run.count) cursor_ = {run.next, 0};
+    tokens[count++] = run.read(cursor_.offset_bytes);
+    ++cursor_.tokens;
+    if (cursor_.offset_bytes == run.used_bytes) cursor_ = {run.next, 0, 0};
     done_ = cursor_.run == nullptr;
   }
   return count;

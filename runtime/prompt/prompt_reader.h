@@ -87,7 +87,8 @@ class PromptReader {
  private:
   struct RunCursor {
     const TokenRun* run;
-    uint32_t offset;
+    uint32_t offset_bytes;
+    uint32_t tokens;
   };
 
   void start(const PromptRenderer& renderer, bool continues);

@@ -159,7 +159,7 @@ typedef struct thimble_prompt {
 // prompt's messages, text, tokens and parts must not change afterwards.
 //
 // `allocate` returns that many bytes at any alignment, or null. They must last for as long as the
-// prompt is borrowed. It is asked for about 4 bytes a token, the tokenizer's buffers, and the
+// prompt is borrowed. It is asked for 2 or 3 bytes a token, the tokenizer's buffers, and the
 // pixels of each image that shrinks.
 //
 // Errors: those that thimble_prompt_whole gives for a faulty prompt. LIMIT if `allocate` returned
