@@ -135,3 +135,17 @@ def test_a_long_system_prompt_is_computed_once_whether_or_not_it_can_be_pinned(s
             second = server.chat([rules, user("Where?")], max_tokens=1)
             assert second.cached_tokens >= 0.95 * first.prompt_tokens
             assert second.evicted_slots == 0
+            assert server.metric("sessions_copied_total") == (0 if pinned else 1)
+
+
+def test_a_system_prompt_that_is_mostly_new_becomes_a_prefix_of_its_own(serve, long_model):
+    start, rest = prose(1, 100), prose(2, 300)
+    with serve(long_model) as server:
+        for rules, prefixes, copies in [
+            (start, 1, 0),
+            (start + rest, 2, 0),
+            (start + rest + "!", 2, 1),
+        ]:
+            server.chat([system(rules), user("Who?")])
+            now = server.metrics()
+            assert (now["shared_prefixes"], now["sessions_copied_total"]) == (prefixes, copies)

@@ -34,7 +34,7 @@ class Transcript {
   // Of the reply so far, up to the last that gave any reasoning.
   uint64_t reasoning_tokens() const { return reasoning_tokens_; }
 
-  uint64_t system_bytes() const { return system_bytes_; }
+  PrefixHash system() const { return first(system_bytes_); }  // With any tools.
   PrefixHash with_reply() const;  // As the next turn's prompt will start.
 
   // Of the prompt up to the ends of blocks: at first of each, and then further and further apart.

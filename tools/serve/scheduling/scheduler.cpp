@@ -173,7 +173,7 @@ uint64_t Scheduler::give_prompt(Task& task) {
     status = task.session.prompt_whole(prompt, &reused_tokens);
   }
   require_ok(status);
-  task.lease.shares_system = !prompt.unpinned;
+  if (prompt.unpinned) task.lease.shares_system = false;
   return reused_tokens;
 }
 

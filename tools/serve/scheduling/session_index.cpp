@@ -10,8 +10,11 @@ namespace thimble::host::serve {
 SessionIndex::Choice SessionIndex::choose(uint64_t scope, const Transcript& transcript) {
   Choice extended{chats_.end()};
   Choice nearest{chats_.end()};
+  const PrefixHash system = transcript.system();
+  uint64_t shared_bytes = 0;  // What the library reuses by itself, with no copy.
   for (auto chat = chats_.begin(); chat != chats_.end(); ++chat) {
     if (chat->scope != scope) continue;
+    if (chat->shared_system == system) shared_bytes = system.bytes;
     if (chat->whole.bytes > extended.common_bytes && transcript.starts_with(chat->whole)) {
       extended = {chat, chat->whole.bytes, true};
     } else if (const uint64_t common_bytes = transcript.common_bytes(chat->marks);
@@ -19,14 +22,10 @@ SessionIndex::Choice SessionIndex::choose(uint64_t scope, const Transcript& tran
       nearest = {chat, common_bytes};
     }
   }
-  if (nearest.chat == chats_.end()) return extended;
-  // The library shares a whole system prompt by itself, if it could pin it and had room to keep it.
-  const uint64_t system = nearest.chat->shares_system ? transcript.system_bytes() : 0;
-  const auto gain = [system](const Choice& choice) {
-    return choice.common_bytes >= system ? choice.common_bytes - system : choice.common_bytes;
-  };
+  // A system prompt that is mostly new is computed whole, so that the next chat can share it.
   const bool worth_it =
-      nearest.common_bytes > extended.common_bytes && gain(nearest) >= gain(extended) + kBlockBytes;
+      nearest.common_bytes >= std::max(extended.common_bytes, shared_bytes) + kBlockBytes &&
+      2 * nearest.common_bytes >= system.bytes;
   return worth_it ? nearest : extended;
 }
 
@@ -39,23 +38,27 @@ SessionIndex::Lease SessionIndex::take(uint64_t scope, const Transcript& transcr
   std::string new_id = std::to_string(++started_);
   if (choice.chat == chats_.end()) return {std::move(new_id), scope};
 
+  const bool shares_system = choice.chat->shared_system == transcript.system();
   if (!choice.continues) {
     chats_.splice(chats_.begin(), chats_, choice.chat);
     if (api::ok(runtime_.copy(choice.chat->id.c_str(), new_id.c_str())))
       return {.id = std::move(new_id),
               .scope = scope,
               .known_bytes = choice.common_bytes,
-              .copied = true};
+              .copied = true,
+              .shares_system = shares_system};
     // With no room for both, a fresh start on much of the same text would push the original out.
     if (4 * choice.common_bytes < choice.chat->whole.bytes) return {std::move(new_id), scope};
   }
-  Lease lease{std::move(choice.chat->id), scope, choice.common_bytes, choice.continues};
+  Lease lease{std::move(choice.chat->id), scope, choice.common_bytes,
+              choice.continues,           false, shares_system};
   chats_.erase(choice.chat);
   return lease;
 }
 
 void SessionIndex::put_back(const Lease& lease, const Transcript& transcript) {
-  add({lease.id, lease.scope, transcript.marks(), transcript.with_reply(), lease.shares_system});
+  add({lease.id, lease.scope, transcript.marks(), transcript.with_reply(),
+       lease.shares_system ? transcript.system() : PrefixHash()});
 }
 
 bool SessionIndex::put_copy(const Lease& lease, const Transcript& transcript) {

@@ -20,8 +20,9 @@ class SessionIndex {
     uint64_t known_bytes = 0;  // Of the transcript.
     bool continues = false;    // The transcript extends all of it.
     bool copied = false;
-    bool shares_system =
-        false;  // The store holds its system prompt, for any session to start from.
+    // The store holds its system prompt, for any session to start from. Only a session that starts
+    // empty leaves one there.
+    bool shares_system = true;
   };
 
   struct Chat {
@@ -29,8 +30,8 @@ class SessionIndex {
     uint64_t scope = 0;
     std::vector<PrefixHash> marks;
     PrefixHash whole;
-    bool shares_system = false;
-    bool saved = false;  // To a SessionFolder, as it is now.
+    PrefixHash shared_system;  // Empty unless its lease had shares_system.
+    bool saved = false;        // To a SessionFolder, as it is now.
   };
 
   SessionIndex(api::Runtime& runtime, uint32_t capacity) : runtime_(runtime), capacity_(capacity) {}
