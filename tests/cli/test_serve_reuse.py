@@ -149,3 +149,15 @@ def test_a_system_prompt_that_is_mostly_new_becomes_a_prefix_of_its_own(serve, l
             server.chat([system(rules), user("Who?")])
             now = server.metrics()
             assert (now["shared_prefixes"], now["sessions_copied_total"]) == (prefixes, copies)
+
+
+def test_a_system_prompt_whose_prefix_has_gone_is_taken_from_a_chat(serve, long_model):
+    rules = system(prose(1, 200))
+    with serve(long_model) as server:
+        first = server.chat([rules, user("Who?")])
+        for others in range(1, 99):
+            server.chat([system(f"{others} rules."), user("Who?")], max_tokens=1)
+            if server.metric("shared_prefixes") <= others:
+                break
+        assert server.chat([rules, user("Where?")]).cached_tokens > 0.8 * first.prompt_tokens
+        assert server.metric("sessions_copied_total") == 1

@@ -138,11 +138,10 @@ void Scheduler::close_queue() {
 }
 
 void Scheduler::admit(Task& task) {
-  task.lease = sessions_.take(task.scope, task.job->transcript);
-  if (task.lease.continues) ++totals_.continued;
-  if (task.lease.copied) ++totals_.copied;
   try {
     begin(task);
+    if (task.lease.continues) ++totals_.continued;
+    if (task.lease.copied) ++totals_.copied;
     task.job->start();
   } catch (const ApiError& error) {
     discard(task, error);
@@ -203,9 +202,17 @@ void Scheduler::open_session(Task& task) {
 }
 
 void Scheduler::begin(Task& task) {
-  open_session(task);
-  const uint64_t stored_tokens = position_of(task.session);
-  const uint64_t reused_tokens = give_prompt(task);
+  uint64_t stored_tokens = 0;
+  uint64_t reused_tokens = 0;
+  for (;;) {
+    task.lease = sessions_.take(task.scope, task.job->transcript);
+    open_session(task);
+    stored_tokens = position_of(task.session);
+    reused_tokens = give_prompt(task);
+    if (reused_tokens > 0 || !task.lease.counts_on_prefix) break;
+    close_session(task, /*keep=*/false);
+    sessions_.forget_prefix(task.scope, task.job->transcript);
+  }
   task.exact = reuse_for(task) != THIMBLE_REUSE_CHEAP || stored_tokens == 0;
   task.left_copy = false;
   task.reads_ahead =
@@ -323,7 +330,6 @@ void Scheduler::close_session(Task& task, bool keep) {
   if (folder_ != nullptr) unsaved_idleness_.emplace();
   // Of many choices only the last is kept, or they would push every other chat out of the store.
   if (keep && !task.left_copy && options_.reuse != THIMBLE_REUSE_OFF) {
-    if (model_.store_stats().shared_prefixes == 0) task.lease.shares_system = false;
     sessions_.put_back(task.lease, task.job->transcript);
   } else {
     static_cast<void>(model_.runtime().remove(task.lease.id.c_str()));

@@ -26,6 +26,7 @@ SessionIndex::Choice SessionIndex::choose(uint64_t scope, const Transcript& tran
   const bool worth_it =
       nearest.common_bytes >= std::max(extended.common_bytes, shared_bytes) + kBlockBytes &&
       2 * nearest.common_bytes >= system.bytes;
+  extended.has_prefix = shared_bytes > 0;
   return worth_it ? nearest : extended;
 }
 
@@ -36,7 +37,8 @@ SessionIndex::Lease SessionIndex::take(uint64_t scope, const Transcript& transcr
     choice = choose(scope, transcript);
   }
   std::string new_id = std::to_string(++started_);
-  if (choice.chat == chats_.end()) return {std::move(new_id), scope};
+  if (choice.chat == chats_.end())
+    return {.id = std::move(new_id), .scope = scope, .counts_on_prefix = choice.has_prefix};
 
   const bool shares_system = choice.chat->shared_system == transcript.system();
   if (!choice.continues) {
@@ -54,6 +56,13 @@ SessionIndex::Lease SessionIndex::take(uint64_t scope, const Transcript& transcr
               choice.continues,           false, shares_system};
   chats_.erase(choice.chat);
   return lease;
+}
+
+void SessionIndex::forget_prefix(uint64_t scope, const Transcript& transcript) {
+  const PrefixHash system = transcript.system();
+  for (Chat& chat : chats_) {
+    if (chat.scope == scope && chat.shared_system == system) chat.shared_system = {};
+  }
 }
 
 void SessionIndex::put_back(const Lease& lease, const Transcript& transcript) {

@@ -23,6 +23,7 @@ class SessionIndex {
     // The store holds its system prompt, for any session to start from. Only a session that starts
     // empty leaves one there.
     bool shares_system = true;
+    bool counts_on_prefix = false;  // It is empty, since the store seems to hold that already.
   };
 
   struct Chat {
@@ -38,6 +39,8 @@ class SessionIndex {
 
   // One of the scope's that the transcript extends or departs from, or a new one.
   Lease take(uint64_t scope, const Transcript& transcript);
+  // After a lease that counted on a prefix in vain: the store had no room for it, or let it go.
+  void forget_prefix(uint64_t scope, const Transcript& transcript);
   void put_back(const Lease& lease, const Transcript& transcript);
   // The same for a copy of the session, which is closed. False if the store has no room for both.
   bool put_copy(const Lease& lease, const Transcript& transcript);
@@ -59,6 +62,7 @@ class SessionIndex {
     std::list<Chat>::iterator chat;
     uint64_t common_bytes = 0;
     bool continues = false;
+    bool has_prefix = false;
   };
 
   Choice choose(uint64_t scope, const Transcript& transcript);
