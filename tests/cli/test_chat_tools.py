@@ -236,6 +236,17 @@ def test_a_result_follows_the_call_that_the_session_holds(
     assert second["prompt_tokens"] == held + len(ids)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_chat_opens_again_for_new_tools(thimble, models, offer, tmp_path, kind):
+    run = ["run", models[kind], "-p", "Hi", *GREEDY]
+    session = ["--session", tmp_path / "talk.ths", "--continue"]
+    thimble(*run, *session)
+    late = thimble.json(*run, *session, *offer(), "-n", 0)
+    fresh = thimble.json(*run, *offer(), "-n", 0)
+    closing_tokens = 2 if kind == "tables" else 1  # ChatML has a newline after it.
+    assert late["prompt_tokens"] == late["reused_tokens"] + closing_tokens + fresh["prompt_tokens"]
+
+
 def test_tools_that_come_late_are_shown_once(thimble, models, offer, tmp_path):
     def turn(*flags):
         session = ["--session", tmp_path / "talk.ths", "--continue", "-p", "Hi", *GREEDY]
@@ -275,3 +286,12 @@ def test_bad_tools_are_refused_by_name(thimble, models, offer, tmp_path):
     )
     new = ["--session", tmp_path / "new.ths", "--continue", "--tool-result", "1"]
     assert "no call" in thimble.error("run", models["own"], *new, status=1)
+
+
+def test_a_lenient_schema_ignores_what_cannot_be_enforced(thimble, models, tmp_path):
+    (tmp_path / "schema.json").write_text(
+        r'{"type": "string", "maxLength": 1, "pattern": "(a)\\1"}'
+    )
+    run = ["run", models["plain"], "-p", "Hi", "--schema", tmp_path / "schema.json", *GREEDY]
+    assert "pattern" in thimble.error(*run, status=1)
+    assert len(json.loads(thimble(*run, "--lenient-schema").stdout)) <= 1

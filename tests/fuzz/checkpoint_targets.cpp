@@ -10,7 +10,7 @@
 #include "tests/fuzz/target.h"
 #include "tests/support/temporary_folder.h"
 #include "tests/support/tiny_stream3r.h"
-#include "tools/chat/template.h"
+#include "tools/chat/tool_format.h"
 #include "tools/convert/convert.h"
 #include "tools/convert/families/stream3r.h"
 #include "tools/convert/text/chat_template.h"
@@ -193,6 +193,7 @@ void read_template(Input input) {
   expect(found.style || !found.obstacle.empty(), "a refusal has a reason");
   try {
     const host::chat::Template source(as_text(input), {{"bos_token", "<s>"}});
+    expect(!find_tool_format(source, as_text(input)).syntax.marker.empty(), "a call has a marker");
   } catch (const host::Failure&) {
     expect(!found.style, "a template that has a style can be read");
   }
@@ -204,6 +205,8 @@ Seeds make_templates() {
           read_file(checkpoints() / "text/tokenizer_config.json"))["chat_template"],
       nlohmann::json::parse(
           read_file(checkpoints() / "vision/chat_template.json"))["chat_template"],
+      R"({{ tools | tojson }}{% for m in messages %}<{{ m.role }}>{{ m.content }}{% for c in m.tool_calls %}
+<call>{{ c.function.name }}:{{ c.function.arguments | tojson }}</call>{% endfor %}<end>{% endfor %})",
       R"({%- macro m(a, b=2) %}{{ a ~ b }}{% endmacro -%} {# note #}{% set ns = namespace(x=-1) %}
 {% for i in range(0, 4, 2) if i is not odd %}{% set ns.x = ns.x + i * 3 // 2 % 5 %}{% continue %}{% else %}{% endfor %}
 {% for k, v in {'a': [1, (2,)]} | items %}{{ m(k) if loop.last and k not in 'xy' else raise_exception('no') }}{% endfor %}

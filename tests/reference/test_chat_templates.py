@@ -10,7 +10,7 @@ import pytest
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from random_models import random_model
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, decoders
 from transformers import PreTrainedTokenizerFast
 from vocabularies import PIPELINES
 
@@ -126,6 +126,7 @@ def write_checkpoint(file, folder):
     tokenizer = Tokenizer.from_str(PIPELINES["qwen2"]().to_str())
     spellings = r"<[|｜][\w▁]+[|｜]?>|<\w+\|>|<\w+_of_\w+>|\[/?[A-Z_]{4,}\]"
     tokenizer.add_special_tokens(sorted({"<s>", "</s>", *re.findall(spellings, source)}))
+    tokenizer.decoder = decoders.ByteLevel()
     tokenizer.add_tokens(["<think>", "</think>"])
     reference = PreTrainedTokenizerFast(
         tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>", chat_template=source
@@ -154,8 +155,9 @@ def test_tools_with_a_template_of_llama_cpps(thimble, tmp_path, file):
     reference = write_checkpoint(file, tmp_path)
     model, tools = tmp_path / "model.thm", tmp_path / "tools.json"
     thimble("convert", tmp_path, "-o", model, "--weights", "fp32")
+    keeps_own = OWN_SYNTAX.search(file.stem)
     try:
-        reference.apply_chat_template([FIRST, THOUGHT, SECOND])
+        reference.apply_chat_template([FIRST, THOUGHT, SECOND], tools=TOOLS if keeps_own else None)
     except Exception:  # A template may raise anything.
         pytest.skip("it takes no plain chat")
     city = {"type": "string", "description": "Which", "enum": ["Oslo"]}
@@ -169,15 +171,26 @@ def test_tools_with_a_template_of_llama_cpps(thimble, tmp_path, file):
     flags = ["--as-run", "--messages", "-", "--tools", tools]
     text = reference.decode(thimble.json("tokenize", model, *flags, stdin=chat)["tokens"])
     assert all(part in text for part in ("Forecasts", "Sleet0", "Sleet1")), text
-    assert text.count("Zü") == 2, text
-    if OWN_SYNTAX.search(file.stem):
+    assert text.count("1.5,") == 2, text
+    if keeps_own:
         assert "expert in calling functions" not in text
 
     run = ["run", model, "--tools", tools, "--session", tmp_path / "s.ths", "--continue"]
-    run += ["--temp", 0, "--template-arg", "enable_thinking=false"]
-    reply = thimble.json(*run, "-p", "Rain?", "--tool-choice", "weather", "-n", 2000)
+    # Random weights would reason without end.
+    run += ["--temp", 0, "--logit-bias", f"{reference.eos_token_id}+100"]
+    reply = thimble.json(*run, "-p", "Rain?", "--tool-choice", "weather")
     [call] = reply["tool_calls"]
     assert json.loads(call["function"]["arguments"])["city"] == "Oslo"
     heads = reply["cache"]["slots"] / reply["cache"]["mean_slots"]
     assert reply["cache"]["tiers"]["pinned"]["slots"] / heads > len(reference.encode("Forecasts"))
-    assert thimble.json(*run, "--tool-result", "Sleet", "-n", 0)["computed_tokens"] > 0
+
+    # A result adds to the session what follows the call in the whole chat.
+    later = thimble.json(*run, "--tool-result", "Sleet", "-n", 0)
+    called = {"role": "assistant", "tool_calls": [call | {"id": "call00000"}]}
+    result = {"role": "tool", "tool_call_id": "call00000", "content": "Sleet"}
+    chat = json.dumps([SECOND, called, result]).encode()
+    ids = thimble.json("tokenize", model, *flags, stdin=chat)["tokens"]
+    rest = reference.decode(ids[later["reused_tokens"] - later["prompt_tokens"] :])
+    assert "Sleet" in rest
+    assert "Oslo" not in rest
+    assert "tool_call_end" not in rest

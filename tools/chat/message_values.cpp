@@ -25,7 +25,7 @@ Value MessageValues::dict_of(const Turn& turn) {
   const bool renamed = turn.role == "developer" && !shape_.developer_role;
   dict.set(heap_, "role", Text(renamed ? "system" : turn.role, Origin::source));
   if (object == nullptr || !member(*object, "content").is_null() || turn.marked ||
-      shape_.empty_content)
+      turn.needs_content || shape_.empty_content)
     dict.set(heap_, "content", content_of(turn));
   if (object != nullptr) add_other_keys(turn, dict);
   if (!turn.tools.empty()) dict.set(heap_, "tools", Text(turn.tools, turn.origin));

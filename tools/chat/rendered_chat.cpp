@@ -54,7 +54,7 @@ RenderedChat::RenderedChat(const Template& source, const Conversation& chat,
   place_pictures();
   mark_last_turn();
   if (chat.follows_reply) {
-    render_after_reply();
+    chat.lists_tools() ? render_as_new_chat() : render_after_reply();
   } else {
     const std::string opening = render_pinned_opening();
     rendering_ = render(turns_);
@@ -90,6 +90,17 @@ void RenderedChat::mark_last_turn() {
 
 Rendering RenderedChat::render(std::span<const Turn> turns) const {
   return template_.render(turns, chat_.ending == Ending::reply_opening, inputs_);
+}
+
+// A model knows tools only from the opening of a chat, so for new ones the chat opens again.
+void RenderedChat::render_as_new_chat() {
+  const Rendering chat = render(turns_);
+  const std::string_view start = template_.sequence_start();
+  const size_t first = chat.text.starts_with(start) ? start.size() : 0;
+  append(template_.reply_closing());
+  rendering_.text.append(chat.text, first);
+  rendering_.origins.insert(rendering_.origins.end(), chat.origins.begin() + first,
+                            chat.origins.end());
 }
 
 // A template renders only whole chats. So a short one stands for all that the session holds, and

@@ -28,6 +28,7 @@ class RenderedChat {
   void place_pictures();
   void mark_last_turn();
   Rendering render(std::span<const Turn> turns) const;
+  void render_as_new_chat();
   void render_after_reply();
   size_t render_after(const Turn& reply);
   void admit(uint64_t bytes) const;

@@ -59,9 +59,15 @@ Template::Template(std::string_view source, Json special_tokens)
   find_picture_placeholder();
 }
 
+std::string_view Template::sequence_start() const {
+  const Json& token = member(special_tokens_, "bos_token");
+  if (!token.is_string() || !reads("bos_token")) return "";
+  return token.get_ref<const std::string&>();
+}
+
 Rendering Template::render(std::span<const Turn> turns, bool opens_reply,
                            const TemplateInputs& inputs) const {
-  const jinja::Limits limits = limits_for(turns, inputs);
+  const jinja::Limits limits = inputs.are_samples ? jinja::Limits{} : limits_for(turns, inputs);
   std::optional<std::string> first_error;
   for (MessageShape shape = shape_;;) {
     try {
@@ -131,6 +137,7 @@ void Template::find_user_opening() {
   size_t bytes = common_prefix_bytes(between, closing);
   // What ends the whole text may start as the opening does.
   if (bytes < closing.size()) bytes = between.substr(0, bytes).find_last_of(">]\n") + 1;
+  reply_closing_ = between.substr(0, bytes);
   user_opening_ = between.substr(bytes);
 }
 

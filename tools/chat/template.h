@@ -20,6 +20,7 @@ struct TemplateInputs {
   std::time_t now = 0;
   std::function<void(uint64_t bytes)> admit;  // Is told how much memory a rendering is to hold.
   std::string_view tools_variable = "tools";
+  bool are_samples = false;  // They get little time, since every start renders them.
 };
 
 // Several threads may use one at once. Everything here throws a Failure.
@@ -34,10 +35,13 @@ class Template {
   bool reads(std::string_view variable) const { return jinja::mentions(root_, variable); }
   const ReasoningTags& reasoning_tags() const { return reasoning_tags_; }
   bool spells_reasoning() const { return spells_reasoning_; }
+  std::string_view sequence_start()
+      const;  // The BOS token, if the template writes it by that name.
 
   // These are found by rendering samples.
   bool copies_text() const { return copies_text_; }  // A user's, at most trimming it.
   bool refuses_system() const { return refuses_system_; }
+  const std::string& reply_closing() const { return reply_closing_; }
   const std::string& user_opening() const { return user_opening_; }
   const std::string& picture_placeholder() const { return picture_placeholder_; }
 
@@ -56,6 +60,7 @@ class Template {
   MessageShape shape_;
   bool copies_text_ = false;
   bool refuses_system_ = false;
+  std::string reply_closing_;
   std::string user_opening_;
   std::string picture_placeholder_;
 };

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "thimble/thimble.hpp"
 #include "tools/chat/jinja/string_functions.h"
 #include "tools/chat/sample_calls.h"
 #include "tools/host/failure.h"
@@ -87,7 +88,7 @@ class Prober {
 
   const Template& source_;
   Json tools_ = Json::array();
-  TemplateInputs inputs_ = {.tools = &tools_};
+  TemplateInputs inputs_ = {.tools = &tools_, .are_samples = true};
 };
 
 // The text of the sample's arguments, which also says what dialect they are in. Empty for none.
@@ -167,12 +168,21 @@ void split_opening(std::string_view opening, CallSyntax& syntax) {
 }
 
 bool can_be_held(const CallSyntax& syntax) {
-  for (const std::string* text : {&syntax.marker, &syntax.before_name, &syntax.after_name,
-                                  &syntax.between, &syntax.closing, &syntax.quote}) {
-    // Anything of the sample's would differ from call to call.
-    if (text->size() > THIMBLE_MAX_SYNTAX_BYTES || contains(*text, "zq")) return false;
-  }
-  return !syntax.marker.empty();
+  // Anything of the sample's would differ from call to call.
+  if (contains(
+          syntax.marker + syntax.before_name + syntax.after_name + syntax.between + syntax.closing,
+          "zq"))
+    return false;
+  // The library checks a syntax wherever it takes one, and this call costs the least.
+  constexpr std::string_view kList = R"([{"name": "a"}])";
+  const thimble_call_syntax borrowed = syntax.borrow();
+  const thimble_tools tools = {.struct_size = sizeof(thimble_tools),
+                               .list = kList.data(),
+                               .list_bytes = kList.size(),
+                               .syntax = &borrowed};
+  std::array<char, 2048> prompt{};
+  size_t bytes = 0;
+  return api::ok(thimble_write_tools_prompt(&tools, prompt.data(), prompt.size(), &bytes));
 }
 
 // From the text of one call and of two. A template may refuse the second, or leave it out.

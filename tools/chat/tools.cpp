@@ -14,17 +14,19 @@ namespace {
 constexpr std::array<std::string_view, 5> kKeys = {"name", "description", "parameters", "strict",
                                                    "return"};
 
-const Json& function_in(const Json& tool) {
-  const Json& inner = member(tool, "function");
-  return inner.is_null() ? tool : inner;
+const Json* function_in(const Json* tool) {
+  const Json& inner = member(*tool, "function");
+  return inner.is_null() ? tool : &inner;
 }
+
+const Json& name_of(const Json& tool) { return member(*function_in(&tool), "name"); }
 
 Json read_tool(const Json& tool) {
   const Json& type = member(tool, "type");
   if (type.is_string() && type != "function")
     fail("its type is {}, and only a function can be called", to_text(type));
-  const Json& given = function_in(tool);
-  if (!member(given, "name").is_string())
+  const Json& given = *function_in(&tool);
+  if (!name_of(tool).is_string())
     fail("{}", R"(it must be like {"type": "function", "function": {"name": "...", ...}})");
 
   Json function = Json::object();
@@ -49,7 +51,7 @@ Json read_tool_list(const Json& given) {
   for (const Json& tool : given) {
     with_error_context(fmt::format("tools[{}]", list.size()), [&] {
       list.push_back(read_tool(tool));
-      if (!names.insert(member(function_in(tool), "name").get_ref<const std::string&>()).second)
+      if (!names.insert(name_of(tool).get_ref<const std::string&>()).second)
         fail("an earlier tool has the same name");
     });
   }
@@ -58,7 +60,7 @@ Json read_tool_list(const Json& given) {
 
 void read_tool_choice(const Json& given, ToolUse& use) {
   using enum ToolUse::Choice;
-  const Json& name = member(function_in(given), "name");
+  const Json& name = name_of(given);
   if (given.is_null() || given == "auto") {
     use.choice = automatic;
   } else if (given == "none") {
@@ -67,7 +69,7 @@ void read_tool_choice(const Json& given, ToolUse& use) {
     if (use.list.empty()) fail("a call is required, but there are no tools");
     use.choice = required;
   } else if (name.is_string()) {
-    const auto is_it = [&](const Json& tool) { return member(function_in(tool), "name") == name; };
+    const auto is_it = [&](const Json& tool) { return name_of(tool) == name; };
     if (std::ranges::none_of(use.list, is_it)) fail("no tool is named {}", to_text(name));
     use.choice = required;
     use.only = name.get<std::string>();

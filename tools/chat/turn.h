@@ -28,6 +28,7 @@ struct Turn {
   const Message* message = nullptr;  // For its pictures and its other keys.
   const Origin* origins = nullptr;   // Of each byte of the text, if they are not all `origin`.
   std::string_view tools{};          // For a template that reads them from a message.
+  bool needs_content = false;        // An empty one, if the message has none.
 
   const Json* object() const { return message != nullptr ? message->object : nullptr; }
 };

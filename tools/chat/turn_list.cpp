@@ -60,7 +60,9 @@ TurnList::TurnList(const Conversation& chat, const ToolFormat& format, bool take
   }
 
   turns_.reserve(messages.size());
-  bool opening = !chat.follows_reply;
+  bool opening = !chat.follows_reply || chat.lists_tools();
+  if (opening && chat.earlier_system != nullptr)
+    turns_.push_back({"system", chat.earlier_system->text, kSystemOrigin});
   for (size_t at = 0; at < messages.size(); ++at) {
     opening = opening && messages[at].role == THIMBLE_ROLE_SYSTEM;
     const bool continued = at + 1 == messages.size() && chat.ending == Ending::continued_message;
@@ -78,7 +80,12 @@ void TurnList::add_message(const Message& message, Origin origin) {
   if (std::exchange(in_results_, false) && role == "user")
     turns_.push_back({"assistant", kAcknowledgement});
   if (!message.calls().empty() && !template_writes_calls_) return add_calls(message, origin);
-  turns_.push_back({.role = role, .text = message.text, .origin = origin, .message = &message});
+  // The sample calls had a content, and without one LFM2.5-VL's template leaves the turn open.
+  turns_.push_back({.role = role,
+                    .text = message.text,
+                    .origin = origin,
+                    .message = &message,
+                    .needs_content = !chat_.verbatim && !message.calls().empty()});
 }
 
 void TurnList::add_calls(const Message& message, Origin origin) {
@@ -112,28 +119,25 @@ void TurnList::add_result(const Message& message) {
   turns_.push_back(written_turn("user", Origin::outside));
 }
 
-// A chat that has begun has no place for a system's text, so the user gives the list.
 void TurnList::add_listing(bool takes_system) {
-  const bool by_template = !chat_.follows_reply && format_.listing != Listing::plain_prompt;
-  if (by_template && format_.listing != Listing::system_key) return;
-  make_room(2 * least_text_bytes(chat_.tools->list) + chat_.messages.front().text.size());
-  if (by_template) return add_system_listing();
+  if (format_.listing != Listing::plain_prompt && format_.listing != Listing::system_key) return;
+  make_room(2 * least_text_bytes(chat_.tools->list) + turns_.front().text.size());
+  if (format_.listing == Listing::system_key) return add_system_listing();
 
-  const Origin origin = chat_.follows_reply ? Origin::outside : kSystemOrigin;
   Rendering& text = written_.emplace_back();
-  append(text, plain_prompt(chat_.tools->list, format_.syntax), origin);
-  if (chat_.follows_reply || !takes_system) {
-    turns_.insert(turns_.begin(),
-                  {written_turn("user", origin), {"assistant", kAcknowledgement, origin}});
+  append(text, plain_prompt(chat_.tools->list, format_.syntax), kSystemOrigin);
+  if (!takes_system) {
+    turns_.insert(turns_.begin(), {written_turn("user", kSystemOrigin),
+                                   {"assistant", kAcknowledgement, kSystemOrigin}});
     return;
   }
   // The list goes first, since a system's text often changes from one request to the next.
   if (turns_.front().origin == kSystemOrigin) {
-    append(text, "\n\n", origin);
-    append(text, turns_.front().text, origin);
+    append(text, "\n\n", kSystemOrigin);
+    append(text, turns_.front().text, kSystemOrigin);
     turns_.erase(turns_.begin());
   }
-  turns_.insert(turns_.begin(), written_turn("system", origin));
+  turns_.insert(turns_.begin(), written_turn("system", kSystemOrigin));
 }
 
 void TurnList::add_system_listing() {

@@ -148,13 +148,14 @@ TEST_CASE("the plain prompt lists the tools, and its example is a call in the sy
     CHECK_MESSAGE(prompt.find(part) != std::string::npos, part);
 
   constexpr std::string_view kExample =
-      R"([{"name":"function_name","parameters":{"required":["argument"]}}])";
+      R"([{"name":"tool_name","parameters":{"required":["argument"]}}])";
   for (int32_t preset = 0; preset < kPresets; ++preset) {
     const thimble_tools tools = tools_of(kExample, preset);
     const std::string text = prompt_of(tools);
     CompiledTools compiled(tools);
     ReplyReader reader(compiled);
-    reader.take(text.substr(text.rfind(tools.syntax->marker)));
+    const size_t example = text.rfind(tools.syntax->marker);
+    reader.take(text.substr(example, text.rfind('\n') - example));  // One more line follows it.
     CHECK_MESSAGE((reader.is_whole() && reader.calls.size() == 1), text);
   }
   size_t bytes = 0;

@@ -90,6 +90,7 @@ TEST_CASE("calls that the library cannot hold get the plain prompt") {
   check_plain(format_of("<call>{{ c.id }} {{ f.name }}" + arguments + "</call>"));
   check_plain(format_of("<call>" + arguments + "</call>"));
   check_plain(format_of("{{ f.name }}" + arguments));
+  check_plain(format_of("<call>{{ f.name }}_with" + arguments));
   check_plain(format_of("<|end|><call>{{ f.name }}" + arguments));
   check_plain(format_of("<call>" + std::string(100, '-') + "{{ f.name }}" + arguments));
 }
