@@ -8,6 +8,7 @@ printed under the table.
 import argparse
 import json
 import statistics
+import sys
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -17,11 +18,12 @@ from typing import Any
 from measuring import HUGE_PAGES, make_timing_parser, markdown_table, request, serving, spread
 
 METHOD = """\
-- Each command is a new chat of one message, with the same five tools and `tool_choice` auto.
+- Each command is a new chat of one message, with the same five tools.
 - A reply is wholly right if it is one call, of the right tool, with the right arguments and no
-  others. Letter case is ignored.
+  others. Letter case is ignored, and an argument that is left out counts as its default.
 - A time is of one request over HTTP, until its whole reply. A set's first request, which computes
-  the tools, is given apart. The others give a median in each round.
+  the tools, is given apart. The others give a median in each round, over those commands to which
+  every server replied with finished calls.
 - The servers are started afresh for each round, and take turns at each command.\
 """
 
@@ -29,6 +31,12 @@ METHOD = """\
 def folded(value: object) -> object:
     """As text, since Python takes True for 1."""
     return json.dumps(value, sort_keys=True).lower()
+
+
+def defaults_of(tools: Any, name: str) -> dict[str, object]:
+    [function] = [tool["function"] for tool in tools if tool["function"]["name"] == name]
+    properties = function["parameters"]["properties"]
+    return {key: schema["default"] for key, schema in properties.items() if "default" in schema}
 
 
 @dataclass
@@ -41,17 +49,19 @@ class Tally:
     parsed: int = 0
     seconds: list[list[float]] = field(default_factory=list)  # By round.
 
-    def add(self, command: Any, message: Any) -> bool:
+    def add(self, tools: Any, command: Any, message: Any) -> bool:
+        defaults = defaults_of(tools, command["name"])
         made = []
         for call in message.get("tool_calls") or []:
             self.calls += 1
             try:
-                made.append([call["function"]["name"], json.loads(call["function"]["arguments"])])
+                arguments = defaults | json.loads(call["function"]["arguments"])
+                made.append([call["function"]["name"], arguments])
             except json.JSONDecodeError:
                 made.append([])
             else:
                 self.parsed += 1
-        right = folded(made) == folded([[command["name"], command["arguments"]]])
+        right = folded(made) == folded([[command["name"], defaults | command["arguments"]]])
         self.replies += 1
         self.right += right
         return right
@@ -65,6 +75,7 @@ class Tally:
             f"{self.parsed} of {self.calls}",
             spread([1000 * times[0] for times in self.seconds]),
             spread([1000 * median for median in self.medians()]),
+            str(sum(len(times) - 1 for times in self.seconds)),
         ]
 
 
@@ -81,18 +92,26 @@ def server_commands(options: argparse.Namespace) -> dict[str, list[str | Path]]:
 def run_set(
     options: argparse.Namespace, given: Any, ports: dict[str, int], tallies: dict[str, Tally]
 ) -> None:
-    sampling = {} if options.default_sampling else {"temperature": 0}
+    fields = {"tools": given["tools"], "tool_choice": options.tool_choice, "max_tokens": 128}
+    fields |= {} if options.default_sampling else {"temperature": 0}
     for tally in tallies.values():
         tally.seconds.append([])
     for command in given["commands"]:
-        messages = [{"role": "user", "content": command["say"]}]
-        body = {"messages": messages, "tools": given["tools"], "max_tokens": 128} | sampling
+        body = {"messages": [{"role": "user", "content": command["say"]}], **fields}
+        seconds, endings = {}, set()
         for name, port in ports.items():
             start = time.perf_counter()
-            message = request(port, "/v1/chat/completions", body)["choices"][0]["message"]
-            tallies[name].seconds[-1].append(time.perf_counter() - start)
-            if not tallies[name].add(command, message) and options.show_misses:
-                print(f"{name}: {command['say']!r} gave {json.dumps(message)}", flush=True)
+            [choice] = request(port, "/v1/chat/completions", body)["choices"]
+            seconds[name] = time.perf_counter() - start
+            endings.add(choice["finish_reason"])
+            right = tallies[name].add(given["tools"], command, choice["message"])
+            if options.show_misses and not right:
+                print(f"{name}: {command['say']!r}: {json.dumps(choice['message'])}", flush=True)
+        for name, tally in tallies.items():
+            if endings == {"tool_calls"} or not tally.seconds[-1]:
+                tally.seconds[-1].append(seconds[name])
+    if any(len(tally.seconds[-1]) < 2 for tally in tallies.values()):
+        sys.exit("no command got a call from every server; try --tool-choice required")
 
 
 def parse() -> argparse.Namespace:
@@ -102,6 +121,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--set", action="append", help="only this set; may be repeated")
     parser.add_argument("--gguf", help="the same model for the peer")
     parser.add_argument("--llama", type=Path, help="llama.cpp's folder of programs")
+    parser.add_argument("--tool-choice", choices=["auto", "required"], default="auto")
     parser.add_argument("--default-sampling", action="store_true", help="instead of greedy")
     parser.add_argument("--show-misses", action="store_true")
     options = parser.parse_args()
@@ -121,7 +141,15 @@ def main() -> None:
             for title, of_set in tallies.items():
                 run_set(options, sets[title], ports, of_set)
 
-    titles = ["Set", "Server", "Wholly right", "Calls that parse", "First, ms", "Later, ms"]
+    titles = [
+        "Set",
+        "Server",
+        "Wholly right",
+        "Calls that parse",
+        "First, ms",
+        "Later, ms",
+        "Timed",
+    ]
     rows = [[title, name, *tallies[title][name].cells()] for title in tallies for name in commands]
     print(markdown_table(titles, rows), end="\n\n")
     for title, of_set in tallies.items() if options.llama else ():
