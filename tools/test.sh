@@ -50,7 +50,7 @@ case $suite in
     ;;
   reference)
     tools/setup.sh release reference
-    build release thimble_cli thimble-convert thimble-serve make_tiny_checkpoint
+    build release thimble_cli thimble-convert thimble-serve make_tiny_checkpoint walk_schemas
     "$venv/bin/python" -m pytest -ra tests/reference "${@:2}"
     ;;
   emulation)

@@ -36,8 +36,9 @@ target_compile_options(thimble PRIVATE
                        -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/unguided.txt)
 
 # Each fuzzer, and the inputs that it gets in the short pass: a few seconds' worth.
-foreach(pair api:100 geometry:200 model:1000 snapshot:500 tokenizer:2000 schema:2000 tools:500
-             calls:2000 safetensors:200 gguf:500 config:200 vocabulary:200 template:500 typed:2000 picture:5000 request:1000 http:1000)
+foreach(pair api:100 geometry:200 model:1000 snapshot:500 tokenizer:2000 schema:2000 pattern:1000
+             tools:500 calls:2000 safetensors:200 gguf:500 config:200 vocabulary:200
+             template:500 typed:2000 picture:5000 request:1000 http:1000)
   string(REPLACE ":" ";" pair ${pair})
   list(POP_FRONT pair name runs)
   add_test(NAME fuzz_${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh $<TARGET_FILE:fuzz> ${name} ${runs})

@@ -25,7 +25,7 @@ def measure(folder, options):
     results = walk(options.program, schemas, options.walks, *options.flags)
     refusals = Counter()
     replies = faults = unjudged = 0
-    for file, schema, result in zip(files, schemas, results):
+    for file, schema, result in zip(files, schemas, results, strict=True):
         if "refusal" in result:
             refusals[": ".join(result["refusal"])[:120]] += 1
             continue

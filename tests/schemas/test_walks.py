@@ -7,14 +7,26 @@ from walks import complaints, walk
 from wild_schemas import wild_schema
 
 SEEDS = int(os.environ.get("THIMBLE_SCHEMA_SEEDS", "300"))
-FORMATS = "date time date-time duration uuid email hostname ipv4 ipv6 uri uri-reference".split()
-FORMATS += "uri-template json-pointer relative-json-pointer regex".split()
+FORMATS = [
+    "date",
+    "time",
+    "date-time",
+    "duration",
+    "uuid",
+    "email",
+    "hostname",
+    "ipv4",
+    "ipv6",
+    "uri",
+    "uri-reference",
+]
+FORMATS += ["uri-template", "json-pointer", "relative-json-pointer", "regex"]
 
 
 def check_walks(schemas, walks, *flags):
     """Returns the number of replies."""
     results = walk(os.environ["THIMBLE_WALK_SCHEMAS"], schemas, walks, *flags)
-    for schema, result in zip(schemas, results):
+    for schema, result in zip(schemas, results, strict=True):
         assert "dead_end" not in result, schema
         assert "--lenient" in flags or complaints(schema, result["replies"]) == [], schema
     return sum(len(result["replies"]) for result in results)

@@ -35,7 +35,7 @@ typedef struct thimble_schema_report {
 // Errors. A schema that is refused also lifts the earlier constraint.
 //   WRONG_STATE       a reply is in progress, or the config had no schema_bytes
 //   INVALID_ARGUMENT  the text is not a JSON Schema, or no value can fit it
-//   UNSUPPORTED       it has a keyword that is not enforced
+//   UNSUPPORTED       it has a constraint that cannot be enforced
 //   LIMIT             it needs more than schema_bytes, or is too long, deep or complex
 thimble_status thimble_constrain(thimble_session* session, const char* schema, size_t bytes,
                                  thimble_schema_report* report);
@@ -58,7 +58,8 @@ typedef struct thimble_schema_options {
 } thimble_schema_options;
 
 // Compiles a schema without a runtime, so that no session waits for it. The result is the buffer's
-// first report->schema_bytes, which may be copied. The options may be null, and the report may not.
+// first report->schema_bytes, which may be copied. Compiling a pattern takes more of the buffer
+// than that. The options may be null, and the report may not.
 //
 // Errors: those of thimble_schema_check, with the buffer for its scratch.
 thimble_status thimble_schema_compile(const char* schema, size_t bytes,

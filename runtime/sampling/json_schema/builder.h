@@ -84,9 +84,10 @@ class Builder {
 
   Ref<Pattern>& latest_pattern() { return latest_pattern_; }
 
-  // Forgets all that was added since `earlier` was copied from this, but for the work.
+  // Forgets all that was added since `earlier` was copied from this, but not what that took.
   void go_back_to(Builder earlier) {
     earlier.steps_ = steps_;
+    earlier.peak_bytes_ = peak_bytes_;
     *this = earlier;
   }
 

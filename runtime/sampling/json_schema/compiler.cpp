@@ -39,7 +39,7 @@ class NodeCompiler {
     for (bool goes_on = true; goes_on && document_.ok();) {
       terms_.flatten();
       const Term* choice = std::ranges::min_element(terms_, {}, &Term::kind);
-      if (!document_.ok()) return;
+      if (!document_.ok() || allows_no_type()) return;
       if (choice == terms_.end() || choice->kind() > Kind::fails_each) return add_values();
       goes_on = settle(static_cast<uint32_t>(choice - terms_.begin()));
     }
@@ -48,10 +48,21 @@ class NodeCompiler {
  private:
   bool is_one_subschema() const { return terms_.size() == 1 && terms_[0].kind() == Kind::fits; }
 
+  bool allows_no_type() const {
+    uint32_t types = kAnyType;
+    for (const Term term : terms_) types &= term.kind() == Kind::types ? term.detail() : types;
+    return types == 0;
+  }
+
+  // This and settle() are out of line, so that their stacks do not add up.
   __attribute__((noinline)) void add_values() {
     const Scalars scalars(document_, terms_);
     scalars.add_to(node_);
     const Summary& summary = scalars.summary();
+    // A format is written in only some of its forms, which the other keywords may all rule out.
+    const Term format = terms_.find(Kind::format);
+    if (format.kind() == Kind::format && (summary.types_to_write() & kString) != 0)
+      blame(document_.read(format).data(), true);
     const uint8_t types = scalars.has_choices() ? 0 : summary.types_to_write();
     if ((types & kArray) != 0) add_arrays(document_, terms_, summary.items, node_);
     if ((types & kObject) != 0) add_objects(document_, terms_, summary.members, node_);
@@ -181,7 +192,7 @@ class NodeCompiler {
   Builder& builder_;
   NodeId id_;
   Node& node_;
-  Conjunction terms_;
+  Terms<> terms_;
 };
 
 void compile_nodes(Document& document) {

@@ -52,12 +52,12 @@ void narrow(Interval& range, Value value, bool is_least, bool exclusive) {
 bool Conjunction::insert(uint32_t index, Term term) {
   document_.builder().count_steps(size_ + 1);
   if (term.kind() == Kind::nothing || std::find(begin(), end(), term) != end()) return false;
-  if (size_ == kMaxTerms) {
+  if (size_ == terms_.size()) {
     const auto* choice = std::find_if(
         begin(), end(), [](Term known) { return known.is_between(Kind::any_of, Kind::one_of); });
     document_.refuse_limit("the schema has too many keywords for one value",
-                           choice == end() ? nullptr : document_.read(*choice).data(),
-                           kMaxTerms + 1, kMaxTerms);
+                           choice == end() ? nullptr : document_.read(*choice).data(), size_ + 1,
+                           size_);
     return false;
   }
   std::copy_backward(terms_.begin() + index, terms_.begin() + size_, terms_.begin() + size_ + 1);

@@ -15,7 +15,8 @@ class Conjunction {
   // of those does not make a value invalid, so a subschema that must fail is read without them.
   enum class Reading : uint8_t { enforced, binding };
 
-  explicit Conjunction(Document& document) : document_(document) {}
+  Conjunction(const Conjunction&) = delete;
+  Conjunction& operator=(const Conjunction&) = delete;
 
   uint32_t size() const { return size_; }
   const Term* begin() const { return terms_.data(); }
@@ -43,12 +44,26 @@ class Conjunction {
   bool lacks_member(Value name) const;
   bool lists_member(Value name) const;
 
- private:
-  static constexpr uint32_t kMaxTerms = 80;
+ protected:
+  Conjunction(Document& document, std::span<Term> room) : document_(document), terms_(room) {}
 
+ private:
   Document& document_;
   uint32_t size_ = 0;
-  std::array<Term, kMaxTerms> terms_;
+  std::span<Term> terms_;
+};
+
+template <uint32_t kMaxTerms>
+struct TermRoom {
+  std::array<Term, kMaxTerms> room;
+};
+
+// A conjunction with its memory. Several are on the stack at once, so each is no larger than
+// needed.
+template <uint32_t kMaxTerms = 80>
+class Terms : private TermRoom<kMaxTerms>, public Conjunction {
+ public:
+  explicit Terms(Document& document) : Conjunction(document, this->room) {}
 };
 
 // What the terms say of types and bounds.

@@ -8,6 +8,7 @@
 namespace thimble::json_schema {
 namespace {
 
+constexpr uint32_t kMaxSubschemas = 40;  // That the terms of its container give one value.
 constexpr uint32_t kMaxMemberWords = 8;
 constexpr uint32_t kMaxNameWords = 15;
 
@@ -19,7 +20,7 @@ void add_subschema(const Document& document, Value subschema, Conjunction& conju
 // What `contains` asks for comes first, or just after a tuple.
 NodeId item_node(Document& document, const Conjunction& array, uint32_t tuple_items,
                  uint32_t index) {
-  Conjunction item(document);
+  Terms<kMaxSubschemas> item(document);
   uint32_t contained_from = tuple_items;
   for (const Term term : array) {
     if (term.kind() == Kind::prefix_items) {
@@ -43,7 +44,7 @@ NodeId item_node(Document& document, const Conjunction& array, uint32_t tuple_it
 // Whether every engine finds the pattern in the name, or with `negated` none does.
 bool surely_matches(Document& document, Value pattern, const char* blame, Value name,
                     bool negated) {
-  Conjunction names(document);
+  Terms<1> names(document);
   names.add(document.term(Kind::pattern, pattern, negated ? 1 : 0));
   return Scalars(document, names, blame).admits(name);
 }
@@ -172,7 +173,7 @@ class ObjectCompiler {
 
   void finish_member(const Scalars& names, Member& member) {
     const Value name = name_of(member);
-    Conjunction value(document_);
+    Terms<kMaxSubschemas> value(document_);
     const bool avoided = !member.required && std::ranges::any_of(object_, [&](Term term) {
       return term.kind() == Kind::avoids && may_be_among(document_, term, name);
     });
@@ -211,7 +212,7 @@ class ObjectCompiler {
   // For the names that match this pattern and no other, or if it is empty, none.
   void add_extra(Value chosen) {
     const uint32_t common_terms = names_.size();
-    Conjunction value(document_);
+    Terms<kMaxSubschemas> value(document_);
     const char* blame = nullptr;
     bool repeated = false;
     for_each_pattern([&](Term term, Value pattern, Value subschema) {
@@ -269,7 +270,7 @@ class ObjectCompiler {
   Builder& builder_;
   const Grammar& grammar_;
   const Conjunction& object_;
-  Conjunction names_;
+  Terms<> names_;
   Objects objects_;
   bool invites_any_name_ = false;
 };

@@ -36,7 +36,7 @@ uint8_t types_left(const Document& document, const Conjunction& conjunction, con
 // Whether no value of the member could fit the subschema too, if there is one. Constants that are
 // too large or too nested to compare count as fitting.
 bool member_excludes(Document& document, const Conjunction& object, Value name, Value subschema) {
-  Conjunction member(document);
+  Terms<> member(document);
   add_member_terms(document, object, name, member);
   member.flatten();
   if (!subschema.empty()) member.add(document.term(Kind::fits, subschema));
@@ -207,7 +207,7 @@ class Negation {
   Document& document_;
   const Conjunction& given_;
   Summary summary_;
-  Conjunction refuted_;
+  Terms<> refuted_;
   bool is_rival_;
   Ways& ways_;
 

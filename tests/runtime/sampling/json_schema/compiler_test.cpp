@@ -21,6 +21,7 @@ TEST_CASE(
            {"propertyNames", R"({"anyOf":[{"const":"a"},{"const":"b"}]})"},
            {"minProperties", "17"},
            {"multipleOf", "1e-30"},
+           {"format", R"("time","pattern":"^..:..$")"},
            {"oneOf", R"([{"format":"date"},{"format":"time"}],"type":"string")"},
            {"not", R"({"multipleOf":2},"type":"integer")"}}) {
     const std::string quoted = '"' + name + '"';

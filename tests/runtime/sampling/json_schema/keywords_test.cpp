@@ -31,6 +31,12 @@ TEST_CASE("oneOf takes what fits just one alternative") {
                  {R"({"a":1})", R"({"b":1})"}, {"{}"});
 }
 
+TEST_CASE("a oneOf in a property that is forbidden anyway is no cause for refusal") {
+  check_language(
+      R"({"properties":{"a":{"oneOf":[{"const":1},{"const":2}]}},"not":{"required":["a"]}})",
+      {"{}"}, {R"({"a":1})"});
+}
+
 TEST_CASE("a tag that has a default is written all the same") {
   const std::string pets = R"([{"properties":{"pet":{"const":"cat"},"lives":{"type":"integer"}}},
                                {"properties":{"pet":{"const":"dog"}}}]})";
