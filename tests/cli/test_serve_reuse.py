@@ -127,7 +127,7 @@ def test_choices_share_a_prompt_that_has_evicted_and_leave_one_session(serve, mo
 
 def test_a_long_system_prompt_is_computed_once_whether_or_not_it_can_be_pinned(serve, long_model):
     with serve(long_model) as server:
-        for words, pinned in ((1150, True), (1450, False)):
+        for words, pinned in ((1150, True), (1750, False)):
             rules, shared = system(prose(words, words)), server.metric("shared_prefixes")
             first = server.chat([rules, user("Who?")], max_tokens=1)
             assert first.prompt_tokens > 4096

@@ -55,7 +55,8 @@ typedef struct thimble_config {
   uint64_t budget_bytes;  // The whole arena. The cache gets what the rest leaves.
   uint64_t cache_bytes;   // The cache of all sessions together, with any recurrent state.
   // The tokens that a session holds before any values go to INT4; with a store, before any are
-  // evicted. It is capped at the model's trained context.
+  // evicted. It is capped at the model's trained context. More than that holds the whole context
+  // with no INT4, in a store too.
   uint32_t cache_tokens;
 
   int32_t cache_type;  // A thimble_cache_type. Zero is tiered.

@@ -33,7 +33,10 @@ void size_served_cache(ModelOptions& options) {
   const std::optional<thimble_plan> one = model.try_plan(alone);
   if (!one) return;
   thimble_config& settings = options.settings;
-  settings.cache_tokens = one->cache_tokens;
+  // A store counts tokens as INT4 unless it is asked for more than the context.
+  const uint32_t context_tokens = model.shape.context_tokens;
+  const bool capped = one->cache_tokens == context_tokens && context_tokens >= kServedInt8Tokens;
+  settings.cache_tokens = one->cache_tokens + (capped ? 1 : 0);
   if (settings.budget_bytes > 0 || settings.cache_bytes > 0) return;
 
   const uint64_t sessions =
