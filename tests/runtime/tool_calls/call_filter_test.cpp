@@ -285,7 +285,7 @@ thimble_sampling heated(uint64_t seed, uint32_t tokens = 250) {
 
 // Makes a random model write these tokens, where it may.
 struct Bias {
-  explicit Bias(std::initializer_list<std::pair<std::string_view, float>> pieces) {
+  Bias(std::initializer_list<std::pair<std::string_view, float>> pieces) {
     for (const auto& [piece, bias] : pieces) biases.push_back({token_of(piece), bias});
   }
   thimble_sampling on(thimble_sampling sampling) {

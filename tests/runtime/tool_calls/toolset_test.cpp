@@ -47,8 +47,8 @@ TEST_CASE("a list that is refused names the part and the tool at fault") {
        {THIMBLE_ERROR_UNSUPPORTED, R"("pattern")", "b"}},
       {R"([{"name":"a","description":null,"parameters":null,"strict":null}])", {THIMBLE_OK}},
   };
-  for (const auto& [list, refusal] : cases)
-    CHECK_MESSAGE(refusal_of(tools_of(list)) == refusal, list);
+  for (const auto& one : cases)
+    CHECK_MESSAGE(refusal_of(tools_of(one.first)) == one.second, one.first);
 }
 
 TEST_CASE("a tool's own strict outranks the caller's leniency") {
