@@ -28,7 +28,7 @@ set(runtime_folders state/kv models/decoder models/vision models/geometry tokeni
                     sampling/json_schema tool_calls prompt drafts session store api)
 list(TRANSFORM runtime_folders PREPEND runtime/)
 foreach(folder platform arena format kernels ${runtime_folders} tools/chat tools/convert
-               tools/pictures fuzz)
+               tools/pictures tools/serve fuzz)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   if(sources)
     string(REPLACE "/" "_" name ${folder})
@@ -46,6 +46,7 @@ target_link_libraries(thimble_counted_heap PRIVATE thimble_internal)
 target_link_libraries(test_runtime_api PRIVATE thimble_counted_heap)
 
 target_link_libraries(test_tools_chat PRIVATE thimble_chat)
+target_link_libraries(test_tools_serve PRIVATE thimble_server)
 
 add_executable(store_stress EXCLUDE_FROM_ALL runtime/store/stress.cpp)
 target_link_libraries(store_stress PRIVATE thimble)

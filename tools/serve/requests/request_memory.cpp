@@ -65,6 +65,7 @@ bool RequestMemory::grant(Share& share, uint64_t bytes, bool may_be_large) {
   // Each leaves three times its size free, so there is always room for a smaller one.
   if (held_by_others(share, false) + 4 * bytes <= kSmallRequestsBytes) {
     share.large = false;
+    share.turn_end = {};  // Or it would wait for its own turn to end, if it grew again.
   } else if (bytes > share.bytes) {
     const uint64_t others = held_by_others(share, true);
     if (!may_be_large || (others > 0 && others + bytes > large_pool_bytes_)) return false;
