@@ -60,7 +60,8 @@ install(FILES ${PROJECT_SOURCE_DIR}/docs/reference/licenses.md TYPE DOC)
 # The notices of what is compiled in, where Debian keeps them.
 set(contained libflatbuffers-dev liblz4-dev libxxhash-dev)
 if(THIMBLE_BUILD_TOOLS)
-  list(APPEND contained libboost-dev libcli11-dev libeigen3-dev libfmt-dev libicu-dev
+  file(GLOB boost RELATIVE /usr/share/doc /usr/share/doc/libboost[0-9]*[0-9]-dev)
+  list(APPEND contained ${boost} libcli11-dev libeigen3-dev libfmt-dev libicu-dev
        libjpeg62-turbo-dev libpng-dev libprotozero-dev libwebp-dev nlohmann-json3-dev zlib1g-dev)
 endif()
 foreach(package ${contained})

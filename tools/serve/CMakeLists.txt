@@ -1,4 +1,5 @@
-find_package(Boost 1.74 CONFIG REQUIRED) # For Beast, which is all headers.
+# Beast is all headers. Boost's own description is installed for one architecture only.
+find_path(THIMBLE_BOOST_HEADERS boost/beast/http/parser.hpp REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 foreach(kind html css js)
@@ -24,7 +25,8 @@ add_library(
   http/relay.cpp http/request_parser.cpp http/routes.cpp
   ${CMAKE_CURRENT_BINARY_DIR}/page.cpp)
 thimble_compile_in_batches(thimble_server 20)
-target_link_libraries(thimble_server PUBLIC thimble_chat thimble_heap PRIVATE Boost::headers OpenSSL::Crypto)
+target_link_libraries(thimble_server PUBLIC thimble_chat thimble_heap PRIVATE OpenSSL::Crypto)
+target_include_directories(thimble_server SYSTEM PRIVATE ${THIMBLE_BOOST_HEADERS})
 # Alone it is seldom compiled again, and its macros reach no other file.
 set_source_files_properties(http/request_parser.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(NOT THIMBLE_SANITIZERS)
