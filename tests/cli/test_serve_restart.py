@@ -62,6 +62,16 @@ def test_an_idle_server_has_saved_before_it_is_killed(thimble, serve, model, fol
     assert (folder / "notes.session").exists()
 
 
+def test_a_save_that_failed_is_tried_again(serve, model, folder):
+    with serve(model, "--session-folder", folder) as server:
+        away = folder.rename(folder.with_name("away"))
+        ask(server, CHAT_SO_FAR)
+        wait_until(lambda: "was not saved" in server.errors())
+        away.rename(folder)
+    with serve(model, "--session-folder", folder) as server:
+        assert ask(server, CHAT_SO_FAR).cached_tokens >= 128
+
+
 def test_another_model_leaves_the_sessions_for_their_own(serve, model, fp32_model, folder):
     turn = start_chat(serve, model, folder)
     with serve(fp32_model, "--session-folder", folder) as server:

@@ -95,6 +95,7 @@ void Scheduler::save_if_idle() {
 }
 
 void Scheduler::save_sessions() {
+  sessions_.retry_failed_saves();
   for (bool more = folder_ != nullptr; more;) more = folder_->save_one(model_.runtime(), sessions_);
 }
 

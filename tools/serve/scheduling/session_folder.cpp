@@ -111,7 +111,7 @@ void SessionFolder::load(api::Runtime& runtime, SessionIndex& index) {
     if (!read_hashes(path_ / (name + kHashesSuffix), chat)) continue;
     const api::Status status = load_snapshot(runtime, chat, path_ / (name + kSnapshotSuffix));
     if (api::ok(status)) {
-      chat.saved = true;
+      chat.saving = SessionIndex::Saving::done;
       index.add(std::move(chat));
     } else if (status.code == THIMBLE_ERROR_CORRUPT || status.code == THIMBLE_ERROR_TRUNCATED) {
       note("Removing {}{}: {}.", (path_ / name).native(), kSnapshotSuffix, status.reason);
@@ -147,13 +147,18 @@ void SessionFolder::save(api::Runtime& runtime, const Chat& chat) const {
 bool SessionFolder::save_one(api::Runtime& runtime, SessionIndex& index) {
   index.drop_forgotten();
   remove_forgotten(index);
-  const Chat* chat = index.take_unsaved();
-  if (chat == nullptr) return false;
+  Chat* const chat = index.earliest_due();
+  if (chat == nullptr) {
+    index.retry_failed_saves();  // In the next round: after another request, or at the stop.
+    return false;
+  }
   names_.insert(name_of(*chat));
   try {
     save(runtime, *chat);
+    chat->saving = SessionIndex::Saving::done;
     failing_ = false;
   } catch (const Failure& failure) {
+    chat->saving = SessionIndex::Saving::failed;
     if (!std::exchange(failing_, true)) note("A session was not saved: {}.", failure.what());
   }
   return true;

@@ -22,7 +22,7 @@ class SessionFolder {
 
   // These need a session that is free. They tell of what fails, and go on.
   void load(api::Runtime& runtime, SessionIndex& index);
-  bool save_one(api::Runtime& runtime, SessionIndex& index);  // False if all were saved already.
+  bool save_one(api::Runtime& runtime, SessionIndex& index);  // False once each has been tried.
 
  private:
   void remove(const std::string& name) const;

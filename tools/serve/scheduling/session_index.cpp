@@ -94,12 +94,15 @@ void SessionIndex::drop_forgotten() {
   });
 }
 
-const SessionIndex::Chat* SessionIndex::take_unsaved() {
-  const auto chat =
-      std::find_if(chats_.rbegin(), chats_.rend(), [](const Chat& one) { return !one.saved; });
-  if (chat == chats_.rend()) return nullptr;
-  chat->saved = true;
-  return &*chat;
+SessionIndex::Chat* SessionIndex::earliest_due() {
+  const auto chat = std::ranges::find(chats_.rbegin(), chats_.rend(), Saving::due, &Chat::saving);
+  return chat != chats_.rend() ? &*chat : nullptr;
+}
+
+void SessionIndex::retry_failed_saves() {
+  for (Chat& chat : chats_) {
+    if (chat.saving == Saving::failed) chat.saving = Saving::due;
+  }
 }
 
 }  // namespace thimble::host::serve

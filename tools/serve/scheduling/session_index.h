@@ -26,13 +26,15 @@ class SessionIndex {
     bool counts_on_prefix = false;  // It is empty, since the store seems to hold that already.
   };
 
+  enum class Saving : uint8_t { due, done, failed };
+
   struct Chat {
     std::string id;
     uint64_t scope = 0;
     std::vector<PrefixHash> marks;
     PrefixHash whole;
-    PrefixHash shared_system;  // Empty unless its lease had shares_system.
-    bool saved = false;        // To a SessionFolder, as it is now.
+    PrefixHash shared_system;     // Empty unless its lease had shares_system.
+    Saving saving = Saving::due;  // To a SessionFolder, as it is now.
   };
 
   SessionIndex(api::Runtime& runtime, uint32_t capacity) : runtime_(runtime), capacity_(capacity) {}
@@ -55,7 +57,8 @@ class SessionIndex {
   void add(Chat chat);
   void reserve_id(const std::string& id);  // No new session gets it.
   void drop_forgotten();
-  const Chat* take_unsaved();  // The earliest, which then counts as saved. Null if there is none.
+  Chat* earliest_due();  // Null if there is none.
+  void retry_failed_saves();
 
  private:
   struct Choice {
