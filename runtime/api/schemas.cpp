@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "runtime/api/calls.h"
+#include "runtime/api/filters.h"
 #include "runtime/sampling/json_schema/compiler.h"
 
 using namespace thimble;  // NOLINT(google-build-using-namespace)
@@ -40,17 +41,6 @@ Status compile_apart(std::string_view schema, const json_schema::Options& option
   return compile_and_report(schema, options, grammar, packing, report);
 }
 
-Status lift_constraint(Session& session) {
-  if (session.generation().active()) return session::kBusy;
-  session.generation().set_filter(nullptr);
-  return {};
-}
-
-Status require_schema_memory(const Session& session) {
-  if (session.context().settings.schema_bytes > 0) return {};
-  return {Code::wrong_state, "the runtime was planned without schema_bytes"};
-}
-
 void set_constraint(Session& session, const Grammar& grammar) {
   const session::Context& context = session.context();
   session.generation().set_filter(new (session.schema_memory().constraint) json_schema::Constraint(
@@ -85,10 +75,11 @@ thimble_status thimble_constrain(thimble_session* session, const char* schema, s
                                  thimble_schema_report* report) {
   return call_on(session, [&](Session& own) -> Status {
     THIMBLE_TRY(require_array(schema, bytes));
-    THIMBLE_TRY(lift_constraint(own));
+    THIMBLE_TRY(lift_filter(own));
     if (schema == nullptr) return {};
-    THIMBLE_TRY(require_schema_memory(own));
-    const Grammar grammar({own.schema_memory().grammar, own.context().settings.schema_bytes});
+    const Result<std::span<uint8_t>> memory = filter_memory(own);
+    THIMBLE_TRY(memory.status());
+    const Grammar grammar(*memory);
     THIMBLE_TRY(compile_and_report({schema, bytes}, {}, grammar, Packing::none, report));
     set_constraint(own, grammar);
     return {};
@@ -98,16 +89,16 @@ thimble_status thimble_constrain(thimble_session* session, const char* schema, s
 thimble_status thimble_constrain_compiled(thimble_session* session, const void* compiled,
                                           size_t bytes) {
   return call_on(session, [&](Session& own) -> Status {
-    THIMBLE_TRY(lift_constraint(own));
+    THIMBLE_TRY(lift_filter(own));
     THIMBLE_TRY(require(compiled));
-    THIMBLE_TRY(require_schema_memory(own));
+    const Result<std::span<uint8_t>> memory = filter_memory(own);
+    THIMBLE_TRY(memory.status());
     if (bytes < sizeof(json_schema::Node) || bytes % Grammar::kAlignment != 0)
       return {Code::invalid_argument, "no compiled schema has that many bytes"};
-    const uint32_t planned_bytes = own.context().settings.schema_bytes;
-    if (bytes > planned_bytes)
-      return {Code::limit, "the schema is too large for its buffer", bytes, planned_bytes};
-    std::memcpy(own.schema_memory().grammar, compiled, bytes);
-    set_constraint(own, Grammar({own.schema_memory().grammar, bytes}));
+    if (bytes > memory->size())
+      return {Code::limit, "the schema is too large for its buffer", bytes, memory->size()};
+    std::memcpy(memory->data(), compiled, bytes);
+    set_constraint(own, Grammar(memory->first(bytes)));
     return {};
   });
 }

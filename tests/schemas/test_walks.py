@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from jsonschema import Draft202012Validator
 from walks import complaints, walk
 from wild_schemas import wild_schema
 
@@ -38,8 +39,11 @@ def test_keywords_that_are_thrown_together(part, flags):
     assert check_walks(schemas, 4, *flags) > 2 * SEEDS
 
 
-def test_formats():
-    assert check_walks([{"format": name} for name in FORMATS], 20) > 18 * len(FORMATS)
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_format(name):
+    assert check_walks([{"format": name}], 20) > 15
+    if name not in Draft202012Validator.FORMAT_CHECKER.checkers:
+        pytest.skip("its replies were not judged, since jsonschema lacks a package for this format")
 
 
 def test_an_invalid_reply_would_be_noticed():

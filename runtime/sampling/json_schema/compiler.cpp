@@ -63,9 +63,22 @@ class NodeCompiler {
     const Term format = terms_.find(Kind::format);
     if (format.kind() == Kind::format && (summary.types_to_write() & kString) != 0)
       blame(document_.read(format).data(), true);
+    if (document_.options().lenient && node_.key.kind() == Kind::fits) blame_slips(summary);
     const uint8_t types = scalars.has_choices() ? 0 : summary.types_to_write();
     if ((types & kArray) != 0) add_arrays(document_, terms_, summary.items, node_);
     if ((types & kObject) != 0) add_objects(document_, terms_, summary.members, node_);
+  }
+
+  // A subschema that contradicts itself is a slip, and a lenient schema then loses the keyword.
+  void blame_slips(const Summary& summary) {
+    if (summary.choices.kind() == Kind::among)
+      return blame(document_.read(summary.choices).data(), true);
+    const Value required = document_.read(terms_.find(Kind::required));
+    const Value properties = document_.read(terms_.find(Kind::properties));
+    for (Children names(required); names.next() && document_.ok();) {
+      builder_.count_steps(properties.size());
+      if (member_named_like(properties, names.value()).empty()) blame(required.data(), true);
+    }
   }
 
   // True if there was just one way to meet the term, which has then taken its place.
@@ -133,6 +146,8 @@ class NodeCompiler {
     if (rest + 1 < end)
       terms_.insert(index, {Kind::fails_each, rest, end - rest, stretch.detail()});
     find_ways_to_fail(document_, terms_, subschemas.value(), stretch.detail() == 1, ways);
+    // Whoever writes alternatives that cannot be told apart means any of them.
+    if (ways.count == 0 && stretch.detail() == 1 && document_.options().lenient) ways.add({});
   }
 
   void start_split(uint32_t count) {

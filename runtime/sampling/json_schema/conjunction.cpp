@@ -167,6 +167,14 @@ uint8_t type_constrained_by(Term term) {
              : 0;
 }
 
+uint8_t exact_type_of(const Document& document, Value constant) {
+  if (type_of(constant) != kNumber) return type_of(constant);
+  // To draft 4, 1.0 is no integer.
+  const bool whole = document.draft() == Draft::v4 ? constant.find_first_of(".eE") == Value::npos
+                                                   : is_integer(constant);
+  return whole ? kInteger : kFraction;
+}
+
 bool may_be_among(const Document& document, Term choices, Value constant) {
   const Type type = type_of(constant);
   return any_choice(document, choices, [&](Value choice) {
@@ -182,8 +190,7 @@ bool may_be_among(const Document& document, Term choices, Value constant) {
 bool may_admit(const Document& document, const Conjunction& conjunction, const Summary& summary,
                Value constant) {
   const Type type = type_of(constant);
-  if ((summary.types & (type != kNumber ? type : is_integer(constant) ? kInteger : kFraction)) == 0)
-    return false;
+  if ((summary.types & exact_type_of(document, constant)) == 0) return false;
   if (type == kNumber && !summary.range.holds(enclose(constant))) return false;
   if (type == kString) {
     const uint32_t length = count_characters(constant);

@@ -101,6 +101,9 @@ bool any_choice(const Document& document, Term choices, const Test& test) {
   return false;
 }
 
+// As type_of, but it tells integers from fractions.
+uint8_t exact_type_of(const Document& document, Value constant);
+
 // By its type, the bounds, and the other choices. Patterns and steps are not looked at.
 bool may_admit(const Document& document, const Conjunction& conjunction, const Summary& summary,
                Value constant);

@@ -15,8 +15,9 @@ struct Format {
   uint32_t most_characters = UINT32_MAX;
 };
 
-// Null unless the value is the name of one that is enforced.
-const Format* find_format(Value name);
+// Null unless the value is the name of one that is enforced. A lenient one takes all that is
+// usually meant by the name, though some readers would not.
+const Format* find_format(Value name, bool lenient);
 
 // What a `~` and this letter stand for. It may have others, and so on to this depth.
 constexpr size_t kMaxPartDepth = 5;

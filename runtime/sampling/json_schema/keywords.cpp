@@ -127,7 +127,7 @@ class Reader {
                Kind::exclusive_minimum);
     read_bound((*this)["maximum"], (*this)["exclusiveMaximum"], Kind::maximum,
                Kind::exclusive_maximum);
-    if (!binding_ && find_format((*this)["format"]) != nullptr)
+    if (!binding_ && find_format((*this)["format"], document_.options().lenient) != nullptr)
       add(Kind::format, (*this)["format"]);
     for (size_t i = 0; i < kRules.size(); ++i) add(kRules[i].kind, values_[i]);
     read_logic(subschema);

@@ -24,9 +24,7 @@ uint8_t types_left(const Document& document, const Conjunction& conjunction, con
   if (summary.choices.kind() == Kind::nothing) return types;
   uint8_t left = 0;
   any_choice(document, summary.choices, [&](Value constant) {
-    const uint8_t type = type_of(constant) != kNumber ? type_of(constant)
-                         : is_integer(constant)       ? kInteger
-                                                      : kFraction;
+    const uint8_t type = exact_type_of(document, constant);
     if ((left & type) == 0 && may_admit(document, conjunction, summary, constant)) left |= type;
     return false;
   });

@@ -40,7 +40,8 @@ void spell_expression(const Document& document, Term term, Sink& sink) {
   if (term.kind() == Kind::pattern) {
     spell_string(document.read(term), false);
   } else if (term.kind() == Kind::format) {
-    spell_format(*find_format(document.read(term)), [&](char character) { sink.add(character); });
+    spell_format(*find_format(document.read(term), document.options().lenient),
+                 [&](char character) { sink.add(character); });
   } else {
     sink.add('^');
     char separator = '(';
@@ -132,7 +133,8 @@ void Scalars::compile_strings(const char* blame) {
   for (const Term term : conjunction_) {
     if (term.kind() == Kind::format)
       characters.most =
-          std::min(characters.most, find_format(document_.read(term))->most_characters);
+          std::min(characters.most,
+                   find_format(document_.read(term), document_.options().lenient)->most_characters);
   }
   strings_.pattern = compile_pattern(document_, conjunction_, blame);
   if (strings_.pattern) {

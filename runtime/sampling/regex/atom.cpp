@@ -104,8 +104,9 @@ const Run* sort_after(uint32_t character) {
   return std::ranges::upper_bound(kSorts, character, {}, &Run::first);
 }
 
+constexpr uint32_t bit_of(Sort sort) { return 1U << sort; }
 template <Sort... kMembers>
-constexpr uint16_t kSet = (0 | ... | (1U << kMembers));
+constexpr uint16_t kSet = (0 | ... | bit_of(kMembers));
 
 struct NamedClass {
   std::string_view name;

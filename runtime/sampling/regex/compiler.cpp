@@ -189,7 +189,8 @@ class Subsets {
 
   // Completes the last record, which has its set.
   void add_state(uint32_t record) {
-    if (++states_ > kMaxStates || states_ * classes_ > kMaxTransitions)
+    ++states_;
+    if (states_ > kMaxStates || states_ * classes_ > kMaxTransitions)
       workspace_.fail(Fault::too_complex);
     const uint32_t end = words_.size();
     for (const uint16_t index : set_of(record)) visit(index);

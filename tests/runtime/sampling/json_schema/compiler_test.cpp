@@ -49,6 +49,24 @@ TEST_CASE("a lenient schema keeps all that can be enforced") {
   CHECK(Compiled("false", 512, kLenient).status().code == Code::invalid_argument);
 }
 
+TEST_CASE("a lenient schema takes what its writer is likely to have meant") {
+  constexpr json_schema::Options kLenient{.lenient = true};
+  check_language(
+      R"({"oneOf":[{"type":"string","format":"time"},{"type":"string","format":"date-time"},
+                              {"type":"integer"},{"type":"number"}]})",
+      {R"("07:30:00")", R"("2025-01-02T07:30:00")", "5", "0.5"}, {R"("soon")", "null"}, kLenient);
+  check_language(R"({"format":"uri"})", {R"("http://[::1]/é")"}, {R"("a b")"}, kLenient);
+  check_language(R"({"properties":{"a":{"type":"integer","enum":["1"]},"b":{"enum":[1]}},
+                     "required":["a","c"],"additionalProperties":false})",
+                 {R"({"a":1,"b":1})"}, {R"({"a":"1"})", R"({"a":1,"b":2})"}, kLenient);
+}
+
+TEST_CASE("to draft 4, a constant with a point is no integer") {
+  check_language(
+      R"({"$schema":"http://json-schema.org/draft-04/schema#","type":"integer","enum":[1.0,2]})",
+      {"2"}, {"1.0"});
+}
+
 TEST_CASE("a reference is resolved against the $id around it, and may name an anchor") {
   check_language(
       R"({"$id":"http://a.invalid/root.json","$defs":{"a":{"const":1},"n":{"$anchor":"n","const":3}},

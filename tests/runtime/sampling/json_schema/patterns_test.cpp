@@ -114,7 +114,8 @@ TEST_CASE("formats take their usual values") {
   check_format("date-time", {"2024-02-29T23:59:59Z", "2024-01-01T00:00:00.123-05:30"},
                {"2024-01-01T24:00:00Z", "2024-01-01T00:00:00"});
   check_format("time", {"09:30:00+01:00"}, {"9:30:00Z", "09:60:00Z"});
-  check_format("duration", {"P3D", "PT1H30M", "P1Y2M3DT4S", "P2W"}, {"P", "PT", "P1DT", "P1H"});
+  check_format("duration", {"P3D", "PT1H30M", "P1Y2M3DT4S", "P2W", "PT0.5S"},
+               {"P", "PT", "P1DT", "P1H"});
   check_format("uuid", {"123e4567-e89b-12d3-A456-426614174000"},
                {"123e4567e89b12d3a456426614174000"});
   check_format("email", {"a.b+c@mail.example.com"}, {"a..b@c.com", "a@b", "a@b.test"});
@@ -122,8 +123,11 @@ TEST_CASE("formats take their usual values") {
   check_format("ipv4", {"192.168.0.255"}, {"1.2.3.256", "1.2.3.04", "1.2.3"});
   check_format("ipv6", {"::", "::1", "2001:db8::8a2e:370:7334", "1:2:3:4:5:6:7:8"},
                {"1::2::3", "1:2:3:4::5:6:7:8"});
-  check_format("uri", {"https://example.com:8080/a/b%20c?d=~e#f", "mailto:a@b.c", "file:///a"},
-               {"example.com", "http://a b", "http://"});
+  check_format(
+      "uri",
+      {"https://example.com:8080/a/b%20c?d=~e#f", "mailto:a@b.c", "file:///a", "spotify:track:4u",
+       "media-source://media_source/a.mp3", "sqlite:///a.db", "postgresql://me@localhost:60000/db"},
+      {"example.com", "http://a b", "http://"});
   check_format("uri-reference", {"../a?b", "/a/", "", "http://a.b"}, {"a b", "%"});
   check_format("json-pointer", {"", "/a~1b/0"}, {"a", "/~2"});
   check_format("relative-json-pointer", {"0#", "10/a"}, {"01", "/a"});
