@@ -45,7 +45,7 @@ void CallFilter::restart() {
 
 // A call has to repeat the words of its tool and of the user.
 bool CallFilter::allows_penalties() const {
-  return state_.is_free() || state_.phase() == Phase::response;
+  return state_.phase() == Phase::response || (state_.is_free() && state_.phase() <= Phase::lead);
 }
 
 // ---- Masking ----
@@ -71,13 +71,14 @@ uint32_t CallFilter::mask_refused_with(std::string_view text, std::span<float> l
   return count;
 }
 
-// Only a token that completes the marker can be at fault.
+// Only a token that opens a call can be at fault.
 uint32_t CallFilter::mask_free_text(std::span<float> logits) {
   auto left = static_cast<uint32_t>(logits.size());
   if (state_.phase() == Phase::only_text) return left;
-  const std::string_view marker = toolset_.syntax().marker;
+  const Syntax& syntax = toolset_.syntax();
+  const char opening = syntax.marker_leads ? syntax.arguments_opening() : syntax.marker.back();
   if (state_.doubtful_bytes() > 0 || !tokens_.lists_carriers())
-    return left - mask_refused_with(from(marker, marker.size() - 1), logits);
+    return left - mask_refused_with({&opening, 1}, logits);
   for (const uint32_t token : tokens_.carriers()) left -= mask_if_refused(token, logits) ? 1 : 0;
   return left;
 }
@@ -102,10 +103,14 @@ uint32_t CallFilter::mask_call(std::span<float> logits) {
     ++left;
   }
   // A model that would go on to something else has made its calls, and must not be pushed into
-  // another.
+  // another. A stop token that the caller has banned stays so.
   if (may_stop && *top == kMaskedLogit &&
-      !std::ranges::all_of(vocabulary_.text(static_cast<uint32_t>(top - logits.begin())), is_space))
-    logits[stop_tokens_[0]] = top_logit;
+      !std::ranges::all_of(vocabulary_.text(static_cast<uint32_t>(top - logits.begin())),
+                           is_space)) {
+    float& stop_logit =
+        logits[std::ranges::max(stop_tokens_, {}, [&](uint32_t token) { return logits[token]; })];
+    if (stop_logit > kMaskedLogit / 2) stop_logit = top_logit;
+  }
   return left;
 }
 
@@ -128,7 +133,7 @@ bool CallFilter::spells_syntax(uint32_t token, const ReplyState& state) const {
 bool CallFilter::take(uint32_t token) {
   const Rules reporting{toolset_, spares_, &output_};
   state_.assign(*Walk(reporting, vocabulary_, scratch_).after(state_, vocabulary_.text(token)));
-  state_.begin_token();
+  state_.begin_token(&output_);
   char next_byte = 0;
   return !state_.is_free() && state_.is_whole(rules_) &&
          walk().count_next_bytes(state_, 1, next_byte) == 0;

@@ -37,13 +37,15 @@ void ReplyState::restart(const Toolset& toolset) {
   at_.may_be_response = toolset.has_response_schema();
   if (toolset.must_call() || toolset.has_response_schema()) {
     at_.phase = toolset.may_call() ? Phase::lead : Phase::response;
-  } else if (!toolset.may_call() && toolset.syntax().marker_leads) {
-    at_.phase = Phase::only_text;  // Such a marker is also the start of ordinary JSON.
+  } else if (toolset.syntax().marker_leads) {
+    at_.may_be_text = toolset.may_call();
+    at_.phase = toolset.may_call() ? Phase::lead : Phase::only_text;
   }
 }
 
-// What a token may do is bounded, so that its output is.
-void ReplyState::begin_token() {
+// What a token may do is bounded, and so is what is held back, so that its output is.
+void ReplyState::begin_token(ReplyOutput* output) {
+  if (at_.may_be_text && at_.shared_bytes > kMaxSyntaxBytes) settle_on_call(output);
   at_.token_started_call = false;
   at_.token_json_bytes = 0;
 }
@@ -68,6 +70,7 @@ bool ReplyState::follow(const Rules& rules, const ReplyState& before, uint8_t by
   at_ = before.at_;
   if (at_.phase == Phase::arguments) return take_arguments(rules, before.paths_, letter);
   if (opens_arguments(rules.toolset, letter)) return start_call(rules, letter);
+  if (at_.may_be_text) return take_call_or_text(rules, letter);
   if (at_.phase == Phase::lead && at_.read == 0 && is_space(letter)) {
     paths_.restart(rules.toolset.response());
     return ++at_.spaces <= kMostLeadingSpaces;
@@ -102,14 +105,21 @@ bool ReplyState::take_text(const Rules& rules, char byte) {
     end_marker(syntax);
     return rules.toolset.may_call();
   }
-  if (syntax.marker_leads) {
-    if (at_.read > 0 || !is_space(byte)) enter(Phase::only_text);
-  } else if (at_.read > 0) {
+  if (at_.read > 0) {
     ShortText<kMaxSyntaxBytes> latest;
     latest.add(head(syntax.marker, at_.read));
     latest.add(byte);
     at_.read = static_cast<uint8_t>(overlap(latest.view(), syntax.marker));
   }
+  return true;
+}
+
+// A marker that leads is also the start of ordinary JSON, so only the arguments settle it.
+bool ReplyState::take_call_or_text(const Rules& rules, char byte) {
+  if (rules.output != nullptr) rules.output->add_text(byte);
+  if (at_.shared_bytes == 0 && is_space(byte)) return true;
+  ++at_.shared_bytes;
+  if (!take_frame(rules.toolset, byte)) at_ = {.phase = Phase::only_text};
   return true;
 }
 
@@ -127,14 +137,14 @@ bool ReplyState::take_either(const Rules& rules, const ReplyState& before, char 
     if (rules.output != nullptr) rules.output->add_text(byte);
     return true;
   }
-  give_up_response(rules);
+  settle_on_call(rules.output);
   return true;
 }
 
-void ReplyState::give_up_response(const Rules& rules) {
-  if (rules.output != nullptr) rules.output->retract_text(at_.shared_bytes);
+void ReplyState::settle_on_call(ReplyOutput* output) {
+  if (output != nullptr) output->retract_text(at_.shared_bytes);
   at_.shared_bytes = 0;
-  at_.may_be_response = false;
+  at_.may_be_response = at_.may_be_text = false;
 }
 
 // ---- Around the arguments ----
@@ -190,7 +200,7 @@ bool ReplyState::start_call(const Rules& rules, char byte) {
   if (std::exchange(at_.token_started_call, true)) return false;
   if (at_.phase == Phase::name)
     at_.tool = static_cast<uint16_t>(named_tool(rules.toolset, at_.tool, at_.read));
-  give_up_response(rules);
+  settle_on_call(rules.output);
   enter(Phase::arguments);
   at_.arguments = {};
   paths_.restart(rules.toolset.tools()[at_.tool].parameters);

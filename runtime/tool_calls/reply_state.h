@@ -22,7 +22,7 @@ class ReplyState {
   enum class Phase : uint8_t {
     text,       // Free, until the marker.
     only_text,  // Free to the end.
-    lead,       // No free text may come, and the marker has not.
+    lead,       // The marker may come only now.
     response,   // The value of the response schema.
     before_name,
     name,
@@ -32,7 +32,7 @@ class ReplyState {
   };
 
   void restart(const Toolset& toolset);
-  void begin_token();
+  void begin_token(ReplyOutput* output = nullptr);
 
   // Becomes what `before` is after one more byte. False if that cannot come next.
   bool follow(const Rules& rules, const ReplyState& before, uint8_t byte);
@@ -46,7 +46,9 @@ class ReplyState {
   }
 
   Phase phase() const { return at_.phase; }
-  bool is_free() const { return at_.phase == Phase::text || at_.phase == Phase::only_text; }
+  bool is_free() const {
+    return at_.phase == Phase::text || at_.phase == Phase::only_text || at_.may_be_text;
+  }
   bool may_give_text() const { return is_free() || at_.may_be_response; }
   // The latest bytes of text, which may yet turn out to open a call.
   uint32_t doubtful_bytes() const { return at_.phase == Phase::text ? at_.read : at_.shared_bytes; }
@@ -54,9 +56,10 @@ class ReplyState {
  private:
   struct Cursor {
     Phase phase = Phase::text;
-    uint8_t read = 0;          // Of the phase's string, or of a name.
-    uint8_t spaces = 0;        // Before anything else in the reply.
-    uint8_t shared_bytes = 0;  // Read both as a call and as the response.
+    uint8_t read = 0;           // Of the phase's string, or of a name.
+    uint8_t spaces = 0;         // Before anything else in the reply.
+    uint16_t shared_bytes = 0;  // Read both as a call and as the response or as text.
+    bool may_be_text = false;
     bool may_be_response = false;
     bool may_go_on = false;  // After a call: the bytes so far start `between`...
     bool may_close = false;  // ...or they start `closing`, or only add white space to it.
@@ -68,7 +71,8 @@ class ReplyState {
 
   bool take_text(const Rules& rules, char byte);
   bool take_either(const Rules& rules, const ReplyState& before, char byte);
-  void give_up_response(const Rules& rules);
+  bool take_call_or_text(const Rules& rules, char byte);
+  void settle_on_call(ReplyOutput* output);
   bool take_frame(const Toolset& toolset, char byte);
   bool take_name(const Toolset& toolset, char byte);
   bool take_after_call(const Syntax& syntax, char byte);

@@ -13,11 +13,8 @@ using json_schema::type_of;
 using json_schema::Value;
 
 Value member_of(Value object, std::string_view name) {
-  if (object.empty() || type_of(object) != json_schema::kObject) return {};
-  for (Children members(object); members.next();) {
-    if (string_is(members.name(), name) && members.value() != "null") return members.value();
-  }
-  return {};
+  const Value value = json_schema::member_named(object, name);
+  return value == "null" ? Value() : value;
 }
 
 Status check_tool(Value entry, const ListedTool& tool, Fault& fault) {

@@ -86,7 +86,8 @@ void read_any_reply(Input input) {
 }
 
 Seeds make_calling_replies() {
-  const std::array<std::pair<size_t, std::string>, 5> replies = {{
+  const std::array<std::pair<size_t, std::string>, 6> replies = {{
+      {THIMBLE_SYNTAX_LLAMA3, R"( {"name": "set", "parameters": {"on": true)"},
       {THIMBLE_SYNTAX_HERMES,
        "So <tool <tool_call>\n{\"name\": \"set\", \"arguments\": {\"room\": \"é\"}}\n</tool_call>"},
       {THIMBLE_SYNTAX_MISTRAL, R"([TOOL_CALLS][{"name": "stop", "arguments": {}}, {"name": "set)"},

@@ -40,7 +40,9 @@ typedef struct thimble_call_syntax {
   const char* between;  // If it is empty, a reply has at most one call.
   const char* closing;
   const char* quote;  // For THIMBLE_DIALECT_BARE: what opens and closes a string.
-  bool marker_leads;  // The marker counts only at the start of a reply. Elsewhere it is text.
+  // The marker is ordinary text too. It counts only at the start of a reply, and only if a tool's
+  // name and arguments follow it.
+  bool marker_leads;
 } thimble_call_syntax;
 
 typedef enum thimble_syntax_preset {
@@ -71,6 +73,7 @@ typedef struct thimble_tools {
   int32_t choice;  // A thimble_tool_choice. Zero is auto.
   // OpenAI's list: [{"type": "function", "function": {"name": ..., "parameters": ...}}, ...]. A
   // function may also stand in the list bare. A name has ASCII letters, digits and any of _-.:/
+  // Parameters that list no property take none, unless they have additionalProperties.
   const char* list;
   size_t list_bytes;
   const char* name;                   // For THIMBLE_TOOL_CHOICE_NAMED. It is terminated.

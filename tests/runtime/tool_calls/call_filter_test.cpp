@@ -173,6 +173,12 @@ TEST_CASE("free text loses only the tokens that open a call wrongly") {
   CHECK(filter.text == "So <tool_calla");
   CHECK(!filter.get().allows_penalties());
 
+  Filter leading(tools_of(kHouseTools, THIMBLE_SYNTAX_LLAMA3));
+  leading.spell(R"({"name": "stop", "parameters": )");
+  CHECK((leading.allows("{") && leading.allows("hall") && !leading.allows("{\"")));
+  leading.read(token_of("12"));
+  CHECK(leading.text == R"({"name": "stop", "parameters": 12)");
+
   CHECK(!Filter(tools_of(kHouseTools, 0, THIMBLE_TOOL_CHOICE_NONE)).allows("<tool_call>"));
 }
 
@@ -242,6 +248,12 @@ TEST_CASE("a model that would write on after a call ends its turn") {
   CHECK(stop_logit("hall") == 5);
   CHECK(stop_logit("\n") == 0);
   CHECK(stop_logit(" ") == 0);
+
+  Logits banned(TinyShape{}.vocabulary);
+  banned[token_of("hall")] = 5;
+  banned[kTinyTurnEnd] = banned[kTinyEndOfText] = sampling::kMaskedLogit / 2;
+  filter.get().mask(banned);
+  CHECK(std::max(banned[kTinyTurnEnd], banned[kTinyEndOfText]) < 0);
 }
 
 // ---- Through the C API ----

@@ -90,7 +90,7 @@ class ReplyReader {
       output_->begin_token();
       next_->follow({toolset_, *spares_, output_.get()}, *now_, byte);
       now_.swap(next_);
-      now_->begin_token();
+      now_->begin_token(output_.get());
       bytes += byte;
       text += now_->may_give_text() ? output_->release_text_before(now_->doubtful_bytes())
                                     : output_->release_text();

@@ -94,6 +94,18 @@ TEST_CASE("what may be a marker is held back, and no more") {
   CHECK(outcome_of(tools_of(kHouseTools), spaces + "<tool_call>") == spaces.substr(16) + "...");
 }
 
+TEST_CASE("JSON that only starts like a call with a leading marker is text") {
+  const thimble_tools tools = tools_of(kHouseTools, THIMBLE_SYNTAX_LLAMA3);
+  for (const char* text : {R"( {"name": "Alice", "age": 30})", R"({"name": "set", "age": 30})",
+                           R"({"name": 1} {"name": "stop", "parameters": {}})", R"({"name": "se)"})
+    CHECK(outcome_of(tools, text) == text);
+
+  const std::string name(THIMBLE_MAX_TOOL_NAME_BYTES, 'n');
+  const std::string list = R"([{"name":")" + name + R"("}])";
+  CHECK(outcome_of(tools_of(list, THIMBLE_SYNTAX_LLAMA3),
+                   R"({"name": ")" + name + R"(", "parameters": {}})") == "|" + name + "{}");
+}
+
 TEST_CASE("a marker that overlaps itself is found") {
   const thimble_call_syntax syntax = {.struct_size = sizeof syntax, .marker = "<<a<<b"};
   thimble_tools tools = tools_of(kHouseTools);
