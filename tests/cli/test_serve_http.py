@@ -27,7 +27,7 @@ def until_closed(server, data):
 def test_requests_may_come_together_or_a_byte_at_a_time(server):
     chunks = CHUNKED + b"%x;a=b\r\n%s\r\n0\r\nA: b\r\n\r\n" % (len(BODY), BODY)
     last = b"HEAD /health?a=b HTTP/1.1\r\nconnection: close\r\n\r\n"
-    answers = until_closed(server, post_bytes(HELLO) + chunks + HEALTH + last)
+    answers = until_closed(server, post_bytes(HELLO) + b"\r\n" + chunks + HEALTH + last)
     assert answers.count(b"HTTP/1.1 200 OK\r\n") == 4
     assert answers.count(b'{"status":"ok"}') == 1
     with server.connect() as connection:

@@ -113,5 +113,6 @@ def test_damage_costs_only_what_is_damaged(thimble, serve, model, folder):
 
     (folder / "scopes.secret").write_bytes(b"short")
     flags = ["serve", model, "--port", 0, "--session-folder"]
+    assert "--reuse off" in thimble.error(*flags, folder, "--reuse", "off", status=2)
     assert "damaged" in thimble.error(*flags, folder, status=1)
     assert "scopes.secret" in thimble.error(*flags, folder / "scopes.secret", status=1)

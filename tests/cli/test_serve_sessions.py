@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -125,6 +126,17 @@ def test_a_full_queue_refuses_and_then_drains(serve, model):
             assert refusal.headers["Retry-After"] == "1"
             assert server.ask("/health").status == 200
         assert [Answer.on(connection).status for connection in waiting] == [200, 200]
+
+
+def test_a_full_queue_refuses_no_later_choice(serve, model):
+    hello = {"messages": [user("Hello")], "max_tokens": 1}
+    with serve(model, "--active", 1, "--queue", 0) as server, ThreadPoolExecutor(1) as pool:
+        with server.connect(post_bytes(hello | {"n": 128, "stream": True})) as connection:
+            connection.recv(1, socket.MSG_PEEK)
+            choices = pool.submit(Answer.on, connection)
+            while not choices.done():
+                assert server.ask(CHAT, hello).status in (200, 429)
+        assert choices.result().events()[-1]["choices"][0]["index"] == 127
 
 
 def test_a_request_that_never_arrives_times_out(serve, model):

@@ -53,7 +53,12 @@ void Connection::free_read_bytes() {
 bool Connection::await_request() {
   waiting_since_ = Clock::now();
   restart_timer();
-  if (unread().empty() && receive() != Arrival::bytes) return false;
+  // Some clients follow a body with an empty line.
+  while (unread().find_first_not_of("\r\n") == std::string_view::npos) {
+    consume(unread().size());
+    if (receive() != Arrival::bytes) return false;
+  }
+  consume(unread().find_first_not_of("\r\n"));
   waiting_since_ = Clock::now();
   restart_timer();
   return true;

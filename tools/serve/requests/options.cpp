@@ -89,6 +89,8 @@ Options::Options(CommandLine& line) {
 
   if (request_memory_bytes < kSetAsideBytes)
     fail(Exit::usage, "--request-memory: give at least {}", format_size(kSetAsideBytes));
+  if (reuse == THIMBLE_REUSE_OFF && !session_folder.empty())
+    fail(Exit::usage, "--session-folder: with --reuse off there are no sessions to keep");
   if (reply.settings.max_tokens == 0) fail(Exit::usage, "a server's -n must be at least 1");
   if (const char* key = std::getenv("THIMBLE_API_KEY"); key != nullptr && api_key.empty())
     api_key = with_error_context("THIMBLE_API_KEY", [key] { return checked_key(key); });

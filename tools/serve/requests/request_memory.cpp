@@ -102,8 +102,8 @@ bool RequestMemory::is_in_the_way(const Share& share) const {
   return last == &share && bytes > large_pool_bytes_;
 }
 
-Reservation::Reservation(RequestMemory& memory)
-    : memory_(&memory), deadline_(RequestMemory::Clock::now() + kLongestWait) {
+Reservation::Reservation(RequestMemory& memory) : memory_(&memory) {
+  restart_wait();
   const std::lock_guard lock(memory.mutex_);
   share_ = memory.shares_.emplace(memory.shares_.end());
 }
@@ -153,6 +153,12 @@ void Reservation::settle(uint64_t bytes) {
   const std::lock_guard lock(memory_->mutex_);
   share_->turn_end = {};
   memory_->changed_.notify_all();
+}
+
+void Reservation::restart_wait() { deadline_ = RequestMemory::Clock::now() + kLongestWait; }
+
+ExtraReservation::ExtraReservation(Reservation& base) : base_(base), base_bytes_(base.bytes()) {
+  base.restart_wait();  // A later choice may come long after its request did.
 }
 
 ExtraReservation::~ExtraReservation() {

@@ -59,19 +59,21 @@ class Reservation {
   bool try_hold(uint64_t bytes);
   void settle(uint64_t bytes);  // For the last time, so the next large request may start.
 
+  void restart_wait();
+
   RequestMemory& memory() const { return *memory_; }
   uint64_t bytes() const { return share_->bytes; }
 
  private:
   RequestMemory* memory_;
   std::list<RequestMemory::Share>::iterator share_;
-  const RequestMemory::Clock::time_point deadline_;
+  RequestMemory::Clock::time_point deadline_;
 };
 
 // Adds to a reservation for a while. With one of its own, a request could wait for itself.
 class ExtraReservation {
  public:
-  explicit ExtraReservation(Reservation& base) : base_(base), base_bytes_(base.bytes()) {}
+  explicit ExtraReservation(Reservation& base);
   ExtraReservation(const ExtraReservation&) = delete;
   ExtraReservation& operator=(const ExtraReservation&) = delete;
   ~ExtraReservation();

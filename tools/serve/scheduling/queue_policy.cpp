@@ -61,7 +61,7 @@ Tasks::iterator QueuePolicy::to_preempt(Tasks& running, const Task& waiting) {
 
 Tasks::iterator QueuePolicy::to_reject(Tasks& full_queue, const Task& arriving) {
   return longest_of(full_queue, [&](const Task& task) {
-    return task.turns == 0 && is_much_shorter(arriving, task);
+    return task.is_newcomer() && is_much_shorter(arriving, task);
   });
 }
 

@@ -13,6 +13,7 @@ constexpr std::chrono::milliseconds kSignalLatency{100};
 constexpr double kGraceSeconds = 2;
 // A save holds up the next request, so it waits until a burst of them seems over.
 constexpr double kIdleSecondsBeforeSave = 1;
+constexpr double kMostUnsavedSeconds = 60;  // Then any gap between two requests will do.
 constexpr uint64_t kPageTokens = 32;
 
 ApiError stopping() { return {503, "the server is stopping"}; }
@@ -56,7 +57,7 @@ void Scheduler::submit(Job::Loan job) {
   const std::lock_guard lock(mutex_);
   if (!open_) throw stopping();
   queue_.remove_if(is_abandoned);
-  if (running_ + queue_.size() >= plan_.sessions + options_.queue_length) {
+  if (task.is_newcomer() && running_ + queue_.size() >= plan_.sessions + options_.queue_length) {
     const auto longest = QueuePolicy::to_reject(queue_, task);
     if (longest == queue_.end()) throw queue_full();
     longest->job->fail(queue_full());
@@ -88,10 +89,11 @@ void Scheduler::run() {
 
 // One session at a time, so that a request which comes meanwhile waits for no more than that.
 void Scheduler::save_if_idle() {
-  if (!tasks_.empty() || !unsaved_idleness_ ||
-      unsaved_idleness_->seconds() < kIdleSecondsBeforeSave)
+  if (!tasks_.empty() || !unsaved_) return;
+  if (unsaved_->since_last.seconds() < kIdleSecondsBeforeSave &&
+      unsaved_->since_first.seconds() < kMostUnsavedSeconds)
     return;
-  if (!folder_->save_one(model_.runtime(), sessions_)) unsaved_idleness_.reset();
+  if (!folder_->save_one(model_.runtime(), sessions_)) unsaved_.reset();
 }
 
 void Scheduler::save_sessions() {
@@ -328,7 +330,7 @@ void Scheduler::count_drafts(Task& task) {
 void Scheduler::close_session(Task& task, bool keep) {
   count_drafts(task);
   task.session.close();
-  if (folder_ != nullptr) unsaved_idleness_.emplace();
+  if (folder_ != nullptr) unsaved_ = Changes{unsaved_.value_or(Changes()).since_first, {}};
   // Of many choices only the last is kept, or they would push every other chat out of the store.
   if (keep && !task.left_copy && options_.reuse != THIMBLE_REUSE_OFF) {
     sessions_.put_back(task.lease, task.job->transcript);

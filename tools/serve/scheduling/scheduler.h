@@ -26,6 +26,11 @@ class Scheduler {
   void check_open();
 
  private:
+  struct Changes {
+    Stopwatch since_first;
+    Stopwatch since_last;
+  };
+
   bool take_next();
   void review_queue();
   void admit(Task& task);
@@ -60,7 +65,7 @@ class Scheduler {
   Tasks tasks_;
   Totals totals_;
   CacheMetrics last_cache_;
-  std::optional<Stopwatch> unsaved_idleness_;  // Since the store changed, until the folder has it.
+  std::optional<Changes> unsaved_;  // To the store, until the folder has them.
 
   std::mutex mutex_;  // For all that follows.
   std::condition_variable wanted_;

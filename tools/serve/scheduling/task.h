@@ -14,6 +14,9 @@ namespace thimble::host::serve {
 struct Task {
   explicit Task(Job::Loan lent) : job(std::move(lent)), work_bytes(job->request.prompt_bytes) {}
 
+  // A request that has had a choice or a turn is never turned away, or that work would be lost.
+  bool is_newcomer() const { return turns == 0 && job->request.choice == 0; }
+
   Job::Loan job;
   bool reviewed = false;  // By the scheduler's thread, which then sets these two.
   uint64_t scope = 0;
