@@ -6,7 +6,7 @@ import math
 
 import pytest
 from scenes import scene
-from serving import CHAT, TEXT, assistant, held_to, picture_part, prose, system, user
+from serving import CHAT, RESPONSES, TEXT, assistant, held_to, picture_part, prose, system, user
 
 SAMPLED = {"temperature": 1, "seed": 3, "max_tokens": 20}
 PROMPTS = {CHAT: {"messages": [user("Hello")]}, TEXT: {"prompt": "Hello"}}
@@ -312,7 +312,46 @@ def test_what_cannot_be_honoured_is_refused_by_name(serve, thimble, checkpoint, 
         assert texts(server, path, **idle) == texts(server, path)
 
 
+def test_a_requests_bias_replaces_the_servers(serve, model):
+    with serve(model, "--logit-bias", f"{A}+100") as server:
+        assert (texts(server), texts(server, logit_bias={B: 50})) == (["a" * 20], ["b" * 20])
+
+
+def test_a_reply_that_can_never_be_held_is_not_asked_for_again(serve, model):
+    fields = {"logprobs": True, "top_logprobs": 20, "ignore_eos": True}
+    with serve(model, "--request-memory", "16MiB") as server:
+        answer = ask(server, n=8, **fields)
+        assert "--request-memory" in answer.error(413)
+        assert "Retry-After" not in answer.headers
+        assert len(streamed_choices(server, CHAT, n=8, max_tokens=10, **fields)) == 8
+
+        body = {"input": "a", "stream": True, "max_tokens": 40} | fields
+        last = server.ask(RESPONSES, body).body.splitlines()[-2].removeprefix(b"data: ")
+        failed = json.loads(last)["response"]
+        assert failed["status"] == "failed"
+        assert all(item["content"][0]["logprobs"] == [] for item in failed["output"])
+
+
+def test_an_eviction_counts_once_and_can_be_forbidden(server):
+    long = prose(1, 400)
+    one, two = (
+        server.ask(TEXT, {"prompt": long, "n": n, "temperature": 0, "max_tokens": 1})
+        for n in (1, 2)
+    )
+    assert one.json()["usage"]["evicted_slots"] == two.json()["usage"]["evicted_slots"] > 0
+    body = {"max_tokens": 1, "truncation": "disabled"}
+    assert server.ask(RESPONSES, body | {"input": "a"}).json()["truncation"] == "disabled"
+    assert "truncation" in server.ask(RESPONSES, body | {"input": long}).error(400)
+
+
+def test_a_faulty_tool_is_blamed_under_the_plain_prompt_too(server):
+    assert ask(server, tools=[{"name": "a b"}]).parameter() == "tools"
+
+
 def test_fields_that_cannot_go_together(server):
+    assert "contradicts" in ask(server, reasoning={"effort": "none"}, think=True).error(400)
+    spaced = {"skip_special_tokens": False, "spaces_between_special_tokens": True}
+    assert "spaces_between" in ask(server, **spaced).error(400)
     assert "one schema" in ask(server, json_schema=SCHEMA, guided_json=SCHEMA).error(400)
     assert "ignore_eos" in ask(server, json_schema=SCHEMA, ignore_eos=True).error(400)
     for key, value in [("images", ["aGk="]), ("prefix", True), ("function_call", {"name": "f"})]:

@@ -1,5 +1,6 @@
 #include "tools/serve/http/relay.h"
 
+#include <algorithm>
 #include <chrono>
 #include <optional>
 
@@ -80,20 +81,24 @@ void Relay::begin_choice() {
     exchange_.start_stream("text/event-stream");
     streaming_ = true;
   }
-  if (writer_->forgets_pieces()) kept_text_bytes_ = 0;
+  if (writer_->kept_copies() == 0) kept_text_bytes_ = 0;
   kept_text_bytes_ += kTextBytesPerChoice + (request_.echoes_prompt ? request_.prompt_bytes : 0);
   make_room({});
   writer_->begin_choice();
 }
 
 void Relay::count(const Outcome& outcome, const Transcript& transcript) {
+  if (request_.forbids_eviction && outcome.evicted_slots > 0) {
+    throw ApiError(400, "the conversation outgrew the cache, and truncation is disabled",
+                   "truncation", kTooLongCode);
+  }
   if (request_.opens_prompt()) {
     usage_.prompt_tokens += outcome.prompt_tokens;
     usage_.cached_tokens += outcome.cached_tokens;
   }
   usage_.reply_tokens += outcome.reply_tokens;
   usage_.reasoning_tokens += transcript.reasoning_tokens();
-  usage_.evicted_slots += outcome.evicted_slots;
+  if (request_.closes_prompt()) usage_.evicted_slots += outcome.evicted_slots;
   usage_.drafts += outcome.drafts;
 }
 
@@ -101,9 +106,14 @@ void Relay::count(const Outcome& outcome, const Transcript& transcript) {
 void Relay::make_room(const Progress& progress) {
   kept_text_bytes_ += progress.call_bytes();
   const uint64_t text_bytes = kept_text_bytes_ + progress.text_bytes();
-  if (!writer_->forgets_pieces()) kept_text_bytes_ = text_bytes;
-  if (!room_.grow_to(text_bytes))
-    throw ApiError(503, "there is no memory to hold more of the reply; ask for less, or stream it");
+  const uint32_t copies = writer_->kept_copies();
+  if (copies > 0) kept_text_bytes_ = text_bytes;
+  if (room_.grow_to(std::max(copies, 1U) * text_bytes)) return;
+  if (room_.could_fit())
+    throw ApiError(503, "other requests hold the memory that this reply needs; try again shortly");
+  throw ApiError(413,
+                 "the reply takes more than --request-memory; ask for fewer tokens, choices or "
+                 "logprobs, or stream a chat");
 }
 
 void Relay::flush() {

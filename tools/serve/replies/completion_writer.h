@@ -16,7 +16,7 @@ class CompletionWriter final : public Writer {
   void end_choice(std::span<const chat::ToolCall> calls, bool cut, const Usage& usage) override;
   void end(const Usage& usage) override;
   void fail(const ApiError& error) override;
-  bool forgets_pieces() const override { return request_.stream; }
+  uint32_t kept_copies() const override { return request_.stream ? 0 : 1; }
 
  private:
   std::string prompt_text() const;

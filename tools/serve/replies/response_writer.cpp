@@ -206,6 +206,7 @@ void ResponseWriter::end(const Usage& usage) {
 }
 
 void ResponseWriter::fail(const ApiError& error) {
+  logprobs_.clear();  // There may be no memory to repeat them.
   close(kIncomplete);
   const Json report = {{"code", error.status() >= 500 ? "server_error" : "invalid_prompt"},
                        {"message", error.what()}};

@@ -17,7 +17,8 @@ class ResponseWriter final : public Writer {
   void end_choice(std::span<const chat::ToolCall> calls, bool cut, const Usage& usage) override;
   void end(const Usage& usage) override;
   void fail(const ApiError& error) override;
-  bool forgets_pieces() const override { return false; }
+  // A stream's last events each repeat the reply.
+  uint32_t kept_copies() const override { return request_.stream ? 3 : 1; }
 
   struct ItemShape;
 

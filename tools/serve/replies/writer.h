@@ -50,8 +50,8 @@ class Writer {
   virtual void end(const Usage& usage) = 0;
   virtual void fail(const ApiError& error) = 0;
 
-  // Whether it lets go of each piece once that is written.
-  virtual bool forgets_pieces() const = 0;
+  // How many times over it holds the pieces, for its end. Zero if it lets go of each at once.
+  virtual uint32_t kept_copies() const = 0;
 
   std::string take_output() { return std::exchange(output_, {}); }
 

@@ -74,10 +74,10 @@ class ChatReader {
     const chat::ToolUse tools = read_tool_fields(given_.body);
     read_messages();
     note_tools(tools);
-    compose(fields, tools);
     kept_bytes_ += compile_constraint(tools, given_.schema_name, options_, request_,
                                       held_bytes_ + kept_bytes_);
     request_.reply.may_call = request_.composed.reply.may_call();
+    compose(fields, tools);
     return {kept_bytes_, std::move(fields.effort)};
   }
 
@@ -146,6 +146,7 @@ class ChatReader {
       admitted_bytes = bytes + bytes / 4;
       hold(admitted_bytes);
     };
+    auto constraint = std::move(request_.composed.reply.constraint);
     request_.composed =
         options_.composer->compose({.messages = request_.messages,
                                     .tools = &tools,
@@ -155,6 +156,7 @@ class ChatReader {
                                     .shows_special_tokens = fields.shows_special_tokens,
                                     .admit = admit},
                                    model_);
+    request_.composed.reply.constraint = std::move(constraint);
     for (chat::Message& message : request_.messages)
       message.object = nullptr;  // The body is to go.
     // A template may repeat what it is given, or indent it to many times its size.

@@ -16,6 +16,7 @@ constexpr EchoedField kEchoedFields[] = {
     {"instructions", "null"},        {"metadata", "{}"},
     {"parallel_tool_calls", "true"}, {"text", R"({"format":{"type":"text"}})"},
     {"tool_choice", R"("auto")"},    {"tools", "[]"},
+    {"truncation", R"("auto")"},
 };
 
 }  // namespace
@@ -23,14 +24,14 @@ constexpr EchoedField kEchoedFields[] = {
 std::string echo_fields(const Json& body, const std::string& effort, Request& request,
                         uint64_t held_bytes) {
   const thimble_sampling& settings = request.reply.settings;
-  std::string text = fmt::format(
-      R"("background":false,"store":false,"previous_response_id":null,"truncation":"auto",)"
-      R"("temperature":{},"top_p":{},"top_logprobs":{},"max_output_tokens":{},)"
-      R"("reasoning":{{"effort":{},"summary":{}}})",
-      settings.temperature, settings.top_p, request.reply.top_logprobs.value_or(0),
-      settings.max_tokens == UINT32_MAX ? "null" : std::to_string(settings.max_tokens),
-      effort.empty() ? "null" : to_ascii(effort),
-      request.summarizes_reasoning ? R"("detailed")" : "null");
+  std::string text =
+      fmt::format(R"("background":false,"store":false,"previous_response_id":null,)"
+                  R"("temperature":{},"top_p":{},"top_logprobs":{},"max_output_tokens":{},)"
+                  R"("reasoning":{{"effort":{},"summary":{}}})",
+                  settings.temperature, settings.top_p, request.reply.top_logprobs.value_or(0),
+                  settings.max_tokens == UINT32_MAX ? "null" : std::to_string(settings.max_tokens),
+                  effort.empty() ? "null" : to_ascii(effort),
+                  request.summarizes_reasoning ? R"("detailed")" : "null");
   for (const EchoedField& field : kEchoedFields) {
     const Json& given = member(body, field.name);
     request.reservation.hold(held_bytes +

@@ -41,6 +41,10 @@ uint64_t read_responses_input(Json& body, const char* schema_name, const Options
   // They could not be told from those of the text.
   if (request.reply.top_logprobs && request.reply.may_call)
     refuse("top_logprobs", "and other logprobs cannot go with tools in /v1/responses");
+  const Json& truncation = member(body, "truncation");
+  request.forbids_eviction = truncation == "disabled";
+  if (!truncation.is_null() && truncation != "auto" && !request.forbids_eviction)
+    refuse("truncation", "must be auto or disabled");
   request.summarizes_reasoning = !member(member(body, "reasoning"), "summary").is_null();
   request.echoed_fields = echo_fields(body, prompt.effort, request, held_bytes + prompt.kept_bytes);
   // Each event that repeats them has a copy, and three may be sent at once.

@@ -63,6 +63,7 @@ struct Request {
   bool stream = false;
   bool stream_usage = false;
   bool echoes_prompt = false;
+  bool forbids_eviction = false;
   bool summarizes_reasoning = false;
   std::string echoed_fields;  // What a response of /v1/responses repeats, as members of an object.
 };

@@ -19,6 +19,7 @@ class RequestMemory {
   // The second is what the machine has left beside the arena. Not even a lone request gets more.
   RequestMemory(uint64_t limit_bytes, uint64_t spare_bytes);
 
+  uint64_t large_pool_bytes() const { return large_pool_bytes_; }
   void close();  // Ends all waiting.
 
  private:

@@ -53,6 +53,7 @@ void read_logit_bias(const Json& given, uint32_t vocabulary,
                      std::vector<thimble_logit_bias>& biases) {
   constexpr const char* kName = "logit_bias";
   if (given.is_null()) return;
+  biases.clear();
   if (!given.is_structured() || given.size() > THIMBLE_MAX_LOGIT_BIAS)
     refuse(kName, fmt::format("must be an object of at most {} token ids", THIMBLE_MAX_LOGIT_BIAS));
   const auto add = [&](std::optional<uint64_t> token, const Json& bias) {

@@ -13,7 +13,7 @@ namespace thimble::host::serve {
 const char* read_schema_fields(const Json& body, const ModelOptions& model, Request& request,
                                uint64_t held_bytes);
 
-// Compiles the request's schema and tools into its reply's style, once that has been composed.
+// Compiles the request's schema and tools into its reply's style.
 // Returns what they take from then on.
 uint64_t compile_constraint(const chat::ToolUse& tools, const char* schema_name,
                             const Options& options, Request& request, uint64_t held_bytes);

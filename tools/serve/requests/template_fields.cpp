@@ -50,20 +50,22 @@ std::optional<Effort> find_effort(const Json& body, Endpoint endpoint) {
       member(reasoning, "mode") == "pro")
     refuse("reasoning", "cannot be given max_tokens, exclude or the mode pro; effort is supported");
   const Json& level = member(reasoning, "effort");
-  if (std::optional<Effort> effort = read_level("reasoning.effort", level)) {
-    // Clients of this route ask for little reasoning by default, and its response says what it had.
-    if (endpoint == Endpoint::responses && (level == "minimal" || level == "low"))
-      effort->takes_none = true;
-    return effort;
-  }
+  std::optional<Effort> found = read_level("reasoning.effort", level);
+  // Clients of this route ask for little reasoning by default, and its response says what it had.
+  if (endpoint == Endpoint::responses && (level == "minimal" || level == "low"))
+    found->takes_none = true;
   for (const std::optional<Effort>& effort :
        {read_level("reasoning_effort", member(body, "reasoning_effort")),
         read_switch("reasoning.enabled", member(reasoning, "enabled")),
         read_switch("enable_thinking", member(body, "enable_thinking")),
         read_switch("think", member(body, "think"))}) {
-    if (effort) return effort;
+    if (!effort) continue;
+    if (found && (effort->reasons != found->reasons ||
+                  (effort->level && found->level && *effort->level != *found->level)))
+      refuse(effort->name, fmt::format("contradicts {}", found->name));
+    if (!found || found->level == nullptr) found = effort;
   }
-  return {};
+  return found;
 }
 
 // A template may take the level itself, or only a switch.
@@ -113,6 +115,8 @@ TemplateFields read_template_fields(const Json& body, Endpoint endpoint, const O
 bool shows_special_tokens(const Json& body, const Options& options) {
   bool skips = !options.chat_template.shows_special_tokens;
   read_flag(body, "skip_special_tokens", skips);
+  if (!skips && member(body, "spaces_between_special_tokens") == true)
+    refuse("spaces_between_special_tokens", "is not supported");
   return !skips;
 }
 

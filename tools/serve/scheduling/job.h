@@ -60,6 +60,11 @@ class ReplyRoom {
     return reservation_.try_hold(kCopies * allowed_bytes_);
   }
 
+  // Whether what it last asked for would fit if nobody else held any.
+  bool could_fit() const {
+    return kCopies * allowed_bytes_ <= reservation_.memory().large_pool_bytes();
+  }
+
  private:
   static constexpr uint64_t kUncountedBytes = 256;  // A connection's own share covers these.
   // A reply is copied into a document, and an escape writes a byte in six.
