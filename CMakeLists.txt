@@ -31,6 +31,10 @@ include(toolchains/architecture.cmake)
 # A fused multiply-add rounds once where other CPUs round twice, so it would break "the same bits".
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wconversion
                     -Wno-sign-conversion -Wno-missing-field-initializers)
+# It blames any function that takes a temporary and returns a reference, whatever that refers to.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-dangling-reference>)
+endif()
 if(THIMBLE_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
