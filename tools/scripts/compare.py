@@ -74,6 +74,7 @@ class Peer:
     weights: tuple[str, ...]  # Likewise.
     lean: str  # For the least memory, at any speed.
     deep: str
+    repeats: dict[str, int]
 
     def measure(self, row: str, flags: str) -> float:
         work = {
@@ -82,9 +83,9 @@ class Peer:
             "decode": "-p 0 -n 128",
             "crowded": "-p 0 -n 16",
             "deep": self.deep,
-            "memory": f"-p {MEMORY_TOKENS} -n 0 {self.lean}",
+            "memory": f"-p {MEMORY_TOKENS} -n 0",
         }[row]
-        repeats = REPEATS.get(row, 1)
+        repeats = self.repeats.get(row, 1)
         command = self.command if row == "memory" else ["env", HUGE_PAGES, *self.command]
         results, peak_mib = run_with_peak(
             [*command, *f"{flags} {work} -r {repeats} -o json".split()]
@@ -102,11 +103,12 @@ class Peer:
         if "deep" in rows:  # Runs at depth are long, so they keep the weights that decode best.
             weights = weights_of[flags["decode"]]
             flags["deep"] = self.fastest("deep", [f"{weights} {one}" for one in self.attention])
-        return flags | {"crowded": flags["decode"], "memory": ""}
+        return flags | {"crowded": flags["decode"], "memory": self.lean}
 
 
 def make_peers(options: argparse.Namespace) -> list[Peer]:
-    common = ["-m", options.gguf, "-t", str(options.threads)]
+    threads = ["-t", str(options.threads)]
+    common = ["-m", options.gguf, *threads]
     # To save memory they also skip the warm-up, and the mapping that counts repacked weights twice.
     lean = f"{CACHE_FLAGS[1]} -ub 128"
     llama = Peer(
@@ -116,14 +118,16 @@ def make_peers(options: argparse.Namespace) -> list[Peer]:
         ("-lm mmap", "-lm none"),
         f"-fa on {lean} --no-warmup -lm none",
         f"-p 0 -n 32 -d {DEPTH_TOKENS}",
+        options.repeats,
     )
     ik = Peer(
         "ik_llama.cpp",
-        [options.ik, *common, "-rtr", "1"],
+        [options.ik, "-m", options.ik_gguf or options.gguf, *threads, "-rtr", "1"],
         ("-fa 0", *(f"-fa 1 {cache}" for cache in CACHE_FLAGS)),
         ("-mqkv 0", "-mqkv 1"),
         f"-fa 1 {lean} -w 0 -mmp 0",
         f"-p 0 -n 0 -gp {DEPTH_TOKENS},32",
+        options.repeats,
     )
     openvino = Peer(
         "OpenVINO GenAI",
@@ -132,13 +136,14 @@ def make_peers(options: argparse.Namespace) -> list[Peer]:
         ("", "INFERENCE_PRECISION_HINT=f32"),
         "",
         llama.deep,
+        options.repeats,
     )
     return [peer for peer in (llama, ik, openvino) if peer.command[0]]
 
 
 def measure_thimble(options: argparse.Namespace, row: str) -> Figures:
     def bench(flags: str, model: str = options.model, once: bool = False) -> tuple[Any, float]:
-        repeats = 1 if once else REPEATS.get(row, 1)
+        repeats = 1 if once else options.repeats.get(row, 1)
         common = f"--json --repeat {repeats} --threads {options.threads} {flags}"
         return run_with_peak([options.thimble, "bench", model, *common.split()])
 
@@ -184,7 +189,8 @@ def measure_thimble(options: argparse.Namespace, row: str) -> Figures:
             "prefill of 512 after 4,096 tokens": prefill,
         }
     work = f"-p {MEMORY_TOKENS} -n 0"
-    return {"memory": bench(work)[1], "memory_small": bench(f"{work} {small}")[1]}
+    caches = {"memory": ""} | ({} if options.brief else {"memory_small": small})
+    return {name: bench(f"{work} {cache}")[1] for name, cache in caches.items()}
 
 
 def report_rows(rounds: list[Round]) -> list[tuple[str, str, str]]:
@@ -234,14 +240,21 @@ def parse() -> argparse.Namespace:
     parser.add_argument("gguf", help="the same model for the peers")
     parser.add_argument("--llama", help="llama.cpp's llama-bench")
     parser.add_argument("--ik", help="ik_llama.cpp's llama-bench")
+    parser.add_argument("--ik-gguf", help="a file of its own, where it expects other tensors")
     parser.add_argument("--openvino", help="a Python that has openvino-genai")
     parser.add_argument("--rows", nargs="+", choices=PEER_ROWS, default=list(PEER_ROWS))
     parser.add_argument("--own", nargs="*", default=[], help="other .thm files to decode beside it")
+    parser.add_argument(
+        "--brief",
+        action="store_true",
+        help=f"for a large model: one run to a round, and no memory with a cache of {SMALL_CACHE}",
+    )
     parser.add_argument("--flags", type=Path, help="an earlier run's JSON, to skip the pilot")
     parser.add_argument("-o", "--output", default="comparison", help="stem of .json, .md and .svg")
     options = parser.parse_args()
     if not (options.llama or options.ik or options.openvino) or options.rounds < 1:
         parser.error("give --llama, --ik or --openvino, and at least one round")
+    options.repeats = {} if options.brief else REPEATS
     return options
 
 
