@@ -154,7 +154,7 @@ TEST_CASE("tables that pass, however senseless, give tokens of the vocabulary an
 
     InArena<sampling::ReplyStream> stream(*model.get().tokenizer());
     CHECK(std::ranges::all_of(tokens, [&](uint32_t token) {
-      const std::span<const char> piece = stream->push(token, false).text;
+      const std::span<const char> piece = stream->push(stream->text_of(token), false).text;
       return utf8::is_valid({piece.data(), piece.size()});
     }));
   }
