@@ -105,8 +105,7 @@ const Run* sort_after(uint32_t character) {
 }
 
 constexpr uint32_t bit_of(Sort sort) { return 1U << sort; }
-template <Sort... kMembers>
-constexpr uint16_t kSet = (0 | ... | bit_of(kMembers));
+constexpr uint16_t set_of(auto... sorts) { return static_cast<uint16_t>((bit_of(sorts) | ...)); }
 
 struct NamedClass {
   std::string_view name;
@@ -114,16 +113,16 @@ struct NamedClass {
   uint16_t doubtful_sorts;
 };
 
-constexpr uint16_t kWide = kSet<kWideUpper, kWideLower, kWideLetter>;
+constexpr uint16_t kWide = set_of(kWideUpper, kWideLower, kWideLetter);
 constexpr auto kNamedClasses = std::to_array<NamedClass>({
-    {"d", kSet<kDigit>, kSet<kUnknown>},
-    {"w", kSet<kDigit, kUnderscore, kUpper, kLower>, kWide | kSet<kUnknown>},
-    {"s", kSet<kSpace>, kSet<kOddSpace>},
-    {"p{L}", kSet<kUpper, kLower> | kWide, kSet<kUnknown>},
-    {"p{Lu}", kSet<kUpper, kWideUpper>, kSet<kWideLetter, kUnknown>},
-    {"p{Ll}", kSet<kLower, kWideLower>, kSet<kWideLetter, kUnknown>},
-    {"p{N}", kSet<kDigit>, kSet<kUnknown>},
-    {"p{Nd}", kSet<kDigit>, kSet<kUnknown>},
+    {"d", set_of(kDigit), set_of(kUnknown)},
+    {"w", set_of(kDigit, kUnderscore, kUpper, kLower), kWide | set_of(kUnknown)},
+    {"s", set_of(kSpace), set_of(kOddSpace)},
+    {"p{L}", set_of(kUpper, kLower) | kWide, set_of(kUnknown)},
+    {"p{Lu}", set_of(kUpper, kWideUpper), set_of(kWideLetter, kUnknown)},
+    {"p{Ll}", set_of(kLower, kWideLower), set_of(kWideLetter, kUnknown)},
+    {"p{N}", set_of(kDigit), set_of(kUnknown)},
+    {"p{Nd}", set_of(kDigit), set_of(kUnknown)},
 });
 
 Match flipped(Match match) { return static_cast<Match>(2 - static_cast<int>(match)); }
