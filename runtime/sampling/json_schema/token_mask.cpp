@@ -133,6 +133,13 @@ class FamilyWalk {
   bool lost_count_ = false;
 };
 
+// With no branch, since verdicts come in no order that a processor could predict.
+void mask_unless(uint32_t keeps, float& logit) {
+  constexpr auto kMaskedBits = std::bit_cast<uint32_t>(sampling::kMaskedLogit);
+  logit = std::bit_cast<float>(((std::bit_cast<uint32_t>(logit) ^ kMaskedBits) & (0U - keeps)) ^
+                               kMaskedBits);
+}
+
 void widen(Verdict& verdict, Verdict other) {
   if (verdict != Verdict::allow && other != Verdict::deny) verdict = other;
 }
@@ -189,23 +196,38 @@ void Vocabulary::judge(const PlainRoom& room, const ByteSet& openings, const Byt
   verdicts[kStopClass] = may_stop ? Verdict::allow : Verdict::deny;
 }
 
-// It has no branches, since verdicts come in no order that a processor could predict.
 uint32_t Vocabulary::sift(const Verdicts& verdicts, uint32_t first, std::span<float> logits,
                           uint8_t* listed, uint32_t& left) const {
-  constexpr auto kMaskedBits = std::bit_cast<uint32_t>(sampling::kMaskedLogit);
   const uint8_t* classes = classes_ + first;
   uint32_t count = 0;
   uint32_t kept = 0;
   for (uint32_t index = 0; index < logits.size(); ++index) {
     const auto verdict = static_cast<uint32_t>(verdicts[classes[index]]);
-    const uint32_t keeps = 0U - (verdict & 1U);
-    logits[index] = std::bit_cast<float>(
-        ((std::bit_cast<uint32_t>(logits[index]) ^ kMaskedBits) & keeps) ^ kMaskedBits);
+    mask_unless(verdict & 1U, logits[index]);
     listed[count] = static_cast<uint8_t>(index);
     count += verdict >> 1U;
-    kept -= keeps;
+    kept += verdict & 1U;
   }
   left += kept;
+  return count;
+}
+
+uint32_t Vocabulary::sift_starts(const Starts& starts, uint32_t first, std::span<float> logits,
+                                 std::span<uint8_t> listed) const {
+  const Vocabulary own = *this;  // A copy, which the stores cannot alias.
+  uint32_t count = 0;
+  for (const uint8_t index : listed) {
+    const std::string_view text = own.known_text(first + index);
+    const uint32_t has_second = text.size() > 1 ? 1 : 0;
+    const uint32_t opens = starts.first_bytes.has(static_cast<uint8_t>(text[0])) ? 1 : 0;
+    const uint32_t is_space = text[0] == ' ' ? 1 : 0;
+    const uint32_t closes =
+        starts.closed_after_space.has(static_cast<uint8_t>(text[has_second])) ? 1 : 0;
+    const uint32_t keeps = opens & ~(has_second & is_space & closes);
+    mask_unless(keeps, logits[index]);
+    listed[count] = index;
+    count += keeps;
+  }
   return count;
 }
 

@@ -45,6 +45,14 @@ class Vocabulary {
   uint32_t sift(const Verdicts& verdicts, uint32_t first, std::span<float> logits, uint8_t* listed,
                 uint32_t& left) const;
 
+  // Of those that are listed, masks and drops any whose start is not open. Returns how many stay.
+  struct Starts {
+    ByteSet first_bytes;
+    ByteSet closed_after_space;
+  };
+  uint32_t sift_starts(const Starts& starts, uint32_t first, std::span<float> logits,
+                       std::span<uint8_t> listed) const;
+
  private:
   static constexpr uint8_t kOtherClass = 253;
   static constexpr uint8_t kSilentClass = 254;
@@ -130,23 +138,23 @@ class TokenWalk {
 
     const auto allows = [&](uint32_t token) {
       const std::string_view text = vocabulary_.known_text(token);
-      if (!open_bytes_.has(static_cast<uint8_t>(text[0]))) return false;
       if (!vocabulary_.is_plain(token))
         return !(room.quote_opens && closes_string(text)) && takes(from, text);
       for (uint32_t i = 0; i < room.rule_count; ++i) {
         if (room.rules[i].may_add(room.prefixes[i], text)) return true;
       }
-      const bool fails_after_space =
-          text.size() > 1 && text[0] == ' ' && !after_space.has(static_cast<uint8_t>(text[1]));
-      return openings.has(static_cast<uint8_t>(text[0])) && !fails_after_space && takes(from, text);
+      return openings.has(static_cast<uint8_t>(text[0])) && takes(from, text);
     };
     uint32_t left = 0;
     for (uint32_t first = 0; first < logits.size(); first += kByteValues) {
       const std::span block =
           logits.subspan(first, std::min<size_t>(kByteValues, logits.size() - first));
+      const std::span listed(scratch_->listed);
       const uint32_t count =
-          vocabulary_.sift(scratch_->verdicts, first, block, scratch_->listed.data(), left);
-      for (const uint8_t index : std::span(scratch_->listed).first(count)) {
+          vocabulary_.sift(scratch_->verdicts, first, block, listed.data(), left);
+      const uint32_t open = vocabulary_.sift_starts(starts_, first, block, listed.first(count));
+      left -= count - open;
+      for (const uint8_t index : listed.first(open)) {
         if (allows(first + index)) continue;
         block[index] = sampling::kMaskedLogit;
         --left;
@@ -169,18 +177,18 @@ class TokenWalk {
   void find_openings(const Machine& from, const PlainRoom& room, ByteSet& openings,
                      ByteSet& after_space) {
     auto& [one, two] = scratch_->machines;
-    open_bytes_ = {};
+    starts_ = {};
     scratch_->row_numbers.fill(0);
     row_count_ = 0;
     for (uint32_t value = 0; value < kByteValues; ++value) {
       const auto byte = static_cast<uint8_t>(value);
       if (!one.follow(rules_, from, byte)) continue;
-      open_bytes_.add(byte);
+      starts_.first_bytes.add(byte);
       if (room.only_strings || (room.knows_other_bytes && !room.other_bytes.has(byte))) continue;
       openings.add(byte);
       for (uint32_t second = 0; byte == ' ' && second < kByteValues; ++second) {
-        if (two.follow(rules_, one, static_cast<uint8_t>(second)))
-          after_space.add(static_cast<uint8_t>(second));
+        const auto next = static_cast<uint8_t>(second);
+        (two.follow(rules_, one, next) ? after_space : starts_.closed_after_space).add(next);
       }
     }
   }
@@ -207,7 +215,7 @@ class TokenWalk {
   const Rules& rules_;
   const Vocabulary& vocabulary_;
   Scratch* scratch_;
-  ByteSet open_bytes_;
+  Vocabulary::Starts starts_;
   uint8_t row_count_ = 0;
 };
 
