@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "runtime/compute/engine.h"
+
 namespace thimble::json_schema {
 namespace {
 
@@ -214,6 +216,12 @@ uint32_t Vocabulary::sift(const Verdicts& verdicts, uint32_t first, std::span<fl
 
 uint32_t Vocabulary::sift_starts(const Starts& starts, uint32_t first, std::span<float> logits,
                                  std::span<uint8_t> listed) const {
+  // The weights have pushed the vocabulary out of the caches, so the next blocks are asked for.
+  const size_t last = tokenizer_.token_starts()->size() - 1;
+  const auto block = [&](size_t ahead) { return std::min(first + ahead * kByteValues, last); };
+  fetch(starts_ + block(3), block(4) - block(3));
+  fetch(bytes_ + starts_[block(1)], starts_[block(2)] - starts_[block(1)]);
+
   const Vocabulary own = *this;  // A copy, which the stores cannot alias.
   uint32_t count = 0;
   for (const uint8_t index : listed) {
