@@ -34,14 +34,35 @@ add_library(
   thimble_convert_arithmetic OBJECT
   base/buffers.cpp
   sources/low_rank.cpp sources/stored_types.cpp
-  quantize/algebra.cpp quantize/gptq.cpp quantize/input_statistics.cpp quantize/quantize.cpp
-  quantize/strip.cpp
+  quantize/algebra.cpp quantize/cholesky.cpp quantize/gptq.cpp quantize/input_statistics.cpp
+  quantize/integer_products.cpp quantize/quantize.cpp quantize/strip.cpp
   write/packer.cpp
-  calibrate/attention_probe.cpp calibrate/divergence.cpp calibrate/layerwise.cpp)
+  calibrate/attention_probe.cpp calibrate/correction.cpp calibrate/divergence.cpp
+  calibrate/layerwise.cpp calibrate/sensitivity.cpp)
 target_link_libraries(thimble_convert_arithmetic PUBLIC thimble_host thimble_internal Eigen3::Eigen)
-thimble_compile_in_batches(thimble_convert_arithmetic 15)
+thimble_compile_in_batches(thimble_convert_arithmetic 16)
 if(THIMBLE_SANITIZERS)
   target_compile_options(thimble_convert_arithmetic PRIVATE -O1)
+else()
+  # Below -O3, g++ vectorizes no loop whose length it does not know.
+  target_compile_options(thimble_convert_arithmetic PRIVATE $<$<CONFIG:Release>:-O3>)
+endif()
+
+# Compiles the inner loops for one width of vector. They are optimized in every build type.
+function(thimble_add_panel_kernels name)
+  set(target thimble_convert_panels_${name})
+  add_library(${target} OBJECT quantize/panel_kernels.cpp)
+  target_compile_definitions(${target} PRIVATE THIMBLE_PANEL_KERNELS=k${name}PanelKernels)
+  target_compile_options(${target} PRIVATE -O2 ${ARGN})
+  target_link_libraries(${target} PRIVATE thimble_internal)
+  target_sources(thimble_convert PRIVATE $<TARGET_OBJECTS:${target}>)
+endfunction()
+
+thimble_add_panel_kernels(Baseline)
+if(THIMBLE_ARCHITECTURE STREQUAL "x86")
+  thimble_add_panel_kernels(Avx2 -mavx2)
+  thimble_add_panel_kernels(Avx512 -mavx512f)
+  target_compile_definitions(thimble_convert_arithmetic PRIVATE THIMBLE_X86_PANEL_KERNELS)
 endif()
 
 add_executable(thimble-convert hub/http.cpp hub/hub.cpp hub/hub_cache.cpp main.cpp report.cpp

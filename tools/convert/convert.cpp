@@ -4,9 +4,11 @@
 
 #include "tools/convert/base/failure.h"
 #include "tools/convert/calibrate/calibration_tiles.h"
+#include "tools/convert/calibrate/correction.h"
 #include "tools/convert/calibrate/geometry.h"
 #include "tools/convert/calibrate/language_model.h"
 #include "tools/convert/calibrate/samples.h"
+#include "tools/convert/calibrate/sensitivity.h"
 #include "tools/convert/calibrate/successors.h"
 #include "tools/convert/calibrate/synthetic_images.h"
 #include "tools/convert/families/stream3r.h"
@@ -46,13 +48,16 @@ std::vector<Sample> choose_samples(const Context& context, const EncodedPictures
     samples = read_samples(context, options.calibration_text,
                            {shape.sequences - shape.picture_sequences, shape.tokens});
     shape.sequences -= static_cast<uint32_t>(samples.size());
-    if (shape.sequences == 0) return samples;
+    if (shape.sequences == 0) {
+      context.progress.update(Stage::writing, 1, 1);
+      return samples;
+    }
     // Fitted to too few tokens, the weights would be worse than with no calibration.
     if (shape.sequences > shape.picture_sequences) {
       context.progress.note("the calibration text is short, so the model writes the rest");
     }
   }
-  std::vector<Sample> written = write_calibration_samples(context, shape, pictures);
+  std::vector<Sample> written = write_samples(context, Stage::writing, shape, pictures);
   count_successors(written, successors);  // Not the user's text, which the file would give away.
   std::ranges::move(written, std::back_inserter(samples));
   return samples;
@@ -79,6 +84,15 @@ void refuse_text_flags(const Options& options) {
   if (flag != nullptr) fail(Exit::usage, "this is a geometry model, which does not take {}", flag);
 }
 
+// With about the share of the time that each takes.
+Progress::Shares list_stages(bool ranks, bool calibrates, bool measures) {
+  return {{Stage::preparing, ranks || measures ? 4 : 0},
+          {Stage::ranking, ranks ? 11 : 0},
+          {Stage::writing, calibrates ? 22 : 0},
+          {Stage::converting, calibrates ? 55 : 10},
+          {Stage::measuring, measures ? 10 : 0}};
+}
+
 Conversion convert_language_model(const std::filesystem::path& path, const Options& options,
                                   Progress& progress) {
   const Checkpoint checkpoint(path, progress,
@@ -87,14 +101,39 @@ Conversion convert_language_model(const std::filesystem::path& path, const Optio
   Conversion conversion = start_conversion(checkpoint, options, base, progress);
   ModelBuilder& builder = conversion.builder;
   builder.verify();
-  spill_if_large(builder.buffer, options);
   check_values(checkpoint.tensors());
 
   const Context context = {checkpoint, base, options.threads, progress,
                            [&](ModelBuffer& buffer) { spill_if_large(buffer, options); }};
-  Packer packer = {checkpoint.tensors(), builder, options.threads, &progress};
   const Groups decoder = builder.decoder_groups();
   const bool needs_samples = options.calibration_tokens > 0 && builder.has_integers(decoder);
+  const bool ranks = options.most_bytes != 0 ? conversion.recipe.weights() == "int4"
+                                             : needs_samples && options.recipe.is_flexible();
+  const bool measures =
+      options.measures &&
+      builder.has_type(decoder, {WeightType::fp16, WeightType::int8, WeightType::int4});
+  const auto corrects = [&] {
+    return Corrector::is_worthwhile(checkpoint.config(), builder, options.calibration_tokens);
+  };
+  progress.expect(list_stages(ranks, needs_samples, measures));
+
+  std::vector<Sample> held_out;
+  if (ranks || measures) {
+    SampleShape shape = kHeldOut;
+    shape.sequences += kRankingSequences;
+    held_out = write_samples(context, Stage::preparing, shape);
+  }
+  if (ranks) {
+    const Sensitivities sensitivities = measure_sensitivities(
+        context, builder, std::span(held_out).last(kRankingSequences), corrects());
+    const uint64_t most_bytes =
+        options.most_bytes != 0 ? options.most_bytes : most_file_bytes(builder);
+    builder.place(spend_bytes(conversion.recipe, sensitivities, most_bytes, builder));
+  }
+  held_out.resize(kHeldOut.sequences);
+  spill_if_large(builder.buffer, options);
+
+  Packer packer = {checkpoint.tensors(), builder, options.threads, &progress};
   EncodedPictures pictures;
   if (const std::optional<EncoderConfig>& encoder = checkpoint.config().encoder) {
     std::vector<Tile> tiles;
@@ -108,11 +147,8 @@ Conversion convert_language_model(const std::filesystem::path& path, const Optio
                    needs_samples
                        ? choose_samples(context, pictures, options, builder.model.successors)
                        : std::vector<Sample>(),
-                   packer);
-  if (options.measures &&
-      builder.has_type(decoder, {WeightType::fp16, WeightType::int8, WeightType::int4})) {
-    conversion.divergence = measure_divergence(context, builder);
-  }
+                   corrects(), packer);
+  if (measures) conversion.divergence = measure_divergence(context, held_out, builder);
   return conversion;
 }
 
@@ -122,7 +158,7 @@ Conversion convert_geometry(const std::filesystem::path& folder, const Options& 
   const GeometryCheckpoint checkpoint(folder, progress);
   const Tensors& tensors = checkpoint.tensors();
   Conversion conversion = {{checkpoint.map(), options.recipe},
-                           options.recipe.weights(),
+                           options.recipe,
                            total_values(tensors),
                            total_bytes(tensors)};
   ModelBuilder& builder = conversion.builder;
@@ -137,7 +173,7 @@ Conversion convert_geometry(const std::filesystem::path& folder, const Options& 
     const std::vector<Tile> tiles = choose_tiles(options, side_pixels, progress);
     ModelBuilder copy(checkpoint.map(), Recipe("fp16"));
     spill_if_large(copy.buffer, options);
-    Packer{tensors, copy, options.threads, &progress, "reading"}.pack_uncalibrated(
+    Packer{tensors, copy, options.threads, &progress, Stage::reading}.pack_uncalibrated(
         copy.select(all));
     quantize_geometry(copy, tiles, rounding_of(options), packer, progress);
     if (options.measures)
@@ -175,7 +211,7 @@ Conversion start_conversion(const Checkpoint& checkpoint, const Options& options
   Recipe recipe = options.recipe;
   if (options.most_bytes != 0)
     builder.place(recipe = fit_recipe(options.recipe, options.most_bytes, builder));
-  return {std::move(builder), recipe.weights(), total_values(checkpoint.tensors()),
+  return {std::move(builder), recipe, total_values(checkpoint.tensors()),
           total_bytes(checkpoint.tensors())};
 }
 

@@ -35,7 +35,7 @@ struct Options {
 
 struct Conversion {
   ModelBuilder builder;
-  std::string weights;  // The recipe's usual type.
+  Recipe recipe;  // Before any bytes were moved to where they matter.
   uint64_t source_weights = 0;
   uint64_t source_bytes = 0;
   std::optional<Divergence> divergence;  // If it was asked for, and the decoder is not all FP32.

@@ -71,7 +71,7 @@ host::Json Report::json() const {
           {"name", model.name},
           {"architecture", family_of(model)},
           {"chat_format", model.chat ? Json(model.chat->name) : Json()},
-          {"weights", conversion.weights},
+          {"weights", conversion.recipe.weights()},
           {"bytes", bytes},
           {"bytes_by_type", bytes_by_type(conversion.builder)},
           {"source_bytes", conversion.source_bytes},

@@ -3,9 +3,12 @@
 #include <doctest/doctest.h>
 
 #include <cmath>
+#include <random>
 
 #include "platform/workers.h"
 #include "tests/tools/convert/tiny_folder.h"
+#include "tools/convert/calibrate/correction.h"
+#include "tools/convert/calibrate/language_model.h"
 #include "tools/convert/calibrate/loaded_model.h"
 
 namespace thimble::convert {
@@ -14,10 +17,12 @@ namespace {
 constexpr uint32_t kContext = 64;
 constexpr testing::TinyShape kShape = {.context_tokens = kContext};
 
+uint32_t token_at(uint32_t at) { return (at * 89 + 7) % kShape.vocabulary; }
+
 std::vector<float> logits_of(ModelBuilder builder) {
   const LoadedModel model(builder.seal(), 1, kContext, 1);
   Tokens tokens;
-  for (uint32_t at = 0; at < kContext; ++at) tokens.push_back((at * 89 + 7) % kShape.vocabulary);
+  for (uint32_t at = 0; at < kContext; ++at) tokens.push_back(token_at(at));
   std::vector<float> logits(size_t{kContext} * kShape.vocabulary);
   check(thimble_evaluate(model.sessions().front(), tokens.data(), kContext, logits.data()));
   return logits;
@@ -65,6 +70,62 @@ TEST_CASE("calibration lowers the error, and threads do not change the file") {
   const std::vector<float> exact = logits_of(folder.convert());
   CHECK(relative_error(exact, std::move(calibrated)) <
         0.9 * relative_error(exact, folder.convert(recipe)));
+}
+
+TEST_CASE("a correction lowers the error that earlier matrices leave") {
+  // With no attention, an error depends only on its token, and so can be predicted.
+  TinyFolder folder(kShape);
+  for (auto& [name, weights] : folder.weights) {
+    if (name.ends_with("o_proj.weight")) std::ranges::fill(weights.values, 0.0F);
+  }
+  folder.save();
+  Progress silent;
+  const Checkpoint checkpoint(folder.path(), silent);
+  const std::vector<float> exact = logits_of(folder.convert());
+  std::vector<Sample> samples(32);
+  std::mt19937 random;
+  for (Sample& sample : samples) {
+    // The tokens that are scored, in other orders.
+    for (uint32_t at = 0; at < kContext; ++at)
+      sample.tokens.push_back(token_at(static_cast<uint32_t>(random() % kContext)));
+  }
+  const auto error = [&](bool corrects) {
+    schema::ModelT base;
+    const Options options = {"tiny", Recipe("int8", 32, {"gate_proj=int4", "up_proj=int4"})};
+    ModelBuilder builder = start_conversion(checkpoint, options, base, silent).builder;
+    CHECK(Corrector::is_worthwhile(checkpoint.config(), builder, samples.size() * kContext));
+    CHECK_FALSE(Corrector::is_worthwhile(checkpoint.config(), builder, kContext));
+    Packer packer = {checkpoint.tensors(), builder};
+    quantize_decoder({checkpoint, base, 1, silent}, samples, corrects, packer);
+    return relative_error(exact, std::move(builder));
+  };
+  CHECK(error(true) < 0.9 * error(false));
+}
+
+TEST_CASE("bytes go to the matrices that matter, within the size, and rules still hold") {
+  // Hardly anything reaches the output but through the first layer's attention.
+  TinyFolder folder(kShape);
+  for (const std::string name : {"0.mlp.down_proj", "1.mlp.down_proj", "1.self_attn.o_proj"}) {
+    for (float& value : folder.weights["model.layers." + name + ".weight"].values) value /= 1000;
+  }
+  folder.save();
+  const auto first_up = [](const ModelBuilder& builder) {
+    return builder.matrix(builder.model.decoder->layers[0]->up);
+  };
+  const size_t plain_bytes = folder.convert(Recipe()).whole_file().size();
+  ModelBuilder usual = folder.convert(Recipe(), 64);
+  CHECK(usual.whole_file().size() <= plain_bytes + kShape.vocabulary * sizeof(uint64_t) + kKiB);
+  CHECK(first_up(usual).group_columns > 32);
+
+  Options options = {"tiny", Recipe("int4", 32, {"layers.1.*.v_proj=int4:128"}), 0};
+  options.most_bytes = plain_bytes * 5 / 4;
+  ModelBuilder fitted = folder.convert(options);
+  CHECK(fitted.whole_file().size() <= options.most_bytes);
+  CHECK(first_up(fitted).type == WeightType::int4);
+  CHECK(fitted.matrix(fitted.model.decoder->layers[0]->value).type == WeightType::int8);
+  CHECK(fitted.matrix(fitted.model.decoder->layers[1]->value).group_columns == 128);
+  options.threads = 3;
+  CHECK(folder.convert(options).whole_file() == fitted.whole_file());
 }
 
 TEST_CASE("a conversion may have more threads than the runtime takes") {

@@ -26,7 +26,9 @@ testing::TinyShape small_shape(std::string_view family) {
 
 // The report's reference runs a layer at a time, as calibration does, and the model runs whole.
 TEST_CASE("a layer runs alone as it does among those whose keys and embedding it uses") {
-  const TinyFolder folder(small_shape("gemma4"));
+  testing::TinyShape shape = small_shape("gemma4");
+  shape.context_tokens = kHeldOut.tokens;
+  const TinyFolder folder(shape);
   Progress silent;
   const Options options = {.recipe = Recipe("fp16"), .calibration_tokens = 0, .measures = true};
   CHECK(convert_checkpoint(folder.path(), options, silent).divergence->nats < 1e-4);
@@ -57,8 +59,10 @@ TEST_CASE("a size limit raises the matrices of every kind of layer") {
     schema::ModelT base;
     return start_conversion(checkpoint, options, base, silent).builder;
   };
-  const size_t int8_bytes = placed({.recipe = Recipe("int8")}).whole_file().size();
-  const ModelBuilder fitted = placed({.recipe = Recipe(), .most_bytes = int8_bytes - 1});
+  const size_t int8_bytes =
+      placed({.recipe = Recipe("int8"), .calibration_tokens = 0}).whole_file().size();
+  const ModelBuilder fitted =
+      folder.convert({.recipe = Recipe(), .calibration_tokens = 0, .most_bytes = int8_bytes - 1});
   const schema::ShortConvolutionT& first = *fitted.model.decoder->layers[0]->short_convolution;
   CHECK(fitted.matrix(first.before).type == WeightType::int8);
   CHECK(fitted.matrix(fitted.model.decoder->head).type == WeightType::int4);

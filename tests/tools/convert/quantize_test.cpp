@@ -2,11 +2,14 @@
 
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <random>
 
 #include "tools/convert/quantize/algebra.h"
+#include "tools/convert/quantize/cholesky.h"
 #include "tools/convert/quantize/input_statistics.h"
 
 namespace thimble::convert {
@@ -34,7 +37,7 @@ FloatMatrix correlated_hessian(uint32_t columns) {
 
 Bytes packed(const Strip& weights, const MatrixShape& shape, const Schedule& schedule) {
   Bytes bytes(shape.strip_bytes());
-  pack_integers(quantize(weights, shape, schedule), shape, bytes.data());
+  pack_integers(quantize({&weights, 1}, shape, schedule).front(), shape, bytes.data());
   return bytes;
 }
 
@@ -113,7 +116,7 @@ TEST_CASE("every int4 group is narrow, however lopsided its weights") {
   const MatrixShape shape = {WeightType::int4, 16, 192, 32};
   for (const Schedule& schedule :
        {plain_schedule(shape), calibrated_schedule(shape, correlated_hessian(192), 0.01F, 1)}) {
-    const QuantizedStrip strip = quantize(weights, shape, schedule);
+    const QuantizedStrip strip = quantize({&weights, 1}, shape, schedule).front();
     REQUIRE(strip.sub_scales[2].maxCoeff() == kMaxNarrowSubScale);
     for (uint32_t group = 0; group < shape.groups(); ++group) {
       const Lanes lowest = -strip.sub_scales[group] * strip.zero_points[group] / kZeroPointSteps;
@@ -163,22 +166,97 @@ TEST_CASE("centred statistics do not depend on how the rows come, or on a huge m
   }
 }
 
-TEST_CASE("outer products and their Cholesky factor agree with plain sums") {
-  const FloatMatrix samples = random_matrix(301, 75, 4);
-  FloatMatrix sums(75, 75);
-  add_outer_products(samples, sums, 3);
-  FloatMatrix factor = transposed(sums);
-  cholesky(factor, 0, 3);
-  for (uint32_t row = 0; row < 75; ++row) {
-    for (uint32_t column = 0; column <= row; ++column) {
-      double expected = 0;
-      for (uint32_t at = 0; at < 301; ++at) expected += samples[at][row] * samples[at][column];
-      double rebuilt = 0;
-      for (uint32_t at = 0; at <= column; ++at) rebuilt += factor[row][at] * factor[column][at];
-      REQUIRE(std::abs(sums[column][row] - expected) < 1e-3);
-      REQUIRE(std::abs(rebuilt - expected) < 1e-3);
-    }
+TEST_CASE("a Cholesky factor rebuilds its matrix, and solves it") {
+  constexpr uint32_t kSize = 3 * kPanelLanes;
+  const FloatMatrix matrix = correlated_hessian(kSize);
+  const auto read_row = [&](uint32_t row, std::span<float> out) {
+    std::copy_n(matrix[row].data(), out.size(), out.data());
+  };
+  const Cholesky factor(kSize, read_row, 0, 3);
+  const FloatMatrix wanted = random_matrix(kSize, kPanelLanes, 4);
+  FloatMatrix solved = wanted;
+  factor.solve(solved);
+  const FloatMatrix reached = multiply(matrix, transposed(solved), 1);
+  for (uint32_t row = 0; row < kSize; ++row) {
+    const uint32_t column = row * 7 % (row + 2) % (row + 1);
+    double rebuilt = 0;
+    for (uint32_t at = row; at < kSize; ++at) rebuilt += factor.at(at, row) * factor.at(at, column);
+    REQUIRE(std::abs(rebuilt - matrix[row][column]) < 1e-3);
+    REQUIRE(std::abs(reached[row][row % kPanelLanes] - wanted[row][row % kPanelLanes]) < 1e-3);
   }
+}
+
+TEST_CASE("a Hessian from integer products agrees with plain sums, for a quiet channel too") {
+  FloatMatrix rows = random_matrix(2500, 101, 4);
+  for (uint32_t token = 0; token < rows.rows; ++token) rows[token][9] = rows[token][8] / 1000;
+  InputStatistics input(rows.columns, /*centred=*/false, /*has_hessian=*/true);
+  input.add(rows, 3);
+  input.finish(3);
+
+  std::vector<float> scales(rows.columns, 1);
+  scales[9] = 0.001F;
+  FloatMatrix seen(rows.rows, 128);
+  for (uint32_t token = 0; token < rows.rows; ++token) {
+    std::ranges::transform(rows[token], scales, seen[token].begin(), std::divides());
+    fastest_kernels().hadamard(seen[token].data(), seen.columns);
+  }
+  const FloatMatrix expected = multiply(transposed(seen), transposed(seen), 1);
+  const FloatMatrix hessian = input.hessian(scales);
+  for (size_t at = 0; at < expected.values.size(); ++at)
+    REQUIRE(std::abs(hessian.values[at] - expected.values[at]) < 0.002 * rows.rows);
+}
+
+TEST_CASE("a correction finds the weights that the errors lack, through noise and a wild token") {
+  const FloatMatrix inputs = random_matrix(4000, 40, 8);
+  const FloatMatrix lacking = random_matrix(70, 40, 9);
+  FloatMatrix errors = multiply(inputs, lacking, 1);
+  std::ranges::transform(errors.values, random_matrix(4000, 70, 10).values, errors.values.begin(),
+                         std::plus());
+  std::ranges::fill(errors[0], 1e5F);
+  InputStatistics input(40, /*centred=*/false, /*has_hessian=*/true, 70);
+  input.add(inputs, 2, errors);
+  input.finish(2);
+  FloatMatrix weights(70, 40);
+  input.correct(weights, 2);
+  for (size_t at = 0; at < weights.values.size(); ++at)
+    REQUIRE(std::abs(weights.values[at] - lacking.values[at]) < 0.4F);
+}
+
+TEST_CASE("every width of vector gives the same bits") {
+  constexpr uint32_t kColumns = 76;
+  const FloatMatrix weights = random_matrix(kColumns, kPanelLanes, 11);
+  FloatMatrix factors = random_matrix(kColumns, kColumns, 12);
+  for (float& factor : factors.values) factor /= 8;
+  const std::vector<float> costs(kColumns, 0.7F);
+  const auto results = [&](const PanelKernels& kernels) {
+    std::vector<FloatMatrix> out = {weights, weights, weights, FloatMatrix(3, kPanelLanes)};
+    kernels.subtract_products({factors.values.data(), 1, kColumns}, kColumns - 1,
+                              weights.values.data(), kColumns, out[0].values.data());
+    const BlockPanels block = {kColumns,
+                               0,
+                               15,
+                               costs.data(),
+                               factors.values.data(),
+                               weights.values.data(),
+                               out[0].values.data(),
+                               out[1].values.data(),
+                               out[2].values.data()};
+    std::ranges::fill(out[3][0], 1e9F);
+    Grid best = {};
+    for (const float zero_point : {117.0F, 121.0F, 125.0F}) {
+      Grid grid;
+      std::ranges::fill(grid.sub_scales, 0.6F);
+      std::ranges::fill(grid.zero_points, zero_point);
+      kernels.try_grid(block, grid, out[3][0].data(), best);
+    }
+    std::ranges::copy(best.sub_scales, out[3][1].begin());
+    std::ranges::copy(best.zero_points, out[3][2].begin());
+    return out;
+  };
+  const std::vector<FloatMatrix> expected = results(kBaselinePanelKernels);
+  CHECK(std::ranges::min(expected[3][2]) < std::ranges::max(expected[3][2]));
+  for (const PanelKernels* kernels : supported_panel_kernels())
+    CHECK(results(*kernels) == expected);
 }
 
 }  // namespace

@@ -166,8 +166,8 @@ TEST_CASE("the model answers a sample's question with the picture in view") {
   const auto write = [&](float value) {
     EncodedPictures pictures = {9, FloatMatrix(9, kVisionShape.hidden_size)};
     std::ranges::fill(pictures.rows.values, value);
-    return write_calibration_samples(
-        {checkpoint, base, 1, silent},
+    return write_samples(
+        {checkpoint, base, 1, silent}, Stage::writing,
         {.sequences = 1, .tokens = kVisionShape.context_tokens, .picture_sequences = 1},
         pictures)[0];
   };

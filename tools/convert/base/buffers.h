@@ -51,6 +51,11 @@ struct FloatMatrix {
   bool operator==(const FloatMatrix&) const = default;
 };
 
+// to[column * to_stride + row] = from[row * from_stride + column]
+void transpose(const float* from, size_t from_stride, uint32_t rows, uint32_t columns, float* to,
+               size_t to_stride);
 FloatMatrix transposed(const FloatMatrix& matrix);
+
+bool all_finite(const FloatMatrix& matrix);
 
 }  // namespace thimble::convert

@@ -3,6 +3,11 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <array>
+#include <chrono>
+#include <cmath>
+#include <utility>
+
 #include "tools/host/console.h"
 
 namespace thimble::convert {
@@ -13,21 +18,82 @@ void show(std::FILE* stream, const std::string& text) {
   static_cast<void>(std::fputs(text.c_str(), stream));
 }
 
+constexpr std::array kStageNames = {
+    "reading",     "writing test text", "ranking matrices", "writing calibration text",
+    "calibrating", "converting",        "measuring"};
+constexpr uint64_t kBarCells = 20;
+
+// Any sooner, an estimate would be mostly chance.
+constexpr double kLeastTimedSeconds = 2;
+constexpr double kLeastTimedFraction = 0.02;
+
+double fraction_of(uint64_t done, uint64_t total) {
+  return done >= total ? 1 : static_cast<double>(done) / static_cast<double>(total);
+}
+
+std::string time_left(double seconds) {
+  return seconds < 90 ? fmt::format(", {:.0f} s left", std::ceil(seconds))
+                      : fmt::format(", {:.0f} min left", seconds / 60);
+}
+
 }  // namespace
 
-Progress::Progress(std::FILE* stream) : stream_(stream), terminal_(isatty(fileno(stream)) != 0) {}
+Progress::Progress(std::FILE* stream, Clock clock)
+    : stream_(stream), terminal_(isatty(fileno(stream)) != 0), clock_(std::move(clock)) {}
+
+double Progress::steady_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+void Progress::expect(Shares shares) {
+  if (stream_ == nullptr) return;
+  shares_ = std::move(shares);
+  fractions_.clear();
+  stages_start_seconds_ = clock_();
+}
+
+void Progress::update(Stage stage, uint64_t done, uint64_t total) {
+  const char* name = kStageNames[static_cast<size_t>(stage)];
+  if (!shares_.contains(stage)) return update(name, done, total);
+  fractions_[stage] = fraction_of(done, total);
+  double passed = 0;
+  double all = 0;
+  for (const auto& [each, share] : shares_) {
+    passed += share * fractions_[each];
+    all += share;
+  }
+  draw(name, passed / all, passed / all, stages_start_seconds_);
+}
 
 void Progress::update(std::string_view task, uint64_t done, uint64_t total) {
   if (stream_ == nullptr) return;
+  const double fraction = fraction_of(done, total);
+  if (task != task_) {
+    task_ = task;
+    task_start_seconds_ = clock_();
+    task_start_fraction_ = fraction;
+  }
+  draw(task, fraction, fraction - task_start_fraction_, task_start_seconds_);
+}
+
+void Progress::draw(std::string_view label, double fraction, double timed_fraction,
+                    double start_seconds) {
+  const auto percent = static_cast<uint64_t>(100 * fraction);
   const uint64_t step = terminal_ ? 1 : 25;
-  const uint64_t percent = done >= total ? 100 : done * 100 / total / step * step;
-  if (task == task_ && percent == percent_) return;
-  task_ = task;
+  if (label == label_ && percent / step == percent_ / step) return;
+  label_ = label;
   percent_ = percent;
 
+  const double seconds = clock_() - start_seconds;
+  const bool timed =
+      percent < 100 && seconds >= kLeastTimedSeconds && timed_fraction >= kLeastTimedFraction;
+  const std::string left = timed ? time_left(seconds * (1 - fraction) / timed_fraction) : "";
   clear_line();
   line_drawn_ = terminal_ && percent < 100;
-  show(stream_, fmt::format("{}: {}%{}", task, percent, line_drawn_ ? "" : "\n"));
+  const std::string cells(static_cast<size_t>(percent * kBarCells / 100), '#');
+  show(stream_, line_drawn_
+                    ? fmt::format("[{:{}}] {}: {}%{}", cells, kBarCells, label, percent, left)
+                    : fmt::format("{}: {}%{}\n", label, percent, left));
 }
 
 void Progress::say(std::string_view label, std::string_view message) {

@@ -86,9 +86,9 @@ void quantize_geometry(ModelBuilder& copy, std::span<const Tile> tiles, Rounding
   std::vector<FloatMatrix> streams(tiles.size());
   LayerwiseQuantizer(packer, Rounding::nearest, streams)
       .quantize_at_once({rest, [&](size_t sample, const Tap& tap) {
-                           progress.update("calibrating", sample, tiles.size());
+                           progress.update(Stage::calibrating, sample, tiles.size());
                            run.watch(tiles[sample], tap);
-                           progress.update("calibrating", sample + 1, tiles.size());
+                           progress.update(Stage::calibrating, sample + 1, tiles.size());
                          }});
 }
 

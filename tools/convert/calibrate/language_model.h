@@ -11,10 +11,10 @@
 
 namespace thimble::convert {
 
-constexpr uint32_t kMostSampleTokens = 512;
-
-// With no samples it rounds to the nearest. It also measures each layer's attention.
-void quantize_decoder(const Context& context, std::vector<Sample> samples, Packer& packer);
+// With no samples it rounds to the nearest. It also measures each layer's attention. It `corrects`
+// only if a Corrector is worthwhile.
+void quantize_decoder(const Context& context, const std::vector<Sample>& samples, bool corrects,
+                      Packer& packer);
 
 // Integer matrices need at least one tile. Returns a row for each of the tiles' tokens, in FP32.
 FloatMatrix quantize_encoder(const Context& context, std::span<const Tile> tiles, Rounding rounding,

@@ -6,13 +6,42 @@
 #include "tools/convert/families/decoder.h"
 
 namespace thimble::convert {
+namespace {
 
-// Whatever the recipe leaves an integer type goes unused, and stays zero.
-void LayerRunner::load(TensorMap map, const Recipe& recipe) {
+// The types of a model's layer, but int8 for its last group.
+Recipe recipe_like(const ModelBuilder& model, uint32_t layer) {
+  const Groups groups = model.select({Role::decoder_layer}, layer);
+  std::map<std::string, Encoding> encodings;
+  for (const LinearGroup* group : groups) {
+    for (const SourceMatrix& source : group->matrices) {
+      const Matrix matrix = model.matrix(*source.index);
+      encodings[source.name] = group == groups.back() ? Encoding{WeightType::int8}
+                                                      : Encoding{matrix.type, matrix.group_columns};
+    }
+  }
+  return Recipe("int4:128", 128).with(encodings);
+}
+
+void copy_packed(const ModelBuilder& model, const LinearGroup& copied, ModelBuilder& copy) {
+  const LinearGroup& group = model.group_like(copied);
+  *copied.input_scale = *group.input_scale;
+  for (size_t at = 0; at < group.matrices.size(); ++at) {
+    const Matrix matrix = model.matrix(*group.matrices[at].index);
+    std::copy_n(matrix.data, matrix.bytes(), copy.matrix_data(*copied.matrices[at].index));
+  }
+}
+
+}  // namespace
+
+void LayerRunner::place(TensorMap map, const Recipe& recipe) {
   loaded_.reset();
   copy_.model = std::move(map.model);
   copy_.groups = std::move(map.groups);
   copy_.place(recipe);
+}
+
+// Whatever the recipe leaves an integer type goes unused, and stays zero.
+void LayerRunner::load_floats() {
   Packer packer = {context_.checkpoint.tensors(), copy_, context_.threads};
   for (const LinearGroup& group : copy_.groups) {
     if (!copy_.has_integers({&group})) packer.pack(group);
@@ -20,18 +49,51 @@ void LayerRunner::load(TensorMap map, const Recipe& recipe) {
   loaded_.emplace(copy_.seal(), 1, most_tokens_, context_.threads);
 }
 
-FloatPart LayerRunner::load_decoder_layer(uint32_t layer, const std::vector<Sample>& samples,
-                                          const std::vector<FloatMatrix>& streams) {
+void LayerRunner::place_decoder_layer(uint32_t layer, const std::vector<FloatMatrix>& streams,
+                                      const Recipe& recipe) {
   const Config& config = context_.checkpoint.config();
   if ((layer == 0 && config.per_layer_size != 0) ||
       std::ranges::count(config.layers, std::optional(layer), &LayerConfig::kv_layer) > 0)
     kept_streams_[layer] = streams;
-  load(context_.checkpoint.map(context_.base, {layer, layer + 1}),
-       Recipe("int4:128", 128, {"layers.*=fp32"}));
+  place(context_.checkpoint.map(context_.base, {layer, layer + 1}), recipe);
+}
+
+FloatPart LayerRunner::decoder_part(uint32_t layer, const std::vector<Sample>& samples) {
   return {copy_.select({Role::decoder_layer}, layer),
           [this, layer, &samples](size_t sample, const Tap& tap) {
             run_decoder_layer(layer, samples[sample], sample, tap);
           }};
+}
+
+FloatPart LayerRunner::load_decoder_layer(uint32_t layer, const std::vector<Sample>& samples,
+                                          const std::vector<FloatMatrix>& streams) {
+  place_decoder_layer(layer, streams, Recipe("int4:128", 128, {"layers.*=fp32"}));
+  load_floats();
+  return decoder_part(layer, samples);
+}
+
+FloatPart LayerRunner::load_integer_layer(uint32_t layer, const std::vector<Sample>& samples,
+                                          const std::vector<FloatMatrix>& streams,
+                                          const Activations& seen, const ModelBuilder* rounded) {
+  for (const auto& [group, inputs] : seen.inputs) {
+    input_sizes_.try_emplace(group->name(), group->columns, false, false)
+        .first->second.add(inputs, context_.threads);
+  }
+  place_decoder_layer(layer, streams,
+                      rounded != nullptr ? recipe_like(*rounded, layer)
+                                         : Recipe("int4:128", 128, {"layers.*=int8"}));
+  FloatPart part = decoder_part(layer, samples);
+  Packer packer = {context_.checkpoint.tensors(), copy_, context_.threads};
+  for (const LinearGroup* group : copy_.select({Role::decoder_layer})) {
+    part.own_scales[group] = *group->input_scale;
+    if (rounded != nullptr && group != part.groups.back()) {
+      copy_packed(*rounded, *group, copy_);
+    } else {
+      packer.pack(*group, &input_sizes_.at(group->name()), Rounding::as_inputs);
+    }
+  }
+  loaded_.emplace(copy_.seal(), 1, most_tokens_, context_.threads);
+  return part;
 }
 
 // The copy's embeddings are zeros, so whatever they would give is written over. A layer that shares
@@ -91,8 +153,9 @@ FloatPart LayerRunner::head(std::vector<FloatMatrix>& streams) const {
 FloatPart LayerRunner::load_encoder_layer(uint32_t layer, std::span<const Tile> tiles,
                                           FloatMatrix& tokens) {
   const Config& config = context_.checkpoint.config();
-  load(context_.checkpoint.map(context_.base, {0, 1}, {layer, layer + 1}),
-       Recipe("int4:128", 128, {}, "fp32"));
+  place(context_.checkpoint.map(context_.base, {0, 1}, {layer, layer + 1}),
+        Recipe("int4:128", 128, {}, "fp32"));
+  load_floats();
   const TileShape shape = config.encoder->tile;
   tokens = FloatMatrix(static_cast<uint32_t>(tiles.size()) * shape.tokens(), config.hidden_size);
   const auto run = [this, shape, tiles, &tokens](size_t sample, const Tap& tap) {

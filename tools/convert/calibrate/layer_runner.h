@@ -1,10 +1,11 @@
-// Runs a checkpoint in FP32 a layer at a time, so that only one layer is ever in memory.
+// Runs a checkpoint a layer at a time, so that only one layer is ever in memory.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "tools/convert/calibrate/layerwise.h"
@@ -24,6 +25,16 @@ class LayerRunner {
   FloatPart load_decoder_layer(uint32_t layer, const std::vector<Sample>& samples,
                                const std::vector<FloatMatrix>& streams);
 
+  // The same in INT8, which is several times as fast and nearly exact. It is smoothed to suit what
+  // the FP32 layer was `seen` to read. Groups before the last are taken from `rounded`, if it is
+  // set.
+  FloatPart load_integer_layer(uint32_t layer, const std::vector<Sample>& samples,
+                               const std::vector<FloatMatrix>& streams, const Activations& seen,
+                               const ModelBuilder* rounded = nullptr);
+
+  // A change to its weights shows in the next run.
+  ModelBuilder& copy() { return copy_; }
+
   // With the embedding. It only shows the head's input, and computes no logits.
   FloatPart head(std::vector<FloatMatrix>& streams) const;
 
@@ -31,7 +42,11 @@ class LayerRunner {
   FloatPart load_encoder_layer(uint32_t layer, std::span<const Tile> tiles, FloatMatrix& tokens);
 
  private:
-  void load(TensorMap map, const Recipe& recipe);
+  void place(TensorMap map, const Recipe& recipe);
+  void load_floats();
+  void place_decoder_layer(uint32_t layer, const std::vector<FloatMatrix>& streams,
+                           const Recipe& recipe);
+  FloatPart decoder_part(uint32_t layer, const std::vector<Sample>& samples);
   void run_decoder_layer(uint32_t layer, const Sample& sample, size_t sample_index, const Tap& tap);
 
   const Context& context_;
@@ -40,6 +55,7 @@ class LayerRunner {
   std::optional<LoadedModel> loaded_;
   // The streams as they entered each layer whose input a later one still needs.
   std::map<uint32_t, std::vector<FloatMatrix>> kept_streams_;
+  std::map<std::string, InputStatistics> input_sizes_;  // By the names of the groups.
 };
 
 // The residual streams, as they enter the decoder's first layer.

@@ -15,14 +15,15 @@ const LinearGroup* reader_of(const TappedRows& shown, const Groups& groups) {
   return found != groups.end() ? *found : nullptr;
 }
 
-void append_rows(const TappedRows& shown, uint32_t expected_rows, FloatMatrix& out) {
+void append_rows(const TappedRows& shown, uint32_t expected_rows, FloatMatrix& out,
+                 const InputTransform* transform = nullptr) {
   out.columns = shown.columns;
   out.values.reserve((size_t{expected_rows} + 1) * out.columns);  // Centring adds a row.
   out.values.resize(size_t{out.rows + shown.tokens} * out.columns);
   for (uint32_t token = 0; token < shown.tokens; ++token) {
     const std::span<float> row = out[out.rows++];
     std::copy_n(shown.rows[token], row.size(), row.data());
-    if (shown.site == Site::linear_input) apply_transform(shown.linear->input, row);
+    if (transform != nullptr) apply_transform(*transform, row);
   }
 }
 
@@ -49,8 +50,13 @@ Activations run_layer(const FloatPart& layer, size_t sample, FloatMatrix& stream
   Activations seen;
   uint32_t fed_rows = 0;
   const auto visit = [&](const TappedRows& shown) {
-    if (const LinearGroup* group = reader_of(shown, layer.groups))
-      append_rows(shown, stream.rows, seen.inputs[group]);
+    if (const LinearGroup* group = reader_of(shown, layer.groups)) {
+      InputTransform transform = shown.linear->input;
+      if (layer.own_scales.contains(group)) transform.scale = layer.own_scales.at(group).data();
+      append_rows(shown, stream.rows, seen.inputs[group], &transform);
+    }
+    if (const LinearGroup* group = reader_of(shown, layer.watched))
+      append_rows(shown, stream.rows, seen.watched[group]);
     if (shown.site == Site::linear_input || shown.stack != layer.stack) return;
     if (shown.site != Site::layer_input)
       return append_rows(shown, stream.rows, seen.at[shown.site]);
@@ -62,18 +68,17 @@ Activations run_layer(const FloatPart& layer, size_t sample, FloatMatrix& stream
   return seen;
 }
 
-Activations LayerwiseQuantizer::quantize_layer(const FloatPart& layer) {
-  Activations seen;
+void LayerwiseQuantizer::quantize_layer(const FloatPart& layer) {
   for (size_t sample = 0; sample < streams_.size(); ++sample) {
-    seen = {};
-    seen = run_layer(layer, sample, streams_[sample]);
-    for (auto& [group, inputs] : seen.inputs) {
-      if (sample + uncounted_ < streams_.size()) add(*group, std::move(inputs));
-    }
-    seen.inputs.clear();
+    Activations seen = run_layer(layer, sample, streams_[sample]);
+    for (auto& [group, inputs] : seen.inputs) add(*group, std::move(inputs));
   }
   pack(layer.groups);
-  return seen;
+}
+
+void LayerwiseQuantizer::quantize_seen(const FloatPart& layer, Activations seen) {
+  for (auto& [group, inputs] : seen.inputs) add(*group, std::move(inputs));
+  pack(layer.groups);
 }
 
 void LayerwiseQuantizer::quantize_at_once(const FloatPart& part) {
@@ -81,7 +86,7 @@ void LayerwiseQuantizer::quantize_at_once(const FloatPart& part) {
     const LinearGroup* group = reader_of(shown, part.groups);
     if (group == nullptr) return;
     FloatMatrix inputs;
-    append_rows(shown, shown.tokens, inputs);
+    append_rows(shown, shown.tokens, inputs, &shown.linear->input);
     add(*group, std::move(inputs));
   };
   for (size_t sample = 0; sample < streams_.size(); ++sample)
@@ -89,12 +94,8 @@ void LayerwiseQuantizer::quantize_at_once(const FloatPart& part) {
   pack(part.groups);
 }
 
-const LinearGroup& LayerwiseQuantizer::original_of(const LinearGroup& copied) const {
-  return *std::ranges::find(packer_.builder.groups, copied.name(), &LinearGroup::name);
-}
-
 void LayerwiseQuantizer::add(const LinearGroup& copied, FloatMatrix inputs) {
-  if (!packer_.builder.has_integers({&original_of(copied)})) return;
+  if (!packer_.builder.has_integers({&packer_.builder.group_like(copied)})) return;
   // A connector has far more columns than there are tokens to fit them to.
   const bool has_hessian =
       copied.needs_hessian || (rounding_ == Rounding::gptq && copied.role != Role::connector);
@@ -105,7 +106,8 @@ void LayerwiseQuantizer::add(const LinearGroup& copied, FloatMatrix inputs) {
 void LayerwiseQuantizer::pack(const Groups& copied) {
   for (const LinearGroup* group : copied) {
     const auto entry = statistics_.extract(group);
-    packer_.pack(original_of(*group), entry ? &entry.mapped() : nullptr, rounding_);
+    if (entry) entry.mapped().finish(packer_.threads);
+    packer_.pack(packer_.builder.group_like(*group), entry ? &entry.mapped() : nullptr, rounding_);
   }
 }
 

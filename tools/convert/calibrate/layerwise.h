@@ -17,12 +17,16 @@ struct FloatPart {
   Groups groups;  // The copy's own.
   std::function<void(size_t sample, const Tap& tap)> run;
   Stack stack = Stack::decoder;  // Of the layer. A run may pass through others on its way.
+  // The checkpoint's input scales, for groups whose copies were smoothed.
+  std::map<const LinearGroup*, std::vector<float>> own_scales;
+  Groups watched;  // Those whose inputs are wanted as they come, with no norm or scale.
 };
 
 // A row for each token of one sample.
 struct Activations {
   std::map<Site, FloatMatrix> at;
   std::map<const LinearGroup*, FloatMatrix> inputs;  // After their norms.
+  std::map<const LinearGroup*, FloatMatrix> watched;
 };
 
 // Takes a sample's residual stream through a layer. If it is empty, the copy computes its own.
@@ -30,28 +34,28 @@ Activations run_layer(const FloatPart& layer, size_t sample, FloatMatrix& stream
 
 class LayerwiseQuantizer {
  public:
-  // There is a residual stream for each sample. The last `uncounted` ones only pass through.
-  LayerwiseQuantizer(Packer& packer, Rounding rounding, std::vector<FloatMatrix>& streams,
-                     size_t uncounted = 0)
-      : packer_(packer), rounding_(rounding), streams_(streams), uncounted_(uncounted) {}
+  // There is a residual stream for each sample.
+  LayerwiseQuantizer(Packer& packer, Rounding rounding, std::vector<FloatMatrix>& streams)
+      : packer_(packer), rounding_(rounding), streams_(streams) {}
 
   // Advances the streams past the next layer, and packs it. Only that layer's Hessians are ever in
-  // memory. Returns what the last sample showed.
-  Activations quantize_layer(const FloatPart& layer);
+  // memory.
+  void quantize_layer(const FloatPart& layer);
 
   // The same for a part of any size, in a single run of each sample that leaves the streams alone.
   // That is for rounding to the nearest, since GPTQ would hold all their Hessians at once.
   void quantize_at_once(const FloatPart& part);
 
+  // The same for a layer that a single sample has already been through.
+  void quantize_seen(const FloatPart& layer, Activations seen);
+
  private:
-  const LinearGroup& original_of(const LinearGroup& copied) const;
   void add(const LinearGroup& copied, FloatMatrix inputs);
   void pack(const Groups& copied);
 
   Packer& packer_;
   Rounding rounding_;
   std::vector<FloatMatrix>& streams_;
-  size_t uncounted_;
   std::map<const LinearGroup*, InputStatistics> statistics_;  // By the copy's groups.
 };
 

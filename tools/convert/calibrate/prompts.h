@@ -11,6 +11,8 @@
 
 namespace thimble::convert {
 
+constexpr uint32_t kMostSampleTokens = 512;
+
 // One sequence that a conversion runs the decoder on.
 struct Sample {
   Tokens tokens;

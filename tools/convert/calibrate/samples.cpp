@@ -21,8 +21,12 @@ constexpr size_t kFewestWords = 1024;
 // Ample for any sample, and a bound on what a device or a huge file can cost.
 constexpr size_t kMostTextBytes = 16 * kMiB;
 
-// Sessions that write at once. More would be a little faster, but each needs a cache.
-constexpr uint32_t kBatchSequences = 16;
+// Sessions that write at once: enough for the kernels of prefill. Their caches share these bytes.
+constexpr uint32_t kBatchSequences = 32;
+constexpr uint64_t kMostWriterBytes = 640 * kMiB;
+
+// Text that remembers no more is as good, and attention would take half of the time.
+constexpr uint32_t kWriterWindowTokens = 192;
 
 Tokens stream_opening(const schema::TokenizerT& tokenizer) {
   return tokenizer.bos_token == THIMBLE_NO_TOKEN ? Tokens{} : Tokens{tokenizer.bos_token};
@@ -139,26 +143,22 @@ std::vector<Sample> read_samples(const Context& context, const std::filesystem::
   return samples;
 }
 
-std::vector<Sample> write_calibration_samples(const Context& context, SampleShape shape,
-                                              const EncodedPictures& pictures) {
-  const auto show_progress = [&](uint64_t done, uint64_t total) {
-    context.progress.update("writing calibration text", done, total);
-  };
-  show_progress(0, 1);
+std::vector<Sample> write_samples(const Context& context, Stage stage, SampleShape shape,
+                                  const EncodedPictures& pictures) {
+  context.progress.update(stage, 0, 1);
   // Even without calibration, INT8 writes much as the checkpoint would.
   const Checkpoint& checkpoint = context.checkpoint;
-  ModelBuilder copy(checkpoint.map(context.base, {0, checkpoint.config().layer_count()}),
-                    Recipe("int8"));
+  const schema::ModelT& base = context.base;
+  ModelBuilder copy(checkpoint.map(base, {0, checkpoint.config().layer_count()}), Recipe("int8"));
   if (context.spill_if_large) context.spill_if_large(copy.buffer);
-  Packer{checkpoint.tensors(), copy, context.threads}.pack_uncalibrated(copy.decoder_groups());
-  return write_samples(LoadedModel(copy.seal(), kBatchSequences, shape.tokens, context.threads),
-                       context.base, shape, pictures, show_progress);
-}
+  Packer{checkpoint.tensors(), copy, context.threads}.pack_uncalibrated(copy.decoder_groups(),
+                                                                        Rounding::as_inputs);
+  const LoadedModel model(
+      copy.seal(), std::min(kBatchSequences, shape.sequences),
+      shape.picture_sequences > 0 ? shape.tokens : std::min(shape.tokens, kWriterWindowTokens),
+      context.threads, kMostWriterBytes);
 
-std::vector<Sample> write_samples(const LoadedModel& model, const schema::ModelT& base,
-                                  SampleShape shape, const EncodedPictures& pictures,
-                                  const std::function<void(uint64_t, uint64_t)>& on_progress) {
-  const Tokens words = shuffled_words(*base.tokenizer, shape.sequences);
+  const Tokens words = shuffled_words(*base.tokenizer, shape.first_word + shape.sequences);
   std::vector<Sample> samples(shape.sequences);
   uint64_t missing = 0;
   for (uint32_t index = 0; index < shape.sequences; ++index) {
@@ -180,7 +180,8 @@ std::vector<Sample> write_samples(const LoadedModel& model, const schema::ModelT
   for (uint32_t first = 0; first < shape.sequences; first += batch) {
     const uint32_t count = std::min(batch, shape.sequences - first);
     continue_prompts(model, std::span(samples).subspan(first, count), shape.tokens,
-                     shape.seed + first, [&] { on_progress(++written, missing); });
+                     shape.seed + first,
+                     [&] { context.progress.update(stage, ++written, missing); });
   }
   return samples;
 }

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <vector>
 
 #include "format/model_generated.h"
@@ -17,6 +16,7 @@ struct SampleShape {
   uint32_t tokens = 0;  // In each.
   uint32_t picture_sequences = 0;
   uint64_t seed = 1;
+  uint32_t first_word = 0;  // Of the shuffled words that open sequences.
 };
 
 // BOS if the model has one, and then `count` common words in a fixed, random order.
@@ -26,15 +26,10 @@ Tokens shuffled_words(const schema::TokenizerT& tokenizer, uint32_t count);
 std::vector<Sample> read_samples(const Context& context, const std::filesystem::path& file,
                                  SampleShape shape);
 
-// Text that the model writes. The first `picture_sequences` answer questions about pictures, if the
-// prompts fit. Of the others, half start from an open user turn and half from a random word.
-std::vector<Sample> write_samples(
-    const LoadedModel& model, const schema::ModelT& base, SampleShape shape,
-    const EncodedPictures& pictures,
-    const std::function<void(uint64_t done, uint64_t total)>& on_progress);
-
-// The same, from an INT8 copy of the checkpoint.
-std::vector<Sample> write_calibration_samples(const Context& context, SampleShape shape,
-                                              const EncodedPictures& pictures);
+// Text that an INT8 copy of the checkpoint writes. The first `picture_sequences` answer questions
+// about pictures, if the prompts fit. Of the others, half start from an open user turn and half
+// from a random word.
+std::vector<Sample> write_samples(const Context& context, Stage stage, SampleShape shape,
+                                  const EncodedPictures& pictures = {});
 
 }  // namespace thimble::convert

@@ -60,6 +60,11 @@ struct LinearGroup {
   bool needs_hessian = false;  // For after_centring.
 
   const std::string& name() const { return matrices.front().name; }
+  // A matrix's own name comes last, after any alias.
+  std::vector<std::string> names_of(const SourceMatrix& matrix) const {
+    if (tied_index != nullptr) return {kHeadName, matrix.name};
+    return {matrix.name};
+  }
   std::vector<FloatLinear> read(const Tensors& tensors) const;
 };
 

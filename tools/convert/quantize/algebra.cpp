@@ -1,7 +1,6 @@
 #include "tools/convert/quantize/algebra.h"
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 
 #include "tools/convert/base/parallel.h"
@@ -12,13 +11,8 @@ namespace {
 // Rows that stay in the cache while the rest of a matrix, or all of another, passes by.
 constexpr uint32_t kPanelRows = 64;
 
-}  // namespace
-
-const kernels::KernelSet& fastest_kernels() {
-  static const kernels::KernelSet& set = *kernels::supported_set(0);
-  return set;
-}
-
+// out[j][lane] += the sum over i of factors[j][i] * strip[i][lane], for the first `count` rows of
+// `factors`. Writes `lanes` floats to each row of `out`; the rows are `stride` floats apart.
 void add_matmul(const FloatMatrix& factors, uint32_t count, const Strip& strip, float* out,
                 uint32_t lanes, size_t stride) {
   const Matrix matrix = {{WeightType::fp32, lanes, factors.columns},
@@ -29,6 +23,28 @@ void add_matmul(const FloatMatrix& factors, uint32_t count, const Strip& strip, 
   workspace.resize(std::max<size_t>(workspace.size(), kernels::matmul_workspace_bytes(count)));
   fastest_kernels().multiply[static_cast<size_t>(WeightType::fp32)](
       matrix, {0, 1}, input, {out, stride, kernels::Combine::add}, workspace.data());
+}
+
+}  // namespace
+
+const kernels::KernelSet& fastest_kernels() {
+  static const kernels::KernelSet& set = *kernels::supported_set(0);
+  return set;
+}
+
+std::vector<const PanelKernels*> supported_panel_kernels() {
+  std::vector<const PanelKernels*> found;
+#ifdef THIMBLE_X86_PANEL_KERNELS
+  if (__builtin_cpu_supports("avx512f")) found.push_back(&kAvx512PanelKernels);
+  if (__builtin_cpu_supports("avx2")) found.push_back(&kAvx2PanelKernels);
+#endif
+  found.push_back(&kBaselinePanelKernels);
+  return found;
+}
+
+const PanelKernels& panel_kernels() {
+  static const PanelKernels& set = *supported_panel_kernels().front();
+  return set;
 }
 
 void add_outer_products(const FloatMatrix& samples, FloatMatrix& sums, uint32_t threads) {
@@ -71,22 +87,6 @@ std::vector<float> centre_columns(FloatMatrix& matrix) {
   for (uint32_t row = 0; row < matrix.rows; ++row)
     fastest_kernels().blend(matrix[row].data(), 1, means.data(), -1, matrix.columns);
   return means;
-}
-
-void cholesky(FloatMatrix& matrix, float least_pivot, uint32_t threads) {
-  const auto solve = [&](uint32_t row, uint32_t first, uint32_t end) {
-    for (uint32_t column = first; column < end; ++column) {
-      float& entry = matrix[row][column];
-      entry -= fastest_kernels().dot(matrix[row].data(), matrix[column].data(), column);
-      entry =
-          row == column ? std::sqrt(std::max(least_pivot, entry)) : entry / matrix[column][column];
-    }
-  };
-  for (uint32_t first = 0; first < matrix.rows; first += kPanelRows) {
-    const uint32_t end = std::min(first + kPanelRows, matrix.rows);
-    for (uint32_t row = first; row < end; ++row) solve(row, first, row + 1);
-    parallel_for(threads, matrix.rows - end, [&](uint32_t row) { solve(end + row, first, end); });
-  }
 }
 
 }  // namespace thimble::convert

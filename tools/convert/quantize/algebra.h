@@ -7,6 +7,7 @@
 
 #include "kernels/kernels.h"
 #include "tools/convert/base/buffers.h"
+#include "tools/convert/quantize/panel_kernels.h"
 #include "tools/convert/quantize/strip.h"
 
 namespace thimble::convert {
@@ -14,10 +15,9 @@ namespace thimble::convert {
 // Detected once: asking the CPU is slow in a virtual machine.
 const kernels::KernelSet& fastest_kernels();
 
-// out[j][lane] += the sum over i of factors[j][i] * strip[i][lane], for the first `count` rows of
-// `factors`. Writes `lanes` floats to each row of `out`; the rows are `stride` floats apart.
-void add_matmul(const FloatMatrix& factors, uint32_t count, const Strip& strip, float* out,
-                uint32_t lanes, size_t stride);
+// Those that this CPU can run, fastest first.
+std::vector<const PanelKernels*> supported_panel_kernels();
+const PanelKernels& panel_kernels();
 
 // Adds x xᵀ for each row x of `samples`, but only to the upper triangle.
 void add_outer_products(const FloatMatrix& samples, FloatMatrix& sums, uint32_t threads);
@@ -27,9 +27,5 @@ FloatMatrix multiply(const FloatMatrix& inputs, const FloatMatrix& weights, uint
 
 // Takes each column's mean from it, and returns those.
 std::vector<float> centre_columns(FloatMatrix& matrix);
-
-// Replaces the lower triangle of a positive definite matrix with L, where L Lᵀ is the matrix. No
-// squared pivot comes out below `least_pivot`, whatever rounding does.
-void cholesky(FloatMatrix& matrix, float least_pivot, uint32_t threads);
 
 }  // namespace thimble::convert

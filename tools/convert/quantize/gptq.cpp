@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "tools/convert/quantize/algebra.h"
+#include "tools/convert/quantize/cholesky.h"
 
 namespace thimble::convert {
 
@@ -43,17 +43,12 @@ Schedule calibrated_schedule(const MatrixShape& shape, const FloatMatrix& hessia
   const float mean = mean_diagonal(order);
   if (mean <= 0) return schedule;  // The input was always zero.
 
-  // The factor runs backwards: its first column belongs to the last that is rounded.
-  const uint32_t last = hessian.rows - 1;
-  FloatMatrix factor(hessian.rows, hessian.rows);
-  for (uint32_t row = 0; row <= last; ++row) {
-    for (uint32_t column = 0; column <= row; ++column) {
-      factor[row][column] = hessian[order[last - row]][order[last - column]] / mean;
-    }
-    factor[row][row] += damping;
-  }
-  cholesky(factor, damping, threads);
-  factor = transposed(factor);
+  const auto read_row = [&](uint32_t row, std::span<float> out) {
+    const std::span<const float> entries = hessian[order[row]];
+    for (uint32_t column = 0; column <= row; ++column) out[column] = entries[order[column]] / mean;
+    out[row] += damping;
+  };
+  const Cholesky factor(hessian.rows, read_row, damping, threads);
 
   uint32_t done = 0;
   for (ColumnBlock& block : schedule) {
@@ -61,12 +56,11 @@ Schedule calibrated_schedule(const MatrixShape& shape, const FloatMatrix& hessia
     block.across = FloatMatrix(size, done);
     block.within = FloatMatrix(size, size);
     for (uint32_t at = 0; at < size; ++at) {
-      const std::span<const float> entries = factor[last - done - at];
-      const float pivot = entries[last - done - at];
+      const float pivot = factor.at(done + at, done + at);
       block.costs[at] = pivot * pivot;
       for (uint32_t earlier = 0; earlier < done + at; ++earlier) {
         float& out = earlier < done ? block.across[at][earlier] : block.within[at][earlier - done];
-        out = entries[last - earlier] / pivot;
+        out = -factor.at(done + at, earlier) / pivot;
       }
     }
     done += size;

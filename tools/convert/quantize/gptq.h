@@ -18,8 +18,8 @@ struct ColumnBlock {
   uint32_t index = 0;
   std::vector<uint32_t> columns;
   std::vector<float> costs;
-  // A row for each of the columns, with a factor for each error: those of earlier blocks, and those
-  // of this one. Both are empty without calibration.
+  // A row for each of the columns, with a factor by which each error is subtracted: those of
+  // earlier blocks, and those of this one. Both are empty without calibration.
   FloatMatrix across;
   FloatMatrix within;
 

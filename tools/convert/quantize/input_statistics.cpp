@@ -4,7 +4,10 @@
 #include <cmath>
 
 #include "tools/convert/base/failure.h"
+#include "tools/convert/base/parallel.h"
 #include "tools/convert/quantize/algebra.h"
+#include "tools/convert/quantize/cholesky.h"
+#include "tools/convert/quantize/integer_products.h"
 
 namespace thimble::convert {
 namespace {
@@ -13,6 +16,15 @@ namespace {
 // weights that make them; left as they are, they drown every other token.
 constexpr float kLargestNormOverMedian = 10;
 
+constexpr float kLargestErrorOverMedian = 3;
+
+// Tokens are summed this many at a time, since each time passes over all of the sums. It is no
+// power of two, at which the rows would all share a few lines of the cache.
+constexpr uint32_t kPendingTokens = 33 * kUnitColumns;
+
+// The ridge, as a share of the diagonal, if there are as many tokens as columns.
+constexpr double kRidge = 3;
+
 float sum_of_squares(std::span<const float> row) {
   const float sum =
       fastest_kernels().dot(row.data(), row.data(), static_cast<uint32_t>(row.size()));
@@ -20,17 +32,39 @@ float sum_of_squares(std::span<const float> row) {
   return sum;
 }
 
-void cap_norms(FloatMatrix& inputs) {
-  std::vector<float> norms(inputs.rows);
-  for (uint32_t token = 0; token < inputs.rows; ++token) {
-    norms[token] = std::sqrt(sum_of_squares(inputs[token]));
-  }
+// For each row, the factor that keeps its norm within so many times the median.
+std::vector<float> capping_factors(const FloatMatrix& rows, float most_over_median) {
+  std::vector<float> norms(rows.rows);
+  for (uint32_t token = 0; token < rows.rows; ++token)
+    norms[token] = std::sqrt(sum_of_squares(rows[token]));
   std::vector<float> sorted = norms;
   std::ranges::sort(sorted);
-  const float cap = kLargestNormOverMedian * sorted[sorted.size() / 2];
-  for (uint32_t token = 0; token < inputs.rows; ++token) {
-    if (norms[token] <= cap) continue;
-    for (float& value : inputs[token]) value *= cap / norms[token];
+  const float cap = most_over_median * sorted[sorted.size() / 2];
+  for (float& norm : norms) norm = norm <= cap ? 1 : cap / norm;
+  return norms;
+}
+
+void scale_rows(FloatMatrix& rows, const std::vector<float>& factors) {
+  for (uint32_t token = 0; token < rows.rows; ++token) {
+    if (factors[token] == 1) continue;
+    for (float& value : rows[token]) value *= factors[token];
+  }
+}
+
+// Its side is whole units. With `only_upper`, the upper triangle stays and is mirrored below.
+void transpose_in_place(FloatMatrix& square, bool only_upper) {
+  constexpr uint32_t kSide = kUnitColumns;
+  FloatMatrix kept(kSide, kSide);
+  for (uint32_t top = 0; top < square.rows; top += kSide) {
+    for (uint32_t left = top; left < square.rows; left += kSide) {
+      transpose(&square[top][left], square.columns, kSide, kSide, kept.values.data(), kSide);
+      if (!only_upper && left != top)
+        transpose(&square[left][top], square.columns, kSide, kSide, &square[top][left],
+                  square.columns);
+      for (uint32_t row = 0; row < kSide; ++row)
+        std::copy_n(kept[row].data(), only_upper && left == top ? row : kSide,
+                    &square[left + row][top]);
+    }
   }
 }
 
@@ -42,19 +76,60 @@ void transform_rows(FloatMatrix& matrix) {
 
 }  // namespace
 
-InputStatistics::InputStatistics(uint32_t columns, bool centred, bool has_hessian)
+InputStatistics::InputStatistics(uint32_t columns, bool centred, bool has_hessian,
+                                 uint32_t error_columns)
     : means_(centred ? columns : 0), squares_(columns) {
-  if (has_hessian) sums_ = FloatMatrix(columns, columns);
+  if (has_hessian) sums_ = FloatMatrix(columns, columns + error_columns);
+  if (has_hessian && !centred) pending_ = FloatMatrix(sums_.columns, kPendingTokens);
 }
 
-void InputStatistics::add(FloatMatrix inputs, uint32_t threads) {
-  cap_norms(inputs);
-  if (!means_.empty()) centre(inputs);
-  for (uint32_t token = 0; token < inputs.rows; ++token) {
-    for (uint32_t channel = 0; channel < inputs.columns; ++channel)
-      squares_[channel] += inputs[token][channel] * inputs[token][channel];
+void InputStatistics::add(FloatMatrix inputs, uint32_t threads, FloatMatrix errors) {
+  const std::vector<float> factors = capping_factors(inputs, kLargestNormOverMedian);
+  scale_rows(inputs, factors);
+  if (errors.rows > 0) {
+    scale_rows(errors, factors);
+    scale_rows(errors, capping_factors(errors, kLargestErrorOverMedian));
   }
-  if (has_hessian()) add_outer_products(inputs, sums_, threads);
+  const uint32_t tokens = inputs.rows;
+  if (!means_.empty()) centre(inputs);
+  tokens_ += tokens;
+  for (uint32_t token = 0; token < inputs.rows; ++token) {
+    const std::span<const float> row = inputs[token];
+    for (size_t channel = 0; channel < row.size(); ++channel)
+      squares_[channel] += row[channel] * row[channel];
+  }
+  if (!has_hessian()) return;
+  // An encoder's few tokens are quick enough in floats.
+  if (!means_.empty()) return add_outer_products(inputs, sums_, threads);
+
+  for (uint32_t first = 0; first < inputs.rows;) {
+    const uint32_t count = std::min(inputs.rows - first, kPendingTokens - pending_tokens_);
+    const auto queue = [&](const FloatMatrix& rows, uint32_t channel) {
+      transpose(rows[first].data(), rows.columns, count, rows.columns,
+                &pending_[channel][pending_tokens_], kPendingTokens);
+    };
+    queue(inputs, 0);
+    if (errors.rows > 0) queue(errors, inputs.columns);
+    first += count;
+    pending_tokens_ += count;
+    if (pending_tokens_ == kPendingTokens) add_pending(threads);
+  }
+}
+
+void InputStatistics::add_pending(uint32_t threads) {
+  add_channel_products(pending_, sums_, threads);
+  pending_tokens_ = 0;
+}
+
+void InputStatistics::finish(uint32_t threads) {
+  if (pending_tokens_ > 0) {
+    FloatMatrix rest(pending_.rows, pending_tokens_);
+    for (uint32_t channel = 0; channel < rest.rows; ++channel)
+      std::copy_n(pending_[channel].data(), rest.columns, rest[channel].data());
+    pending_ = std::move(rest);
+    add_pending(threads);
+  }
+  pending_ = {};
 }
 
 // Chan's update, which no large mean can swamp: the rows lose their own mean, and one more row
@@ -67,7 +142,7 @@ void InputStatistics::centre(FloatMatrix& inputs) {
     inputs.values.push_back(static_cast<float>(distance * std::sqrt(tokens_ * share)));
     means_[channel] += static_cast<float>(distance * share);
   }
-  tokens_ += inputs.rows++;
+  ++inputs.rows;
 }
 
 FloatMatrix InputStatistics::hessian(std::span<const float> scales) const {
@@ -75,13 +150,45 @@ FloatMatrix InputStatistics::hessian(std::span<const float> scales) const {
   FloatMatrix out(padded, padded);
   for (uint32_t row = 0; row < sums_.rows; ++row) {
     for (uint32_t column = row; column < sums_.rows; ++column) {
-      out[row][column] = out[column][row] = sums_[row][column] / (scales[row] * scales[column]);
+      out[row][column] = sums_[row][column] / (scales[row] * scales[column]);
     }
   }
+  transpose_in_place(out, /*only_upper=*/true);
   transform_rows(out);
-  out = transposed(out);
+  transpose_in_place(out, /*only_upper=*/false);
   transform_rows(out);
   return out;
+}
+
+void InputStatistics::correct(FloatMatrix& weights, uint32_t threads) const {
+  const uint32_t columns = sums_.rows;
+  if (sums_.columns == columns) return;
+  // A louder channel gets a larger ridge, halfway to its share of the diagonal.
+  double mean_root = 0;
+  for (const float square : squares_) mean_root += std::sqrt(double{square}) / columns;
+  const auto least_ridge =
+      static_cast<float>(kRidge * columns / tokens_ * mean_root * mean_root / 2);
+  if (!(least_ridge > 0)) return;  // The input was always zero.
+
+  const uint32_t padded = round_up(columns, kPanelLanes);
+  const auto read_row = [&](uint32_t row, std::span<float> out) {
+    for (uint32_t column = 0; column <= row; ++column)
+      out[column] = row < columns ? sums_[column][row] : 0;
+    out[row] += least_ridge * (1 + std::sqrt(out[row]) / static_cast<float>(mean_root));
+  };
+  const Cholesky factor(padded, read_row, least_ridge, threads);
+  parallel_for(threads, divide_up(weights.rows, kPanelLanes), [&](uint32_t part) {
+    const uint32_t first = part * kPanelLanes;
+    const uint32_t lanes = std::min(kPanelLanes, weights.rows - first);
+    FloatMatrix change(padded, kPanelLanes);
+    for (uint32_t column = 0; column < columns; ++column)
+      std::copy_n(&sums_[column][columns + first], lanes, change[column].data());
+    factor.solve(change);
+    for (uint32_t lane = 0; lane < lanes; ++lane) {
+      for (uint32_t column = 0; column < columns; ++column)
+        weights[first + lane][column] += change[column][lane];
+    }
+  });
 }
 
 std::vector<double> InputStatistics::output_variances(const FloatMatrix& weights) const {
@@ -102,10 +209,10 @@ void apply_transform(const InputTransform& transform, std::span<float> row) {
   const auto columns = static_cast<float>(row.size());
   const float norm =
       transform.normalize ? 1 / std::sqrt(sum_of_squares(row) / columns + transform.epsilon) : 1;
-  for (size_t channel = 0; channel < row.size(); ++channel) {
-    row[channel] *= norm * transform.scale[channel];
-    if (transform.offset != nullptr) row[channel] += transform.offset[channel];
-  }
+  const auto count = static_cast<uint32_t>(row.size());
+  fastest_kernels().rescale(row.data(), count, norm, transform.scale);
+  if (transform.offset != nullptr)
+    fastest_kernels().blend(row.data(), 1, transform.offset, 1, count);
 }
 
 }  // namespace thimble::convert

@@ -23,10 +23,16 @@ struct Search {
   // A grid is moved off the middle of its group by up to this many zero points, `stride` at a time.
   int32_t most_shift = 0;
   int32_t stride = 1;
+  float stretch = 0;  // Added to every sub-scale. A larger group gains by clipping more.
 };
 
 constexpr Search kQuickSearch = {.most_shift = 6, .stride = 2};
-constexpr Search kThoroughSearch = {.headroom = 1.02F, .most_shift = 10};
+// For groups of 32, 64 and 128. A larger one has less to gain by luck, and each grid costs it more.
+constexpr std::array<Search, 3> kThoroughSearches = {{
+    {.headroom = 1.02F, .most_shift = 10},
+    {.headroom = 1.02F, .most_shift = 8, .stretch = -0.3F},
+    {.headroom = 1.02F, .most_shift = 8, .stride = 2, .stretch = -0.8F},
+}};
 
 // Added to the sub-scale that just covers a group, before it is rounded.
 constexpr std::array kStretches = {-1.3F, -0.3F, 0.7F};
@@ -36,138 +42,154 @@ constexpr float kInt8Headroom = 1.02F;
 // Keeps the reciprocal of a zero row's scale finite.
 constexpr float kLeastScale = 1e-30F;
 
-Lanes round_within(const Lanes& values, float least, float most) {
+using PanelRow = Eigen::Array<float, kPanelLanes, 1>;
+using Panel = AlignedVector<PanelRow>;
+
+PanelRow round_within(const PanelRow& values, float least, float most) {
   return (values.max(least).min(most) + kernels::kRoundingBias) - kernels::kRoundingBias;
 }
 
 // It always includes zero, because a zero point cannot be negative.
 struct Range {
-  Lanes low = Lanes::Zero();
-  Lanes high = Lanes::Zero();
+  PanelRow low = PanelRow::Zero();
+  PanelRow high = PanelRow::Zero();
 
-  explicit Range(std::span<const Lanes> columns) {
-    for (const Lanes& column : columns) {
+  explicit Range(const Panel& columns) {
+    for (const PanelRow& column : columns) {
       low = low.min(column);
       high = high.max(column);
     }
   }
 };
 
-// In units of the row scale, a code stands for sub_scale * (code - zero_point / 16).
-struct Grid {
-  Lanes sub_scale = Lanes::Ones();
-  Lanes zero_point = Lanes::Zero();
-  float least_code = 0;
-  float most_code = kLargestInt4;
+// The narrow grids whose sub-scales come nearest to some. In units of the row scale, a code stands
+// for sub_scale * (code - zero_point / 16).
+class NarrowGrids {
+ public:
+  NarrowGrids(const PanelRow& sub_scales, const PanelRow& middle)
+      : sub_scales_(round_within(sub_scales, 1, kMaxNarrowSubScale)),
+        least_(kLargestInt4 * kSteps - (kMostNarrowLevel * kSteps / sub_scales_).floor()),
+        most_((-kLeastNarrowLevel * kSteps / sub_scales_).floor()),
+        centred_((kLargestInt4 / 2 - middle / sub_scales_) * kSteps) {}
+
+  // The one that is nearest to `shift` zero points off the middle. At the largest sub-scale `least`
+  // passes `most`, which is then the only narrow zero point.
+  Grid shifted(int32_t shift) const {
+    Grid grid;
+    PanelRow::Map(grid.sub_scales) = sub_scales_;
+    PanelRow::Map(grid.zero_points) = round_within(
+        (centred_ + static_cast<float>(shift)).max(least_).min(most_), 0, kLargestZeroPoint);
+    return grid;
+  }
+
+ private:
+  static constexpr float kSteps = kZeroPointSteps;
+  PanelRow sub_scales_, least_, most_, centred_;
 };
 
-// The narrow grid that comes nearest to this sub-scale, and to `shift` zero points off `middle`.
-// At the largest sub-scale `least` passes `most`, which is then the only narrow zero point.
-Grid narrow_grid(const Lanes& sub_scale, const Lanes& middle, int32_t shift) {
-  constexpr float kSteps = kZeroPointSteps;
-  Grid grid;
-  grid.sub_scale = round_within(sub_scale, 1, kMaxNarrowSubScale);
-  const Lanes least = kLargestInt4 * kSteps - (kMostNarrowLevel * kSteps / grid.sub_scale).floor();
-  const Lanes most = (-kLeastNarrowLevel * kSteps / grid.sub_scale).floor();
-  const Lanes centred = (kLargestInt4 / 2 - middle / grid.sub_scale) * kSteps;
-  grid.zero_point = round_within((centred + static_cast<float>(shift)).max(least).min(most), 0,
-                                 kLargestZeroPoint);
-  return grid;
-}
-
-// One block of a strip, in units of the row scale.
-class BlockRounder {
+// Rounds a panel's blocks in the order of their schedule, in units of the row scales.
+class PanelRounder {
  public:
-  // `errors` are those of the earlier blocks, in the order of the schedule.
-  BlockRounder(const ColumnBlock& block, const Strip& weights, const Strip& errors)
-      : block_(block), codes_(block.columns.size()), errors_(block.columns.size()) {
-    for (const uint32_t column : block.columns) weights_.push_back(weights[column]);
+  PanelRounder(const Panel& weights, WeightType type, const Search& search)
+      : all_weights_(weights), type_(type), search_(search), errors_(weights.size()) {}
+
+  // Leaves codes().
+  Grid round(const ColumnBlock& block) {
+    const auto size = static_cast<uint32_t>(block.columns.size());
+    weights_.clear();
+    for (const uint32_t column : block.columns) weights_.push_back(all_weights_[column]);
     targets_ = weights_;
-    if (block.across.columns > 0) {
-      add_matmul(block.across, block.across.rows, errors, targets_.front().data(), kStripRows,
-                 kStripRows);
-    }
-  }
+    codes_.resize(size);
+    panel_kernels().subtract_products({block.across.values.data(), block.across.columns, 1}, size,
+                                      errors_.front().data(), block.across.columns,
+                                      targets_.front().data());
+    const bool is_int4 = type_ == WeightType::int4;
+    const BlockPanels panels = {size,
+                                is_int4 ? 0 : -kLargestInt8,
+                                is_int4 ? kLargestInt4 : kLargestInt8,
+                                block.costs.data(),
+                                block.calibrated() ? block.within.values.data() : nullptr,
+                                weights_.front().data(),
+                                targets_.front().data(),
+                                codes_.front().data(),
+                                errors_[done_].data()};
+    done_ += size;
 
-  // Returns the cost to each row, and leaves codes() and errors(). Flattening keeps the lanes in
-  // registers.
-  [[gnu::flatten]] Lanes round_to(const Grid& grid) {
-    const Lanes inverse = grid.sub_scale.inverse();
-    const Lanes zero = grid.zero_point / kZeroPointSteps;
-    Lanes cost = Lanes::Zero();
-    for (size_t at = 0; at < targets_.size(); ++at) {
-      Lanes target = targets_[at];
-      if (block_.calibrated()) {
-        const std::span<const float> factors = block_.within[at];
-        for (size_t earlier = 0; earlier < at; ++earlier) {
-          target += factors[earlier] * errors_[earlier];
-        }
-      }
-      codes_[at] = round_within(target * inverse + zero, grid.least_code, grid.most_code);
-      const Lanes rounded = (codes_[at] - zero) * grid.sub_scale;
-      errors_[at] = weights_[at] - rounded;
-      cost += block_.costs[at] * (target - rounded).square();
-    }
-    return cost;
-  }
-
-  // Tries whole grids, error feedback included, and keeps each row's cheapest.
-  Grid search_int4(const Search& search) {
-    const Range range(targets_);
-    const Lanes full_step = (range.high - range.low) / kLargestInt4;
-    const Lanes middle = (range.high + range.low) / 2;
-    Grid best;
-    Lanes least_cost = Lanes::Constant(std::numeric_limits<float>::infinity());
-    for (const float stretch : kStretches) {
-      for (int32_t shift = -search.most_shift; shift <= search.most_shift; shift += search.stride) {
-        const Grid grid = narrow_grid(full_step + stretch, middle, shift);
-        const Lanes cost = round_to(grid);
-        best.sub_scale = (cost < least_cost).select(grid.sub_scale, best.sub_scale);
-        best.zero_point = (cost < least_cost).select(grid.zero_point, best.zero_point);
-        least_cost = least_cost.min(cost);
-      }
-    }
+    Grid best = {};
+    std::ranges::fill(best.sub_scales, 1.0F);
+    alignas(Grid) PanelRow costs = PanelRow::Constant(std::numeric_limits<float>::infinity());
+    const auto try_grid = [&](const Grid& grid) {
+      panel_kernels().try_grid(panels, grid, costs.data(), best);
+    };
+    if (is_int4) for_each_grid(try_grid);
+    try_grid(best);
     return best;
   }
 
-  const Strip& codes() const { return codes_; }
-  const Strip& errors() const { return errors_; }
+  const Panel& codes() const { return codes_; }
 
  private:
-  const ColumnBlock& block_;
-  Strip weights_;
-  Strip targets_;
-  Strip codes_;
-  Strip errors_;
+  template <class Visit>
+  void for_each_grid(const Visit& visit) const {
+    const Range range(targets_);
+    const PanelRow full_step = (range.high - range.low) / kLargestInt4;
+    const PanelRow middle = (range.high + range.low) / 2;
+    for (const float stretch : kStretches) {
+      const NarrowGrids grids(full_step + (stretch + search_.stretch), middle);
+      for (int32_t shift = -search_.most_shift; shift <= search_.most_shift;
+           shift += search_.stride)
+        visit(grids.shifted(shift));
+    }
+  }
+
+  const Panel& all_weights_;
+  WeightType type_;
+  Search search_;
+  Panel errors_;  // In the order of the schedule.
+  uint32_t done_ = 0;
+  Panel weights_, targets_, codes_;  // Of the latest block.
 };
+
+Search choose_search(const MatrixShape& shape, const Schedule& schedule) {
+  if (shape.type == WeightType::int8) return {.headroom = kInt8Headroom};
+  if (!schedule.front().calibrated()) return kQuickSearch;
+  return kThoroughSearches[shape.group_columns / 64];
+}
 
 }  // namespace
 
-QuantizedStrip quantize(const Strip& weights, const MatrixShape& shape, const Schedule& schedule) {
-  const Search& search = schedule.front().calibrated() ? kThoroughSearch : kQuickSearch;
-  const float headroom = shape.type == WeightType::int8 ? kInt8Headroom : search.headroom;
+std::vector<QuantizedStrip> quantize(std::span<const Strip> strips, const MatrixShape& shape,
+                                     const Schedule& schedule) {
+  const size_t columns = strips.front().size();
+  Panel weights(columns, PanelRow::Zero());
+  for (size_t column = 0; column < columns; ++column) {
+    for (size_t strip = 0; strip < strips.size(); ++strip)
+      Lanes::Map(weights[column].data() + strip * kStripRows) = strips[strip][column];
+  }
+  const Search search = choose_search(shape, schedule);
   static_assert(kMostNarrowLevel == kLargestInt8);
   const Range range(weights);
-  const Lanes row_scales = range.high.max(-range.low) * (headroom / kLargestInt8);
-  QuantizedStrip out = {row_scales, Strip(shape.groups()), Strip(shape.groups()),
-                        Strip(weights.size())};
-  Strip scaled = weights;
-  for (Lanes& column : scaled) column /= row_scales.max(kLeastScale);
+  const PanelRow row_scales = range.high.max(-range.low) * (search.headroom / kLargestInt8);
+  for (PanelRow& column : weights) column /= row_scales.max(kLeastScale);
 
-  Strip errors;
+  std::vector<QuantizedStrip> out;
+  const auto lanes_of = [](const float* row, size_t strip) -> Lanes {
+    return Lanes::Map(row + strip * kStripRows);
+  };
+  for (size_t strip = 0; strip < strips.size(); ++strip) {
+    out.push_back({lanes_of(row_scales.data(), strip), Strip(shape.groups()), Strip(shape.groups()),
+                   Strip(columns)});
+  }
+  PanelRounder rounder(weights, shape.type, search);
   for (const ColumnBlock& block : schedule) {
-    BlockRounder rounder(block, scaled, errors);
-    Grid grid = {.least_code = -kLargestInt8, .most_code = kLargestInt8};
-    if (shape.type == WeightType::int4) {
-      grid = rounder.search_int4(search);
-      out.sub_scales[block.index] = grid.sub_scale;
-      out.zero_points[block.index] = grid.zero_point;
+    const Grid grid = rounder.round(block);
+    for (size_t strip = 0; strip < strips.size(); ++strip) {
+      for (size_t at = 0; at < block.columns.size(); ++at)
+        out[strip].codes[block.columns[at]] = lanes_of(rounder.codes()[at].data(), strip);
+      if (shape.type != WeightType::int4) continue;
+      out[strip].sub_scales[block.index] = lanes_of(grid.sub_scales, strip);
+      out[strip].zero_points[block.index] = lanes_of(grid.zero_points, strip);
     }
-    rounder.round_to(grid);
-    for (size_t at = 0; at < block.columns.size(); ++at) {
-      out.codes[block.columns[at]] = rounder.codes()[at];
-    }
-    errors.insert(errors.end(), rounder.errors().begin(), rounder.errors().end());
   }
   return out;
 }

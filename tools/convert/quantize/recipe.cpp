@@ -14,9 +14,6 @@ namespace {
 // The head is a fifth of a small model, and decoding reads all of it for every token.
 constexpr uint32_t kLeastHeadGroupColumns = 64;
 
-// One token in so many is common. Those few make up over half of a text.
-constexpr uint32_t kTokensPerCommonToken = 48;
-
 // Whoever asks for these wants the smallest file.
 constexpr uint32_t kLargestGroupColumns = 128;
 
@@ -49,11 +46,6 @@ Encoding at_least_int8(Encoding encoding) {
 
 // A glob may leave out ".weight", and whole parts from the front, such as "model.".
 bool matches(const std::string& glob, const std::vector<std::string>& names) {
-  // A whole name needs no search, and --max-size makes hundreds of them.
-  if (glob.starts_with("model.") && glob.ends_with(".weight") &&
-      glob.find_first_of("*?[\\") == glob.npos) {
-    return std::ranges::count(names, glob) > 0;
-  }
   for (const std::string& pattern :
        {glob, glob + ".weight", "*." + glob, "*." + glob + ".weight"}) {
     for (const std::string& name : names) {
@@ -68,7 +60,7 @@ bool matches(const std::string& glob, const std::vector<std::string>& names) {
 uint32_t Encoding::residual_rows(uint32_t vocabulary) const {
   if (residual) return vocabulary;
   if (type != WeightType::int4 || group_columns == kLargestGroupColumns) return 0;
-  return vocabulary / kTokensPerCommonToken / kStripRows * kStripRows;
+  return vocabulary / tokens_per_common_token / kStripRows * kStripRows;
 }
 
 Recipe::Recipe(std::string_view weights, uint32_t group_columns,
@@ -95,6 +87,16 @@ Recipe Recipe::over(std::string_view weights, uint32_t group_columns,
   return result;
 }
 
+Recipe Recipe::with(std::map<std::string, Encoding> encodings) const {
+  Recipe result = *this;
+  result.by_name_ = std::move(encodings);
+  return result;
+}
+
+bool Recipe::has_rule_for(const std::vector<std::string>& names) const {
+  return std::ranges::any_of(rules_, [&](const Rule& rule) { return matches(rule.glob, names); });
+}
+
 Encoding Recipe::usual(Role role) const {
   switch (role) {
     case Role::encoder_layer:
@@ -107,7 +109,8 @@ Encoding Recipe::usual(Role role) const {
 }
 
 Encoding Recipe::choose(const std::vector<std::string>& names, Role role) const {
-  Encoding encoding = usual(role);
+  const auto named = by_name_.find(names.back());
+  Encoding encoding = named != by_name_.end() ? named->second : usual(role);
   for (const Rule& rule : rules_) {
     if (matches(rule.glob, names)) encoding = rule.encoding;
   }

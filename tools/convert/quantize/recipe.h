@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,6 +16,8 @@ struct Encoding {
   WeightType type = WeightType::fp32;
   uint32_t group_columns = 0;
   bool residual = false;  // For every row.
+  // Otherwise it is for one token in so many. The first 48th make up over half of a text.
+  uint32_t tokens_per_common_token = 48;
 
   // How many first rows of an embedding or head get a residual.
   uint32_t residual_rows(uint32_t vocabulary) const;
@@ -56,6 +59,14 @@ class Recipe {
   Recipe over(std::string_view weights, uint32_t group_columns,
               const std::vector<std::string>& tensors) const;
 
+  // With these in place of the usual types, by whole names. Its rules still override them.
+  Recipe with(std::map<std::string, Encoding> encodings) const;
+
+  bool has_rule_for(const std::vector<std::string>& names) const;
+
+  // Whether it leaves the groups of int4 open, as the default does.
+  bool is_flexible() const { return weights_ == "int4" && group_columns_ == 32; }
+
   const std::string& weights() const { return weights_; }
   bool has_encoder_weights() const { return encoder_.has_value(); }
 
@@ -74,6 +85,7 @@ class Recipe {
   uint32_t group_columns_;
   Encoding default_;
   std::optional<Encoding> encoder_;
+  std::map<std::string, Encoding> by_name_;
   std::vector<Rule> rules_;
 };
 

@@ -1,6 +1,7 @@
 #include "tools/convert/quantize/strip.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "kernels/numerics.h"
@@ -12,12 +13,8 @@ static_assert(sizeof(Lanes) == kRowScalesBytes);
 Strip gather_strip(const FloatMatrix& matrix, uint32_t strip, uint32_t columns) {
   Strip gathered(columns, Lanes::Zero());
   const uint32_t first = strip * kStripRows;
-  for (uint32_t lane = 0; lane < std::min(kStripRows, matrix.rows - first); ++lane) {
-    const std::span<const float> row = matrix[first + lane];
-    for (uint32_t column = 0; column < matrix.columns; ++column) {
-      gathered[column][lane] = row[column];
-    }
-  }
+  transpose(matrix[first].data(), matrix.columns, std::min(kStripRows, matrix.rows - first),
+            matrix.columns, gathered.front().data(), kStripRows);
   return gathered;
 }
 
@@ -52,21 +49,30 @@ bool pack_floats(const Strip& strip, WeightType type, uint8_t* out) {
 }
 
 void pack_integers(const QuantizedStrip& strip, const MatrixShape& shape, uint8_t* out) {
-  const auto byte = [](float value) { return static_cast<uint8_t>(static_cast<int32_t>(value)); };
   std::memcpy(out, strip.row_scales.data(), kRowScalesBytes);
-  for (uint32_t lane = 0; lane < kStripRows; ++lane) {
-    // A row of zeros, or one past the end, stays zero bytes.
-    if (strip.row_scales[lane] == 0) continue;
-    for (uint32_t group = 0; group < shape.groups(); ++group) {
-      uint8_t* entry = out + shape.group_offset(group) + lane;
-      entry[0] = byte(strip.sub_scales[group][lane]);
-      entry[kStripRows] = byte(strip.zero_points[group][lane]);
+  // A row of zeros, or one past the end, stays zero bytes.
+  std::array<uint32_t, kStripRows> masks{};
+  for (uint32_t lane = 0; lane < kStripRows; ++lane)
+    masks[lane] = strip.row_scales[lane] == 0 ? 0 : UINT8_MAX;
+  const auto byte = [&](const Lanes& values, uint32_t lane) {
+    return static_cast<uint32_t>(static_cast<int32_t>(values[lane])) & masks[lane];
+  };
+  for (uint32_t group = 0; group < shape.groups(); ++group) {
+    uint8_t* entry = out + shape.group_offset(group);
+    for (uint32_t lane = 0; lane < kStripRows; ++lane) {
+      entry[lane] = static_cast<uint8_t>(byte(strip.sub_scales[group], lane));
+      entry[kStripRows + lane] = static_cast<uint8_t>(byte(strip.zero_points[group], lane));
     }
-    for (uint32_t column = 0; column < strip.codes.size(); ++column) {
-      const uint32_t shift = shape.type == WeightType::int4 ? MatrixShape::nibble_shift(column) : 0;
-      out[shape.code_offset(lane, column)] |=
-          static_cast<uint8_t>(byte(strip.codes[column][lane]) << shift);
+  }
+  const uint32_t tile_columns = 32 / shape.weight_bits();
+  for (uint32_t first = 0; first < strip.codes.size(); first += tile_columns) {
+    std::array<uint32_t, kStripRows> tile{};
+    for (uint32_t at = 0; at < tile_columns; ++at) {
+      const uint32_t shift = at % 4 * 8 + MatrixShape::nibble_shift(at);
+      for (uint32_t lane = 0; lane < kStripRows; ++lane)
+        tile[lane] |= byte(strip.codes[first + at], lane) << shift;
     }
+    std::memcpy(out + shape.code_offset(0, first), tile.data(), kTileBytes);
   }
 }
 

@@ -33,7 +33,6 @@ void hadamard(Strip& strip);
 // Returns false if a value is too large for the type.
 [[nodiscard]] bool pack_floats(const Strip& strip, WeightType type, uint8_t* out);
 
-// `out` is zeroed beforehand.
 void pack_integers(const QuantizedStrip& strip, const MatrixShape& shape, uint8_t* out);
 
 // What an integer strip stands for, still transformed.

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <fstream>
 
 #include "arena/checked.h"
@@ -30,7 +29,7 @@ FloatMatrix read_stored(const std::string& name, const StoredTensor& tensor, uin
     type.decode(blocks.data(), matrix[row]);
   }
   if (tensor.amend) tensor.amend(first_row, matrix);
-  if (!std::ranges::all_of(matrix.values, [](float value) { return std::isfinite(value); })) {
+  if (!all_finite(matrix)) {
     fail(
         "{} holds NaN or infinity; download the checkpoint again, or use one from before its "
         "training diverged",

@@ -2,28 +2,104 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
+#include <vector>
 
 #include "format/model_file.h"
-#include "runtime/compute/bisect.h"
 #include "tools/convert/base/failure.h"
 
 namespace thimble::convert {
 namespace {
 
-// In the order that they are raised to INT8. The small ones come first: they cost little, and what
-// they get wrong reaches every head. Any that are not named here come last.
-constexpr std::array kPromotions = {"v_proj",  "k_proj", "o_proj",   "down_proj",
-                                    "up_proj", "q_proj", "gate_proj"};
+struct Choice {
+  Encoding encoding;
+  double error;  // Its squared error, where groups of 32 have 1.
+};
 
-// The head's second plane is worth more for its bytes than all but this many of them.
-constexpr size_t kPromotionsBeforeHead = 2;
+constexpr std::array<Choice, 4> kLayerChoices = {{{{WeightType::int4, 128}, 1.85},
+                                                  {{WeightType::int4, 64}, 1.42},
+                                                  {{WeightType::int4, 32}, 1},
+                                                  {{WeightType::int8}, 0.02}}};
 
-size_t promotion_step(const std::string& name) {
-  return std::ranges::find_if(
-             kPromotions,
-             [&](const char* part) { return name.ends_with(fmt::format(".{}.weight", part)); }) -
-         kPromotions.begin();
+// When a residual covers one token in so many, this share of a text is left, by Zipf's law.
+constexpr std::array<std::pair<uint32_t, double>, 5> kUncoveredShares = {
+    {{48, 0.42}, {24, 0.33}, {12, 0.24}, {6, 0.15}, {3, 0.07}}};
+
+std::vector<Choice> head_choices() {
+  std::vector<Choice> choices = {kLayerChoices[0]};
+  for (const auto& [encoding, error] : {kLayerChoices[1], kLayerChoices[2]}) {
+    for (const auto& [tokens, share] : kUncoveredShares)
+      choices.push_back({{WeightType::int4, encoding.group_columns, false, tokens}, error * share});
+    choices.push_back({{WeightType::int4, encoding.group_columns, true}, kLayerChoices[3].error});
+  }
+  return choices;
 }
+
+// A matrix whose type is open. Its first choice is the smallest.
+struct Claimant {
+  std::string name;
+  double sensitivity = 0;
+  std::vector<Choice> choices;
+  std::vector<uint64_t> bytes;  // For each.
+};
+
+std::vector<Claimant> list_claimants(const Recipe& recipe, const Sensitivities& sensitivities,
+                                     const ModelBuilder& builder) {
+  std::vector<Claimant> claimants;
+  for (const LinearGroup& group : builder.groups) {
+    const bool is_head = group.role == Role::vocabulary;
+    for (const SourceMatrix& matrix : group.matrices) {
+      const auto found = sensitivities.find(matrix.name);
+      if (found == sensitivities.end() || matrix.never_int4 ||
+          recipe.has_rule_for(group.names_of(matrix)))
+        continue;
+      Claimant claimant = {
+          matrix.name, found->second,
+          is_head ? head_choices() : std::vector(kLayerChoices.begin(), kLayerChoices.end())};
+      for (const auto& [encoding, error] : claimant.choices) {
+        const auto bytes_of = [&, own = encoding](uint32_t rows) {
+          return MatrixShape{own.type, rows, group.columns, own.group_columns}.bytes();
+        };
+        claimant.bytes.push_back(bytes_of(matrix.rows) +
+                                 (is_head ? bytes_of(encoding.residual_rows(matrix.rows)) : 0));
+      }
+      claimants.push_back(std::move(claimant));
+    }
+  }
+  return claimants;
+}
+
+// From the smallest choices, takes the step that gains most for its bytes, while any fits.
+std::map<std::string, Encoding> share_out(const std::vector<Claimant>& claimants,
+                                          uint64_t spare_bytes) {
+  std::vector<size_t> chosen(claimants.size());
+  for (;;) {
+    struct Step {
+      double gain_per_byte = 0;
+      size_t claimant = 0, choice = 0;
+      uint64_t bytes = 0;
+    } best;
+    for (size_t at = 0; at < claimants.size(); ++at) {
+      const auto& [name, sensitivity, choices, bytes] = claimants[at];
+      for (size_t next = 0; next < choices.size(); ++next) {
+        const uint64_t more = bytes[next] - bytes[chosen[at]];
+        if (bytes[next] < bytes[chosen[at]] || more > spare_bytes) continue;
+        const double gain = sensitivity * (choices[chosen[at]].error - choices[next].error);
+        const double gain_per_byte = gain / static_cast<double>(more + 1);
+        if (gain_per_byte > best.gain_per_byte) best = {gain_per_byte, at, next, more};
+      }
+    }
+    if (best.gain_per_byte == 0) break;
+    chosen[best.claimant] = best.choice;
+    spare_bytes -= best.bytes;
+  }
+  std::map<std::string, Encoding> encodings;
+  for (size_t at = 0; at < claimants.size(); ++at)
+    encodings[claimants[at].name] = claimants[at].choices[chosen[at]].encoding;
+  return encodings;
+}
+
+}  // namespace
 
 // Packing adds checksums, and a few fields of each layer.
 uint64_t most_file_bytes(const ModelBuilder& builder) {
@@ -33,8 +109,6 @@ uint64_t most_file_bytes(const ModelBuilder& builder) {
   return write_head(builder.model, weight_bytes).size() + round_up(added, kFileAlignment) +
          weight_bytes;
 }
-
-}  // namespace
 
 Recipe fit_recipe(const Recipe& recipe, uint64_t most_bytes, ModelBuilder& builder) {
   const auto bytes_of = [&](const Recipe& one) {
@@ -53,30 +127,23 @@ Recipe fit_recipe(const Recipe& recipe, uint64_t most_bytes, ModelBuilder& build
          "the model needs a --max-size of at least {} bytes ({} MiB), and was given {}", least,
          divide_up(least, kMiB), most_bytes);
   }
+  return recipe.over("int4", group, {});
+}
 
-  std::vector<std::string> rules;
-  // Adds as many of these rules as fit.
-  const auto add_rules = [&](const std::vector<std::string>& more) {
-    const auto with_first = [&](size_t count) {
-      std::vector<std::string> all = rules;
-      all.insert(all.end(), more.begin(), more.begin() + static_cast<ptrdiff_t>(count));
-      return all;
-    };
-    rules = with_first(last_passing<size_t>(0, more.size(), [&](size_t count) {
-      return fits_limit(recipe.over("int4", group, with_first(count)));
-    }));
-  };
-  for (size_t step = 0; step <= kPromotions.size(); ++step) {
-    if (step == kPromotionsBeforeHead) add_rules({"lm_head=int4-fine"});
-    std::vector<std::string> layers;
-    for (const LinearGroup* linears : builder.select({Role::decoder_layer})) {
-      for (const SourceMatrix& matrix : linears->matrices) {
-        if (promotion_step(matrix.name) == step) layers.push_back(matrix.name + "=int8");
-      }
-    }
-    add_rules(layers);
+Recipe spend_bytes(const Recipe& recipe, const Sensitivities& sensitivities, uint64_t most_bytes,
+                   ModelBuilder& builder) {
+  const std::vector<Claimant> claimants = list_claimants(recipe, sensitivities, builder);
+  builder.place(recipe.with(share_out(claimants, 0)));
+  uint64_t spare_bytes = most_bytes - std::min(most_bytes, most_file_bytes(builder));
+  // The tables and the padding grow a little too.
+  while (spare_bytes > 0) {
+    Recipe tried = recipe.with(share_out(claimants, spare_bytes));
+    builder.place(tried);
+    const uint64_t bytes = most_file_bytes(builder);
+    if (bytes <= most_bytes) return tried;
+    spare_bytes -= std::min(spare_bytes, bytes - most_bytes + spare_bytes / 1024);
   }
-  return recipe.over("int4", group, rules);
+  return recipe;
 }
 
 }  // namespace thimble::convert

@@ -39,9 +39,9 @@ void ModelBuilder::place(const Recipe& recipe) {
   };
   std::vector<std::string> all_names;
   for (const LinearGroup& group : groups) {
-    for (const auto& [name, rows, index, bias, never_int4] : group.matrices) {
-      std::vector names = {name};
-      if (group.tied_index != nullptr) names.insert(names.begin(), kHeadName);
+    for (const SourceMatrix& source : group.matrices) {
+      const auto& [name, rows, index, bias, never_int4] = source;
+      const std::vector<std::string> names = group.names_of(source);
       all_names.insert(all_names.end(), names.begin(), names.end());
       Encoding encoding = recipe.choose(names, group.role);
       if (never_int4 && encoding.type == WeightType::int4) encoding = {WeightType::int8};
@@ -69,6 +69,10 @@ Groups ModelBuilder::select(std::initializer_list<Role> roles,
       found.push_back(&group);
   }
   return found;
+}
+
+const LinearGroup& ModelBuilder::group_like(const LinearGroup& copied) const {
+  return *std::ranges::find(groups, copied.name(), &LinearGroup::name);
 }
 
 bool ModelBuilder::has_type(const Groups& some, std::initializer_list<WeightType> types) const {

@@ -32,6 +32,8 @@ struct ModelBuilder : TensorMap {
     return select({Role::decoder_layer, Role::vocabulary, Role::per_layer_embedding});
   }
   Groups select(std::initializer_list<Role> roles, std::optional<uint32_t> layer = {}) const;
+  // The group that a copy of this model, or of some of its layers, has as `copied`.
+  const LinearGroup& group_like(const LinearGroup& copied) const;
   bool has_type(const Groups& some, std::initializer_list<WeightType> types) const;
   bool has_integers(const Groups& some) const {
     return has_type(some, {WeightType::int8, WeightType::int4});

@@ -8,6 +8,7 @@
 #include "format/model_file.h"
 #include "tools/convert/base/failure.h"
 #include "tools/convert/base/parallel.h"
+#include "tools/convert/quantize/integer_products.h"
 #include "tools/convert/quantize/quantize.h"
 #include "tools/convert/quantize/strip.h"
 
@@ -19,10 +20,13 @@ struct Tuning {
   int scale_roots;  // A smoothing scale is this many square roots of a ratio of mean squares.
   float damping;
   float input_floor = 0;  // For the scales, each input gains this share of the mean square of all.
+  bool tempers_input = false;  // The input's mean square gets one more root than the weights'.
 };
 
-Tuning tuning_of(Role role) {
-  if (role == Role::decoder_layer) return {.scale_roots = 2, .damping = 0.05F};
+Tuning tuning_of(Role role, bool int4_by_gptq) {
+  // GPTQ cancels much of what a loud channel adds, so the weights need take on less of its size.
+  if (role == Role::decoder_layer)
+    return {.scale_roots = 2, .damping = 0.05F, .tempers_input = int4_by_gptq};
   // A tied head is also read row by row, where every channel counts the same.
   if (is_token_table(role)) return {.scale_roots = 3, .damping = 0.1F};
   // A few pictures are a narrow sample of what a camera sees, so they are trusted less than text.
@@ -54,7 +58,8 @@ std::vector<float> smoothing_scales(const std::vector<double>& weight_squares,
   std::vector<double> ratios(columns);
   for (uint32_t column = 0; column < columns; ++column) {
     const double input_square = input != nullptr ? input->square(column) + least_input : 1;
-    ratios[column] = input_square / weight_squares[column];
+    ratios[column] =
+        (tuning.tempers_input ? std::sqrt(input_square) : input_square) / weight_squares[column];
   }
   std::vector<double> sorted = ratios;
   std::ranges::sort(sorted);
@@ -68,34 +73,56 @@ std::vector<float> smoothing_scales(const std::vector<double>& weight_squares,
   return scales;
 }
 
+void store_integers(ModelBuilder& builder, uint32_t index, uint32_t first_strip,
+                    std::span<const Strip> strips, const Schedule& schedule) {
+  const Matrix matrix = builder.matrix(index);
+  uint8_t* out = builder.matrix_data(index) + size_t{first_strip} * matrix.strip_bytes();
+  for (const QuantizedStrip& strip : quantize(strips, matrix, schedule)) {
+    pack_integers(strip, matrix, out);
+    out += matrix.strip_bytes();
+  }
+}
+
+// Stores what rounding lost, for as many of the strips as the matrix's residual covers.
+void store_residual(ModelBuilder& builder, uint32_t index, uint32_t first_strip,
+                    std::vector<Strip> strips, const Schedule& schedule) {
+  const schema::MatrixT& entry = *builder.model.matrices[index];
+  const int32_t residual = std::max(entry.residual, entry.common_residual);
+  if (residual == kNoResidual || first_strip >= builder.matrix(residual).strips()) return;
+  strips.resize(std::min<size_t>(strips.size(), builder.matrix(residual).strips() - first_strip));
+  for (uint32_t at = 0; at < strips.size(); ++at) {
+    const Strip kept = unpack_integers(builder.matrix(index), first_strip + at);
+    for (size_t column = 0; column < kept.size(); ++column) strips[at][column] -= kept[column];
+  }
+  store_integers(builder, residual, first_strip, strips, schedule);
+}
+
 // The first row starts a strip.
 void store_rows(ModelBuilder& builder, uint32_t index, uint32_t first_row,
                 const FloatMatrix& weights, const std::vector<float>& scales,
                 const Schedule& schedule, uint32_t threads) {
-  const schema::MatrixT& entry = *builder.model.matrices[index];
   const Matrix matrix = builder.matrix(index);
-  const int32_t residual = std::max(entry.residual, entry.common_residual);
-  parallel_for(threads, divide_up(weights.rows, kStripRows), [&](uint32_t part) {
-    const uint32_t strip = first_row / kStripRows + part;
-    const auto out = [&](uint32_t target) {
-      return builder.matrix_data(target) + size_t{strip} * matrix.strip_bytes();
-    };
-    Strip values = gather_strip(weights, part, matrix.padded_columns());
-    for (uint32_t column = 0; column < matrix.columns; ++column) values[column] *= scales[column];
-    if (!is_integer(matrix.type)) {
-      if (!pack_floats(values, matrix.type, out(index))) {
-        fail("{} has a weight too large for fp16; give it another type with --tensor", entry.name);
+  const uint32_t all_strips = divide_up(weights.rows, kStripRows);
+  const Schedule plain = is_integer(matrix.type) ? plain_schedule(matrix) : Schedule();
+  parallel_for(threads, divide_up(all_strips, kPanelStrips), [&](uint32_t panel) {
+    const uint32_t first = panel * kPanelStrips;
+    std::vector<Strip> strips;
+    for (uint32_t part = first; part < std::min(all_strips, first + kPanelStrips); ++part) {
+      Strip values = gather_strip(weights, part, matrix.padded_columns());
+      for (uint32_t column = 0; column < matrix.columns; ++column) values[column] *= scales[column];
+      if (is_integer(matrix.type)) {
+        hadamard(strips.emplace_back(std::move(values)));
+        continue;
       }
-      return;
+      const size_t offset = size_t{first_row / kStripRows + part} * matrix.strip_bytes();
+      if (!pack_floats(values, matrix.type, builder.matrix_data(index) + offset)) {
+        fail("{} has a weight too large for fp16; give it another type with --tensor",
+             builder.model.matrices[index]->name);
+      }
     }
-
-    hadamard(values);
-    pack_integers(quantize(values, matrix, schedule), matrix, out(index));
-    if (residual != kNoResidual && strip < builder.matrix(residual).strips()) {
-      const Strip kept = unpack_integers(matrix, strip);
-      for (size_t column = 0; column < values.size(); ++column) values[column] -= kept[column];
-      pack_integers(quantize(values, matrix, plain_schedule(matrix)), matrix, out(residual));
-    }
+    if (strips.empty()) return;
+    store_integers(builder, index, first_row / kStripRows + first, strips, schedule);
+    store_residual(builder, index, first_row / kStripRows + first, std::move(strips), plain);
   });
 }
 
@@ -124,7 +151,10 @@ void Packer::pack(const LinearGroup& group, const InputStatistics* input, Roundi
     in_pieces ? for_each_piece(tensors, group.name(), visit) : visit(0, linears[at].weights);
   };
   if (input != nullptr && group.input_offset != nullptr) centre_input(group, *input, linears);
-  const Tuning tuning = tuning_of(group.role);
+  if (input != nullptr && !in_pieces) input->correct(linears.front().weights, threads);
+  const bool gptq = rounding == Rounding::gptq && input != nullptr && input->has_hessian();
+  const Tuning tuning =
+      tuning_of(group.role, gptq && builder.has_type({&group}, {WeightType::int4}));
   std::vector<float> scales(group.columns, 1);
   if (builder.has_integers({&group})) {
     std::vector<double> squares(group.columns, kLeastSquare);
@@ -137,7 +167,6 @@ void Packer::pack(const LinearGroup& group, const InputStatistics* input, Roundi
     if (table != nullptr) std::ranges::transform(*table, scales, table->begin(), std::divides());
   }
 
-  const bool gptq = rounding == Rounding::gptq && input != nullptr && input->has_hessian();
   std::map<uint32_t, Schedule> schedules;  // By block size, which a group's matrices mostly share.
   for (size_t at = 0; at < group.matrices.size(); ++at) {
     const SourceMatrix& source = group.matrices[at];
@@ -148,7 +177,12 @@ void Packer::pack(const LinearGroup& group, const InputStatistics* input, Roundi
                       : plain_schedule(shape);
     }
     for_each_run(at, [&](uint32_t first_row, const FloatMatrix& rows) {
-      store_rows(builder, *source.index, first_row, rows, scales, schedule, threads);
+      if (rounding == Rounding::as_inputs && shape.type == WeightType::int8) {
+        const size_t offset = size_t{first_row / kStripRows} * shape.strip_bytes();
+        pack_as_inputs(rows, scales, builder.matrix_data(*source.index) + offset, threads);
+      } else {
+        store_rows(builder, *source.index, first_row, rows, scales, schedule, threads);
+      }
       count_packed(rows.values.size());
     });
     if (source.bias != nullptr) *source.bias = std::move(linears[at].bias);
@@ -159,7 +193,7 @@ void Packer::count_packed(uint64_t values) {
   if (progress == nullptr) return;
   uint64_t all_values = 0;
   for (const LinearGroup& each : builder.groups) all_values += values_of_group(each);
-  progress->update(task, packed_values += values, all_values);
+  progress->update(stage, packed_values += values, all_values);
 }
 
 }  // namespace thimble::convert
