@@ -173,6 +173,7 @@ std::vector<QuantizedStrip> quantize(std::span<const Strip> strips, const Matrix
   for (PanelRow& column : weights) column /= row_scales.max(kLeastScale);
 
   std::vector<QuantizedStrip> out;
+  out.reserve(strips.size());
   const auto lanes_of = [](const float* row, size_t strip) -> Lanes {
     return Lanes::Map(row + strip * kStripRows);
   };
