@@ -29,7 +29,7 @@ def test_fp32_matches(thimble, fp32_model, reference_model, ids, first):
 
 def test_int4_stays_close(thimble, int4_model, ids, expected_logits):
     logits = thimble_logits(thimble, int4_model, ids[:512], first=256)
-    assert mean_kl(expected_logits[256:], logits) < 0.12
+    assert mean_kl(expected_logits[256:], logits) < 0.05
     assert int4_model.stat().st_size <= 76 * MIB
 
 
