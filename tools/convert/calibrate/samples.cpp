@@ -23,7 +23,7 @@ constexpr size_t kMostTextBytes = 16 * kMiB;
 
 // Sessions that write at once: enough for the kernels of prefill. Their caches share these bytes.
 constexpr uint32_t kBatchSequences = 32;
-constexpr uint64_t kMostWriterBytes = 640 * kMiB;
+constexpr uint64_t kMostWriterBytes = 512 * kMiB;
 
 // Text that remembers no more is as good, and attention would take half of the time.
 constexpr uint32_t kWriterWindowTokens = 192;
