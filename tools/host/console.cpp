@@ -10,6 +10,16 @@
 #include "tools/host/interrupt.h"
 
 namespace thimble::host {
+namespace {
+
+thread_local std::vector<std::string>* collected_notes = nullptr;
+
+}  // namespace
+
+CollectNotes::CollectNotes(std::vector<std::string>& notes)
+    : previous_(std::exchange(collected_notes, &notes)) {}
+
+CollectNotes::~CollectNotes() { collected_notes = previous_; }
 
 void print(std::string_view text) {
   const int error = write_all(STDOUT_FILENO, text);
@@ -17,7 +27,10 @@ void print(std::string_view text) {
   if (error != 0) throw system_failure("write", "standard output", error);
 }
 
-void note(std::string_view line) { write_all(STDERR_FILENO, printable(line) + '\n'); }
+void note(std::string_view line) {
+  if (collected_notes != nullptr) return collected_notes->push_back(printable(line));
+  write_all(STDERR_FILENO, printable(line) + '\n');
+}
 
 void note_error(const std::exception& error) { note("thimble: {}", error.what()); }
 

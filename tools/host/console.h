@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace thimble::host {
 
@@ -16,6 +17,18 @@ void print(std::string_view text);
 // One line on standard error, made printable.
 void note(std::string_view line);
 void note_error(const std::exception& error);
+
+// While it lives, this thread's notes are added to a list instead.
+class CollectNotes {
+ public:
+  explicit CollectNotes(std::vector<std::string>& notes);
+  CollectNotes(const CollectNotes&) = delete;
+  CollectNotes& operator=(const CollectNotes&) = delete;
+  ~CollectNotes();
+
+ private:
+  std::vector<std::string>* previous_;
+};
 
 template <class First, class... Rest>
 void print(fmt::format_string<First, Rest...> text, First&& first, Rest&&... rest) {

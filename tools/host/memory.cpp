@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <fstream>
 #include <string>
@@ -20,7 +21,7 @@ constexpr uint64_t kProcessBytes = 2 << 20;
 // Page tables take 8 bytes for every 4 KiB.
 constexpr uint64_t kBytesPerTableByte = 512;
 
-uint64_t claimed_bytes = 0;
+std::atomic<uint64_t> claimed_bytes;  // In Python, several threads may load models.
 
 // posix_memalign is mimalloc's, or the sanitizer's in a build that has one.
 std::byte* allocate(uint64_t bytes) {
