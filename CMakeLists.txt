@@ -11,11 +11,15 @@ cmake_dependent_option(THIMBLE_BUILD_TOOLS "Build the thimble command" ${PROJECT
                        "NOT THIMBLE_BARE_METAL" OFF)
 cmake_dependent_option(THIMBLE_BUILD_SHARED "Build libthimble.so too" ${PROJECT_IS_TOP_LEVEL}
                        "NOT THIMBLE_BARE_METAL;NOT THIMBLE_STATIC;NOT THIMBLE_SANITIZERS" OFF)
+cmake_dependent_option(THIMBLE_BUILD_CONVERTER "Build thimble-convert, which needs libcurl" ON
+                       "THIMBLE_BUILD_TOOLS;NOT THIMBLE_STATIC" OFF)
+cmake_dependent_option(THIMBLE_BUILD_SERVER "Build thimble-serve, which needs Boost" ON
+                       "THIMBLE_BUILD_TOOLS;NOT THIMBLE_STATIC" OFF)
 option(THIMBLE_BUILD_TESTS "Build the tests (on Linux they need the tools)" ${PROJECT_IS_TOP_LEVEL})
 option(THIMBLE_INSTALL "Add rules to install and to package" ${PROJECT_IS_TOP_LEVEL})
 option(THIMBLE_VECTOR_KERNELS "Build the kernel sets beyond scalar" ON)
-option(THIMBLE_WARNINGS_AS_ERRORS "Stop at a compiler warning" ${PROJECT_IS_TOP_LEVEL})
-option(THIMBLE_STATIC "Link the command statically, and leave the converter out" OFF)
+option(THIMBLE_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
+option(THIMBLE_STATIC "Link the command statically, with no converter or server" OFF)
 option(THIMBLE_INSTRUMENT "Build the fuzzers, and record the library's coverage (needs Clang)" OFF)
 set(THIMBLE_SANITIZERS "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 

@@ -2,6 +2,10 @@ add_subdirectory(emulation)
 if(CMAKE_CROSSCOMPILING OR THIMBLE_STATIC)
   return()  # Such a build is tested from outside, by emulation/.
 endif()
+if(NOT THIMBLE_BUILD_CONVERTER OR NOT THIMBLE_BUILD_SERVER)
+  message(STATUS "The tests need the converter and the server, so they are left out")
+  return()
+endif()
 
 find_package(doctest REQUIRED)
 

@@ -62,7 +62,8 @@ set(contained libflatbuffers-dev liblz4-dev libxxhash-dev)
 if(THIMBLE_BUILD_TOOLS)
   file(GLOB boost RELATIVE /usr/share/doc /usr/share/doc/libboost[0-9]*[0-9]-dev)
   list(APPEND contained ${boost} libcli11-dev libeigen3-dev libfmt-dev libicu-dev
-       libjpeg62-turbo-dev libpng-dev libprotozero-dev libwebp-dev nlohmann-json3-dev zlib1g-dev)
+       libjpeg62-turbo-dev libjpeg-turbo8-dev libpng-dev libprotozero-dev libwebp-dev
+       nlohmann-json3-dev zlib1g-dev)
 endif()
 foreach(package ${contained})
   install(FILES /usr/share/doc/${package}/copyright RENAME ${package} OPTIONAL
@@ -78,10 +79,12 @@ endif()
 set_target_properties(thimble_cli PROPERTIES EXPORT_NAME command)
 install(TARGETS thimble_cli EXPORT thimble)
 set(programs thimble_cli)
-if(TARGET thimble-convert)
-  install(TARGETS thimble-convert thimble-serve) # The command looks for them beside itself.
-  list(APPEND programs thimble-convert thimble-serve)
-endif()
+foreach(program thimble-convert thimble-serve)
+  if(TARGET ${program})
+    install(TARGETS ${program}) # The command looks for it beside itself.
+    list(APPEND programs ${program})
+  endif()
+endforeach()
 install(FILES completion.bash RENAME thimble
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 
