@@ -1,21 +1,21 @@
 #!/bin/bash
-# Installs what a preset or a set of tools needs on Debian 12. What is already there is left alone.
+# Installs what a preset or a set of tools needs, on Debian or Ubuntu. What is there is left alone.
 # shellcheck source=tools/scripts/common.sh
 source "$(dirname "$(readlink -f "$0")")/scripts/common.sh"
 
-readonly synopsis='tools/setup.sh {PRESET|video|lint|reference|emulation|packages}...'
+readonly synopsis='tools/setup.sh {PRESET|video|lint|newer|reference|emulation|packages}...'
 readonly build_packages=(
   git
   ca-certificates cmake g++ ninja-build pkg-config
   flatbuffers-compiler libflatbuffers-dev liblz4-dev libxxhash-dev
   libboost-dev libcli11-dev libcurl4-openssl-dev libedit-dev libeigen3-dev libfmt-dev libmimalloc-dev
   libicu-dev libprotozero-dev libssl-dev libutf8proc-dev nlohmann-json3-dev
-  libjpeg62-turbo-dev libpng-dev libwebp-dev zlib1g-dev
+  libjpeg-dev libpng-dev libwebp-dev zlib1g-dev
   doctest-dev python3-jsonschema python3-numpy python3-pil python3-pytest
 )
 # What a cross build needs again for its own architecture: always, and unless it is static.
 readonly target_libraries=(
-  libfmt-dev libicu-dev liblz4-dev libjpeg62-turbo-dev libpng-dev libwebp-dev zlib1g-dev
+  libfmt-dev libicu-dev liblz4-dev libjpeg-dev libpng-dev libwebp-dev zlib1g-dev
 )
 readonly shared_target_libraries=(
   libcurl4-openssl-dev libmimalloc-dev libssl-dev libutf8proc-dev
@@ -37,7 +37,7 @@ as_root() {
 }
 
 install_packages() {
-  command -v dpkg-query >/dev/null || fail "this is not Debian; install the equivalents of: $*"
+  command -v dpkg-query >/dev/null || fail "this is not Debian or Ubuntu; install the equivalents of: $*"
   local package missing=()
   for package in "$@"; do
     dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null |
@@ -102,6 +102,26 @@ install_python() {
   cp "$requirements" "$stamp"
 }
 
+# install_conda FOLDER ARGUMENT...
+install_conda() {
+  local folder=$cache/newer/$1
+  [[ ! -f $folder/.installed ]] || return 0
+  say "Installing ${*:2} into $folder"
+  micromamba create --quiet --yes --prefix "$folder" --channel conda-forge "${@:2}"
+  touch "$folder/.installed"
+}
+
+# Debian 13's compiler, Boost and fmt, and the next fmt. Without them the suite skips its tests.
+install_newer() {
+  if ! command -v micromamba >/dev/null; then
+    say 'There is no micromamba, so the newer compiler is left out'
+    return 0
+  fi
+  install_conda fmt-10 fmt=10
+  install_conda fmt-11 fmt=11
+  install_conda compiler "gxx_impl_linux-$(uname -m | sed s/x86_//)=14" libboost-headers=1.83
+}
+
 (($# > 0)) || usage "$synopsis"
 for name in "$@"; do
   case $name in
@@ -115,6 +135,7 @@ for name in "$@"; do
         libstdc++-arm-none-eabi-newlib qemu-system-arm xz-utils
       fetch_lz4
       ;;
+    newer) install_newer ;;
     packages) install_packages dpkg-dev file groff-base ;;
     emulation) install_packages bochs bochs-term bochsbios vgabios llvm-19 qemu-user python3-pytest-xdist ;;
     lint)

@@ -9,6 +9,7 @@
 #   emulation  every kernel set, under QEMU and Bochs; needs an x86-64 machine
 #   firmware   the Cortex-M55 library and its example, under QEMU
 #   packages   the installed library, FetchContent and the .deb, from outside the checkout
+#   newer      a few sources with g++ 14, and with newer releases of fmt and Boost
 # shellcheck source=tools/scripts/common.sh
 source "$(dirname "$(readlink -f "$0")")/scripts/common.sh"
 
@@ -71,5 +72,10 @@ case $suite in
     build release thimble_shared thimble_manual make_tiny_checkpoint
     PYTHONDONTWRITEBYTECODE=1 pytest-3 -ra -p no:cacheprovider tests/packages "${@:2}"
     ;;
-  *) usage 'tools/test.sh [release|sanitize|fuzz|soak|threads|reference|emulation|firmware|packages] [ARGUMENT...]' ;;
+  newer)
+    tools/setup.sh release newer
+    build release thimble_schemas
+    THIMBLE_NEWER=$cache/newer PYTHONDONTWRITEBYTECODE=1 pytest-3 -ra -p no:cacheprovider tests/systems "${@:2}"
+    ;;
+  *) usage 'tools/test.sh [release|sanitize|fuzz|soak|threads|reference|emulation|firmware|packages|newer] [ARGUMENT...]' ;;
 esac

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>  // IWYU pragma: export. Messages list their choices with fmt::join.
 
 #include <stdexcept>
 #include <string>
