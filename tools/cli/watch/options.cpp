@@ -17,29 +17,6 @@ void declare_source(CommandLine& line, WatchOptions& options) {
                "Reconnect when a frame is this many seconds late. Default: 15");
 }
 
-void declare_questions(CommandLine& line, WatchOptions& options) {
-  line.section("Questions, which may also be typed while it runs");
-  line.repeatable("--ask", "TEXT", "Answer this at the end; may be repeated",
-                  [&options](const std::string& given) {
-                    refuse_empty(trimmed(given), "the text");
-                    options.asked.push_back(given);
-                  });
-  line.count("--every", options.ask_every_frames, 1, "Answer after every N frames too");
-  line.needs({"--every"}, "--ask");
-  line.output("--dump", "FILE", options.questions.dump_path,
-              "Write the float32 logits that predict each token of each answer");
-  line.path("--answer-ids", options.questions.answer_ids_path,
-            "Score these ids instead of generating: a line for each answer");
-}
-
-void declare_saved_stream(CommandLine& line, WatchOptions& options) {
-  line.section("Session");
-  line.session(options.session_path, "Go on with the stream in this file, and save to it");
-  line.seconds("--save-every", options.save_every_seconds, 0,
-               "Seconds between saves. Default: 300");
-  line.needs({"--save-every"}, "--session");
-}
-
 // The command line has checked what it names. These are the files that its folders stand for.
 void protect_source(const WatchOptions& options, OutputGuard& outputs) {
   const std::string& source = options.source.name;
@@ -67,8 +44,8 @@ WatchOptions::WatchOptions(CommandLine& line) {
   model.declare(line);
   frames.declare(line);
   declare_source(line, *this);
-  declare_questions(line, *this);
-  declare_saved_stream(line, *this);
+  questions.declare(line, "Answer after every N frames too");
+  saving.declare(line);
   questions.reply.declare(line, model);
   declare_view(line, view);
   folder.declare(line);

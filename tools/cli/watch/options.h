@@ -1,7 +1,8 @@
 #pragma once
 
 #include "tools/cli/common/frame_options.h"
-#include "tools/cli/watch/questions.h"
+#include "tools/cli/streams/questions.h"
+#include "tools/cli/streams/saved_stream.h"
 #include "tools/cli/watch/scene/folder.h"
 #include "tools/cli/watch/sources/source.h"
 
@@ -14,11 +15,8 @@ struct WatchOptions {
   FrameOptions frames;
   SourceOptions source;
   QuestionOptions questions;
-  std::vector<std::string> asked;
-  uint64_t ask_every_frames = 0;  // Zero turns off each of these two.
-  uint64_t most_frames = 0;
-  std::string session_path;
-  float save_every_seconds = 300;
+  SaveOptions saving;
+  uint64_t most_frames = 0;  // Zero turns it off.
   std::string overlay_folder;
   bool geometry = false;  // The model's kind, which decides the flags that it takes.
   thimble_view view = api::defaults<thimble_view>();

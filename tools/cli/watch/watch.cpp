@@ -3,11 +3,11 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/common/cache_report.h"
 #include "tools/cli/common/reply.h"
+#include "tools/cli/streams/question_input.h"
+#include "tools/cli/streams/saved_stream.h"
 #include "tools/cli/watch/eviction_overlay.h"
 #include "tools/cli/watch/frame_log.h"
 #include "tools/cli/watch/options.h"
-#include "tools/cli/watch/question_input.h"
-#include "tools/cli/watch/saved_stream.h"
 #include "tools/host/console.h"
 #include "tools/host/interrupt.h"
 #include "tools/host/model/images.h"
@@ -24,9 +24,11 @@ class Watcher {
   void run();
 
  private:
+  void resume();
   void follow_source();
   void take(const Frame& frame);
   void ask();
+  void answer(const std::string& question);
   bool answer_input();
   void close_stream();
 
@@ -47,14 +49,12 @@ Watcher::Watcher(const WatchOptions& options)
     : options_(options),
       input_(is_standard_input(options.source.name)),
       source_(open_source(options.source)),
-      file_(options.session_path.empty()
-                ? nullptr
-                : std::make_unique<SessionFile>(options.session_path, LockMode::refuse)),
-      model_(sized_for_session(options.model, options.session_path)),
+      file_(options.saving.lock()),
+      model_(sized_for_session(options.model, options.saving.path)),
       questions_(model_, options.questions, options.json) {
   model_.enable_images();
   const bool saves = file_ != nullptr;
-  if (saves) saved_.emplace(model_, *source_, *file_);
+  if (saves) resume();
   if (!options.overlay_folder.empty()) overlay_.emplace(model_, options.overlay_folder, saves);
   if (const thimble_frame_stats stream = model_.frame_stats(); stream.frames > 0) {
     first_milliseconds_ = stream.latest_milliseconds + options.source.milliseconds_of(1);
@@ -63,6 +63,14 @@ Watcher::Watcher(const WatchOptions& options)
     note("There is no room to remember patches, so a frame that changed is encoded whole.");
   }
   if (input_.from_terminal()) note("Type a question at any time. Ctrl-C stops watching.");
+}
+
+void Watcher::resume() {
+  const std::string& place = saved_.emplace(model_, *file_, Stream::frames).place();
+  if (model_.frames_given() == 0) return;
+  const bool resumed = !place.empty() && source_->resume(place);
+  note("Going on after the {} frames in {}{}.", model_.frames_given(), file_->name(),
+       resumed ? ", past what they cover of this source" : "");
 }
 
 void Watcher::run() {
@@ -99,10 +107,10 @@ void Watcher::follow_source() {
     if (arrival == Arrival::end) return;
     if (arrival == Arrival::frame) {
       take(frame);
-      if (options_.ask_every_frames > 0 && log_.frames() % options_.ask_every_frames == 0) ask();
+      if (options_.questions.every > 0 && log_.frames() % options_.questions.every == 0) ask();
     }
     if (!interrupted() && model_.frame_stats().frames > 0) answer_input();
-    if (saved_) saved_->save_if_older(options_.save_every_seconds);
+    if (saved_) saved_->save_if_older(options_.saving.every_seconds);
   }
 }
 
@@ -116,7 +124,7 @@ void Watcher::take(const Frame& frame) {
   model_.check_pinned(model_.session().watch(given, work));
   const double seconds = stopwatch.seconds();
 
-  if (saved_) saved_->advance(*source_);
+  if (saved_) saved_->advance(source_->place());
   if (overlay_ && work.frame != THIMBLE_NO_FRAME) overlay_->add(work.frame, frame.picture);
   const FrameLog::Entry entry = {
       .number = model_.frames_given() - 1,
@@ -134,16 +142,24 @@ void Watcher::take(const Frame& frame) {
 }
 
 void Watcher::ask() {
-  for (const std::string& question : options_.asked) {
-    if (!interrupted()) questions_.answer(question);
+  for (const std::string& question : options_.questions.asked) {
+    if (!interrupted()) answer(question);
   }
   if (!interrupted()) frames_when_asked_ = log_.frames();
+}
+
+void Watcher::answer(const std::string& question) {
+  const auto pose = [this](const std::string& text) {
+    check(model_.session().ask(api::text(text)));
+    return chat::ReplyStyle{};
+  };
+  questions_.answer(question, pose, {{"after_frames", model_.frames_given()}});
 }
 
 // One at a time, so that a flood of questions cannot hold up the frames.
 bool Watcher::answer_input() {
   const std::optional<std::string> question = input_.next();
-  if (question) questions_.answer(*question);
+  if (question) answer(*question);
   return question.has_value();
 }
 

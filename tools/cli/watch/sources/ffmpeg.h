@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "tools/cli/common/subprocess.h"
 #include "tools/cli/watch/sources/source.h"
-#include "tools/cli/watch/sources/subprocess.h"
 
 namespace thimble::host::cli {
 

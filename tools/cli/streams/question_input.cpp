@@ -1,4 +1,4 @@
-#include "tools/cli/watch/question_input.h"
+#include "tools/cli/streams/question_input.h"
 
 #include <fcntl.h>
 #include <poll.h>

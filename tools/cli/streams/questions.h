@@ -1,33 +1,48 @@
+// Questions about an endless stream, of frames or of lines.
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <optional>
+#include <span>
+#include <string>
+#include <vector>
 
+#include "tools/chat/composer.h"
 #include "tools/host/files/output_file.h"
+#include "tools/host/json.h"
 #include "tools/host/model/model.h"
 #include "tools/host/model/reply_options.h"
 
 namespace thimble::host::cli {
 
 struct QuestionOptions {
+  std::vector<std::string> asked;
+  uint64_t every = 0;  // Frames or lines. Zero turns it off.
   ReplyOptions reply;
   std::string dump_path;
   std::string answer_ids_path;
+
+  void declare(CommandLine& line, const char* every_help);  // All but the reply's flags.
 };
 
-// Answers questions about the frames so far, on standard output.
+// Answers them on standard output.
 class Questions {
  public:
+  // Queues a question in the model's session, in a temporary fork.
+  using Pose = std::function<chat::ReplyStyle(const std::string& question)>;
+
   // Opens the options' files, so that a bad one wastes no work.
   Questions(Model& model, const QuestionOptions& options, bool json);
 
-  void answer(const std::string& question);
+  // `place` says how far the stream has come, and joins the answer's JSON.
+  void answer(const std::string& question, const Pose& pose, const Json& place);
   void finish();
   bool any_cut_json() const { return cut_json_; }
 
  private:
   std::vector<uint32_t> take_given_answer();
-  double score(const thimble_text& question, std::span<const uint32_t> answer);
+  double score(std::span<const uint32_t> answer);
 
   Model& model_;
   QuestionOptions options_;

@@ -1,4 +1,4 @@
-#include "tools/cli/watch/questions.h"
+#include "tools/cli/streams/questions.h"
 
 #include "tools/cli/common/ids_file.h"
 #include "tools/cli/common/reply.h"
@@ -9,6 +9,21 @@
 
 namespace thimble::host::cli {
 
+void QuestionOptions::declare(CommandLine& line, const char* every_help) {
+  line.section("Questions, which may also be typed while it runs");
+  line.repeatable("--ask", "TEXT", "Answer this at the end; may be repeated",
+                  [this](const std::string& given) {
+                    refuse_empty(trimmed(given), "the text");
+                    asked.push_back(given);
+                  });
+  line.count("--every", every, 1, every_help);
+  line.needs({"--every"}, "--ask");
+  line.output("--dump", "FILE", dump_path,
+              "Write the float32 logits that predict each token of each answer");
+  line.path("--answer-ids", answer_ids_path,
+            "Score these ids instead of generating: a line for each answer");
+}
+
 Questions::Questions(Model& model, const QuestionOptions& options, bool json)
     : model_(model), options_(options), json_(json) {
   if (!options.answer_ids_path.empty())
@@ -16,17 +31,18 @@ Questions::Questions(Model& model, const QuestionOptions& options, bool json)
   if (!options.dump_path.empty()) dump_.emplace(options.dump_path);
 }
 
-void Questions::answer(const std::string& question) {
-  const thimble_text text = api::text(question);
+void Questions::answer(const std::string& question, const Pose& pose, const Json& place) {
   const Stopwatch stopwatch;
-  Json report = {{"question", question}, {"after_frames", model_.frames_given()}};
+  Json report = {{"question", question}};
+  report.update(place);
   if (!json_) note("> " + question);
 
   const bool scored = dump_ || !options_.answer_ids_path.empty();
   Reply reply;
   if (options_.answer_ids_path.empty()) {
-    check(model_.session().ask(text));
-    reply = take_reply(model_, options_.reply.sampling(), json_ || scored);
+    const chat::ReplyStyle style = pose(question);
+    reply = take_reply(model_, style.apply_to(options_.reply.sampling()), json_ || scored,
+                       style.splitter);
     if (is_cut_json(model_, reply)) {
       note("(Cut at -n, so the JSON is incomplete.)");
       cut_json_ = true;
@@ -36,13 +52,15 @@ void Questions::answer(const std::string& question) {
     report["evicted_slots"] = reply.evicted_slots;
     report["finish"] = finish_name(reply);
     report["seed"] = reply.seed;
+    if (!reply.reasoning.empty()) report["reasoning_content"] = reply.reasoning;
     reply.drafts.add_to(report);
   } else {
     reply.tokens = take_given_answer();
     for (const uint32_t token : reply.tokens) reply.text += model_.token_text(token);
   }
   if (scored) {
-    const double loss = score(text, reply.tokens);
+    if (!reply.tokens.empty()) pose(question);
+    const double loss = score(reply.tokens);
     report["loss"] = loss;
     if (!json_) print("{}\nloss {:.4f}\n", printable(reply.text, "\n\t"), loss);
   }
@@ -65,11 +83,10 @@ std::vector<uint32_t> Questions::take_given_answer() {
   return tokens;
 }
 
-// Returns the mean loss.
-double Questions::score(const thimble_text& question, std::span<const uint32_t> answer) {
+// Returns its mean loss, after the question that has been posed.
+double Questions::score(std::span<const uint32_t> answer) {
   Mean loss;
   if (answer.empty()) return loss.value();
-  check(model_.session().ask(question));
   Scorer(model_).score_answer(
       answer, [&](size_t index, const Prediction& prediction, const Prediction* /*reference*/) {
         loss.add(prediction.loss(answer[index]));

@@ -1,0 +1,60 @@
+#include "tools/cli/streams/alerts.h"
+
+#include <chrono>
+#include <thread>
+#include <utility>
+
+#include "tools/host/console.h"
+#include "tools/host/interrupt.h"
+
+namespace thimble::host::cli {
+
+void AlertOptions::declare(CommandLine& line, const char* when_help, const char* threshold_help) {
+  line.section("Alerts");
+  line.repeatable("--when", "TEXT", when_help, [this](const std::string& given) {
+    refuse_empty(trimmed(given), "the question");
+    questions.push_back(given);
+  });
+  line.real("--threshold", threshold, 1e-6F, 1, threshold_help);
+  line.option("--exec", "PROGRAM", "Run this for each event, with its JSON on standard input",
+              [this](const std::string& given) {
+                refuse_empty(given, "the program's name");
+                program = given;
+              });
+  line.repeatable("--exec-arg", "WORD", "An argument for it, with no shell; may be repeated",
+                  [this](const std::string& given) { program_arguments.push_back(given); });
+  line.seconds("--exec-timeout", program_timeout_seconds, 0.01F,
+               "Stop it after this many seconds. Default: 30");
+  line.needs({"--threshold", "--exec"}, "--when");
+  line.needs({"--exec-arg", "--exec-timeout"}, "--exec");
+}
+
+Alerts::Alerts(const AlertOptions& options, bool json) : options_(options), json_(json) {
+  if (options.program.empty()) return;
+  std::vector<std::string> arguments = options.program_arguments;
+  arguments.insert(arguments.begin(), options.program);
+  program_.emplace(std::move(arguments), options.program_timeout_seconds);
+}
+
+void Alerts::report(size_t question, bool starts, float probability, std::string_view where,
+                    const Json& details) {
+  const std::string& text = options_.questions.at(question);
+  const char* change = starts ? "start" : "end";
+  Json event = {{"event", change}, {"question", text}, {"probability", probability}};
+  event.update(details);
+  if (program_) program_->add(to_ascii(event) + '\n');
+  if (json_) return print_json(event);
+  print(printable(fmt::format("{:<5} {:.2f} {} | {}", change, probability, text, where)) + '\n');
+}
+
+void Alerts::poll() {
+  if (program_) program_->poll();
+}
+
+void Alerts::finish() {
+  const PostponeInterrupt postponed;
+  for (poll(); program_ && !program_->is_idle() && !interrupted(); poll())
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+}
+
+}  // namespace thimble::host::cli

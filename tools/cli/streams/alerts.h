@@ -1,0 +1,44 @@
+// For --when: the events of an endless stream, of frames or of lines.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tools/cli/streams/alert_program.h"
+#include "tools/host/flags/command_line.h"
+#include "tools/host/json.h"
+
+namespace thimble::host::cli {
+
+struct AlertOptions {
+  std::vector<std::string> questions;
+  float threshold = 0;  // Zero leaves it to the command.
+  std::string program;
+  std::vector<std::string> program_arguments;
+  float program_timeout_seconds = 30;
+
+  // Opens a section of the help, to which a command may add.
+  void declare(CommandLine& line, const char* when_help, const char* threshold_help);
+};
+
+// Prints each event on standard output, and hands it to the program.
+class Alerts {
+ public:
+  Alerts(const AlertOptions& options, bool json);  // Throws if the program cannot be run.
+
+  // `where` is for people, as in "frame 3 at 3.0 s". `details` joins the event's JSON.
+  void report(size_t question, bool starts, float probability, std::string_view where,
+              const Json& details);
+
+  void poll();    // Call it often, so that the program's runs go on. It never waits.
+  void finish();  // Waits for them, unless a further signal comes.
+
+ private:
+  const AlertOptions& options_;
+  bool json_;
+  std::optional<AlertProgram> program_;
+};
+
+}  // namespace thimble::host::cli

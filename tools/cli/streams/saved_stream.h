@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "tools/cli/common/session_file.h"
+#include "tools/host/stopwatch.h"
+
+namespace thimble::host::cli {
+
+struct SaveOptions {
+  std::string path;
+  float every_seconds = 300;
+
+  void declare(CommandLine& line);
+  std::unique_ptr<SessionFile> lock() const;  // Null without a path.
+};
+
+// How far the source had been read when the stream was so long.
+struct ResumePoint {
+  uint64_t length = 0;  // In frames, skipped ones included; for lines, in tokens.
+  std::string place;    // As the source names it. Empty if there is no going back to it.
+};
+
+// For --session: the file, and beside it FILE.bookmark, which says how far the source was read.
+class SavedStream {
+ public:
+  // Loads the file if it exists.
+  SavedStream(Model& model, SessionFile& file, Stream kind);
+
+  // Of the stream as it was loaded, or last saved. Empty if it has none.
+  const std::string& place() const { return saved_.place; }
+
+  // The model has taken all of the source up to this place.
+  void advance(std::string place);
+
+  // Does nothing unless the stream has advanced.
+  void save();
+  // A failure is only reported, since the disk may have room again later.
+  void save_if_older(double seconds);
+
+ private:
+  uint64_t length() const;
+
+  Model& model_;
+  SessionFile& file_;
+  Stream kind_;
+  std::string resume_path_;
+  ResumePoint saved_;
+  std::optional<ResumePoint> unsaved_;
+  Stopwatch since_save_;
+};
+
+}  // namespace thimble::host::cli
