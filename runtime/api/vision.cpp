@@ -39,6 +39,17 @@ thimble_status thimble_prompt_question(thimble_session* session, const thimble_t
   });
 }
 
+thimble_status thimble_prompt_frame_question(thimble_session* session,
+                                             const thimble_text* question) {
+  return call_on(session, [&](Session& own) -> Status {
+    THIMBLE_TRY(require_text(question));
+    THIMBLE_TRY(own.check_idle());
+    THIMBLE_TRY(own.frames().require_latest());
+    own.prompt().ask_of_frame(*question);
+    return {};
+  });
+}
+
 thimble_status thimble_frame_statistics(const thimble_session* session,
                                         thimble_frame_stats* stats) {
   return call_on(

@@ -113,7 +113,7 @@ void PagedAttention::attend_block(Block block) {
   if (engine_.profile.enabled) count_cost(block);
   const Timed timed(engine_.profile, Operation::attention);
   for (uint32_t kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
-    const uint32_t pages = block.head(kv_head).pages().count;
+    const uint32_t pages = block.head(kv_head).attended_pages().count;
     block.most_pages = std::max(block.most_pages, pages);
     block.effort += pages + kExtraEffort;
   }
@@ -175,7 +175,7 @@ void PagedAttention::attend_many(const Block& block, uint32_t most_tile_tokens) 
     uint32_t tiles = 0;
     for (uint32_t kv_head = 0; kv_head < shape_.kv_heads && tiles == kv_head * head_tiles;
          ++kv_head) {
-      const uint32_t tile_effort = block.head(kv_head).pages().count + kExtraEffort;
+      const uint32_t tile_effort = block.head(kv_head).attended_pages().count + kExtraEffort;
       const uint64_t taken = std::min<uint64_t>(head_tiles, effort / tile_effort);
       tiles += static_cast<uint32_t>(taken);
       effort -= taken * tile_effort;
@@ -225,7 +225,7 @@ void PagedAttention::for_own_segments(const Block& block, uint32_t lane, uint32_
           : platform::Portion{kWhole * lane / lanes, kWhole * (lane + 1) / lanes};
   uint64_t effort_before = 0;
   for (uint32_t kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
-    const uint32_t pages = block.head(kv_head).pages().count;
+    const uint32_t pages = block.head(kv_head).attended_pages().count;
     const uint32_t piece_pages = pages > kLongestWholePages ? kernels::kSegmentPages : pages;
     uint32_t first_page = pages;
     uint32_t end_page = 0;
@@ -348,8 +348,10 @@ void PagedAttention::count_cost(const Block& block) {
     const kv::Head head = block.head(kv_head);
     cost.bytes += block.cache.pool().bytes(head.footprint());
     // The block's mean token sees half of it.
-    const uint64_t slots = block.position - block.cache.pins().prefix().first -
-                           head.state().evicted_slots + divide_up(block.tokens, 2U);
+    const uint64_t unseen = head.is_isolated()
+                                ? block.cache.rope_origin()
+                                : block.cache.pins().prefix().first + head.state().evicted_slots;
+    const uint64_t slots = block.position - unseen + divide_up(block.tokens, 2U);
     cost.multiply_adds += slots * block.tokens * shape_.group * shape_.head_size * 2;
   }
 }

@@ -167,6 +167,11 @@ void PromptReader::start_question(const thimble_text& text) {
   start(PromptRenderer::question(model_, text), true);
 }
 
+void PromptReader::start_frame_question(const thimble_text& text, uint64_t key) {
+  start(PromptRenderer::frame_question(model_, text), false);
+  tile_.image_key = key;
+}
+
 uint64_t PromptReader::count_system_tokens(std::span<const thimble_message> messages) {
   const auto others = std::find_if(messages.begin(), messages.end(), [](const auto& message) {
     return message.role != THIMBLE_ROLE_SYSTEM;

@@ -67,6 +67,15 @@ PromptRenderer PromptRenderer::question(const schema::Model& model, const thimbl
   return renderer;
 }
 
+PromptRenderer PromptRenderer::frame_question(const schema::Model& model,
+                                              const thimble_text& text) {
+  PromptRenderer renderer(model, {}, PromptPlace::stream_start, Ending::reply_opening);
+  renderer.stage_ = Stage::frame_question;
+  renderer.question_ = text;
+  renderer.image_renderer_ = ImageRenderer(*model.vision(), {});
+  return renderer;
+}
+
 PromptRenderer::Item PromptRenderer::next(std::span<char> room) {
   if (!template_.empty()) return read_symbol(template_, room);
   const uint32_t bytes = read_text(text_, room);
@@ -131,6 +140,7 @@ bool PromptRenderer::advance() {
     }
     case Stage::frame: advance_frame(); break;
     case Stage::question: advance_question(); break;
+    case Stage::frame_question: return advance_frame_question();
     case Stage::turn_closing:
       template_ = values_of(std::exchange(turn_, nullptr)->closing());
       messages_ = messages_.subspan(1);
@@ -180,6 +190,24 @@ void PromptRenderer::advance_question() {
     template_ = values_of(chat_->user()->closing());
     stage_ = Stage::turn;
   }
+}
+
+bool PromptRenderer::advance_frame_question() {
+  const schema::Turn& user = *chat_->user();
+  const std::array openings = {chat_->default_system_turn(), user.picture_opening() != nullptr
+                                                                 ? user.picture_opening()
+                                                                 : user.opening()};
+  if (step_ < openings.size()) {
+    template_ = values_of(openings[step_++]);
+  } else if (image_renderer_.done()) {
+    text_ = question_;
+    stage_ = Stage::question;  // Only its closing is left.
+  } else {
+    const ImageRenderer::Piece piece = image_renderer_.next();
+    template_ = piece.symbols;
+    return piece.tile;
+  }
+  return false;
 }
 
 const schema::Turn& PromptRenderer::turn_of(const thimble_message& message) const {

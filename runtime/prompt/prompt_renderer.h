@@ -42,6 +42,8 @@ class PromptRenderer {
   // A stream of frames is one turn of the user's, which each question closes in its own way.
   static PromptRenderer frame(const schema::Model& model, uint64_t milliseconds, bool first);
   static PromptRenderer question(const schema::Model& model, const thimble_text& text);
+  // A chat of its own, whose one message is a frame as a picture, and then the text.
+  static PromptRenderer frame_question(const schema::Model& model, const thimble_text& text);
 
   // Writes the item's bytes to `room`, which is not empty.
   Item next(std::span<char> room);
@@ -66,6 +68,7 @@ class PromptRenderer {
     turn_closing,
     frame,
     question,
+    frame_question,
     end,
     done
   };
@@ -76,6 +79,7 @@ class PromptRenderer {
   void advance_content();
   void advance_frame();
   void advance_question();
+  bool advance_frame_question();
   const schema::Turn& turn_of(const thimble_message& message) const;
 
   const schema::ChatFormat* chat_ = nullptr;

@@ -105,7 +105,9 @@ Status decode(Session& session, bool computed_any, float* logits) {
   }
   if (!status.ok()) session.generation().end(THIMBLE_FINISH_NONE, session.event);
   context.speculation.follow(session);
-  if (!session.generation().active()) stream.end_fork();
+  if (session.generation().active()) return status;
+  stream.keep_answer();
+  stream.end_fork();
   return status;
 }
 

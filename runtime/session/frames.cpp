@@ -45,6 +45,12 @@ thimble_frame_report Frames::finish(thimble_frame_report report) {
   return report;
 }
 
+Status Frames::require_latest() const {
+  if (count() == 0) return {Code::wrong_state, "there is no frame to ask about yet"};
+  if (stream_.vision().has_frame()) return {};
+  return {Code::not_found, "the session was saved by an earlier release, without its latest frame"};
+}
+
 void Frames::protect(uint64_t end_frame) {
   const Context& context = stream_.context();
   uint64_t frames = end_frame - 1;  // After the anchor.

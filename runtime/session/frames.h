@@ -18,6 +18,8 @@ class Frames {
   Result<thimble_frame_report> begin(const thimble_frame& frame);
   thimble_frame_report finish(thimble_frame_report report);
 
+  Status require_latest() const;  // For a question about that frame alone.
+
   // Moves the window up to `end_frame`, and protects the special tokens of as many of the frames
   // before that as may be.
   void protect(uint64_t end_frame);

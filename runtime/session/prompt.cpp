@@ -108,6 +108,12 @@ void Prompt::ask(const thimble_text& question) {
   turns_.at_reply_opening = true;
 }
 
+void Prompt::ask_of_frame(const thimble_text& question) {
+  stream_.begin_fork(kv::ForkView::isolated);
+  stream_.queue().reader().start_frame_question(question, vision::VisionState::kFrameKey);
+  turns_.at_reply_opening = true;
+}
+
 Result<uint64_t> Prompt::replace(const thimble_prompt& prompt) {
   const Context& context = stream_.context();
   TokenQueue& queue = stream_.queue();

@@ -16,7 +16,8 @@ class Prompt {
   Status append_parts(std::span<const thimble_prompt_part> parts);
   void append_text(const thimble_text& text);
   Status append_tokens(std::span<const uint32_t> tokens, bool starts_turn);
-  void ask(const thimble_text& question);  // In a temporary fork.
+  void ask(const thimble_text& question);           // In a temporary fork.
+  void ask_of_frame(const thimble_text& question);  // In an isolated one, after the latest frame.
 
   // Makes the stream equal to a whole prompt, and returns the tokens reused.
   Result<uint64_t> replace(const thimble_prompt& prompt);

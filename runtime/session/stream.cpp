@@ -174,18 +174,27 @@ void Stream::truncate(const Cut& cut) {
   resynchronize();
 }
 
-void Stream::begin_fork() {
+void Stream::begin_fork(kv::ForkView view) {
   end_fork();
   unpark();
-  state_.begin_fork();
+  state_.begin_fork(view);
+  if (cache().is_isolated()) recent_.clear();
   queue_.resume_in_fork();
+}
+
+void Stream::rewind_fork(uint32_t pages) {
+  state_.rewind_fork(pages);
+  recent_.clear();
+  take_evictions();
+}
+
+void Stream::keep_answer() {
+  if (state_.is_forked()) last_answer_.keep(recent_, position() - history_.end());
 }
 
 void Stream::end_fork() {
   if (!state_.is_forked()) return;
-  const uint64_t fork_end = position();
   state_.end_fork();
-  last_answer_.keep(recent_, fork_end - position());
   resynchronize();
 }
 

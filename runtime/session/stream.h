@@ -81,7 +81,9 @@ class Stream {
 
   void clear();  // Its statistics stay.
   void truncate(const Cut& cut);
-  void begin_fork();
+  void begin_fork(kv::ForkView view = kv::ForkView::sequence);
+  void rewind_fork(uint32_t pages);  // As SequenceState does. A prompt must follow.
+  void keep_answer();                // For the drafts of the next, before its fork ends.
   void end_fork();
   void unpark();  // All at once. A step does only some of it.
 

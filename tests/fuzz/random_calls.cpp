@@ -244,9 +244,14 @@ void RandomCalls::watch(uint32_t seat, Choices& choices) {
 
 void RandomCalls::ask(uint32_t seat, Choices& choices) {
   const thimble_text text = choose_text(choices);
-  if (!attempt(seat,
-               [&](thimble_session* session) { return thimble_prompt_question(session, &text); }))
-    return;
+  // By its length, which takes no further choice.
+  const auto put = text.bytes % 3 == 0 ? thimble_prompt_frame_question : thimble_prompt_question;
+  const std::array judged = {api::text("Rain?"), api::text("Who is there?")};
+  std::array<float, judged.size()> probabilities{};
+  if (text.bytes % 2 == 0)
+    worked(
+        thimble_judge_frame(sessions_[seat], judged.data(), judged.size(), probabilities.data()));
+  if (!attempt(seat, [&](thimble_session* session) { return put(session, &text); })) return;
   ++done_.questions;
   if (!choices.one_in(4)) reply(seat, choices);
 }

@@ -31,6 +31,7 @@
 #ifndef THIMBLE_THIMBLE_H
 #define THIMBLE_THIMBLE_H
 
+#include "thimble/alert.h"
 #include "thimble/diagnostics.h"
 #include "thimble/generation.h"
 #include "thimble/geometry.h"

@@ -307,6 +307,16 @@ class Session {
   }
   // Queues a question about the frames so far. It is borrowed like any prompt.
   Status ask(const thimble_text& question) { return thimble_prompt_question(get(), &question); }
+  // The same about the latest frame alone.
+  Status ask_of_frame(const thimble_text& question) {
+    return thimble_prompt_frame_question(get(), &question);
+  }
+  // The probability of Yes for each question about the latest frame, or after any queued prompt;
+  // see alert.h.
+  Status judge_frame(std::span<const thimble_text> questions, float* probabilities) {
+    return thimble_judge_frame(get(), questions.data(), questions.size(), probabilities);
+  }
+  Status predict_yes(float& probability) { return thimble_predict_yes(get(), &probability); }
   Status statistics(thimble_frame_stats& stats) const {
     stats = defaults<thimble_frame_stats>();
     return thimble_frame_statistics(get(), &stats);

@@ -72,6 +72,15 @@ thimble_status thimble_watch(thimble_session* session, const thimble_frame* fram
 // Errors: WRONG_STATE if the session is not idle, or has no frame yet.
 thimble_status thimble_prompt_question(thimble_session* session, const thimble_text* question);
 
+// The same for a question about the present. The model sees only the latest frame, as the one
+// picture of a new chat, so no earlier frame can answer for it. The frame is not encoded again. Of
+// those tokens, the fork keeps at least the first 96 and the latest 32.
+//
+// Errors: as above, and NOT_FOUND if a snapshot of release 1.0 has had no frame since it was
+// loaded.
+thimble_status thimble_prompt_frame_question(thimble_session* session,
+                                             const thimble_text* question);
+
 // The counters of a sequence of frames. All are zero before its first frame.
 typedef struct thimble_frame_stats {
   uint32_t struct_size;

@@ -179,7 +179,7 @@ void Decoder::embed_tokens(const LayerPass& pass) const {
 
   uint32_t row = 0;
   for (const Sequence& sequence : batch.sequences) {
-    uint64_t position = sequence.position();
+    uint64_t position = sequence.position() - sequence.state->cache().rope_origin();
     const float* patch_row = sequence.patch_rows;
     for (const uint32_t token : sequence.tokens) {
       if (is_patch(token)) {

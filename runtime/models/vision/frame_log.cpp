@@ -13,7 +13,7 @@ void FrameLog::add(uint64_t end) {
       std::shift_left(runs_.begin() + 1, runs_.end(), 1);
       --run_count_;
     }
-    runs_[static_cast<size_t>(run_count_++)] = {stats.frames, start, 0, end - start};
+    runs_[run_count_++] = {stats.frames, start, 0, end - start};
   }
   ++runs_[runs().size() - 1].frames;
   ++stats.frames;
@@ -37,8 +37,9 @@ FrameLog::Place FrameLog::locate(uint64_t position) const {
   return {};
 }
 
-void FrameLog::transfer(Transfer& transfer) {
-  transfer(stats, run_count_);
+void FrameLog::transfer(Transfer& transfer, uint32_t& tile_follows) {
+  transfer(stats, run_count_, tile_follows);
+  transfer.check(tile_follows <= std::min<uint64_t>(stats.frames, 1));
   if (!transfer.check(run_count_ <= kMostRuns && (run_count_ > 0) == (stats.frames > 0)))
     run_count_ = 0;
   transfer.array(runs_.data(), runs().size());

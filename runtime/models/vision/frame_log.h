@@ -28,7 +28,8 @@ class FrameLog {
   };
   Place locate(uint64_t position) const;
 
-  void transfer(Transfer& transfer);
+  // The format has the flag among its fields. Version 1 has zero there.
+  void transfer(Transfer& transfer, uint32_t& tile_follows);
 
   struct {
     uint64_t frames = 0;
@@ -49,11 +50,11 @@ class FrameLog {
     uint64_t end() const { return start + frames * frame_tokens; }
     uint64_t end_frame() const { return first_frame + frames; }
   };
-  std::span<const Run> runs() const { return {runs_.data(), static_cast<size_t>(run_count_)}; }
+  std::span<const Run> runs() const { return {runs_.data(), run_count_}; }
   uint64_t end() const { return runs().empty() ? 0 : runs().back().end(); }
 
   std::array<Run, kMostRuns> runs_{};
-  uint64_t run_count_ = 0;
+  uint32_t run_count_ = 0;
 };
 
 }  // namespace thimble::vision

@@ -82,10 +82,12 @@ thimble_frame_report VisionState::encode_frame(const EncoderContext& context,
 }
 
 // The latest tile is kept, since an edit just after a picture has to compute its last tokens again.
+// A frame's serves the questions about that frame alone.
 void VisionState::transfer(Transfer& transfer) {
   if (log_ == nullptr) return;
-  log_->transfer(transfer);
-  if (frames() > 0) return;
+  uint32_t tile_follows = has_frame() ? 1 : 0;
+  log_->transfer(transfer, tile_follows);
+  if (frames() > 0 && tile_follows == 0) return;
   transfer(key_);
   if (key_ != kNoKey) transfer.array(rows_, row_floats_);
 }

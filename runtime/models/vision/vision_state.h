@@ -28,6 +28,7 @@ class VisionState {
   static constexpr uint64_t kFrameKey = 1;
 
   uint64_t frames() const { return log_ != nullptr ? log_->frames() : 0; }
+  bool has_frame() const { return frames() > 0 && key_ == kFrameKey; }  // The latest one's vectors.
   FrameLog& log() const { return *log_; }
 
   // What it keeps of patches is left behind, so the next frame is computed whole.

@@ -48,7 +48,7 @@ Head Cache::head(uint32_t index) const {
           states_[index],
           tables_ + size_t{index} * shape_.table_pages(),
           weighs_novelty_[index] ? mean_keys_ + size_t{index} * shape_.channels : nullptr,
-          is_forked()};
+          fork_view_};
 }
 
 void Cache::reset() {
@@ -56,7 +56,7 @@ void Cache::reset() {
   pins_ = Pins(position_);
   budgets_ = Budgets();
   archive_position_ = 0;
-  fork_start_ = kNoFork;
+  fork_view_ = ForkView::no_fork;
 }
 
 bool Cache::renew_budgets() {
@@ -219,9 +219,22 @@ void Cache::note_rewind(uint64_t from, bool exact) {
   end_period();
 }
 
+uint64_t Cache::begin_fork(ForkView view) {
+  fork_start_ = position_;
+  fork_view_ = view;
+  return is_isolated() ? rope_origin() : position_;
+}
+
+uint64_t Cache::rewind_fork(uint32_t pages) {
+  THIMBLE_ASSERT(is_isolated() && pages <= kKeptIsolatedPages);
+  for (uint32_t index = 0; index < shape_.heads; ++index) keep_fork_pages(head(index), pages);
+  return rope_origin() + uint64_t{pages} * kPageSlots;
+}
+
 uint64_t Cache::end_fork() {
   for (uint32_t index = 0; index < shape_.heads; ++index) drop_fork_pages(head(index), fork_start_);
-  return std::exchange(fork_start_, kNoFork);
+  fork_view_ = ForkView::no_fork;
+  return fork_start_;
 }
 
 void Cache::resize_from(const Shape& saved, bool fits_whole) {

@@ -96,9 +96,13 @@ class Cache {
 
   void reset();
   void note_rewind(uint64_t from, bool exact);
-  void begin_fork() { fork_start_ = position_; }
-  uint64_t end_fork();  // Returns where it began.
-  bool is_forked() const { return fork_start_ != kNoFork; }
+  // Each of these three returns the position to go on from.
+  uint64_t begin_fork(ForkView view);
+  uint64_t rewind_fork(uint32_t pages);
+  uint64_t end_fork();
+  bool is_forked() const { return fork_view_ != ForkView::no_fork; }
+  bool is_isolated() const { return !kLlamaOnly && fork_view_ == ForkView::isolated; }
+  uint64_t rope_origin() const { return is_isolated() ? round_up(fork_start_, kPageSlots) : 0; }
 
   // All but its pages. Reading needs an empty cache, and then each page's id to be filled in.
   void transfer_index(Transfer& transfer);
@@ -106,8 +110,6 @@ class Cache {
   static Pins peek_pins(Transfer& transfer);
 
  private:
-  static constexpr uint64_t kNoFork = UINT64_MAX;
-
   HeadBudget budget(uint32_t head_index, uint64_t now, bool compacted) const;
   bool compaction_is_due(uint32_t head_index, uint64_t now) const;
   Budgets budgets_from(uint64_t position) const {
@@ -125,7 +127,8 @@ class Cache {
   Pins pins_;
   Budgets budgets_;
   uint64_t archive_position_ = 0;
-  uint64_t fork_start_ = kNoFork;
+  uint64_t fork_start_ = 0;
+  ForkView fork_view_ = ForkView::no_fork;
 };
 
 }  // namespace thimble::kv

@@ -2,6 +2,9 @@
 //
 // They fill its last page, and go on in pages of their own, which count as hot: the newest in FP16,
 // the others as the warm ring's are. When those are full, the first and the latest are kept.
+//
+// An isolated fork sees none of the sequence. It starts at the next page, which RoPE counts as
+// position zero, so it computes the same bits wherever the sequence has got to.
 #pragma once
 
 #include <algorithm>
@@ -13,18 +16,21 @@ namespace thimble::kv {
 
 // These hold the question, or its start. Of the later pages, the oldest makes way.
 constexpr uint32_t kKeptFirstPages = 1;
+constexpr uint32_t kKeptIsolatedPages = 3;  // What the question is about comes first.
 
 // At each multiple of 32, in place of age().
 inline void open_fork_page(const Head& head) {
   const uint32_t held = head.count(hot) - kHotPages;
   if (held == 0) return head.push_page(hot, kHotFormat);
+  if (head.last_page(hot).slots == 0) return;  // After keep_fork_pages().
 
   uint32_t* first = &head.page_id(head.start_of(hot) + kHotPages);
   if (held < kForkPages) {
     head.push_page(hot, head.shape().int8_format(head.layer()));
     std::swap(first[held - 1], first[held]);
   } else {
-    std::rotate(first + kKeptFirstPages, first + kKeptFirstPages + 1, first + held - 1);
+    const uint32_t kept = head.is_isolated() ? kKeptIsolatedPages : kKeptFirstPages;
+    std::rotate(first + kept, first + kept + 1, first + held - 1);
   }
   kernels::Page& newest = head.last_page(hot);
   kernels::Page& cooled = head.pages()[head.pages().count - 2];
@@ -32,6 +38,16 @@ inline void open_fork_page(const Head& head) {
     copy_slot(head.pool().kernels(), head.pool().memory(), {newest, slot}, {cooled, slot});
   cooled.slots = kPageSlots;
   newest.slots = 0;
+}
+
+// Drops all but the first pages of an isolated fork that has more, and leaves the next one open.
+inline void keep_fork_pages(const Head& head, uint32_t pages) {
+  while (head.count(hot) > kHotPages + pages + 1) {
+    uint32_t* newest = &head.last_page_id(hot);
+    std::swap(newest[-1], newest[0]);
+    head.pop_page(hot);
+  }
+  head.last_page(hot).slots = 0;
 }
 
 // Drops the slots from `start` on.

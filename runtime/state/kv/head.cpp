@@ -36,7 +36,7 @@ void Head::write(uint64_t position, const float* rotation, const float* key,
 }
 
 void Head::admit(const Pins& pins, uint64_t position, const float* key, Kind kind) const {
-  const float novelty = weighs_novelty() && !is_forked_
+  const float novelty = weighs_novelty() && !is_forked()
                             ? measure_novelty(pool_.kernels(), key, {mean_key_, shape_.head_size},
                                               position - pins.prefix().first)
                             : 1.0F;

@@ -19,6 +19,9 @@ namespace thimble::kv {
 enum Tier : uint8_t { pinned, archive, warm, hot };
 constexpr uint32_t kTierCount = 4;
 
+// What the tokens of a temporary fork attend to, beside each other: see fork.h.
+enum class ForkView : uint8_t { no_fork, sequence, isolated };
+
 // A cache line each, since different threads write to neighbours.
 struct alignas(64) HeadState {
   std::array<uint16_t, kTierCount> tier_pages{};  // No span is long enough to need more.
@@ -39,14 +42,14 @@ static_assert(sizeof(HeadState) == 64);
 class Head {
  public:
   Head(const Shape& shape, PagePool& pool, uint32_t layer, HeadState& state, uint32_t* table,
-       float* mean_key, bool is_forked)
+       float* mean_key, ForkView fork_view)
       : shape_(shape),
         pool_(pool),
         layer_(layer),
         state_(state),
         table_(table),
         mean_key_(mean_key),
-        is_forked_(is_forked) {}
+        fork_view_(fork_view) {}
 
   const Shape& shape() const { return shape_; }
   PagePool& pool() const { return pool_; }
@@ -55,8 +58,10 @@ class Head {
   uint32_t window_tokens() const { return shape_.layer(layer_).window_tokens; }
   std::span<const uint64_t> rope_frequencies() const { return shape_.rope_frequencies(layer_); }
   bool weighs_novelty() const { return mean_key_ != nullptr; }
-  bool is_forked() const { return is_forked_; }  // Then nothing that it held before may change.
-  bool is_scored() const { return kv::is_scored(shape_.options.policy) && !is_forked_; }
+  // Then nothing that it held before may change.
+  bool is_forked() const { return fork_view_ != ForkView::no_fork; }
+  bool is_isolated() const { return !kLlamaOnly && fork_view_ == ForkView::isolated; }
+  bool is_scored() const { return kv::is_scored(shape_.options.policy) && !is_forked(); }
 
   // How far back the oldest slot seems to be, through RoPE.
   uint64_t span(const Pins& pins, uint64_t now) const {
@@ -78,6 +83,9 @@ class Head {
 
   kernels::PageRun pages() const { return {pool_.memory(), table_, start_of(hot) + count(hot)}; }
   kernels::PageRun pages(Tier tier) const { return pages().part(start_of(tier), count(tier)); }
+  kernels::PageRun attended_pages() const {
+    return is_isolated() ? pages(hot).part(kHotPages, count(hot) - kHotPages) : pages();
+  }
   uint32_t count(Tier tier) const { return state_.tier_pages[tier]; }
   uint32_t start_of(Tier tier) const {
     uint32_t start = 0;
@@ -135,7 +143,7 @@ class Head {
   HeadState& state_;
   uint32_t* table_;
   float* mean_key_;  // The running mean of unit-length keys before RoPE, if novelty is weighed.
-  bool is_forked_;
+  ForkView fork_view_;
 };
 
 // Pads a head's vector to the stored channels, applies each rotation, and then the Hadamard

@@ -232,6 +232,8 @@ TEST_CASE("nor do pictures, frames and questions") {
       viewer.watch(scene);
       viewer.ask("Who?");
       must(thimble_predict(viewer.get(), logits.data()));
+      const std::array questions = {api::text("Rain?"), api::text("Snow?")};
+      must(thimble_judge_frame(viewer.get(), questions.data(), questions.size(), logits.data()));
     }
   });
   CHECK(count == 0);

@@ -84,6 +84,17 @@ class Viewer : public Client {
     const thimble_text text = api::text(question);
     must(thimble_prompt_question(get(), &text));
   }
+  void ask_of_frame(std::string_view question) const {
+    const thimble_text text = api::text(question);
+    must(thimble_prompt_frame_question(get(), &text));
+  }
+  std::vector<float> judge(std::initializer_list<std::string_view> questions) const {
+    std::vector<thimble_text> texts(questions.size());
+    std::ranges::transform(questions, texts.begin(), api::text);
+    std::vector<float> probabilities(texts.size());
+    must(thimble_judge_frame(get(), texts.data(), texts.size(), probabilities.data()));
+    return probabilities;
+  }
   Logits answer_logits() const {
     ask("What?");
     return predict();
