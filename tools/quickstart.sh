@@ -5,18 +5,18 @@ source "$(dirname "$(readlink -f "$0")")/scripts/common.sh"
 
 [[ ${1:-} != -h && ${1:-} != --help ]] || usage 'tools/quickstart.sh [PROMPT]'
 readonly prompt=${*:-Why is the sky blue?}
-readonly thimble=build/release/bin/thimble model=build/smol.thm
+readonly thimble=build/release/bin/thimble model=hf:HuggingFaceTB/SmolLM2-135M-Instruct
 
 # Only the answer goes to standard output.
 {
   tools/setup.sh release
+  # A newer compiler's warnings must not stop a user.
+  [[ -f build/release/build.ninja ]] || cmake --preset release -DTHIMBLE_WARNINGS_AS_ERRORS=OFF
   build release thimble_cli thimble-convert thimble-serve
-  # This also replaces a model that is damaged, or of an older format.
-  if ! "$thimble" info "$model" &>/dev/null; then
-    say "Fetching and converting SmolLM2-135M-Instruct into $PWD/$model"
-    "$thimble" convert hf:HuggingFaceTB/SmolLM2-135M-Instruct -o "$model"
-  fi
+  cached=$("$thimble" models --add "$model")
+  # For the guides that need a file, such as that on firmware.
+  [[ -e build/smol.thm ]] || ln -sf "$cached" build/smol.thm
 } >&2
 
 say "$prompt"
-exec "$thimble" run "$model" --budget 88MiB -p "$prompt"
+exec "$thimble" run "$model" -p "$prompt"

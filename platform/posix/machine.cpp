@@ -142,31 +142,73 @@ Path cpu_folder(const char* root, uint32_t cpu) {
   return Path(root) + "/sys/devices/system/cpu/cpu" + cpu;
 }
 
-// A core's speed, and the percentage of the fastest below which it would only hold the others up.
-struct Speed {
-  uint64_t value;
-  uint64_t little_percent;
-};
-
-Speed speed_of(const Path& cpu) {
-  if (const Number capacity = SmallFile(cpu + "/cpu_capacity").number()) return {*capacity, 65};
-  return {SmallFile(cpu + "/cpufreq/cpuinfo_max_freq").number().value_or(0), 80};
+// Whether a list such as "0-3,8" has this CPU.
+bool lists_cpu(std::string_view list, uint32_t cpu) {
+  uint32_t first = UINT32_MAX;
+  uint32_t number = 0;
+  for (size_t at = 0; at <= list.size() && !list.empty(); ++at) {
+    const char c = at < list.size() ? list[at] : ',';
+    if (c >= '0' && c <= '9') {
+      number = number * 10 + static_cast<uint32_t>(c - '0');
+      continue;
+    }
+    if (c != '-' && std::min(first, number) <= cpu && cpu <= number) return true;
+    first = c == '-' ? number : UINT32_MAX;
+    number = 0;
+  }
+  return false;
 }
+
+// Tells the cores that would only hold the others up.
+class LittleCores {
+ public:
+  LittleCores(const char* root, std::span<const uint16_t> cpus)
+      : root_(root), efficient_(Path(root) + "/sys/devices/cpu_atom/cpus") {
+    for (const uint16_t cpu : cpus) {
+      const uint64_t own = capacity(cpu);
+      capacities_differ_ = capacities_differ_ || (cpu != cpus.front() && own != top_capacity_);
+      top_capacity_ = std::max(top_capacity_, own);
+      has_performance_core_ = has_performance_core_ || !is_efficient(cpu);
+    }
+    if (capacities_differ_) return;
+    for (const uint16_t cpu : cpus) top_frequency_ = std::max(top_frequency_, frequency(cpu));
+  }
+
+  // With SMT on, Linux gives Intel's two kinds of core one capacity. Their frequencies may be
+  // close.
+  bool has(uint32_t cpu) const {
+    if (capacities_differ_) return capacity(cpu) * 100 < top_capacity_ * 65;
+    return (has_performance_core_ && is_efficient(cpu)) ||
+           frequency(cpu) * 100 < top_frequency_ * 80;
+  }
+
+ private:
+  uint64_t figure(uint32_t cpu, std::string_view file) const {
+    return SmallFile(cpu_folder(root_, cpu) + file).number().value_or(0);
+  }
+  uint64_t capacity(uint32_t cpu) const { return figure(cpu, "/cpu_capacity"); }
+  uint64_t frequency(uint32_t cpu) const { return figure(cpu, "/cpufreq/cpuinfo_max_freq"); }
+  bool is_efficient(uint32_t cpu) const { return lists_cpu(efficient_.after(""), cpu); }
+
+  const char* root_;
+  SmallFile efficient_;
+  uint64_t top_capacity_ = 0;
+  uint64_t top_frequency_ = 0;
+  bool capacities_differ_ = false;
+  bool has_performance_core_ = false;
+};
 
 }  // namespace
 
 uint32_t threads_worth_running(const char* root, std::span<const uint16_t> cpus) {
-  uint64_t fastest = 0;
-  for (const uint16_t cpu : cpus)
-    fastest = std::max(fastest, speed_of(cpu_folder(root, cpu)).value);
+  const LittleCores little(root, cpus);
 
   // Hardware threads of one core share its multipliers, so a core counts once.
   std::array<bool, CPU_SETSIZE> counted{};
   uint64_t cores = 0;
   for (const uint16_t cpu : cpus) {
+    if (little.has(cpu)) continue;
     const Path folder = cpu_folder(root, cpu);
-    const Speed speed = speed_of(folder);
-    if (speed.value * 100 < fastest * speed.little_percent) continue;
     const uint64_t core =
         SmallFile(folder + "/topology/thread_siblings_list").number().value_or(cpu) % CPU_SETSIZE;
     cores += counted[static_cast<size_t>(core)] ? 0 : 1;

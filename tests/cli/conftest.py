@@ -8,6 +8,7 @@ import shutil
 import subprocess
 
 import pytest
+from mock_hub import running_hub
 from scenes import Watched
 
 
@@ -104,3 +105,10 @@ def text_file(thimble, model, tmp_path_factory):
 @pytest.fixture(scope="session")
 def ids(thimble, model, text_file):
     return thimble.tokenize(model, text_file.read_bytes())
+
+
+@pytest.fixture
+def hub(checkpoint, thimble, tmp_path, monkeypatch):
+    """A hub on loopback that has the tiny checkpoint as owner/tiny, and an empty cache."""
+    with running_hub(checkpoint, thimble, tmp_path, monkeypatch) as made:
+        yield made

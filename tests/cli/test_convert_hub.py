@@ -2,102 +2,15 @@
 
 import hashlib
 import json
-import os
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import time
+from email.utils import formatdate
 
 import pytest
 from adapters import write_adapter
+from mock_hub import WEIGHTS, Handler
+from tiny_gguf import gguf_parts
 
-WEIGHTS = "model.safetensors"
-
-
-class Handler(BaseHTTPRequestHandler):
-    """As on the real hub, large files are redirected to another host."""
-
-    def log_message(self, *args):
-        pass
-
-    def answer(self, status, headers=(), body=b"", cut=None):
-        self.send_response(status)
-        for name, value in {"Content-Length": len(body), **dict(headers)}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body[:cut])
-
-    def do_HEAD(self):
-        self.do_GET()
-
-    def do_GET(self):
-        hub, name = self.server.hub, self.path.rpartition("/")[2]
-        self.server.requests.append((self.command, self.path, self.headers))
-        if hub.refusal:
-            return self.answer(*hub.refusal)
-        if "/owner/tiny/resolve/" not in self.path or name not in hub.files:
-            return self.answer(404)
-        data = hub.files[name]
-        if not name.endswith(".safetensors"):
-            digest = hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
-            return self.answer(200, {"ETag": f'W/"{digest}"'}, hub.spoil(name, data))
-        if "/blob/" not in self.path:
-            digest = hashlib.sha256(data).hexdigest()
-            location = f"{hub.storage.url}/owner/tiny/resolve/blob/{name}"
-            return self.answer(302, {"X-Linked-Etag": f'"{digest}"', "Location": location})
-        data = hub.spoil(name, data)
-        if "Range" not in self.headers or not hub.resumes:
-            return self.answer(200, {"ETag": '"opaque"'}, data, hub.cut)
-        start = int(self.headers["Range"].removeprefix("bytes=").removesuffix("-"))
-        if start >= len(data):
-            return self.answer(416)
-        span = {"Content-Range": f"bytes {start}-{len(data) - 1}/{len(data)}"}
-        return self.answer(206, span, data[start:], hub.cut)
-
-
-@contextmanager
-def serve(hub):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.hub, server.requests = hub, []
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-class Hub:
-    refusal = None  # A status and headers for every request.
-    cut = None  # Bytes of the weights after which a connection drops.
-    resumes = True
-    spoiled = None  # A file that is served with the wrong bytes.
-
-    def __init__(self, checkpoint, thimble, folder):
-        self.files = {path.name: path.read_bytes() for path in checkpoint.iterdir()}
-        self.thimble, self.cache, self.output = thimble, folder / "cache", folder / "model.thm"
-
-    def spoil(self, name, data):
-        return data[::-1] if name == self.spoiled else data
-
-    def convert(self, source="hf:owner/tiny", status=0):
-        flags = ("-o", self.output, "--calibration", "none")
-        return self.thimble("convert", source, *flags, status=status).stderr
-
-    def downloads(self):
-        return [path.rpartition("/")[2] for verb, path, _ in self.front.requests if verb == "GET"]
-
-
-@pytest.fixture
-def hub(checkpoint, thimble, tmp_path, monkeypatch):
-    hub = Hub(checkpoint, thimble, tmp_path)
-    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
-        monkeypatch.delenv(name)
-    with serve(hub) as hub.front, serve(hub) as hub.storage:
-        monkeypatch.setenv("HF_ENDPOINT", hub.front.url + "/")
-        monkeypatch.setenv("HF_TOKEN", "made-up\n")
-        monkeypatch.setenv("XDG_CACHE_HOME", str(hub.cache))
-        for name in ["HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE"]:
-            monkeypatch.delenv(name, raising=False)
-        yield hub
+BUSY = (503, {"Retry-After": 0})
 
 
 def test_a_download_gives_the_folders_model_and_keeps_the_token_at_home(hub, model):
@@ -145,7 +58,7 @@ def test_only_what_changed_or_was_damaged_is_downloaded_again(hub):
 def test_only_a_whole_copy_serves_when_the_hub_is_down(hub):
     hub.cut = 1000
     hub.convert(status=1)
-    hub.refusal = (503,)
+    hub.refusal = BUSY
     assert "cannot download" in hub.convert(status=1)
     hub.refusal = hub.cut = None
     hub.convert()
@@ -241,7 +154,17 @@ def test_a_revision_and_a_proxy_are_honoured(hub, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "source", ["hf:", "hf:tiny", "hf:../tiny", "hf:a/b/c", "hf:a/b@", "hf:a/b@.."]
+    "source",
+    [
+        "hf:",
+        "hf:tiny",
+        "hf:../tiny",
+        "hf:a/b/c",
+        "hf:a/b@",
+        "hf:a/b@..",
+        "hf:a/b/../c.gguf",
+        "hf:a/b@main/c.gguf",
+    ],
 )
 def test_a_malformed_name_is_wrong_usage(hub, source):
     assert "hf:OWNER/NAME" in hub.convert(source, status=2)
@@ -257,3 +180,126 @@ def test_only_the_weights_may_be_of_any_size(hub, monkeypatch):
     monkeypatch.setattr(Handler, "answer", overstate)
     assert "config.json of owner/tiny is larger than 256 MiB" in hub.convert(status=1)
     assert not list(hub.cache.rglob("config.json*"))
+
+
+@pytest.mark.parametrize(
+    ("variables", "token"),
+    [
+        ({}, "saved"),
+        ({"HF_TOKEN": " \n"}, "saved"),
+        ({"HF_TOKEN": "new", "HUGGING_FACE_HUB_TOKEN": "old"}, "new"),
+        ({"HUGGING_FACE_HUB_TOKEN": "old"}, "old"),
+        ({"HF_HOME": "~/$PART"}, "moved"),
+        ({"HF_TOKEN_PATH": "${HOME}/else/token"}, "moved"),
+        ({"HF_HOME": "~/absent"}, None),
+        ({"HF_TOKEN": "new", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "Yes"}, None),
+    ],
+)
+def test_the_token_is_the_one_that_hugging_faces_tools_would_send(
+    hub, monkeypatch, tmp_path, variables, token
+):
+    for folder, text in {hub.cache / "huggingface": "saved", tmp_path / "else": "moved"}.items():
+        folder.mkdir(parents=True)
+        (folder / "token").write_text(f" {text}\r\n")
+    monkeypatch.delenv("HF_TOKEN")
+    for name, value in (variables | {"HOME": str(tmp_path), "PART": "else"}).items():
+        monkeypatch.setenv(name, value)
+    hub.thimble("plan", "hf:owner/tiny")
+    sent = {headers["Authorization"] for *_, headers in hub.front.requests}
+    assert sent == {token and f"Bearer {token}"}
+    assert {headers["Authorization"] for *_, headers in hub.storage.requests} == {None}
+
+
+def test_a_refused_token_is_named_by_its_place(hub):
+    hub.refusal = (401,)
+    message = hub.convert(status=1)
+    assert "the token in HF_TOKEN" in message and "made-up" not in message
+
+
+@pytest.mark.parametrize(
+    ("variables", "blamed"),
+    [
+        *(({"HF_HUB_OFFLINE": word}, "HF_HUB_OFFLINE") for word in ["True", "ON", "yes"]),
+        ({"HF_HUB_OFFLINE": "", "TRANSFORMERS_OFFLINE": "1"}, "TRANSFORMERS_OFFLINE"),
+        ({"HF_HUB_OFFLINE": "0", "TRANSFORMERS_OFFLINE": "1"}, None),
+    ],
+)
+def test_offline_is_spelled_as_hugging_faces_tools_have_it(hub, monkeypatch, variables, blamed):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    message = hub.convert("hf:owner/absent", status=1)
+    assert (f"unset {blamed}" if blamed else "has no model") in message
+    assert bool(hub.front.requests) == (blamed is None)
+    assert not list(hub.cache.glob("thimble/hub/*"))
+
+
+@pytest.mark.parametrize("variable", ["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"])
+def test_hugging_faces_cache_may_be_elsewhere(hub, repository, monkeypatch, tmp_path, variable):
+    repository.parent.rename(tmp_path / "else")
+    for name, value in {variable: "~/else", "HOME": tmp_path, "HF_HUB_OFFLINE": 1}.items():
+        monkeypatch.setenv(name, str(value))
+    assert "else/models--owner--tiny/snapshots" in hub.convert()
+
+
+def test_a_busy_hub_is_waited_for_as_long_as_it_asks(hub, model):
+    hub.front.refusals = [(429, {"Retry-After": 1}), BUSY]
+    hub.storage.refusals = [(429, {"RateLimit": '"resolvers";r=0;t=0'})]
+    notes = [line for line in hub.convert().splitlines() if "is busy" in line]
+    assert notes == [
+        f"note: the hub is busy (HTTP {status}); trying again in {seconds} s"
+        for status, seconds in [(429, 1), (503, 0), (429, 0)]
+    ]
+    assert hub.front.times[1] - hub.front.times[0] >= 1
+    assert hub.output.read_bytes() == model.read_bytes()
+
+
+def test_patience_has_an_end(hub):
+    hub.refusal = BUSY
+    assert "try again later" in hub.convert(status=1)
+    assert len(hub.front.requests) == 6
+    hub.refusal = (429, {"Retry-After": formatdate(time.time() + 3590, usegmt=True)})
+    assert "a wait of 60 minutes" in hub.convert(status=1)
+    assert len(hub.front.requests) == 7
+
+
+@pytest.mark.parametrize(
+    ("kept", "missing"), [(["config.json"], "weights"), (["config.json", WEIGHTS], "tokenizer")]
+)
+def test_a_snapshot_that_is_not_whole_says_so(hub, repository, monkeypatch, kept, missing):
+    for file in (repository / "snapshots/c0ffee").iterdir():
+        if file.name not in kept:
+            file.unlink()
+    message = hub.convert(repository, status=1)
+    assert f"with no {missing}" in message and "give hf:owner/tiny" in message
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    (line,) = hub.convert(status=1).splitlines()
+    assert f"with no {missing}" in line and "unset HF_HUB_OFFLINE" in line
+    monkeypatch.delenv("HF_HUB_OFFLINE")
+    hub.convert()
+
+
+@pytest.mark.parametrize("config", [{}, {"config.json": b'{"model_type": "llama"}'}])
+def test_a_repository_of_gguf_files_names_them(hub, config):
+    names = ["t-Q4_0.gguf", "t-F16.gguf", "mmproj-F16.gguf", "README.md"]
+    hub.files = dict.fromkeys(names, b"") | config
+    (line,) = hub.convert(status=1).splitlines()
+    assert "holds GGUF files" in line
+    assert "as in hf:owner/tiny/t-F16.gguf (it has t-F16.gguf, t-Q4_0.gguf)" in line
+    assert "has no t.gguf" in hub.convert("hf:owner/tiny/t.gguf", status=1)
+
+
+def test_a_gguf_file_is_downloaded_with_its_other_parts(hub, monkeypatch, tmp_path):
+    parts = gguf_parts("t", 2)
+    for name, data in parts.items():
+        (tmp_path / name).write_bytes(data)
+    first = next(iter(parts))
+    hub.convert(tmp_path / first)
+    expected = hub.output.read_bytes()
+
+    hub.files = {f"F32/{name}": data for name, data in parts.items()} | {"other.gguf": b""}
+    hub.convert(f"hf:owner/tiny/F32/{first}@v1")
+    assert hub.output.read_bytes() == expected
+    assert hub.downloads() == list(parts)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert "using the copy" in hub.convert(f"hf:owner/tiny/F32/{first}@v1")
+    assert "has not been downloaded" in hub.convert("hf:owner/tiny@v1", status=1)

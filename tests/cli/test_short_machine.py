@@ -56,6 +56,15 @@ def test_the_server_and_watch_are_refused_too(thimble, roomy_model, vision_model
         assert done.returncode == 3 and "supply only" in done.stderr, done.stderr
 
 
+def test_with_no_size_given_none_is_blamed(thimble, roomy_model, group):
+    group.limit(6 * MIB)
+    flags = (roomy_model, "--batch", 4096)
+    done = group.run(thimble.argv("run", *flags, "-p", "Hi"))
+    assert done.returncode == 3 and "choose a smaller model" in done.stderr, done.stderr
+    assert "--budget" not in done.stderr
+    assert b"It does not fit" in group.run(thimble.argv("plan", *flags)).stdout
+
+
 def test_a_picture_is_counted(thimble, vision_model, group, tmp_path):
     scene(1, (4000, 3000)).save(tmp_path / "large.jpg")
     done = group.run(thimble.argv("run", vision_model, *ASK, "--image", tmp_path / "large.jpg"))

@@ -16,6 +16,7 @@ COMMANDS = [
     "serve",
     "plan",
     "info",
+    "models",
     "tokenize",
     "eval",
     "bench",
@@ -195,4 +196,4 @@ def test_a_name_cannot_drive_the_terminal_or_break_a_document(thimble, checkpoin
     assert json.loads(thimble("info", model, "--json").stdout.decode("ascii"))["name"] == name
     thimble("eval", model, "-f", "-", "--svg", svg, stdin=b"some text")
     assert "a?[2J" in "".join(ElementTree.parse(svg).getroot().itertext())
-    assert "\x1b" not in thimble.error("info", tmp_path / name, status=1)
+    assert "\x1b" not in thimble.error("info", tmp_path / name / "config.json", status=1)

@@ -62,6 +62,27 @@ TEST_CASE_FIXTURE(Machine, "four big and four little cores give four threads") {
   CHECK(threads_on({0, 1, 7}) == 1);
 }
 
+TEST_CASE_FIXTURE(Machine,
+                  "Intel's efficiency cores do not count, though SMT flattens capacities") {
+  write_cpus("cpu_capacity", std::vector<std::string>(12, "1024"));
+  write_cpus("topology/thread_siblings_list",
+             {"0-1", "0-1", "2-3", "2-3", "4", "5", "6", "7", "8", "9", "10", "11"});
+  const auto write_frequencies = [&](const char* fast, const char* slow) {
+    write_cpus("cpufreq/cpuinfo_max_freq", std::vector<std::string>(12, slow));
+    write_cpus("cpufreq/cpuinfo_max_freq", std::vector<std::string>(4, fast));
+  };
+  CHECK(threads(12) == 10);
+  SUBCASE("by frequency") { write_frequencies("4400000", "3300000"); }
+  SUBCASE("by kind, where the frequencies are close") {
+    write_frequencies("4500000", "3800000");
+    write("sys/devices/cpu_atom/cpus", "4-11");
+  }
+  SUBCASE("by a list of several parts") { write("sys/devices/cpu_atom/cpus", "4,5-9,10,11"); }
+  CHECK(threads(12) == 2);
+  CHECK(threads_on({4, 5, 11}) == 3);
+  CHECK(threads_on({3, 4, 10}) == 1);
+}
+
 TEST_CASE_FIXTURE(Machine, "the hardware threads of a core count once") {
   write_cpus("topology/thread_siblings_list",
              {"0-1", "0-1", "2,5", "3,6", "4,7", "2,5", "3,6", "4,7", "8", "9", "10-11", "10-11"});

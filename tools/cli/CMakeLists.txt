@@ -1,7 +1,7 @@
 # commands.h says where a new command goes.
 add_executable(
   thimble_cli
-  external.cpp info.cpp main.cpp selfcheck.cpp tokenize.cpp
+  external.cpp info.cpp main.cpp models.cpp selfcheck.cpp tokenize.cpp
   common/cache_report.cpp common/frame_options.cpp common/ids_file.cpp common/reply.cpp
   common/scorer.cpp common/session_file.cpp common/session_lock.cpp common/subprocess.cpp
   common/url.cpp
@@ -10,7 +10,7 @@ add_executable(
   chat/chat.cpp chat/files.cpp chat/input.cpp chat/line_editor.cpp
   eval/cache_map.cpp eval/caption.cpp eval/eval.cpp eval/perplexity.cpp eval/recall.cpp
   eval/recall_stream.cpp eval/token_spool.cpp
-  plan/budget_check.cpp plan/exports.cpp plan/limits.cpp plan/plan.cpp
+  plan/advice.cpp plan/budget_check.cpp plan/exports.cpp plan/limits.cpp plan/plan.cpp
   run/prompt.cpp run/run.cpp
   streams/alert_program.cpp streams/alerts.cpp streams/question_input.cpp streams/questions.cpp
   streams/saved_stream.cpp

@@ -14,6 +14,7 @@ void chat(CommandLine& line);
 void convert(CommandLine& line);
 void eval(CommandLine& line);
 void info(CommandLine& line);
+void models(CommandLine& line);
 void plan(CommandLine& line);
 void serve(CommandLine& line);
 void run(CommandLine& line);

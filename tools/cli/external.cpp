@@ -1,4 +1,5 @@
 // Commands that are programs of their own, so that running a model never loads libcurl or OpenSSL.
+// A build may leave either out.
 #include <unistd.h>
 
 #include <cerrno>
@@ -6,19 +7,13 @@
 #include <vector>
 
 #include "tools/cli/commands.h"
+#include "tools/host/cache/converter.h"
 #include "tools/host/failure.h"
 
 namespace thimble::host::cli {
 namespace {
 
-#ifdef THIMBLE_STATIC
-constexpr bool kStaticBuild = true;
-#else
-constexpr bool kStaticBuild = false;
-#endif
-
-[[noreturn]] void exec_sibling(const char* name, const char* action, const CommandLine& line) {
-  std::string program = std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
+[[noreturn]] void become(std::string program, const char* action, const CommandLine& line) {
   std::vector<char*> arguments(line.arguments().begin(), line.arguments().end());
   arguments.front() = program.data();
   arguments.push_back(nullptr);
@@ -28,15 +23,13 @@ constexpr bool kStaticBuild = false;
 
 }  // namespace
 
-void convert(CommandLine& line) {
-  if (kStaticBuild)
-    fail(Exit::usage, "a static build has no converter; convert elsewhere and copy the model");
-  exec_sibling("thimble-convert", "start the converter", line);
-}
+void convert(CommandLine& line) { become(find_converter(), "start the converter", line); }
 
 void serve(CommandLine& line) {
-  if (kStaticBuild) fail(Exit::usage, "a static build has no server; use a preset without -static");
-  exec_sibling("thimble-serve", "start the server", line);
+  const std::filesystem::path program = sibling_program("thimble-serve");
+  if (!std::filesystem::exists(program))
+    fail(Exit::usage, "no server is installed, as {}; use a build that has one", program.native());
+  become(program, "start the server", line);
 }
 
 }  // namespace thimble::host::cli

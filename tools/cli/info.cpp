@@ -172,7 +172,7 @@ void info(CommandLine& line) {
   if (!line.given("MODEL")) return json ? print_json(kernels_json()) : print_kernels();
 
   const ModelFile model(path);
-  check(model.file.verify(), path);
+  model.check_file(model.file.verify());
   const Tensors tensors = model.tensors();
   if (json) return print_model_json(model, tensors);
   print_tensors(tensors);

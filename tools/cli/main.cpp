@@ -28,6 +28,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"serve", serve, "Answer OpenAI-compatible requests over HTTP"},
     {"plan", plan, "Show the memory that a model needs, without loading it"},
     {"info", info, "Describe a model file, and this CPU's kernels"},
+    {"models", models, "List and remove the models and downloads in the cache"},
     {"tokenize", tokenize, "Print the token ids of a text"},
     {"eval", eval, "Measure perplexity, divergence from another model, or recall"},
     {"bench", bench, "Measure speed"},
@@ -43,8 +44,9 @@ std::string overview() {
   }
   return text +
          "\nExamples:\n"
+         "  thimble run hf:HuggingFaceTB/SmolLM2-135M-Instruct -p 'Why is the sky blue?'\n"
          "  thimble convert hf:HuggingFaceTB/SmolLM2-135M-Instruct -o smol.thm\n"
-         "  thimble run smol.thm --budget 88MiB -p 'Why is the sky blue?'\n"
+         "  thimble run smol.thm --budget 88MiB -f letter.txt\n"
          "  thimble chat smol.thm --session talk.ths\n"
          "  thimble watch vlm.thm street.avi --ask 'What happened?'\n"
          "  thimble serve smol.thm --port 8080\n"

@@ -65,8 +65,10 @@ if(THIMBLE_ARCHITECTURE STREQUAL "x86")
   target_compile_definitions(thimble_convert_arithmetic PRIVATE THIMBLE_X86_PANEL_KERNELS)
 endif()
 
-add_executable(thimble-convert hub/http.cpp hub/hub.cpp hub/hub_cache.cpp main.cpp report.cpp
-                               source.cpp)
+add_executable(
+  thimble-convert
+  hub/environment.cpp hub/http.cpp hub/hub.cpp hub/hub_cache.cpp hub/repository.cpp
+  into_cache.cpp main.cpp outline.cpp report.cpp source.cpp)
 target_link_libraries(thimble-convert PRIVATE thimble_convert thimble_heap CURL::libcurl
                                               OpenSSL::Crypto)
-thimble_compile_in_batches(thimble-convert 6)
+thimble_compile_in_batches(thimble-convert 10)

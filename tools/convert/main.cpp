@@ -1,14 +1,22 @@
 // thimble-convert, which `thimble convert` runs. It is a program of its own so that the commands
 // that run a model never load libcurl.
 #include <fmt/format.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
 
 #include "platform/port.h"
 #include "tools/convert/base/failure.h"
 #include "tools/convert/convert.h"
+#include "tools/convert/into_cache.h"
+#include "tools/convert/outline.h"
 #include "tools/convert/report.h"
 #include "tools/convert/source.h"
 #include "tools/convert/text/chat_style.h"
 #include "tools/convert/text/import_text.h"
+#include "tools/host/cache/converter.h"
+#include "tools/host/console.h"
 #include "tools/host/files/output_file.h"
 #include "tools/host/flags/command_line.h"
 #include "tools/host/pictures/picture.h"
@@ -42,7 +50,7 @@ Flags parse_flags(host::CommandLine& line) {
       fmt::format("One of {}.\nReplaces the template. Default: keep it", fmt::join(formats, ", "));
 
   line.operand("SOURCE", flags.source,
-               "A Hugging Face folder, a GGUF file, or hf:OWNER/NAME[@REVISION]");
+               "A Hugging Face folder, a GGUF file, or hf:OWNER/NAME[/FILE.gguf][@REVISION]");
   line.output("-o,--output", "MODEL", flags.output, "The .thm file to write, or to replace",
               host::OutputGuard::Kind::model);
   line.require("--output");
@@ -82,8 +90,8 @@ Flags parse_flags(host::CommandLine& line) {
       "  thimble convert model-f16.gguf -o small.thm --max-size 400MiB\n"
       "  thimble convert ./checkpoint --adapter ./lora -o tuned.thm\n"
       "  thimble convert ./checkpoint -o mixed.thm --tensor 'down_proj=int8'\n\n"
-      "Downloads honour HF_ENDPOINT, HF_TOKEN and the proxy variables, and are kept in\n"
-      "$XDG_CACHE_HOME/thimble (default: ~/.cache/thimble).");
+      "Downloads honour `hf auth login`, HF_TOKEN, HF_ENDPOINT, HF_HUB_OFFLINE and the proxy\n"
+      "variables. `thimble models` lists and removes them.");
   flags.options.recipe =
       Recipe(weights.value_or("int4"), group_columns, tensors, encoder_weights.value_or(""));
   return flags;
@@ -129,11 +137,39 @@ void run(std::span<char*> arguments) {
   flags.json ? host::print_json(report.json()) : fmt::print(stderr, "{}", report.text());
 }
 
+// The arguments begin with the job's name. tools/host/cache/converter.h lists the jobs.
+void run_job(std::span<char*> arguments) {
+  const std::string_view job = arguments.empty() ? "" : arguments[0];
+  if (job == host::kConvertJob) return run(arguments);
+  if (arguments.size() != 2) fail(Exit::usage, "{} takes a job and a source", host::kChildFlag);
+  const std::string typed = arguments[1];
+  const Options options = {.recipe = Recipe(), .threads = platform::default_threads()};
+  Progress progress(stderr);
+  if (job == host::kOutlineJob) {
+    const Bytes head = make_outline(typed, options, progress);
+    return host::print(host::bytes_of(head.data(), head.size()));
+  }
+  if (job != host::kCacheJob && job != host::kUpdateJob) fail(Exit::usage, "no job is {}", job);
+  host::print(convert_into_cache(typed, options, job == host::kUpdateJob, progress).native());
+}
+
+void dispatch(std::span<char*> arguments) {
+  if (arguments.size() < 2 || std::string_view(arguments[1]) != host::kChildFlag)
+    return run(arguments);
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  try {
+    run_job(arguments.subspan(2));
+  } catch (...) {
+    dup2(STDOUT_FILENO, STDERR_FILENO);  // The parent reports it, as a failure of its own.
+    throw;
+  }
+}
+
 }  // namespace
 }  // namespace thimble::convert
 
 int main(int count, char** arguments) {
   return thimble::host::run_program([&] {
-    thimble::convert::run({arguments, static_cast<size_t>(count)});
+    thimble::convert::dispatch({arguments, static_cast<size_t>(count)});
   });
 }

@@ -5,10 +5,10 @@
 
 #include "tools/convert/base/failure.h"
 #include "tools/convert/base/json_file.h"
-#include "tools/convert/hub/hub.h"
 #include "tools/convert/hub/hub_cache.h"
 #include "tools/convert/sources/adapter_config.h"
 #include "tools/convert/text/text_source.h"
+#include "tools/host/cache/entry.h"
 
 namespace thimble::convert {
 namespace {
@@ -35,16 +35,30 @@ fs::path only_gguf_in(const fs::path& folder) {
   return files.empty() ? folder : files.front();
 }
 
-Source locate(const std::string& typed, Progress& progress) {
-  if (typed.starts_with(kHubPrefix)) {
-    const HubModel model(typed);
-    return {fetch_checkpoint(model, progress), model.name};
+// Finds the parts of a source, and remembers which of them are the user's own.
+struct Locator {
+  Source locate(const std::string& typed);
+  fs::path locate_base(const fs::path& adapter);
+  fs::path locate_adapter(const std::string& typed);
+
+  Progress& progress;
+  const Fetching& fetching;
+  std::vector<fs::path> local_inputs;
+};
+
+Source Locator::locate(const std::string& typed) {
+  if (host::is_hub_name(typed)) {
+    const host::HubName model(typed);
+    return {fetch_checkpoint(model, fetching, progress),
+            model.file.empty() ? model.name : fs::path(model.file).stem().string()};
   }
   fs::path path = typed;
+  if (fs::exists(path)) local_inputs.emplace_back(host::canonical_source(path));
   if (fs::is_directory(path / "snapshots")) {
     path = find_snapshot(path, "main");
     if (path.empty())
       fail("{} has no snapshot of main; give one of the folders in its snapshots", typed);
+    local_inputs.emplace_back(host::canonical_source(path));
   }
   if (fs::is_directory(path) && !has_adapter(path) &&
       !(fs::exists(path / "config.json") && has_safetensors(path)))
@@ -52,11 +66,13 @@ Source locate(const std::string& typed, Progress& progress) {
   if (!fs::is_directory(path)) return {path, path.stem()};
 
   const fs::path folder = fs::canonical(path);
-  const std::string repository = folder.parent_path().parent_path().filename();
-  const bool cached =
-      folder.parent_path().filename() == "snapshots" && repository.starts_with("models--");
-  return {path,
-          cached ? repository.substr(repository.rfind("--") + 2) : folder.filename().string()};
+  const std::string repository = repository_of_snapshot(folder);
+  if (repository.empty()) return {path, folder.filename()};
+  if (const std::string missing = find_missing_part(folder, ""); !missing.empty()) {
+    fail("{} is only a part of {}, with no {}; give hf:{} to download the rest", typed, repository,
+         missing, repository);
+  }
+  return {path, fs::path(repository).filename()};
 }
 
 bool is_lone_adapter(const fs::path& path) {
@@ -64,7 +80,7 @@ bool is_lone_adapter(const fs::path& path) {
 }
 
 // The config names a folder on the machine that trained it, or a model on the hub.
-fs::path locate_base(const fs::path& adapter, Progress& progress) {
+fs::path Locator::locate_base(const fs::path& adapter) {
   const fs::path file = adapter / kAdapterConfigFile;
   const JsonConfig config(read_json(file), file.string());
   const std::string cure = fmt::format(
@@ -78,11 +94,11 @@ fs::path locate_base(const fs::path& adapter, Progress& progress) {
     if (std::ranges::count(base, '/') != 1 || base.starts_with('/') || base.starts_with('.'))
       config.refuse("base_model_name_or_path", "there is no such folder; " + cure);
     const nlohmann::json& revision = config["revision"];
-    base = fmt::format("{}{}@{}", kHubPrefix, base,
+    base = fmt::format("{}{}@{}", host::kHubPrefix, base,
                        revision.is_string() ? revision.get<std::string>() : "main");
   }
   try {
-    const fs::path path = locate(base, progress).path;
+    const fs::path path = locate(base).path;
     if (is_lone_adapter(path)) fail("it has no weights but an adapter's");
     progress.note("the adapter's base is " + base);
     return path;
@@ -92,10 +108,10 @@ fs::path locate_base(const fs::path& adapter, Progress& progress) {
 }
 
 // It may be named by one of its two files.
-fs::path locate_adapter(const std::string& typed, Progress& progress) {
+fs::path Locator::locate_adapter(const std::string& typed) {
   const fs::path file = fs::path(typed).filename();
   const bool in_folder = file == kAdapterConfigFile || file == kAdapterWeightsFile;
-  fs::path folder = in_folder ? fs::absolute(typed).parent_path() : locate(typed, progress).path;
+  fs::path folder = in_folder ? fs::absolute(typed).parent_path() : locate(typed).path;
   if (!has_adapter(folder)) {
     fail("{} is no folder with an {}; give --adapter what PEFT's save_pretrained wrote", typed,
          kAdapterConfigFile);
@@ -122,21 +138,24 @@ void protect_files(const fs::path& path, const std::string& role,
 
 }  // namespace
 
-Source find_source(const std::string& typed, const std::string& adapter, Progress& progress) {
-  Source source = locate(typed, progress);
+Source find_source(const std::string& typed, const std::string& adapter, Progress& progress,
+                   const Fetching& fetching) {
+  Locator locator = {progress, fetching};
+  Source source = locator.locate(typed);
   if (is_lone_adapter(source.path)) {
     if (adapter == kNoAdapter)
       fail(Exit::usage, "{} holds only an adapter; leave out --adapter none", typed);
     source.adapters = {source.path};
-    source.path = locate_base(source.path, progress);
+    source.path = locator.locate_base(source.path);
   }
-  if (adapter == kNoAdapter) return source;
-  if (has_adapter(source.path)) source.adapters.insert(source.adapters.begin(), source.path);
-  if (adapter.empty()) return source;
-
-  const fs::path named = locate_adapter(adapter, progress);
-  const auto is_named = [&](const fs::path& folder) { return fs::equivalent(folder, named); };
-  if (std::ranges::none_of(source.adapters, is_named)) source.adapters.push_back(named);
+  if (adapter != kNoAdapter && has_adapter(source.path))
+    source.adapters.insert(source.adapters.begin(), source.path);
+  if (adapter != kNoAdapter && !adapter.empty()) {
+    const fs::path named = locator.locate_adapter(adapter);
+    const auto is_named = [&](const fs::path& folder) { return fs::equivalent(folder, named); };
+    if (std::ranges::none_of(source.adapters, is_named)) source.adapters.push_back(named);
+  }
+  source.local_inputs = std::move(locator.local_inputs);
   return source;
 }
 

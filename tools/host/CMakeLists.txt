@@ -8,10 +8,12 @@ add_library(
   thimble_host STATIC
   console.cpp failure.cpp fmt_library.cpp interrupt.cpp json.cpp memory.cpp program.cpp size.cpp
   values.cpp
+  cache/checkpoint_files.cpp cache/converter.cpp cache/entry.cpp cache/folders.cpp
+  cache/hub_name.cpp cache/inventory.cpp cache/model_source.cpp
   files/input.cpp files/output_file.cpp files/output_guard.cpp files/text_decoder.cpp
   flags/command_line.cpp
   model/compiled_schema.cpp model/kernels.cpp model/model.cpp model/options.cpp
-  model/picture_loader.cpp model/reply_options.cpp
+  model/picture_loader.cpp model/plan_bound.cpp model/reply_options.cpp
   pictures/exif.cpp pictures/folder.cpp pictures/jpeg.cpp pictures/picture.cpp pictures/png.cpp
   pictures/webp.cpp)
 thimble_compile_in_batches(thimble_host 18)

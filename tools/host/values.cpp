@@ -26,6 +26,13 @@ std::string replace_all(std::string text, std::string_view old_part, std::string
   return text;
 }
 
+bool is_plain_name(std::string_view name) {
+  return !name.empty() && name.front() != '.' &&
+         std::ranges::all_of(name, [](unsigned char letter) {
+           return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
+         });
+}
+
 void refuse_empty(std::string_view text, std::string_view subject) {
   if (text.empty()) fail(Exit::usage, "{} is empty", subject);
 }

@@ -14,6 +14,9 @@ std::string_view trimmed(std::string_view text);
 std::string lowered(std::string text);
 std::string replace_all(std::string text, std::string_view old_part, std::string_view new_part);
 
+// Safe as one part of a path or of a URL.
+bool is_plain_name(std::string_view name);
+
 template <class T>
 std::string_view bytes_of(const T* values, size_t count) {
   return {reinterpret_cast<const char*>(values), count * sizeof(T)};

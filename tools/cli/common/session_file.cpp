@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "tools/host/cache/entry.h"
+#include "tools/host/cache/model_source.h"
 #include "tools/host/console.h"
 #include "tools/host/files/output_file.h"
 #include "tools/host/size.h"
@@ -45,10 +47,24 @@ uint32_t cache_label(std::span<const Pin> pins) {
   return kCacheMark + (pins.empty() ? 0 : std::max(static_cast<uint32_t>(hash), 1U));
 }
 
+// A source that has been converted again keeps its earlier models in the cache.
+std::string suggest_earlier_model(const ModelOptions& options, const std::string& path) {
+  if (!source_of(options.path) || describe_session(options, path)) return "";
+  for (const fs::path& earlier : CacheEntry(fs::path(options.path).parent_path()).models()) {
+    api::File file;
+    thimble_snapshot_info saved;
+    if (api::ok(file.open(earlier.c_str())) &&
+        api::ok(file.describe_snapshot(options.config(), path.c_str(), saved)))
+      return "; give its earlier conversion, " + earlier.native();
+  }
+  return "";
+}
+
 void finish_load(Model& model, const thimble_status& status, const std::string& path) {
   const std::string subject = "cannot load " + path;
   if (status.code == THIMBLE_ERROR_BUDGET) model.check_pinned(status, subject);
-  if (!api::ok(status)) fail("{}: {}", subject, status.reason);
+  if (!api::ok(status))
+    fail("{}: {}{}", subject, status.reason, suggest_earlier_model(model.options(), path));
   if (const uint64_t evicted = model.session_stats().load_evicted_slots) {
     note("{} was saved with a larger cache, so loading it evicted {} slots.", path, evicted);
   }

@@ -24,7 +24,11 @@ void declare_stream(CommandLine& line, EvalOptions& options) {
 
 void declare_measures(CommandLine& line, EvalOptions& options, bool& recall) {
   line.section("Measures");
-  line.path("--against", options.against_path, "Add KL and top-1 agreement with this model");
+  line.option("--against", "MODEL", "Add KL and top-1 agreement with this model",
+              [&](const std::string& given) {
+                refuse_empty(given, "the file name");
+                line.add_model("the file of --against", options.against_path = given, "--against");
+              });
   line.output("--dump", "FILE", options.dump_path,
               "Write a row of float32 logits for each position");
   line.count("--report-every", options.interval_tokens, 1,

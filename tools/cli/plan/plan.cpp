@@ -1,12 +1,19 @@
+#include <algorithm>
+#include <array>
+#include <vector>
+
 #include "tools/cli/commands.h"
 #include "tools/cli/common/frame_options.h"
+#include "tools/cli/plan/advice.h"
 #include "tools/cli/plan/budget_check.h"
 #include "tools/cli/plan/exports.h"
+#include "tools/host/cache/model_source.h"
 #include "tools/host/console.h"
 #include "tools/host/failure.h"
 #include "tools/host/files/output_file.h"
 #include "tools/host/json.h"
 #include "tools/host/model/model.h"
+#include "tools/host/model/plan_bound.h"
 #include "tools/host/size.h"
 
 namespace thimble::host::cli {
@@ -59,6 +66,22 @@ void print_table(const thimble_plan& plan, const thimble_config& config) {
   }
 }
 
+constexpr const char* kBoundNotice =
+    "The weights are not read yet, so the arena and the least budget are upper bounds.\n"
+    "The other figures are those of the worst case.\n\n";
+
+// The files last as long as the result. A flag that needs exact figures has the models converted.
+std::vector<PlannedModel> resolve_planned(CommandLine& line) {
+  const bool exact = std::ranges::any_of(
+      std::array{"--header", "--svg", "--check", "--write-limits", "--workload", "--layer-shares"},
+      [&](const char* flag) { return line.given(flag); });
+  std::vector<PlannedModel> planned;
+  line.resolve_models([&](const std::string& name) {
+    return exact ? resolve_model(name) : planned.emplace_back(resolve_for_plan(name)).path;
+  });
+  return planned;
+}
+
 }  // namespace
 
 void plan(CommandLine& line) {
@@ -85,12 +108,15 @@ void plan(CommandLine& line) {
   line.flag("--watch", watching, "Plan as `watch` does. The other flags for frames imply it");
   declare_view(line, view);
   budget.declare(line);
-  line.parse(
+  line.parse_flags(
+      "  thimble plan hf:HuggingFaceTB/SmolLM2-135M-Instruct\n"
       "  thimble plan smol.thm --budget 88MiB\n"
       "  thimble plan vlm.thm --watch --budget 224MiB\n"
       "  thimble plan smol.thm --in-place --cache 4MiB --batch 16 --header arena.h\n"
       "  thimble plan smol.thm --cache 4MiB --check limits.txt --junit memory.xml");
   budget.clear_report();
+  const std::vector<PlannedModel> planned = resolve_planned(line);
+  const bool upper_bound = std::ranges::any_of(planned, &PlannedModel::upper_bound);
   if (serving) options.plan_to_serve();
   if (watching || frames.any_given()) frames.apply(options);
 
@@ -107,16 +133,27 @@ void plan(CommandLine& line) {
   } else {
     refuse_flags(line, {"--compute", "--size"}, model);
   }
-  const thimble_plan memory = model.plan(options, model.shape.geometry ? &view : nullptr);
+  const thimble_view* seen = model.shape.geometry ? &view : nullptr;
+  const thimble_plan memory =
+      upper_bound ? bound_plan(model, options, seen) : model.plan(options, seen);
+  const std::string advice = json ? "" : advise(model, options, memory, upper_bound);
   model.file.close();  // Its pages would count towards a workload's peak.
 
   budget.measure(memory, options);
   if (!header_path.empty()) write_file(header_path, plan_header(memory));
   if (!svg_path.empty()) write_file(svg_path, plan_svg(memory));
   Json report = plan_json(memory);
+  report["upper_bound"] = upper_bound;
+  report["fits_machine"] = runs_on_this_machine(memory, options);
   budget.add_to(report);
   try {
-    json ? print_json(report) : print_table(memory, options.settings);
+    if (json) {
+      print_json(report);
+    } else {
+      if (upper_bound) print(kBoundNotice);
+      print_table(memory, options.settings);
+      print(advice);
+    }
   } catch (const Finished&) {  // NOLINT(bugprone-empty-catch)
     // The reader has left, but the exit status still has to give the verdict.
   }

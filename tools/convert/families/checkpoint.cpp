@@ -96,6 +96,8 @@ void Checkpoint::tie_head() {
   expect_tensor(tensors_, embedding, {config_.vocabulary, config_.hidden_size});
   if (!config_.tied || !tensors_.contains(kHeadName)) return;
   expect_tensor(tensors_, kHeadName, tensors_.at(embedding).shape);
+  config_.tied = options_.compares_head;
+  if (!config_.tied) return;
   for_each_piece(tensors_, kHeadName, [&](uint32_t first_row, const FloatMatrix& rows) {
     config_.tied = config_.tied && rows == read_rows(tensors_, embedding, first_row, rows.rows);
   });

@@ -15,6 +15,7 @@ namespace thimble::convert {
 struct CheckpointOptions {
   bool long_context = false;                    // LongRoPE takes its long factors.
   std::vector<std::filesystem::path> adapters;  // Folders, to be merged in this order.
+  bool compares_head = true;                    // Otherwise a stored head counts as untied, unread.
 };
 
 // Opening checks every tensor's name, type and shape against the configuration.

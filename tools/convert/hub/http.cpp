@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdlib>
 #include <fstream>
+#include <thread>
 
 #include "tools/convert/base/failure.h"
 #include "tools/host/values.h"
@@ -13,9 +15,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr long kConnectSeconds = 15;
-constexpr long kStallSeconds = 30;
 constexpr long kMaxRedirects = 10;
+
+// The first two are as in huggingface_hub.
+constexpr std::array<long, 6> kBusyStatuses = {408, 429, 500, 502, 503, 504};
+constexpr std::array<int64_t, 5> kBackoffSeconds = {1, 2, 4, 8, 8};
+constexpr int64_t kLongestWaitSeconds = 600;
 
 }  // namespace
 
@@ -23,6 +28,8 @@ struct HttpClient::Exchange {
   CURL* curl = nullptr;
   HttpReply reply;
   std::string enough;
+  std::string range;      // Empty for all.
+  uint64_t end_byte = 0;  // Of get().
   bool satisfied = false;
   fs::path path;
   std::ofstream file;
@@ -42,8 +49,16 @@ struct HttpClient::Exchange {
     return self.satisfied ? 0 : bytes;
   }
 
+  // A server that takes no ranges sends all, and is cut off.
+  size_t keep(std::string_view data) {
+    reply.body += data;
+    satisfied = reply.body.size() > end_byte;
+    return satisfied ? 0 : data.size();
+  }
+
   static size_t on_body(char* data, size_t /*size*/, size_t bytes, void* context) {
     Exchange& self = *static_cast<Exchange*>(context);
+    if (self.path.empty()) return self.keep({data, bytes});
     if (!self.file.is_open()) {
       long status = 0;
       curl_easy_getinfo(self.curl, CURLINFO_RESPONSE_CODE, &status);
@@ -70,7 +85,8 @@ std::string HttpReply::header(const std::string& name) const {
   return found == headers.end() ? "" : found->second;
 }
 
-HttpClient::HttpClient(const std::string& token) : curl_(curl_easy_init(), curl_easy_cleanup) {
+HttpClient::HttpClient(HttpSettings settings)
+    : settings_(std::move(settings)), curl_(curl_easy_init(), curl_easy_cleanup) {
   CURL* curl = curl_.get();
   if (curl == nullptr) fail("libcurl failed to start");
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "thimble");
@@ -78,14 +94,13 @@ HttpClient::HttpClient(const std::string& token) : curl_(curl_easy_init(), curl_
   curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
   curl_easy_setopt(curl, CURLOPT_MAXREDIRS, kMaxRedirects);
   curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, settings_.head_seconds);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kStallSeconds);
   curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, &Exchange::on_header);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &Exchange::on_body);
-  if (const std::string bearer(host::trimmed(token)); !bearer.empty()) {
+  if (!settings_.token.empty()) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, bearer.c_str());
+    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, settings_.token.c_str());
   }
   // libcurl reads the proxy variables itself, but leaves these to the program. The last wins.
   for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
@@ -100,11 +115,30 @@ HttpReply HttpClient::head(const std::string& url, const std::string& enough) {
   return perform(url, exchange);
 }
 
+HttpReply HttpClient::get(const std::string& url, uint64_t first_byte, uint64_t end_byte) {
+  Exchange exchange;
+  exchange.range = fmt::format("{}-{}", first_byte, end_byte - 1);
+  exchange.end_byte = end_byte;
+  HttpReply reply = perform(url, exchange);
+  if (reply.status == 206) {
+    const std::string range = reply.header("content-range");
+    reply.total_bytes = host::number_from<uint64_t>(range.substr(range.find('/') + 1)).value_or(0);
+  } else {
+    curl_off_t length = 0;
+    curl_easy_getinfo(curl_.get(), CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+    reply.total_bytes = exchange.satisfied ? std::max<curl_off_t>(length, 0) : reply.body.size();
+    reply.body.erase(0, static_cast<size_t>(first_byte));
+  }
+  reply.body.resize(std::min(reply.body.size(), static_cast<size_t>(end_byte - first_byte)));
+  return reply;
+}
+
 HttpReply HttpClient::download(const std::string& url, const fs::path& path, uint64_t most_bytes,
                                const Watcher& watcher) {
   Exchange exchange;
   exchange.path = path;
   exchange.resumed_bytes = fs::file_size(path);
+  if (exchange.resumed_bytes > 0) exchange.range = fmt::format("{}-", exchange.resumed_bytes);
   exchange.most_bytes = most_bytes;
   exchange.watcher = watcher;
   HttpReply reply = perform(url, exchange);
@@ -114,13 +148,46 @@ HttpReply HttpClient::download(const std::string& url, const fs::path& path, uin
   return reply;
 }
 
+std::optional<int64_t> HttpClient::stated_wait_seconds(const HttpReply& reply) const {
+  curl_off_t seconds = 0;  // libcurl reads both a number and a date.
+  curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &seconds);
+  if (seconds > 0 || reply.header("retry-after") == "0") return seconds;
+  // The hub's own way, as in: "api";r=0;t=55
+  const std::string limit = host::replace_all(reply.header("ratelimit"), " ", "");
+  constexpr std::string_view kSpent = ";r=0;t=";
+  const size_t at = limit.find(kSpent);
+  if (reply.status != 429 || at == limit.npos) return std::nullopt;
+  const std::string rest = limit.substr(at + kSpent.size());
+  return host::number_from<uint32_t>(rest.substr(0, rest.find_first_of(";,")));
+}
+
 HttpReply HttpClient::perform(const std::string& url, Exchange& exchange) {
+  perform_once(url, exchange);
+  HttpReply& reply = exchange.reply;
+  for (const int64_t backoff_seconds : kBackoffSeconds) {
+    if (!settings_.on_busy || std::ranges::count(kBusyStatuses, reply.status) == 0) break;
+    const int64_t seconds = stated_wait_seconds(reply).value_or(backoff_seconds);
+    if (seconds > kLongestWaitSeconds) {
+      reply.wait_seconds = seconds;
+      break;
+    }
+    settings_.on_busy(reply.status, seconds);
+    std::this_thread::sleep_for(std::chrono::seconds(seconds));
+    reply = {};
+    perform_once(url, exchange);
+  }
+  return reply;
+}
+
+void HttpClient::perform_once(const std::string& url, Exchange& exchange) {
   CURL* curl = exchange.curl = curl_.get();
-  const std::string range = fmt::format("{}-", exchange.resumed_bytes);
+  const bool is_head = !exchange.enough.empty();
   std::array<char, CURL_ERROR_SIZE> detail{};
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
-  curl_easy_setopt(curl, exchange.path.empty() ? CURLOPT_NOBODY : CURLOPT_HTTPGET, 1L);
-  curl_easy_setopt(curl, CURLOPT_RANGE, exchange.resumed_bytes > 0 ? range.c_str() : nullptr);
+  curl_easy_setopt(curl, is_head ? CURLOPT_NOBODY : CURLOPT_HTTPGET, 1L);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME,
+                   is_head ? settings_.head_seconds : settings_.body_seconds);
+  curl_easy_setopt(curl, CURLOPT_RANGE, exchange.range.empty() ? nullptr : exchange.range.c_str());
   curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR,
                    url.starts_with("https:") ? "https" : "http,https");
   curl_easy_setopt(curl, CURLOPT_HEADERDATA, &exchange);
@@ -133,7 +200,6 @@ HttpReply HttpClient::perform(const std::string& url, Exchange& exchange) {
   if (code != CURLE_OK && !exchange.satisfied) {
     exchange.reply.failure = detail.front() != '\0' ? detail.data() : curl_easy_strerror(code);
   }
-  return exchange.reply;
 }
 
 }  // namespace thimble::convert

@@ -1,24 +1,21 @@
 #include "tools/convert/hub/hub.h"
 
-#include <fcntl.h>
-#include <fmt/format.h>
-#include <openssl/evp.h>
-#include <sys/file.h>
-
 #include <algorithm>
+#include <array>
 #include <fstream>
 #include <vector>
 
-#include "arena/checked.h"
 #include "tools/convert/base/failure.h"
 #include "tools/convert/families/config.h"
 #include "tools/convert/families/stream3r.h"
-#include "tools/convert/hub/http.h"
 #include "tools/convert/hub/hub_cache.h"
+#include "tools/convert/hub/repository.h"
 #include "tools/convert/sources/adapter_config.h"
 #include "tools/convert/sources/safetensors.h"
 #include "tools/convert/text/text_source.h"
-#include "tools/host/files/descriptor.h"
+#include "tools/host/cache/checkpoint_files.h"
+#include "tools/host/cache/folders.h"
+#include "tools/host/files/output_file.h"
 #include "tools/host/values.h"
 
 namespace thimble::convert {
@@ -26,100 +23,90 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kSha1Digits = 40;
-constexpr size_t kSha256Digits = 64;
-constexpr uint64_t kMostDescriptionBytes = 256 * kMiB;  // Of any file but the weights.
-constexpr int kAttempts = 3;
-
-// Exists while the folder holds one whole version of the model.
-constexpr const char* kCompleteMarker = ".complete";
-
-// Trouble that passes, unlike a model that is unknown or gated.
-struct Unreachable : host::Failure {
-  explicit Unreachable(const std::string& message) : Failure(Exit::bad_input, message) {}
-};
-
-fs::path cache_root() {
-  if (cache_home().empty()) fail("there is nowhere to keep downloads; set XDG_CACHE_HOME or HOME");
-  return cache_home() / "thimble";
+fs::path complete_marker(const fs::path& folder, const host::HubName& model) {
+  return folder / (model.file + host::kCompleteSuffix);
 }
 
-// The hub names a large file by its SHA-256, and a small one as Git does.
-bool has_hash(const fs::path& path, const std::string& hash) {
-  if (!fs::is_regular_file(path)) return false;
-  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> digest(EVP_MD_CTX_new(),
-                                                                       EVP_MD_CTX_free);
-  const bool git = hash.size() == kSha1Digits;
-  if (EVP_DigestInit(digest.get(), git ? EVP_sha1() : EVP_sha256()) != 1) {
-    fail("OpenSSL cannot compute the hash of {}", path.string());
-  }
-  if (git) {
-    const std::string prefix = fmt::format("blob {}", fs::file_size(path));
-    EVP_DigestUpdate(digest.get(), prefix.c_str(), prefix.size() + 1);
-  }
-  std::ifstream file(path, std::ios::binary);
-  std::vector<char> buffer(kMiB);
-  while (file.read(buffer.data(), std::ssize(buffer)).gcount() > 0) {
-    EVP_DigestUpdate(digest.get(), buffer.data(), file.gcount());
-  }
-  std::vector<uint8_t> result(hash.size() / 2);
-  EVP_DigestFinal(digest.get(), result.data(), nullptr);
-  return fmt::format("{:02x}", fmt::join(result, "")) == hash;
+// The conversion quantizes again, so a more precise file comes first.
+ptrdiff_t gguf_rank(const std::string& name) {
+  static constexpr std::array kBestFirst = {"f16", "f32", "q8", "q6", "q5", "q4"};
+  const auto is_named = [lower = host::lowered(name)](const char* type) {
+    return lower.find(type) != lower.npos;
+  };
+  return std::ranges::find_if(kBestFirst, is_named) - kBestFirst.begin();
 }
 
-// Empty unless the answer states one.
-std::string stated_hash(const HttpReply& reply) {
-  std::string tag = reply.header("x-linked-etag");
-  if (tag.empty()) tag = reply.header("etag");
-  if (tag.starts_with("W/")) tag.erase(0, 2);
-  std::erase(tag, '"');
-  const bool valid = (tag.size() == kSha1Digits || tag.size() == kSha256Digits) &&
-                     tag.find_first_not_of("0123456789abcdef") == std::string::npos;
-  return valid ? tag : "";
-}
-
+// Copies the files that a conversion reads into a folder.
 class Mirror {
  public:
-  Mirror(const HubModel& model, Progress& progress)
+  Mirror(const host::HubName& model, Repository& repository, fs::path folder, bool only_headers)
       : model_(model),
-        title_(model.owner + "/" + model.name),
-        endpoint_(read_environment("HF_ENDPOINT", "https://huggingface.co")),
-        client_(read_environment("HF_TOKEN")),
-        progress_(progress) {
-    endpoint_.erase(endpoint_.find_last_not_of('/') + 1);
-    const std::string revision = host::replace_all(model.revision, "/", "%2F");
-    base_url_ = fmt::format("{}/{}/resolve/{}/", endpoint_, title_, revision);
-    // From here on it is only shown, so it loses any password.
-    if (const size_t at = endpoint_.rfind('@'); at != endpoint_.npos) {
-      const size_t slashes = endpoint_.find("//");
-      const size_t user = slashes < at ? slashes + 2 : 0;
-      endpoint_.erase(user, at + 1 - user);
-    }
-    folder_ = cache_root() / "hub" / model.owner / model.name / revision;
-  }
-
-  const fs::path& folder() const { return folder_; }
+        title_(model.repository()),
+        repository_(repository),
+        folder_(std::move(folder)),
+        only_headers_(only_headers) {}
 
   void update() {
-    const bool has_config = fetch("config.json", /*keeps_copy=*/true);
-    if (has_config && !is_geometry_checkpoint(folder_)) fetch_text_files();
-    const bool has_adapter = fetch(kAdapterConfigFile, /*keeps_copy=*/!has_config);
-    if (!has_config && !has_adapter) {
-      fail(
-          "{} has no model {} with a config.json at revision {}; check the name, or for a GGUF "
-          "file download it and give its path",
-          endpoint_, title_, model_.revision);
-    }
-    if (has_adapter) fetch(kAdapterWeightsFile);
-    if (!has_config) {
-      fetch_tokenizer();
-    } else if (!fetch_weights() && !has_adapter) {
-      fail("{} has no weights in the safetensors format", title_);
-    }
-    std::ofstream(folder_ / kCompleteMarker).flush();
+    model_.file.empty() ? update_checkpoint() : update_gguf();
+    std::ofstream(complete_marker(folder_, model_)).flush();
   }
 
  private:
+  void update_checkpoint() {
+    const bool has_config = fetch("config.json", /*keeps_copy=*/true);
+    const bool has_adapter = fetch(kAdapterConfigFile, /*keeps_copy=*/!has_config);
+    if (!has_config && !has_adapter) {
+      refuse(fmt::format("{} has no model {} with a config.json at revision {}",
+                         repository_.endpoint(), title_, model_.revision),
+             "check the name, or for a GGUF file write hf:OWNER/NAME/FILE.gguf");
+    }
+    // A repository of GGUF files may have a config.json too.
+    if (!has_adapter && !repository_.find_hash(kSingleWeightsFile) &&
+        !repository_.find_hash(kShardIndexFile)) {
+      refuse(title_ + " has no weights in the safetensors format",
+             "for a GGUF file write hf:OWNER/NAME/FILE.gguf");
+    }
+    if (has_config && !is_geometry_checkpoint(folder_)) fetch_text_files();
+    if (has_adapter) fetch(kAdapterWeightsFile);
+    if (has_config) {
+      fetch_weights();
+    } else {
+      fetch_tokenizer();
+    }
+  }
+
+  void update_gguf() {
+    if (!repository_.find_hash(model_.file)) {
+      refuse(fmt::format("{} has no {} at revision {}", title_, model_.file, model_.revision),
+             "check the name");
+    }
+    host::make_folder((folder_ / model_.file).parent_path());
+    for (const std::string& part : host::gguf_parts(model_.file)) require(part);
+  }
+
+  // Names the repository's GGUF files, if it has any.
+  [[noreturn]] void refuse(const std::string& cause, const char* cure) {
+    constexpr size_t kMostNamed = 8;
+    std::vector<std::string> files = repository_.list_files();
+    // A projector is no model, and the first part of a split file stands for the others.
+    std::erase_if(files, [](const std::string& name) {
+      return !name.ends_with(".gguf") || name.find("mmproj") != name.npos ||
+             (name.find("-of-0") != name.npos && name.find("-00001-of-") == name.npos);
+    });
+    if (files.empty()) fail("{}; {}", cause, cure);
+    std::ranges::sort(files, {}, [](const auto& name) { return std::pair(gguf_rank(name), name); });
+    host::HubName best = model_;
+    best.file = files.front();
+    if (files.size() > kMostNamed) {
+      files.resize(kMostNamed);
+      files.emplace_back("and more");
+    }
+    fail("{}; name one, as in {} (it has {})",
+         model_.file.empty() ? title_ + " holds GGUF files, and no checkpoint"
+                             : cause + ", but other GGUF files",
+         best.text(), fmt::join(files, ", "));
+  }
+
   // It refuses an unsupported model before its weights are downloaded.
   void fetch_text_files() {
     Progress silent;
@@ -131,7 +118,7 @@ class Mirror {
     if (!fetch_tokenizer()) fail("{} has no tokenizer.json, so it cannot be converted", title_);
   }
 
-  // These two return false if the model has none.
+  // Returns false if the model has none.
   bool fetch_tokenizer() {
     const bool found = fetch("tokenizer.json") || fetch(kSentencePieceFile);
     for (const char* name :
@@ -142,11 +129,9 @@ class Mirror {
     return found;
   }
 
-  bool fetch_weights() {
-    if (fetch(kSingleWeightsFile)) return true;
-    if (!fetch(kShardIndexFile)) return false;
+  void fetch_weights() {
+    if (fetch(kSingleWeightsFile) || !fetch(kShardIndexFile)) return;
     for (const std::string& shard : list_shards(folder_ / kShardIndexFile)) require(shard);
-    return true;
   }
 
   void require(const std::string& name) {
@@ -157,34 +142,23 @@ class Mirror {
   // so the files that show whether it has are asked for with `keeps_copy`.
   bool fetch(const std::string& name, bool keeps_copy = false) {
     const fs::path path = folder_ / name;
-    const HttpReply reply = client_.head(base_url_ + name, "x-linked-etag");
-    if (reply.status == 404) {
-      if (!keeps_copy && fs::remove(path)) fs::remove(folder_ / kCompleteMarker);
-      return false;
-    }
-    check(reply);
-    const std::string hash = stated_hash(reply);
-    if (hash.empty()) {
-      throw Unreachable(fmt::format("{} gave no hash for {}; check HF_ENDPOINT", endpoint_, name));
-    }
-    const std::string commit = reply.header("x-repo-commit");
-    if (commit_.empty()) commit_ = commit;
-    if (!commit.empty() && commit != commit_) {
-      fail("{} changed during the download; run the command again", title_);
-    }
-
-    if (!has_hash(path, hash)) {
-      const fs::path part = folder_ / fmt::format("{}.{}.part", name, hash);
-      if (!link_cached_blob(part, hash)) download(name, part, hash);
-      fs::remove(folder_ / kCompleteMarker);
+    const std::optional<std::string> hash = repository_.find_hash(name);
+    if (!hash) {
+      if (!keeps_copy && fs::remove(path)) fs::remove(complete_marker(folder_, model_));
+    } else if (only_headers_ && is_weights_file(name)) {
+      repository_.download_header(name, path);
+    } else if (!has_hash(path, *hash)) {
+      const fs::path part = folder_ / fmt::format("{}.{}{}", name, *hash, host::kPartialSuffix);
+      if (!link_cached_blob(part, *hash)) repository_.download(name, part, *hash);
+      fs::remove(complete_marker(folder_, model_));
       fs::rename(part, path);
     }
-    return true;
+    return hash.has_value();
   }
 
   // What transformers has downloaded need not take the time or the disk again.
   bool link_cached_blob(const fs::path& part, const std::string& hash) const {
-    const fs::path blob = cached_repository(model_.owner, model_.name) / "blobs" / hash;
+    const fs::path blob = cached_repository(model_) / "blobs" / hash;
     std::error_code error;
     if (!fs::is_regular_file(blob, error) || !has_hash(blob, hash)) return false;
     fs::remove(part);
@@ -192,101 +166,80 @@ class Mirror {
     return !error;
   }
 
-  void download(const std::string& name, const fs::path& part, const std::string& hash) {
-    const auto watch = [&](uint64_t bytes, uint64_t total_bytes) {
-      if (total_bytes < 16 * kMiB) return;
-      progress_.update(fmt::format("downloading {} ({} MiB)", name, total_bytes / kMiB), bytes,
-                       total_bytes);
-    };
-    const bool is_weights = name.ends_with(".safetensors");
-    HttpReply reply;
-    for (int attempt = 0; attempt < kAttempts; ++attempt) {
-      if (!std::ofstream(part, std::ios::app)) {
-        fail("cannot write {}; set XDG_CACHE_HOME to a folder of yours", part.string());
-      }
-      reply = client_.download(base_url_ + name, part,
-                               is_weights ? UINT64_MAX : kMostDescriptionBytes, watch);
-      if (reply.too_long) {
-        fs::remove(part);
-        fail("{} of {} is larger than {} MiB", name, title_, kMostDescriptionBytes / kMiB);
-      }
-      if (reply.status == 416) reply = {};  // Nothing is left to send.
-      if (!reply.failure.empty()) continue;
-      if (has_hash(part, hash)) return;
-      fs::remove(part);
-    }
-    check(reply);
-    fail("{} of {} does not match the hub's hash; try again later", name, title_);
-  }
-
-  void check(const HttpReply& reply) const {
-    if (reply.header("x-error-code") == "GatedRepo") {
-      fail("{} is gated; accept its terms at {}/{} and set HF_TOKEN", title_, endpoint_, title_);
-    }
-    if (reply.status == 401 || reply.status == 403) {
-      fail(
-          "{} is unknown, private or gated; check the name, or set HF_TOKEN to a token with access",
-          title_);
-    }
-    if (!reply.failure.empty()) {
-      throw Unreachable(
-          fmt::format("cannot download from {}: {}; check the network and run the command again",
-                      endpoint_, reply.failure));
-    }
-  }
-
-  const HubModel& model_;
+  const host::HubName& model_;
   std::string title_;
-  std::string endpoint_;
-  std::string base_url_;
-  std::string commit_;
+  Repository& repository_;
   fs::path folder_;
-  HttpClient client_;
-  Progress& progress_;
+  bool only_headers_;
 };
+
+// The folder of a whole copy, ours or Hugging Face's. Empty if there is none.
+fs::path find_whole_copy(const host::HubName& model) {
+  const auto is_whole = [&](const fs::path& folder) {
+    try {
+      return !folder.empty() && find_missing_part(folder, model.file).empty();
+    } catch (const host::Failure&) {
+      return false;  // One of its files is damaged, which a download mends.
+    }
+  };
+  // Ours may have links to files that Hugging Face's tools have since removed.
+  fs::path ours = host::downloads_of(model);
+  if (fs::exists(complete_marker(ours, model)) && is_whole(ours)) return ours;
+  const fs::path theirs = find_snapshot(cached_repository(model), model.revision);
+  return is_whole(theirs) ? theirs : fs::path();
+}
+
+// To follow the reason why the hub was of no use.
+std::string describe_partial_snapshot(const host::HubName& model) {
+  const fs::path snapshot = find_snapshot(cached_repository(model), model.revision);
+  const std::string missing = snapshot.empty() ? "" : find_missing_part(snapshot, model.file);
+  if (missing.empty()) return "";
+  return fmt::format(" (the snapshot in {} is only a part of it, with no {})", snapshot.string(),
+                     missing);
+}
+
+fs::path download_folder(const host::HubName& model, const Fetching& fetching, Progress& progress) {
+  if (const char* variable = offline_variable()) {
+    throw Unreachable(fetching.must_ask
+                          ? fmt::format("the hub cannot be asked; unset {}", variable)
+                          : fmt::format("{} has not been downloaded; unset {}",
+                                        model.text().substr(host::kHubPrefix.size()), variable));
+  }
+  const bool only_headers = !fetching.headers_folder.empty();
+  fs::path folder =
+      only_headers ? fetching.headers_folder / model.owner / model.name / model.escaped_revision()
+                   : host::downloads_of(model);
+  const host::Descriptor lock = host::lock_folder(folder, [&] {
+    progress.note("waiting for another process that is downloading " + model.repository());
+  });
+  // With a copy at hand, a busy hub is not worth the wait.
+  const bool patient = fetching.must_ask || find_whole_copy(model).empty();
+  Repository repository(model, patient, progress);
+  try {
+    Mirror(model, repository, folder, only_headers).update();
+  } catch (const host::Failure&) {
+    // A mistyped name leaves no folders behind.
+    for (int level = 0; level < 3 && rmdir(folder.c_str()) == 0; ++level)
+      folder = folder.parent_path();
+    throw;
+  }
+  return folder;
+}
 
 }  // namespace
 
-HubModel::HubModel(const std::string& source) {
-  const size_t at = std::min(source.find('@'), source.size());
-  const size_t slash = source.find('/');
-  if (slash < at) {
-    owner = source.substr(kHubPrefix.size(), slash - kHubPrefix.size());
-    name = source.substr(slash + 1, at - slash - 1);
-  }
-  revision = at == source.size() ? "main" : source.substr(at + 1);
-  if (!is_plain_name(owner) || !is_plain_name(name) ||
-      !is_plain_name(host::replace_all(revision, "/", "-"))) {
-    fail(Exit::usage, "'{}' is not of the form hf:OWNER/NAME or hf:OWNER/NAME@REVISION", source);
-  }
-}
-
-fs::path fetch_checkpoint(const HubModel& model, Progress& progress) {
-  Mirror mirror(model, progress);
-  const fs::path& folder = mirror.folder();
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) fail("cannot create {}: {}; set XDG_CACHE_HOME", folder.string(), error.message());
-
-  // A second download of the same model waits. A file system without locks goes unguarded.
-  const host::Descriptor lock(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
-  flock(lock.get(), LOCK_EX);
+fs::path fetch_checkpoint(const host::HubName& model, const Fetching& fetching,
+                          Progress& progress) {
+  fs::path folder;
   try {
-    if (const std::string offline = read_environment("HF_HUB_OFFLINE", "0");
-        offline == "1" || offline == "true") {
-      throw Unreachable(fmt::format("{}/{} has not been downloaded; unset HF_HUB_OFFLINE",
-                                    model.owner, model.name));
-    }
-    mirror.update();
-    return folder;
-  } catch (const Unreachable&) {
-    fs::path copy = fs::exists(folder / kCompleteMarker)
-                        ? folder
-                        : find_snapshot(cached_repository(model.owner, model.name), model.revision);
-    if (copy.empty()) throw;
-    progress.note("the hub cannot be reached; using the copy in " + copy.string());
-    return copy;
+    folder = download_folder(model, fetching, progress);
+  } catch (const Unreachable& failure) {
+    if (fetching.must_ask) throw;
+    folder = find_whole_copy(model);
+    if (folder.empty()) fail("{}{}", failure.what(), describe_partial_snapshot(model));
+    progress.note("the hub cannot be reached; using the copy in " + folder.string());
   }
+  return model.file.empty() ? folder : folder / model.file;
 }
 
 }  // namespace thimble::convert

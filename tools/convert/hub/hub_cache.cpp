@@ -1,27 +1,25 @@
 #include "tools/convert/hub/hub_cache.h"
 
-#include <cstdlib>
+#include <algorithm>
 #include <fstream>
 #include <iomanip>
+
+#include "tools/convert/families/stream3r.h"
+#include "tools/convert/hub/environment.h"
+#include "tools/convert/sources/adapter_config.h"
+#include "tools/convert/sources/safetensors.h"
+#include "tools/convert/text/text_source.h"
+#include "tools/host/cache/checkpoint_files.h"
+#include "tools/host/values.h"
 
 namespace thimble::convert {
 
 namespace fs = std::filesystem;
 
-std::string read_environment(const char* name, const std::string& fallback) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : fallback;
-}
+constexpr std::string_view kRepositoryPrefix = "models--";
 
-fs::path cache_home() {
-  const fs::path home = read_environment("HOME");
-  return read_environment("XDG_CACHE_HOME", home.empty() ? home : home / ".cache");
-}
-
-fs::path cached_repository(const std::string& owner, const std::string& name) {
-  const fs::path home = read_environment("HF_HOME", cache_home() / "huggingface");
-  return fs::path(read_environment("HF_HUB_CACHE", home / "hub")) /
-         ("models--" + owner + "--" + name);
+fs::path cached_repository(const host::HubName& model) {
+  return hugging_face_cache() / (std::string(kRepositoryPrefix) + model.owner + "--" + model.name);
 }
 
 fs::path find_snapshot(const fs::path& repository, const std::string& revision) {
@@ -31,6 +29,31 @@ fs::path find_snapshot(const fs::path& repository, const std::string& revision) 
   const fs::path folder = repository / "snapshots" / fs::path(commit).filename();
   std::error_code ignored;
   return fs::is_directory(folder, ignored) ? folder : fs::path();
+}
+
+std::string repository_of_snapshot(const fs::path& folder) {
+  const std::string name = folder.parent_path().parent_path().filename();
+  if (folder.parent_path().filename() != "snapshots" || !name.starts_with(kRepositoryPrefix))
+    return "";
+  return host::replace_all(name.substr(kRepositoryPrefix.size()), "--", "/");
+}
+
+std::string find_missing_part(const fs::path& snapshot, const std::string& file) {
+  const auto has = [&](const std::string& name) { return fs::exists(snapshot / name); };
+  const auto first_missing = [&](const auto& names) {
+    const auto missing = std::ranges::find_if_not(names, has);
+    return missing == names.end() ? "" : *missing;
+  };
+  if (!file.empty()) return first_missing(host::gguf_parts(file));
+  if (has(kAdapterConfigFile) && has(kAdapterWeightsFile)) return "";
+  if (!has("config.json")) return "config.json";
+  if (!has(kSingleWeightsFile)) {
+    if (!has(kShardIndexFile)) return "weights in the safetensors format";
+    if (std::string shard = first_missing(list_shards(snapshot / kShardIndexFile)); !shard.empty())
+      return shard;
+  }
+  const bool has_tokenizer = has("tokenizer.json") || has(kSentencePieceFile);
+  return has_tokenizer || is_geometry_checkpoint(snapshot) ? "" : "tokenizer.json";
 }
 
 }  // namespace thimble::convert

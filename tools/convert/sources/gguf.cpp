@@ -66,10 +66,13 @@ class Reader {
     return metadata;
   }
 
+  bool ran_out() const { return ran_out_; }
+
  private:
   std::string take(uint64_t bytes) {
     if (!fits(position_, bytes, kMaxGgufHeaderBytes)) fail_header(path_);
-    if (!fits(position_, bytes, file_bytes_)) fail_cut(path_, position_ + bytes);
+    ran_out_ = !fits(position_, bytes, file_bytes_);
+    if (ran_out_) fail_cut(path_, position_ + bytes);
     std::string taken(static_cast<size_t>(bytes), '\0');
     if (!file_.read(taken.data(), std::ssize(taken))) fail("cannot read {}", path_.string());
     position_ += bytes;
@@ -101,7 +104,8 @@ class Reader {
           path_.string());
     }
     const auto version = take<uint32_t>();
-    if (version >> 16U != 0) fail("{} is big-endian; get the little-endian file", path_.string());
+    if (version >> 16U != 0)
+      fail("{} is big-endian; get the little-endian GGUF file", path_.string());
     if (version != 2 && version != 3) {
       fail("{} is GGUF version {}; get a file of version 2 or 3", path_.string(), version);
     }
@@ -163,9 +167,21 @@ class Reader {
   uint64_t file_bytes_ = 0;
   uint64_t position_ = 0;
   uint64_t values_ = 0;
+  bool ran_out_ = false;
 };
 
 }  // namespace
+
+bool ends_in_gguf_header(const fs::path& path) {
+  Reader reader(path);
+  try {
+    Tensors tensors;
+    reader.read(tensors);
+    return false;
+  } catch (const host::Failure&) {
+    return reader.ran_out();
+  }
+}
 
 GgufFile read_gguf(const fs::path& path) {
   Tensors tensors;

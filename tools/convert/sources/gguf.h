@@ -16,4 +16,7 @@ struct GgufFile {
 // Reads only the headers. Of a split model, `path` is the first part.
 GgufFile read_gguf(const std::filesystem::path& path);
 
+// Whether the file ends within its header. A header that is damaged does not count.
+bool ends_in_gguf_header(const std::filesystem::path& path);
+
 }  // namespace thimble::convert

@@ -7,6 +7,7 @@
 #include "arena/checked.h"
 #include "tools/convert/base/failure.h"
 #include "tools/convert/base/json_file.h"
+#include "tools/host/values.h"
 
 namespace thimble::convert {
 namespace {
@@ -72,25 +73,24 @@ void add_file(const fs::path& path, Tensors& tensors) {
 
 }  // namespace
 
-bool is_plain_name(std::string_view name) {
-  return !name.empty() && name.front() != '.' &&
-         std::ranges::all_of(name, [](unsigned char letter) {
-           return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
-         });
-}
-
 std::set<std::string> list_shards(const fs::path& index) {
   const nlohmann::json contents = read_json(index);
   if (!contents.contains("weight_map")) fail("{} has no weight_map", index.string());
   std::set<std::string> shards;
   for (const nlohmann::json& entry : contents["weight_map"]) {
     const std::string name = entry.is_string() ? entry.get<std::string>() : "";
-    if (!is_plain_name(name) || !name.ends_with(".safetensors")) {
+    if (!host::is_plain_name(name) || !name.ends_with(".safetensors")) {
       fail("{} names a shard that is not a safetensors file beside it", index.string());
     }
     shards.insert(name);
   }
   return shards;
+}
+
+uint64_t safetensors_header_bytes(std::string_view start) {
+  uint64_t bytes = 0;
+  if (start.size() >= sizeof(bytes)) start.copy(reinterpret_cast<char*>(&bytes), sizeof(bytes));
+  return sizeof(bytes) + (bytes > kMaxHeaderBytes ? 0 : bytes);
 }
 
 Tensors list_safetensors_file(const fs::path& file) {

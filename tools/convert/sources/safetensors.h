@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <set>
 #include <string>
@@ -12,11 +13,11 @@ namespace thimble::convert {
 constexpr const char* kSingleWeightsFile = "model.safetensors";
 constexpr const char* kShardIndexFile = "model.safetensors.index.json";
 
-// Safe as one part of a path or of a URL.
-bool is_plain_name(std::string_view name);
-
 // The files that a shard index names. None can lead out of the index's folder.
 std::set<std::string> list_shards(const std::filesystem::path& index);
+
+// How many first bytes of the file are its header, as far as these tell.
+uint64_t safetensors_header_bytes(std::string_view start);
 
 // Only its header is read.
 Tensors list_safetensors_file(const std::filesystem::path& file);

@@ -2,7 +2,10 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <array>
 
+#include "tools/host/cache/checkpoint_files.h"
+#include "tools/host/cache/model_source.h"
 #include "tools/host/console.h"
 #include "tools/host/failure.h"
 #include "tools/host/files/output_file.h"
@@ -65,11 +68,20 @@ void CommandLine::encoding() {
 }
 
 void CommandLine::optional_model(std::string& path) {
-  add_option(*app_, "MODEL", "A .thm file from `thimble convert`",
+  add_option(*app_, "MODEL",
+             "A .thm file; or hf:OWNER/NAME, a GGUF file or a checkpoint's folder,\n"
+             "which is converted once. `thimble models` lists those",
              [this, &path](const std::string& word) {
                path = word;
-               add_input("the model", word);
+               add_model("the model", path, nullptr);
              });
+}
+
+void CommandLine::add_model(const char* role, std::string& path, const char* flag) {
+  for (const std::filesystem::path& file :
+       checkpoint_files(std::array{std::filesystem::path(path)}))
+    add_input(role, file);
+  models_.emplace(flag == nullptr ? models_.begin() : models_.end(), flag, &path);
 }
 
 void CommandLine::operand(const char* name, std::string& value, const char* help) {
@@ -176,6 +188,18 @@ void CommandLine::needs(Names dependents, const char* needed) {
 }
 
 void CommandLine::parse(const char* examples) {
+  parse_flags(examples);
+  resolve_models([](const std::string& name) { return resolve_model(name); });
+}
+
+void CommandLine::resolve_models(const std::function<std::string(const std::string&)>& resolve) {
+  for (const auto& [flag, path] : models_) {
+    const auto work = [&resolve, &name = *path] { name = resolve(name); };
+    flag == nullptr ? work() : with_error_context(flag, work);
+  }
+}
+
+void CommandLine::parse_flags(const char* examples) {
   app_->footer(std::string("Examples:\n") + examples);
   try {
     app_->parse(static_cast<int>(arguments_.size()), arguments_.data());

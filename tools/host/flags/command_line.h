@@ -58,6 +58,8 @@ class CommandLine {
   void path(const char* names, std::string& value, const char* help);
   // For a parser whose value may or may not name a file. The role is words such as "the model".
   void add_input(const char* role, const std::string& path) { inputs_.emplace_back(role, path); }
+  // For a parser whose value is a further MODEL. An error in converting it begins with the flag.
+  void add_model(const char* role, std::string& path, const char* flag);
   void session(std::string& path, const char* help);  // --session, and the files beside it.
   // A file to write, or a folder to write in.
   void output(const char* names, const char* placeholder, std::string& value, const char* help,
@@ -80,8 +82,12 @@ class CommandLine {
   void exclusive(const char* one, Names others);
   void needs(Names dependents, const char* needed);
 
-  // Fills in the declared values. Throws a Failure, or Finished once it has shown the help.
+  // Fills in the declared values. Throws a Failure, or Finished once it has shown the help. Each
+  // MODEL becomes the path of a .thm file, and is converted if need be.
   void parse(const char* examples);
+  // The two halves of that, for a command with a resolve_model() of its own.
+  void parse_flags(const char* examples);
+  void resolve_models(const std::function<std::string(const std::string& name)>& resolve);
   bool given(const char* name) const;
 
   std::span<char*> arguments() const { return arguments_; }
@@ -94,7 +100,8 @@ class CommandLine {
   std::span<char*> arguments_;
   std::unique_ptr<CLI::App> app_;
   const char* heading_ = "Options";
-  std::vector<std::pair<std::string, std::string>> inputs_;  // Each one's role and path.
+  std::vector<std::pair<std::string, std::string>> inputs_;   // Each one's role and path.
+  std::vector<std::pair<const char*, std::string*>> models_;  // Each one's flag, or null.
   std::vector<std::tuple<std::string, std::string, OutputGuard::Kind>> unchecked_outputs_;
   OutputGuard outputs_;
 };

@@ -2,11 +2,12 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <utility>
 
+#include "tools/host/cache/model_source.h"
 #include "tools/host/console.h"
 #include "tools/host/failure.h"
 #include "tools/host/size.h"
@@ -28,20 +29,49 @@ void note_cut_cache(const thimble_plan& plan, const ModelOptions& options) {
       by_budget ? plan.arena_bytes : plan.cache_bytes);
 }
 
+// As OWNER/NAME, with no hf: before it.
+bool looks_like_repository(const std::string& path) {
+  const size_t slash = path.find('/');
+  return slash != path.npos && is_plain_name(path.substr(0, slash)) &&
+         is_plain_name(path.substr(slash + 1)) && !path.ends_with(".thm") &&
+         access(path.substr(0, slash).c_str(), F_OK) != 0;
+}
+
+// With no size given, the cache is at its least by now, so a lower budget is no cure.
+[[noreturn]] void refuse_too_large(const ModelFile& model, ModelOptions options,
+                                   uint64_t needed_bytes) {
+  const bool copies = !std::exchange(options.settings.in_place, true);
+  const std::optional<thimble_plan> in_place = model.try_plan(options);
+  const bool helps = copies && in_place && in_place->arena_bytes <= unclaimed_bytes();
+  fail(Exit::over_budget,
+       "{} needs {} bytes ({}) of memory, but this machine or its control group can supply only {} "
+       "({}); choose a smaller model{}",
+       model.path, needed_bytes, format_size(needed_bytes), unclaimed_bytes(),
+       format_size(unclaimed_bytes()),
+       helps ? ", or add --in-place, which leaves the weights in their file and is slower" : "");
+}
+
 }  // namespace
 
-ModelFile::ModelFile(std::string name) : path(std::move(name)) {
+ModelFile::ModelFile(std::string file_path) {
+  const std::optional<std::string> source = source_of(file_path);
   // The library's statuses have no room for the system's reason.
-  struct stat found {};
-  const bool readable = stat(path.c_str(), &found) == 0 && access(path.c_str(), R_OK) == 0;
-  if (!readable && !path.starts_with("hf:")) throw system_failure("read", path, errno);
-  if (!readable || S_ISDIR(found.st_mode))
-    fail(
-        "{0} is not a model file; if it is a checkpoint, run `thimble convert {0} -o model.thm` "
-        "first",
-        path);
-  check(file.open(path.c_str()), path);
-  check(file.describe(shape), path);
+  if (access(file_path.c_str(), R_OK) != 0) {
+    const Failure failure = system_failure("read", file_path, errno);
+    if (!looks_like_repository(file_path)) fail("{}", failure.what());
+    fail("{}; for a model on Hugging Face, write hf:{}", failure.what(), file_path);
+  }
+  is_cached = source.has_value();
+  const api::Status status = file.open(file_path.c_str());
+  path = source.value_or(std::move(file_path));
+  check_file(status);
+  check_file(file.describe(shape));
+}
+
+void ModelFile::check_file(const thimble_status& status) const {
+  if (is_cached && status.code == THIMBLE_ERROR_CORRUPT)
+    fail("{0}: its file in the cache is damaged; run `thimble models --update {0}`", path);
+  check(status, path);
 }
 
 void ModelFile::require_text() const {
@@ -52,7 +82,7 @@ void ModelFile::require_text() const {
 void ModelFile::require_encoder() const {
   if (shape.tile_pixels > 0) return;
   fail(
-      "{} takes only text; for images, convert a vision model such as "
+      "{} takes only text; for images, use a vision model such as "
       "hf:HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
       path);
 }
@@ -94,7 +124,7 @@ ModelConfig::ModelConfig(const ModelOptions& options) : config_(options.config()
 }
 
 void ModelConfig::check_against(const ModelFile& model, const thimble_status& status) const {
-  if (api::ok(status) || !draft_) return check(status, model.path);
+  if (api::ok(status) || !draft_) return model.check_file(status);
   if (status.code == THIMBLE_ERROR_MISMATCH)
     fail("--draft: {} cannot draft for {}: their vocabularies differ", draft_->path, model.path);
   if (status.code == THIMBLE_ERROR_BUDGET)
@@ -102,10 +132,10 @@ void ModelConfig::check_against(const ModelFile& model, const thimble_status& st
 
   // The status does not say whose fault it is, so the draft model is tried alone.
   const std::string subject = "--draft: " + draft_->path;
-  check(draft_->file.verify(), subject);
+  with_error_context("--draft", [&] { draft_->check_file(draft_->file.verify()); });
   thimble_plan alone;
   check(draft_->file.plan(api::defaults<thimble_config>(), alone), subject);
-  check(status, model.path);
+  model.check_file(status);
 }
 
 Model::Model(const ModelOptions& options)
@@ -118,12 +148,14 @@ Model::Model(const ModelOptions& options)
   file_.shape.name = file_.shape.architecture = file_.shape.chat_format = nullptr;
   if (options.takes_frames) file_.require_encoder();
   plan_ = file_.plan(options);
+  if (!options.has_size() && plan_.minimum_bytes > unclaimed_bytes())
+    refuse_too_large(file_, options, plan_.minimum_bytes);
   arena_.emplace(plan_.arena_bytes);
   config_.emplace(options_);
   // Mapped weights are not counted: the system drops them, and reads them again.
   if (options.settings.in_place &&
       file_bytes_ - plan_.paged_bytes + config_->draft_file_bytes() > unclaimed_bytes())
-    note("{} does not fit in the memory that is left, so reading it may be slow.", options.path);
+    note("{} does not fit in the memory that is left, so reading it may be slow.", file_.path);
   config_->check_against(file_, runtime_.create(file_.file, config_->get(), arena_->span()));
   check(runtime_.memory_used(plan_));
   // What was read through the mapping would stay resident beside its copy.
@@ -153,7 +185,7 @@ void Model::restart() {
 
 void Model::enable_images() {
   file_.require_encoder();
-  check(runtime_.enable_images(), options_.path);
+  check(runtime_.enable_images(), file_.path);
 }
 
 void Model::finish_work() {

@@ -14,7 +14,10 @@ namespace thimble::host {
 
 // An open model file. Everything here throws a Failure that says what to do.
 struct ModelFile {
-  explicit ModelFile(std::string name);
+  explicit ModelFile(std::string file_path);  // As resolve_model() gives it.
+
+  // As check, for a call that read this file.
+  void check_file(const thimble_status& status) const;
 
   void require_text() const;
   void require_encoder() const;
@@ -29,7 +32,8 @@ struct ModelFile {
 
   std::vector<thimble_tensor_info> tensors() const;
 
-  std::string path;
+  std::string path;  // For messages. That of a model in the user's cache is its source's name.
+  bool is_cached = false;
   api::File file;
   thimble_model_info shape;  // Its strings lie in the file, as the tensors' names do.
 };

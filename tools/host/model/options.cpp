@@ -19,7 +19,6 @@ constexpr uint32_t kServedSchemaBytes = 128 << 10;
 // reused exactly.
 constexpr uint32_t kServedInt8Tokens = 8192;
 constexpr uint64_t kServedSessions = 4;
-constexpr uint64_t kLibraryStoreBytes = 512 << 20;
 constexpr uint64_t kServedSharedBytes = 1 << 30;  // Past this it has fewer sessions instead.
 
 // Gives each session room for a real tool list, within any size that the user has set.
@@ -37,7 +36,19 @@ void size_served_cache(ModelOptions& options) {
   const uint32_t context_tokens = model.shape.context_tokens;
   const bool capped = one->cache_tokens == context_tokens && context_tokens >= kServedInt8Tokens;
   settings.cache_tokens = one->cache_tokens + (capped ? 1 : 0);
+  options.roomiest_settings = settings;
+  // INT4 values never stretch a cache to twice its tokens.
+  if (context_tokens >= kServedInt8Tokens)
+    options.roomiest_settings->cache_tokens = 2 * kServedInt8Tokens;
   if (settings.budget_bytes > 0 || settings.cache_bytes > 0) return;
+
+  // The store shares a prefix only if it has room beside the open sessions.
+  const auto cache_bytes_of = [each = one->cache_bytes](uint64_t count) {
+    return std::min(count * each, std::max(kServedSharedBytes, each)) + each / 8;
+  };
+  options.roomiest_settings->cache_bytes =
+      std::max(kLibraryStoreBytes,
+               cache_bytes_of(settings.sessions > 0 ? settings.sessions : kServedSessions));
 
   const uint64_t sessions =
       settings.sessions > 0
@@ -45,10 +56,7 @@ void size_served_cache(ModelOptions& options) {
           : std::clamp<uint64_t>(kServedSharedBytes / one->cache_bytes, 1, kServedSessions);
   ModelOptions larger = options;
   larger.settings.sessions = static_cast<uint32_t>(sessions);
-  // The store shares a prefix only if it has room beside the open sessions.
-  larger.settings.cache_bytes =
-      std::min(sessions * one->cache_bytes, std::max(kServedSharedBytes, one->cache_bytes)) +
-      one->cache_bytes / 8;
+  larger.settings.cache_bytes = cache_bytes_of(sessions);
   if (larger.settings.cache_bytes <= kLibraryStoreBytes) return;
   const std::optional<thimble_plan> plan = model.try_plan(larger);
   const std::optional<thimble_plan> usual = model.try_plan(options);
@@ -91,7 +99,8 @@ void ModelOptions::declare(CommandLine& line) {
 
   line.section("Memory");
   line.size("--budget", settings.budget_bytes,
-            "The whole arena, such as 88MiB; the cache gets what is left");
+            "The whole arena, such as 88MiB; the cache gets what is left.\n"
+            "Default: the model and the default cache. `thimble plan` shows others");
   line.size("--cache", settings.cache_bytes,
             "Size the cache instead. Default: 4,096 tokens, or 8 frames of geometry");
   line.exclusive("--budget", {"--cache"});
@@ -153,8 +162,8 @@ void ModelOptions::declare_sessions(CommandLine& line) {
 void ModelOptions::declare_drafts(CommandLine& line, bool by_default) {
   if (by_default) settings.draft_tokens = THIMBLE_MAX_DRAFT_TOKENS;
   line.option("--draft", "HOW",
-              by_default ? "Speculative decoding: lookup (default), none, or a draft model's file"
-                         : "Speculative decoding: none (default), lookup, or a draft model's file",
+              by_default ? "Speculative decoding: lookup (default), none, or a draft MODEL"
+                         : "Speculative decoding: none (default), lookup, or a draft MODEL",
               [this, &line](const std::string& given) {
                 refuse_empty(given, "its value");
                 drop_drafts();
@@ -162,7 +171,7 @@ void ModelOptions::declare_drafts(CommandLine& line, bool by_default) {
                 settings.draft_tokens = THIMBLE_MAX_DRAFT_TOKENS;
                 if (given == "lookup") return;
                 draft_path = given;
-                line.add_input("the draft model", given);
+                line.add_model("the draft model", draft_path, "--draft");
               });
 }
 

@@ -11,6 +11,9 @@
 
 namespace thimble::host {
 
+// The cache that the library gives a store, unless it is told a size.
+inline constexpr uint64_t kLibraryStoreBytes = 512 << 20;
+
 struct Pin {
   uint64_t first_position;
   uint32_t tokens;
@@ -29,6 +32,8 @@ struct ModelOptions {
   bool serves = false;
   // If the count of sessions was chosen for the user. A budget would have it chosen again.
   std::optional<uint64_t> least_budget_bytes;
+  // Of a server, whose sizes follow the model. None with a denser cache would get more.
+  std::optional<thimble_config> roomiest_settings;
 
   // Declares MODEL, and the flags for memory, the cache and the processor.
   void declare(CommandLine& line);

@@ -1,0 +1,19 @@
+// Which files a conversion reads, as far as their names tell.
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace thimble::host {
+
+bool is_checkpoint_file(const std::filesystem::path& file);
+
+// The names of all the parts, if this is the first of a split GGUF file. Otherwise only its own.
+std::vector<std::string> gguf_parts(const std::string& first);
+
+// Of checkpoints' folders and GGUF files, in a fixed order.
+std::vector<std::filesystem::path> checkpoint_files(std::span<const std::filesystem::path> sources);
+
+}  // namespace thimble::host
