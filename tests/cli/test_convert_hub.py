@@ -243,11 +243,11 @@ def test_hugging_faces_cache_may_be_elsewhere(hub, repository, monkeypatch, tmp_
 
 def test_a_busy_hub_is_waited_for_as_long_as_it_asks(hub, model):
     hub.front.refusals = [(429, {"Retry-After": 1}), BUSY]
-    hub.storage.refusals = [(429, {"RateLimit": '"resolvers";r=0;t=0'})]
+    hub.storage.refusals = [(502,), (429, {"RateLimit": '"resolvers";r=0;t=0'})]
     notes = [line for line in hub.convert().splitlines() if "is busy" in line]
     assert notes == [
         f"note: the hub is busy (HTTP {status}); trying again in {seconds} s"
-        for status, seconds in [(429, 1), (503, 0), (429, 0)]
+        for status, seconds in [(429, 1), (503, 0), (502, 1), (429, 0)]
     ]
     assert hub.front.times[1] - hub.front.times[0] >= 1
     assert hub.output.read_bytes() == model.read_bytes()

@@ -98,7 +98,10 @@ def test_a_failure_is_the_commands_own_and_leaves_nothing(thimble, hub, tmp_path
     assert "no config.json" in thimble.error("run", tmp_path, *ASK, status=1)
     assert not list(hub.cache.glob("thimble/*/*"))
     monkeypatch.chdir(tmp_path)
-    assert "write hf:owner/tiny" in thimble.error("run", "owner/tiny", *ASK, status=1)
+    for typed in ["owner/tiny", "hf.co/owner/tiny", "https://huggingface.co/owner/tiny"]:
+        assert "write hf:owner/tiny" in thimble.error("run", typed, *ASK, status=1)
+    assert "write hf:OWNER/NAME" in thimble.error("run", "llama3.2:1b", *ASK, status=1)
+    assert "hf:" not in thimble.error("run", "./tiny", *ASK, status=1)
 
 
 @pytest.mark.usefixtures("hub")

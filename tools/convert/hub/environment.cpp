@@ -1,5 +1,6 @@
 #include "tools/convert/hub/environment.h"
 
+#include <cctype>
 #include <cstdlib>
 #include <fstream>
 

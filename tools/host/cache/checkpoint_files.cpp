@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 
 #include "tools/host/cache/folders.h"
 #include "tools/host/values.h"

@@ -29,12 +29,17 @@ void note_cut_cache(const thimble_plan& plan, const ModelOptions& options) {
       by_budget ? plan.arena_bytes : plan.cache_bytes);
 }
 
-// As OWNER/NAME, with no hf: before it.
-bool looks_like_repository(const std::string& path) {
-  const size_t slash = path.find('/');
-  return slash != path.npos && is_plain_name(path.substr(0, slash)) &&
-         is_plain_name(path.substr(slash + 1)) && !path.ends_with(".thm") &&
-         access(path.substr(0, slash).c_str(), F_OK) != 0;
+// To follow the error for a path that does not exist, if it may be another program's kind of name.
+std::string suggest_hub_name(std::string name) {
+  if (name.ends_with(".thm") || name.ends_with(".gguf")) return "";
+  for (const std::string_view prefix : {"https://", "huggingface.co/", "hf.co/"}) {
+    if (name.starts_with(prefix)) name.erase(0, prefix.size());
+  }
+  const size_t slash = name.find('/');
+  const std::string owner = name.substr(0, slash);
+  if (!is_plain_name(replace_all(owner, ":", "-")) || access(owner.c_str(), F_OK) == 0) return "";
+  const bool whole = slash != name.npos && is_plain_name(name.substr(slash + 1));
+  return "; for a model on Hugging Face, write hf:" + (whole ? name : "OWNER/NAME");
 }
 
 // With no size given, the cache is at its least by now, so a lower budget is no cure.
@@ -58,8 +63,7 @@ ModelFile::ModelFile(std::string file_path) {
   // The library's statuses have no room for the system's reason.
   if (access(file_path.c_str(), R_OK) != 0) {
     const Failure failure = system_failure("read", file_path, errno);
-    if (!looks_like_repository(file_path)) fail("{}", failure.what());
-    fail("{}; for a model on Hugging Face, write hf:{}", failure.what(), file_path);
+    fail("{}{}", failure.what(), suggest_hub_name(file_path));
   }
   is_cached = source.has_value();
   const api::Status status = file.open(file_path.c_str());
