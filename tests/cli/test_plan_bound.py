@@ -82,6 +82,9 @@ def test_a_gguf_files_header_is_enough(thimble, hub, resumes):
     assert not hub.cache.exists()
     hub.convert(source)
     assert assert_bounds(thimble, source, hub.output) == bound
+    command = ("plan", hub.output, "--draft")
+    drafted, real = thimble.json(*command, source), thimble.json(*command, hub.output)
+    assert drafted["upper_bound"] and drafted["arena_bytes"] >= real["arena_bytes"]
 
 
 def test_a_bound_is_called_one_and_exact_figures_need_the_model(thimble, hub, tmp_path):

@@ -36,6 +36,9 @@ RUNS = {
     "eval --show-stream": "eval windowed.thm -f text.txt --recall --facts 2 --show-stream",
     "selfcheck": "selfcheck --kernels scalar",
     "convert": "convert checkpoint -o new.thm --calibration none",
+    "models --add": "models --add checkpoint",
+    "models": "models",
+    "models --remove": "models --remove checkpoint",
 }
 
 
@@ -74,6 +77,7 @@ def keys_of(value, path=""):
 @pytest.fixture
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(HERE / "files", tmp_path / "files"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     Path("frames").mkdir()
     for number in range(2):
         Image.frombytes("L", (9, 9), random.Random(number).randbytes(81)).save(
