@@ -20,7 +20,8 @@ add_library(
   families/encoder.cpp families/encoder_config.cpp families/families.cpp families/gguf_model.cpp
   families/rope.cpp families/stream3r.cpp families/tensor_map.cpp
   write/max_size.cpp write/model_buffer.cpp write/model_builder.cpp
-  calibrate/calibration_tiles.cpp calibrate/geometry.cpp calibrate/language_model.cpp
+  calibrate/calibration_tiles.cpp calibrate/fixed_texts.cpp
+  calibrate/geometry.cpp calibrate/language_model.cpp
   calibrate/layer_runner.cpp calibrate/loaded_model.cpp calibrate/prompts.cpp
   calibrate/samples.cpp calibrate/successors.cpp calibrate/synthetic_images.cpp
   convert.cpp)
@@ -38,7 +39,7 @@ add_library(
   quantize/integer_products.cpp quantize/quantize.cpp quantize/strip.cpp
   write/packer.cpp
   calibrate/attention_probe.cpp calibrate/correction.cpp calibrate/divergence.cpp
-  calibrate/layerwise.cpp calibrate/sensitivity.cpp)
+  calibrate/layerwise.cpp calibrate/sensitivity.cpp calibrate/survey.cpp)
 target_link_libraries(thimble_convert_arithmetic PUBLIC thimble_host thimble_internal Eigen3::Eigen)
 thimble_compile_in_batches(thimble_convert_arithmetic 16)
 if(THIMBLE_SANITIZERS)

@@ -19,7 +19,8 @@
 namespace thimble::convert {
 namespace {
 
-constexpr uint32_t kFewestSampleTokens = 16;
+// Many short texts are a wider sample than a few long ones, and are quicker to write.
+constexpr uint32_t kCalibrationSequenceTokens = 128;
 constexpr uint32_t kHeldOutSeed = 1000;
 
 Rounding rounding_of(const Options& options) {
@@ -36,13 +37,13 @@ std::vector<Tile> choose_tiles(const Options& options, uint32_t side_pixels, Pro
   return gather_tiles(options.calibration_folder, count, side_pixels, progress);
 }
 
-std::vector<Sample> choose_samples(const Context& context, const EncodedPictures& pictures,
-                                   const Options& options, std::span<uint64_t> successors) {
+std::vector<Sample> choose_samples(const Context& context, const Survey& survey,
+                                   const EncodedPictures& pictures, const Options& options,
+                                   std::span<uint64_t> successors) {
   SampleShape shape;
-  shape.tokens = std::clamp(context.checkpoint.config().context_tokens, kFewestSampleTokens,
-                            kMostSampleTokens);
+  shape.tokens = sample_tokens(context, kCalibrationSequenceTokens);
   shape.sequences = divide_up(options.calibration_tokens, shape.tokens);
-  shape.picture_sequences = pictures.rows.rows > 0 ? shape.sequences / 2 : 0;
+  shape.picture_sequences = pictures.rows.rows > 0 ? (shape.sequences + 2) / 4 : 0;
   std::vector<Sample> samples;
   if (!options.calibration_text.empty()) {
     samples = read_samples(context, options.calibration_text,
@@ -57,7 +58,7 @@ std::vector<Sample> choose_samples(const Context& context, const EncodedPictures
       context.progress.note("the calibration text is short, so the model writes the rest");
     }
   }
-  std::vector<Sample> written = write_samples(context, Stage::writing, shape, pictures);
+  std::vector<Sample> written = write_samples(context, survey, shape, pictures);
   count_successors(written, successors);  // Not the user's text, which the file would give away.
   std::ranges::move(written, std::back_inserter(samples));
   return samples;
@@ -86,11 +87,11 @@ void refuse_text_flags(const Options& options) {
 
 // With about the share of the time that each takes.
 Progress::Shares list_stages(bool ranks, bool calibrates, bool measures) {
-  return {{Stage::preparing, ranks || measures ? 4 : 0},
-          {Stage::ranking, ranks ? 11 : 0},
-          {Stage::writing, calibrates ? 22 : 0},
-          {Stage::converting, calibrates ? 55 : 10},
-          {Stage::measuring, measures ? 10 : 0}};
+  return {{Stage::surveying, 10},
+          {Stage::ranking, ranks ? 7 : 0},
+          {Stage::writing, calibrates ? 20 : 0},
+          {Stage::converting, calibrates ? 60 : 10},
+          {Stage::measuring, measures ? 3 : 0}};
 }
 
 Conversion convert_language_model(const std::filesystem::path& path, const Options& options,
@@ -107,8 +108,9 @@ Conversion convert_language_model(const std::filesystem::path& path, const Optio
                            [&](ModelBuffer& buffer) { spill_if_large(buffer, options); }};
   const Groups decoder = builder.decoder_groups();
   const bool needs_samples = options.calibration_tokens > 0 && builder.has_integers(decoder);
-  const bool ranks = options.most_bytes != 0 ? conversion.recipe.weights() == "int4"
-                                             : needs_samples && options.recipe.is_flexible();
+  const bool ranks = options.most_bytes != 0
+                         ? conversion.recipe.weights() == "int4"
+                         : needs_samples && options.moves_bytes && options.recipe.is_flexible();
   const bool measures =
       options.measures &&
       builder.has_type(decoder, {WeightType::fp16, WeightType::int8, WeightType::int4});
@@ -117,20 +119,14 @@ Conversion convert_language_model(const std::filesystem::path& path, const Optio
   };
   progress.expect(list_stages(ranks, needs_samples, measures));
 
-  std::vector<Sample> held_out;
-  if (ranks || measures) {
-    SampleShape shape = kHeldOut;
-    shape.sequences += kRankingSequences;
-    held_out = write_samples(context, Stage::preparing, shape);
-  }
+  const Survey survey = survey_decoder(context, measures, builder);
   if (ranks) {
-    const Sensitivities sensitivities = measure_sensitivities(
-        context, builder, std::span(held_out).last(kRankingSequences), corrects());
+    const Sensitivities sensitivities =
+        measure_sensitivities(context, survey, builder, rounding_of(options), corrects());
     const uint64_t most_bytes =
         options.most_bytes != 0 ? options.most_bytes : most_file_bytes(builder);
     builder.place(spend_bytes(conversion.recipe, sensitivities, most_bytes, builder));
   }
-  held_out.resize(kHeldOut.sequences);
   spill_if_large(builder.buffer, options);
 
   Packer packer = {checkpoint.tensors(), builder, options.threads, &progress};
@@ -143,12 +139,12 @@ Conversion convert_language_model(const std::filesystem::path& path, const Optio
     pictures = {encoder->tile.tokens(),
                 quantize_encoder(context, tiles, rounding_of(options), packer)};
   }
-  quantize_decoder(context,
-                   needs_samples
-                       ? choose_samples(context, pictures, options, builder.model.successors)
-                       : std::vector<Sample>(),
-                   corrects(), packer);
-  if (measures) conversion.divergence = measure_divergence(context, held_out, builder);
+  quantize_decoder(
+      context, survey,
+      needs_samples ? choose_samples(context, survey, pictures, options, builder.model.successors)
+                    : std::vector<Sample>(),
+      corrects(), packer);
+  if (measures) conversion.divergence = measure_divergence(context, survey.held_out, builder);
   return conversion;
 }
 

@@ -18,7 +18,7 @@ namespace thimble::convert {
 struct Options {
   std::string name = "model";
   Recipe recipe;
-  uint32_t calibration_tokens = 16384;       // Zero is the quick route.
+  uint32_t calibration_tokens = 8192;        // Zero is the quick route.
   std::filesystem::path calibration_text;    // If empty, the model writes its own.
   uint32_t threads = 1;                      // Never changes the result.
   uint32_t calibration_pictures = 8;         // The quick route takes one.
@@ -29,7 +29,8 @@ struct Options {
   // Where weights of more than this size may wait on disk. If empty, they stay in memory.
   std::filesystem::path spill_folder;
   uint64_t spill_bytes = 1024 * kMiB;
-  bool long_context = false;                    // LongRoPE takes its long factors.
+  bool moves_bytes = true;    // Within the size of groups of 32, if that is the recipe.
+  bool long_context = false;  // LongRoPE takes its long factors.
   std::vector<std::filesystem::path> adapters;  // Folders, to be merged in this order.
 };
 

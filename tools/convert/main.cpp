@@ -42,7 +42,7 @@ Flags parse_flags(host::CommandLine& line) {
   Flags flags;
   std::optional<std::string> weights;
   std::optional<std::string> encoder_weights;
-  uint32_t group_columns = 32;
+  uint32_t group_columns = 0;
   std::vector<std::string> tensors;
   std::vector<std::string> formats = chat_style_names();
   formats.emplace_back(kNoChatFormat);
@@ -66,7 +66,8 @@ Flags parse_flags(host::CommandLine& line) {
       "--encoder-weights", "TYPE", encoder_weights,
       "The same for a vision encoder.\nDefault: that of --weights, but int8 in place of int4");
   line.count("--group", group_columns, 1,
-             "Weights that share an int4 scale: 32 (default), 64 or 128");
+             "Weights that share an int4 scale: 32, 64 or 128.\nDefault: mostly 32, by how much "
+             "each matrix matters");
   line.list("--tensor", "GLOB=TYPE", tensors,
             "Another type for some matrices; int4:64 sets their group too.\n"
             "May be repeated, and the last match wins");
@@ -92,8 +93,9 @@ Flags parse_flags(host::CommandLine& line) {
       "  thimble convert ./checkpoint -o mixed.thm --tensor 'down_proj=int8'\n\n"
       "Downloads honour `hf auth login`, HF_TOKEN, HF_ENDPOINT, HF_HUB_OFFLINE and the proxy\n"
       "variables. `thimble models` lists and removes them.");
-  flags.options.recipe =
-      Recipe(weights.value_or("int4"), group_columns, tensors, encoder_weights.value_or(""));
+  flags.options.moves_bytes = group_columns == 0;
+  flags.options.recipe = Recipe(weights.value_or("int4"), group_columns != 0 ? group_columns : 32,
+                                tensors, encoder_weights.value_or(""));
   return flags;
 }
 

@@ -96,7 +96,9 @@ TEST_CASE("a correction lowers the error that earlier matrices leave") {
     CHECK(Corrector::is_worthwhile(checkpoint.config(), builder, samples.size() * kContext));
     CHECK_FALSE(Corrector::is_worthwhile(checkpoint.config(), builder, kContext));
     Packer packer = {checkpoint.tensors(), builder};
-    quantize_decoder({checkpoint, base, 1, silent}, samples, corrects, packer);
+    const Context context = {checkpoint, base, 1, silent};
+    quantize_decoder(context, survey_decoder(context, /*measures=*/false, builder), samples,
+                     corrects, packer);
     return relative_error(exact, std::move(builder));
   };
   CHECK(error(true) < 0.9 * error(false));
@@ -104,9 +106,12 @@ TEST_CASE("a correction lowers the error that earlier matrices leave") {
 
 TEST_CASE("bytes go to the matrices that matter, within the size, and rules still hold") {
   // Hardly anything reaches the output but through the first layer's attention.
-  TinyFolder folder(kShape);
-  for (const std::string name : {"0.mlp.down_proj", "1.mlp.down_proj", "1.self_attn.o_proj"}) {
-    for (float& value : folder.weights["model.layers." + name + ".weight"].values) value /= 1000;
+  TinyFolder folder({.layers = 4, .context_tokens = kContext});
+  for (auto& [name, weights] : folder.weights) {
+    const bool is_late_output =
+        name.ends_with("o_proj.weight") && !name.starts_with("model.layers.0");
+    if (!is_late_output && !name.ends_with("down_proj.weight")) continue;
+    for (float& value : weights.values) value /= 1000;
   }
   folder.save();
   const auto first_up = [](const ModelBuilder& builder) {
@@ -115,7 +120,14 @@ TEST_CASE("bytes go to the matrices that matter, within the size, and rules stil
   const size_t plain_bytes = folder.convert(Recipe()).whole_file().size();
   ModelBuilder usual = folder.convert(Recipe(), 64);
   CHECK(usual.whole_file().size() <= plain_bytes + kShape.vocabulary * sizeof(uint64_t) + kKiB);
-  CHECK(first_up(usual).group_columns > 32);
+  const auto coarse_matrices = [](const ModelBuilder& builder) {
+    return std::ranges::count_if(builder.model.matrices, [](const auto& matrix) {
+      return matrix->name.starts_with("model.layers.") && matrix->group_columns > 32;
+    });
+  };
+  CHECK(coarse_matrices(usual) > 0);
+  CHECK(coarse_matrices(folder.convert(
+            {.recipe = Recipe(), .calibration_tokens = 64, .moves_bytes = false})) == 0);
 
   Options options = {"tiny", Recipe("int4", 32, {"layers.1.*.v_proj=int4:128"}), 0};
   options.most_bytes = plain_bytes * 5 / 4;
@@ -126,6 +138,19 @@ TEST_CASE("bytes go to the matrices that matter, within the size, and rules stil
   CHECK(fitted.matrix(fitted.model.decoder->layers[1]->value).group_columns == 128);
   options.threads = 3;
   CHECK(folder.convert(options).whole_file() == fitted.whole_file());
+}
+
+TEST_CASE("the report ranks recipes, on the same thousand tokens whatever the context") {
+  const TinyFolder folder(kShape);
+  Progress silent;
+  double last_nats = 0;
+  for (const char* type : {"int8", "int4", "int4:128"}) {
+    const Options options = {.recipe = Recipe(type), .calibration_tokens = 0, .measures = true};
+    const Divergence found = *convert_checkpoint(folder.path(), options, silent).divergence;
+    CHECK(found.tokens == 1024);
+    CHECK(found.nats > last_nats);
+    last_nats = found.nats;
+  }
 }
 
 TEST_CASE("a conversion may have more threads than the runtime takes") {

@@ -26,9 +26,7 @@ testing::TinyShape small_shape(std::string_view family) {
 
 // The report's reference runs a layer at a time, as calibration does, and the model runs whole.
 TEST_CASE("a layer runs alone as it does among those whose keys and embedding it uses") {
-  testing::TinyShape shape = small_shape("gemma4");
-  shape.context_tokens = kHeldOut.tokens;
-  const TinyFolder folder(shape);
+  const TinyFolder folder(small_shape("gemma4"));
   Progress silent;
   const Options options = {.recipe = Recipe("fp16"), .calibration_tokens = 0, .measures = true};
   CHECK(convert_checkpoint(folder.path(), options, silent).divergence->nats < 1e-4);

@@ -147,7 +147,7 @@ TEST_CASE("the transform is Sylvester's, unit by unit") {
 
 TEST_CASE("centred statistics do not depend on how the rows come, or on a huge mean") {
   const FloatMatrix rows = random_matrix(48, 8, 6);
-  InputStatistics input(8, /*centred=*/true, /*has_hessian=*/true);
+  InputStatistics input(8, {.centred = true, .has_hessian = true});
   for (uint32_t first = 0, count = 1; first < rows.rows; first += count, count += 15) {
     FloatMatrix some(count, 8);
     std::transform(rows[first].data(), rows[first].data() + some.values.size(), some.values.data(),
@@ -189,7 +189,7 @@ TEST_CASE("a Cholesky factor rebuilds its matrix, and solves it") {
 TEST_CASE("a Hessian from integer products agrees with plain sums, for a quiet channel too") {
   FloatMatrix rows = random_matrix(2500, 101, 4);
   for (uint32_t token = 0; token < rows.rows; ++token) rows[token][9] = rows[token][8] / 1000;
-  InputStatistics input(rows.columns, /*centred=*/false, /*has_hessian=*/true);
+  InputStatistics input(rows.columns, {.has_hessian = true});
   input.add(rows, 3);
   input.finish(3);
 
@@ -202,18 +202,40 @@ TEST_CASE("a Hessian from integer products agrees with plain sums, for a quiet c
   }
   const FloatMatrix expected = multiply(transposed(seen), transposed(seen), 1);
   const FloatMatrix hessian = input.hessian(scales);
+  float mean = 0;
+  for (uint32_t at = 0; at < expected.rows; ++at) mean += expected[at][at] / 128;
   for (size_t at = 0; at < expected.values.size(); ++at)
-    REQUIRE(std::abs(hessian.values[at] - expected.values[at]) < 0.002 * rows.rows);
+    REQUIRE(std::abs(hessian.values[at] * mean - expected.values[at]) < 0.002 * rows.rows);
+}
+
+TEST_CASE("rounding spares an attention sink, however quiet it is") {
+  const MatrixShape shape = {WeightType::int4, kStripRows, 128, 32};
+  const Strip weights = gather_strip(random_matrix(kStripRows, 128, 1), 0, 128);
+  FloatMatrix rows = random_matrix(512, 128, 2);
+  for (float& value : rows[0]) value /= 10;
+  std::vector<float> sink(rows[0].begin(), rows[0].end());
+  fastest_kernels().hadamard(sink.data(), 128);
+  const auto sink_error = [&](bool has_sink) {
+    InputStatistics input(128, {.has_hessian = true, .has_sink = has_sink});
+    input.add(rows, 1);
+    input.finish(1);
+    const FloatMatrix hessian = input.hessian(std::vector<float>(128, 1));
+    const Strip lost = errors(weights, shape, calibrated_schedule(shape, hessian, 0.3F, 1));
+    Lanes sum = Lanes::Zero();
+    for (size_t column = 0; column < sink.size(); ++column) sum += lost[column] * sink[column];
+    return sum.square().sum();
+  };
+  CHECK(sink_error(true) < sink_error(false) / 10);
 }
 
 TEST_CASE("a correction finds the weights that the errors lack, through noise and a wild token") {
-  const FloatMatrix inputs = random_matrix(4000, 40, 8);
+  const FloatMatrix inputs = random_matrix(16000, 40, 8);
   const FloatMatrix lacking = random_matrix(70, 40, 9);
   FloatMatrix errors = multiply(inputs, lacking, 1);
-  std::ranges::transform(errors.values, random_matrix(4000, 70, 10).values, errors.values.begin(),
+  std::ranges::transform(errors.values, random_matrix(16000, 70, 10).values, errors.values.begin(),
                          std::plus());
   std::ranges::fill(errors[0], 1e5F);
-  InputStatistics input(40, /*centred=*/false, /*has_hessian=*/true, 70);
+  InputStatistics input(40, {.has_hessian = true, .error_columns = 70});
   input.add(inputs, 2, errors);
   input.finish(2);
   FloatMatrix weights(70, 40);

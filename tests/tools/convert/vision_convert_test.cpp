@@ -112,7 +112,7 @@ TEST_CASE("centring and balancing change nothing that the encoder computes") {
   Packer packer = {checkpoint.tensors(), builder};
   std::mt19937 random;
   for (const LinearGroup& group : builder.groups) {
-    InputStatistics input(group.columns, /*centred=*/true, /*has_hessian=*/true);
+    InputStatistics input(group.columns, {.centred = true, .has_hessian = true});
     input.add(testing::random_matrix(random, 9, group.columns, 0.5F, 2), 1);
     packer.pack(group, &input);
   }
@@ -162,12 +162,14 @@ TEST_CASE("the model answers a sample's question with the picture in view") {
   Progress silent;
   const Checkpoint checkpoint(folder.path(), silent);
   schema::ModelT base;
-  start_conversion(checkpoint, Options(), base, silent);
+  ModelBuilder builder = start_conversion(checkpoint, Options(), base, silent).builder;
+  const Context context = {checkpoint, base, 1, silent};
+  const Survey survey = survey_decoder(context, /*measures=*/false, builder);
   const auto write = [&](float value) {
     EncodedPictures pictures = {9, FloatMatrix(9, kVisionShape.hidden_size)};
     std::ranges::fill(pictures.rows.values, value);
     return write_samples(
-        {checkpoint, base, 1, silent}, Stage::writing,
+        context, survey,
         {.sequences = 1, .tokens = kVisionShape.context_tokens, .picture_sequences = 1},
         pictures)[0];
   };

@@ -10,6 +10,9 @@
 
 namespace thimble::convert {
 
+// Small pages would spend a tenth of a conversion on faults.
+void prefer_huge_pages(void* data, size_t bytes);
+
 template <class T>
 struct AlignedAllocator {
   using value_type = T;
@@ -19,7 +22,11 @@ struct AlignedAllocator {
   template <class U>
   explicit AlignedAllocator(const AlignedAllocator<U>& /*other*/) {}
 
-  T* allocate(size_t count) { return static_cast<T*>(operator new(count * sizeof(T), kAlignment)); }
+  T* allocate(size_t count) {
+    void* data = operator new(count * sizeof(T), kAlignment);
+    prefer_huge_pages(data, count * sizeof(T));
+    return static_cast<T*>(data);
+  }
   void deallocate(T* data, size_t /*count*/) { operator delete(data, kAlignment); }
   bool operator==(const AlignedAllocator&) const = default;
 };

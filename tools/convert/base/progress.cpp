@@ -19,8 +19,8 @@ void show(std::FILE* stream, const std::string& text) {
 }
 
 constexpr std::array kStageNames = {
-    "reading",     "writing test text", "ranking matrices", "writing calibration text",
-    "calibrating", "converting",        "measuring"};
+    "reading",     "probing layers", "ranking matrices", "writing calibration text",
+    "calibrating", "converting",     "measuring"};
 constexpr uint64_t kBarCells = 20;
 
 // Any sooner, an estimate would be mostly chance.

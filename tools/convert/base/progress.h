@@ -11,7 +11,7 @@ namespace thimble::convert {
 
 enum class Stage : uint8_t {
   reading,
-  preparing,
+  surveying,
   ranking,
   writing,
   calibrating,

@@ -27,24 +27,26 @@ bool Corrector::is_worthwhile(const Config& config, const ModelBuilder& builder,
   return builder.has_type(builder.select({Role::decoder_layer}), {WeightType::int4});
 }
 
-Corrector::Corrector(const Context& context, const std::vector<Sample>& samples,
-                     std::vector<FloatMatrix> streams, Packer& packer)
-    : samples_(samples),
+Corrector::Corrector(const Context& context, const Survey& survey,
+                     const std::vector<Sample>& samples, std::vector<FloatMatrix> streams,
+                     Packer& packer)
+    : survey_(survey),
+      samples_(samples),
       streams_(std::move(streams)),
       packer_(packer),
       runner_(context, kMostSampleTokens) {}
 
-void Corrector::finish_layer(uint32_t layer, const Activations& seen,
-                             const std::vector<FloatMatrix>& exact) {
+void Corrector::finish_layer(uint32_t layer, const std::vector<FloatMatrix>& exact) {
   const ModelBuilder& builder = packer_.builder;
-  FloatPart part = runner_.load_integer_layer(layer, samples_, streams_, seen, &builder);
+  FloatPart part = runner_.load_integer_layer(layer, samples_, streams_, survey_, &builder);
   const LinearGroup* down = part.groups.back();
   const LinearGroup* gate_and_up = part.groups[part.groups.size() - 2];
   part.groups = {down};
   part.watched = {gate_and_up, down};
 
-  InputStatistics statistics(down->columns, /*centred=*/false, /*has_hessian=*/true,
-                             down->matrices.front().rows);
+  InputStatistics statistics(
+      down->columns,
+      {.has_hessian = true, .has_sink = true, .error_columns = down->matrices.front().rows});
   std::vector<FloatMatrix> down_inputs;
   for (size_t sample = 0; sample < streams_.size(); ++sample) {
     FloatMatrix& stream = streams_[sample];

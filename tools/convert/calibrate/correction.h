@@ -15,14 +15,15 @@ class Corrector {
   static bool is_worthwhile(const Config& config, const ModelBuilder& builder, uint64_t tokens);
 
   // With the streams as they enter the first layer.
-  Corrector(const Context& context, const std::vector<Sample>& samples,
+  Corrector(const Context& context, const Survey& survey, const std::vector<Sample>& samples,
             std::vector<FloatMatrix> streams, Packer& packer);
 
-  // Packs the last group of a layer whose others are packed. `seen` is from the layer in FP32, and
-  // `exact` are the checkpoint's streams as they leave it.
-  void finish_layer(uint32_t layer, const Activations& seen, const std::vector<FloatMatrix>& exact);
+  // Packs the last group of a layer whose others are packed. `exact` are the checkpoint's streams
+  // as they leave it.
+  void finish_layer(uint32_t layer, const std::vector<FloatMatrix>& exact);
 
  private:
+  const Survey& survey_;
   const std::vector<Sample>& samples_;
   std::vector<FloatMatrix> streams_;  // The rounded model's.
   Packer& packer_;

@@ -4,15 +4,13 @@
 #include <cmath>
 
 #include "kernels/numerics.h"
-#include "tools/convert/calibrate/layer_runner.h"
 #include "tools/convert/quantize/algebra.h"
 
 namespace thimble::convert {
 namespace {
 
-// The first tokens are not scored, since calibration may have started from the same prompt.
-constexpr uint32_t kScoredTokens = 128;
-constexpr uint32_t kUnscoredTokens = kHeldOut.tokens - kScoredTokens;
+// Of a large vocabulary, the logits of so many take 64 MiB.
+constexpr uint32_t kScoredBatchTokens = 64;
 
 struct Softmax {
   explicit Softmax(std::span<const float> logits) : weights(logits.begin(), logits.end()) {
@@ -36,26 +34,6 @@ double divergence(std::span<const float> exact, std::span<const float> other) {
   return sum / softmax.total + Softmax(other).log_total - softmax.log_total;
 }
 
-// What the checkpoint's head is given for each sample's scored tokens.
-std::vector<FloatMatrix> exact_head_inputs(const Context& context,
-                                           const std::vector<Sample>& samples, uint32_t steps) {
-  std::vector<FloatMatrix> streams = embed(context.checkpoint, samples);
-  LayerRunner runner(context, kHeldOut.tokens);
-  for (uint32_t layer = 0; layer < context.checkpoint.config().layer_count(); ++layer) {
-    context.progress.update(Stage::measuring, layer, steps);
-    const FloatPart part = runner.load_decoder_layer(layer, samples, streams);
-    for (size_t sample = 0; sample < streams.size(); ++sample)
-      run_layer(part, sample, streams[sample]);
-  }
-  const FloatPart head = runner.head(streams);
-  for (size_t sample = 0; sample < streams.size(); ++sample) {
-    const FloatMatrix all = run_layer(head, sample, streams[sample]).inputs.at(head.groups.back());
-    FloatMatrix& scored = streams[sample] = FloatMatrix(kScoredTokens, all.columns);
-    std::copy_n(all[kUnscoredTokens].data(), scored.values.size(), scored.values.data());
-  }
-  return streams;
-}
-
 }  // namespace
 
 FloatMatrix exact_logits(const Context& context, const std::string& head,
@@ -70,33 +48,34 @@ FloatMatrix exact_logits(const Context& context, const std::string& head,
   return logits;
 }
 
-Divergence measure_divergence(const Context& context, const std::vector<Sample>& held_out,
+Divergence measure_divergence(const Context& context, const std::vector<ExactSample>& held_out,
                               ModelBuilder& builder) {
   const Config& config = context.checkpoint.config();
-  const uint32_t steps = config.layer_count() + kHeldOut.sequences;
-  const std::vector<FloatMatrix> inputs = exact_head_inputs(context, held_out, steps);
   const std::string head = builder.select({Role::vocabulary}).back()->name();
-  const LoadedModel model(builder.seal(), 1, kHeldOut.tokens, context.threads);
+  const LoadedModel model(builder.seal(), 1, held_out.front().head_inputs.rows, context.threads);
+  thimble_session* session = model.sessions().front();
 
-  double nats = 0;
-  FloatMatrix logits(kScoredTokens, config.vocabulary);
-  for (uint32_t index = 0; index < kHeldOut.sequences; ++index) {
-    FloatMatrix exact = exact_logits(context, head, inputs[index]);
-    thimble_session* session = model.sessions().front();
-    const uint32_t* tokens = held_out[index].tokens.data();
-    thimble_session_reset(session);
-    check(thimble_evaluate(session, tokens, kUnscoredTokens, nullptr));
-    check(thimble_evaluate(session, tokens + kUnscoredTokens, kScoredTokens, logits.values.data()));
-    for (uint32_t row = 0; row < kScoredTokens; ++row) {
-      if (const float cap = config.logit_cap; cap != 0) {
-        for (float& logit : exact[row]) logit = cap * std::tanh(logit / cap);
-      }
-      nats += divergence(exact[row], logits[row]);
+  Divergence sum;
+  std::vector<float> logits(size_t{kScoredBatchTokens} * config.vocabulary);
+  uint64_t done = 0;
+  for (const auto& [sample, head_inputs] : held_out) {
+    FloatMatrix exact = exact_logits(context, head, head_inputs);
+    if (const float cap = config.logit_cap; cap != 0) {
+      for (float& logit : exact.values) logit = cap * std::tanh(logit / cap);
     }
-    context.progress.update(Stage::measuring, config.layer_count() + index + 1, steps);
+    thimble_session_reset(session);
+    for (uint32_t first = 0; first < exact.rows; first += kScoredBatchTokens) {
+      const uint32_t count = std::min(kScoredBatchTokens, exact.rows - first);
+      check(thimble_evaluate(session, &sample.tokens[first], count, logits.data()));
+      for (uint32_t row = 0; row < count; ++row) {
+        sum.nats += divergence(exact[first + row],
+                               {&logits[size_t{row} * config.vocabulary], config.vocabulary});
+      }
+    }
+    sum.tokens += exact.rows;
+    context.progress.update(Stage::measuring, ++done, held_out.size());
   }
-  constexpr uint32_t kTokens = kHeldOut.sequences * kScoredTokens;
-  return {std::max(0.0, nats / kTokens), kTokens};
+  return {std::max(0.0, sum.nats / sum.tokens), sum.tokens};
 }
 
 }  // namespace thimble::convert

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "tools/convert/calibrate/loaded_model.h"
-#include "tools/convert/calibrate/samples.h"
+#include "tools/convert/calibrate/survey.h"
 #include "tools/convert/write/model_builder.h"
 
 namespace thimble::convert {
@@ -15,11 +15,7 @@ struct Divergence {
   uint32_t tokens = 0;  // ...over this many.
 };
 
-// Text for a few sequences, which is the same for every recipe and which calibration never sees.
-constexpr SampleShape kHeldOut = {
-    .sequences = 8, .tokens = 160, .seed = uint64_t{1} << 32U, .first_word = 512};
-
-Divergence measure_divergence(const Context& context, const std::vector<Sample>& held_out,
+Divergence measure_divergence(const Context& context, const std::vector<ExactSample>& held_out,
                               ModelBuilder& builder);
 
 // The checkpoint's logits for rows that its head reads, before any cap.

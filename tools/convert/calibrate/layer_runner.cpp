@@ -74,11 +74,7 @@ FloatPart LayerRunner::load_decoder_layer(uint32_t layer, const std::vector<Samp
 
 FloatPart LayerRunner::load_integer_layer(uint32_t layer, const std::vector<Sample>& samples,
                                           const std::vector<FloatMatrix>& streams,
-                                          const Activations& seen, const ModelBuilder* rounded) {
-  for (const auto& [group, inputs] : seen.inputs) {
-    input_sizes_.try_emplace(group->name(), group->columns, false, false)
-        .first->second.add(inputs, context_.threads);
-  }
+                                          const Survey& survey, const ModelBuilder* rounded) {
   place_decoder_layer(layer, streams,
                       rounded != nullptr ? recipe_like(*rounded, layer)
                                          : Recipe("int4:128", 128, {"layers.*=int8"}));
@@ -89,10 +85,11 @@ FloatPart LayerRunner::load_integer_layer(uint32_t layer, const std::vector<Samp
     if (rounded != nullptr && group != part.groups.back()) {
       copy_packed(*rounded, *group, copy_);
     } else {
-      packer.pack(*group, &input_sizes_.at(group->name()), Rounding::as_inputs);
+      packer.pack(*group, &survey.input_sizes.at(group->name()), Rounding::as_inputs);
     }
   }
-  loaded_.emplace(copy_.seal(), 1, most_tokens_, context_.threads);
+  for (const auto& own : copy_.model.decoder->layers) own->fp16_keys = survey.fp16_keys[layer];
+  loaded_.emplace(copy_.seal(), 1, most_tokens_, context_.threads, THIMBLE_CACHE_TIERED);
   return part;
 }
 

@@ -5,12 +5,12 @@
 #include <map>
 #include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "tools/convert/calibrate/layerwise.h"
 #include "tools/convert/calibrate/loaded_model.h"
 #include "tools/convert/calibrate/prompts.h"
+#include "tools/convert/calibrate/survey.h"
 #include "tools/convert/calibrate/synthetic_images.h"
 
 namespace thimble::convert {
@@ -25,11 +25,10 @@ class LayerRunner {
   FloatPart load_decoder_layer(uint32_t layer, const std::vector<Sample>& samples,
                                const std::vector<FloatMatrix>& streams);
 
-  // The same in INT8, which is several times as fast and nearly exact. It is smoothed to suit what
-  // the FP32 layer was `seen` to read. Groups before the last are taken from `rounded`, if it is
-  // set.
+  // The same in INT8, which is several times as fast and nearly exact. Groups before the last are
+  // taken from `rounded`, if it is set.
   FloatPart load_integer_layer(uint32_t layer, const std::vector<Sample>& samples,
-                               const std::vector<FloatMatrix>& streams, const Activations& seen,
+                               const std::vector<FloatMatrix>& streams, const Survey& survey,
                                const ModelBuilder* rounded = nullptr);
 
   // A change to its weights shows in the next run.
@@ -55,7 +54,6 @@ class LayerRunner {
   std::optional<LoadedModel> loaded_;
   // The streams as they entered each layer whose input a later one still needs.
   std::map<uint32_t, std::vector<FloatMatrix>> kept_streams_;
-  std::map<std::string, InputStatistics> input_sizes_;  // By the names of the groups.
 };
 
 // The residual streams, as they enter the decoder's first layer.

@@ -76,11 +76,6 @@ void LayerwiseQuantizer::quantize_layer(const FloatPart& layer) {
   pack(layer.groups);
 }
 
-void LayerwiseQuantizer::quantize_seen(const FloatPart& layer, Activations seen) {
-  for (auto& [group, inputs] : seen.inputs) add(*group, std::move(inputs));
-  pack(layer.groups);
-}
-
 void LayerwiseQuantizer::quantize_at_once(const FloatPart& part) {
   const auto visit = [&](const TappedRows& shown) {
     const LinearGroup* group = reader_of(shown, part.groups);
@@ -99,7 +94,10 @@ void LayerwiseQuantizer::add(const LinearGroup& copied, FloatMatrix inputs) {
   // A connector has far more columns than there are tokens to fit them to.
   const bool has_hessian =
       copied.needs_hessian || (rounding_ == Rounding::gptq && copied.role != Role::connector);
-  statistics_.try_emplace(&copied, copied.columns, copied.input_offset != nullptr, has_hessian)
+  const InputStatistics::Kind kind = {.centred = copied.input_offset != nullptr,
+                                      .has_hessian = has_hessian,
+                                      .has_sink = copied.role == Role::decoder_layer};
+  statistics_.try_emplace(&copied, copied.columns, kind)
       .first->second.add(std::move(inputs), packer_.threads);
 }
 

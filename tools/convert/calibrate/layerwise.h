@@ -46,9 +46,6 @@ class LayerwiseQuantizer {
   // That is for rounding to the nearest, since GPTQ would hold all their Hessians at once.
   void quantize_at_once(const FloatPart& part);
 
-  // The same for a layer that a single sample has already been through.
-  void quantize_seen(const FloatPart& layer, Activations seen);
-
  private:
   void add(const LinearGroup& copied, FloatMatrix inputs);
   void pack(const Groups& copied);

@@ -9,23 +9,16 @@
 #include "tools/convert/base/failure.h"
 
 namespace thimble::convert {
-namespace {
-
-constexpr uint32_t kLeastWindowTokens = 64;
-constexpr uint32_t kWindowStepTokens = 32;
-
-}  // namespace
 
 void check(const thimble_status& status) {
   if (status.code != THIMBLE_OK) fail("the checkpoint does not run: {}", status.reason);
 }
 
 LoadedModel::LoadedModel(std::span<const uint8_t> model, uint32_t sessions, uint32_t tokens,
-                         uint32_t threads, uint64_t most_bytes)
-    : sessions_(sessions) {
+                         uint32_t threads, thimble_cache_type cache_type, uint64_t most_bytes) {
   const thimble_file file = {model.data(), model.size()};
   thimble_config config = THIMBLE_INIT(thimble_config);
-  config.cache_type = THIMBLE_CACHE_FP16;
+  config.cache_type = cache_type;
   config.cache_tokens = tokens;
   config.policy = THIMBLE_POLICY_WINDOW;
   config.sessions = sessions;
@@ -34,9 +27,8 @@ LoadedModel::LoadedModel(std::span<const uint8_t> model, uint32_t sessions, uint
   config.checkpoints = THIMBLE_NO_CHECKPOINTS;  // No session here goes back.
   thimble_plan plan = THIMBLE_INIT(thimble_plan);
   check(thimble_plan_memory(&file, &config, &plan));
-  while (plan.arena_bytes > most_bytes &&
-         config.cache_tokens >= kLeastWindowTokens + kWindowStepTokens) {
-    config.cache_tokens -= kWindowStepTokens;
+  while (plan.arena_bytes > most_bytes && config.sessions > 1) {
+    config.sessions /= 2;
     check(thimble_plan_memory(&file, &config, &plan));
   }
 
@@ -44,6 +36,7 @@ LoadedModel::LoadedModel(std::span<const uint8_t> model, uint32_t sessions, uint
   thimble_runtime* runtime = nullptr;
   check(thimble_create(&file, &config, arena_.data(), arena_.size(), &runtime));
   runtime_.reset(runtime);
+  sessions_.resize(config.sessions);
   for (thimble_session*& session : sessions_) check(thimble_session_open(runtime, &session));
 }
 

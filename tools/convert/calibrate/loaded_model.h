@@ -32,10 +32,10 @@ void check(const thimble_status& status);
 
 class LoadedModel {
  public:
-  // The model is borrowed. Each session holds `tokens` in FP16. If that would take over
-  // `most_bytes`, it holds only the latest.
+  // The model is borrowed. Each session holds `tokens`. There are fewer sessions if they would take
+  // over `most_bytes`, which changes no result.
   LoadedModel(std::span<const uint8_t> model, uint32_t sessions, uint32_t tokens, uint32_t threads,
-              uint64_t most_bytes = UINT64_MAX);
+              thimble_cache_type cache_type = THIMBLE_CACHE_FP16, uint64_t most_bytes = UINT64_MAX);
 
   const std::vector<thimble_session*>& sessions() const { return sessions_; }
 

@@ -75,6 +75,17 @@ Sample open_user_turn(const schema::ChatFormatT& chat, const LoadedModel& model)
   return writer.finish();
 }
 
+Sample make_request(const schema::ChatFormatT& chat, std::string_view request,
+                    const LoadedModel& model) {
+  SampleWriter writer(model);
+  writer.add_template_tokens(chat.stream_opening);
+  writer.add_template_tokens(chat.user->opening);
+  writer.add_text(request);
+  writer.add_template_tokens(chat.user->closing);
+  writer.add_template_tokens(chat.reply_opening);
+  return writer.finish();
+}
+
 Sample ask_about_pictures(const schema::ModelT& base, const EncodedPictures& pictures,
                           uint32_t index, const LoadedModel& model) {
   const schema::ChatFormatT& chat = *base.chat;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <string_view>
 #include <vector>
 
 #include "format/model_generated.h"
@@ -26,7 +27,12 @@ struct EncodedPictures {
   FloatMatrix rows;  // One for each token of each picture.
 };
 
+// After the default system turn, for the model to write as the user.
 Sample open_user_turn(const schema::ChatFormatT& chat, const LoadedModel& model);
+
+// A user's turn and the opening of the reply.
+Sample make_request(const schema::ChatFormatT& chat, std::string_view request,
+                    const LoadedModel& model);
 
 // A user's turn and the opening of the reply. Successive indices ask different questions, of one
 // picture and of a few frames by turns.

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "tools/convert/base/failure.h"
+#include "tools/convert/calibrate/fixed_texts.h"
 #include "tools/convert/calibrate/layerwise.h"
 #include "tools/convert/write/packer.h"
 #include "tools/host/files/text_decoder.h"
@@ -21,12 +22,12 @@ constexpr size_t kFewestWords = 1024;
 // Ample for any sample, and a bound on what a device or a huge file can cost.
 constexpr size_t kMostTextBytes = 16 * kMiB;
 
-// Sessions that write at once: enough for the kernels of prefill. Their caches share these bytes.
-constexpr uint32_t kBatchSequences = 32;
-constexpr uint64_t kMostWriterBytes = 512 * kMiB;
+constexpr uint32_t kFewestSampleTokens = 16;
 
-// Text that remembers no more is as good, and attention would take half of the time.
-constexpr uint32_t kWriterWindowTokens = 192;
+// Sessions that write at once, which share each read of the weights, and the most that their caches
+// take.
+constexpr uint32_t kBatchSequences = 32;
+constexpr uint64_t kMostWriterBytes = 640 * kMiB;
 
 Tokens stream_opening(const schema::TokenizerT& tokenizer) {
   return tokenizer.bos_token == THIMBLE_NO_TOKEN ? Tokens{} : Tokens{tokenizer.bos_token};
@@ -51,6 +52,24 @@ Tokens list_words(const schema::TokenizerT& tokenizer) {
   return words.size() >= kFewestWords ? words : texts;
 }
 
+// Of every eight, three open a document, two make a request, and one opens a user's turn. The rest
+// are empty, as are those that need a chat format where there is none.
+Sample choose_prompt(const schema::ModelT& base, uint32_t index, const LoadedModel& model) {
+  const uint32_t round = index / 8;
+  const uint32_t place = index % 8;
+  if (place < 3) {
+    const auto openings = document_openings();
+    Sample sample = {stream_opening(*base.tokenizer)};
+    std::ranges::copy(model.tokenize(openings[(3 * round + place) % openings.size()]),
+                      std::back_inserter(sample.tokens));
+    return sample;
+  }
+  if (!base.chat || place > 5) return {};
+  if (place == 5) return open_user_turn(*base.chat, model);
+  const auto requests = user_requests();
+  return make_request(*base.chat, requests[(2 * round + place - 3) % requests.size()], model);
+}
+
 // Computes a prompt up to the end of its last picture, and returns how many tokens that took.
 size_t show_pictures(const LoadedModel& model, thimble_session* session, const Sample& sample) {
   if (sample.picture_rows.empty()) return 0;
@@ -69,16 +88,17 @@ size_t show_pictures(const LoadedModel& model, thimble_session* session, const S
   return count;
 }
 
-// Continues each prompt to `length` tokens, and calls `on_token` for each that it adds.
-void continue_prompts(const LoadedModel& model, std::span<Sample> sequences, uint32_t length,
-                      uint64_t seed, const std::function<void()>& on_token) {
+// Continues each prompt to its length, and calls `on_token` for each token that it adds.
+void continue_prompts(const LoadedModel& model, std::span<Sample> sequences,
+                      std::span<const uint32_t> lengths, uint64_t seed,
+                      const std::function<void()>& on_token) {
   for (size_t index = 0; index < sequences.size(); ++index) {
     thimble_session* session = model.sessions()[index];
     Tokens& tokens = sequences[index].tokens;
-    tokens.reserve(length);  // The session borrows the prompt, so it must not move.
+    tokens.reserve(lengths[index]);  // The session borrows the prompt, so it must not move.
     thimble_sampling sampling = THIMBLE_INIT(thimble_sampling);
-    sampling.max_tokens = length - static_cast<uint32_t>(tokens.size());
-    sampling.temperature = 1;
+    sampling.max_tokens = lengths[index] - static_cast<uint32_t>(tokens.size());
+    sampling.temperature = 1.0F;
     sampling.seed = seed + index;
     sampling.ignore_stop_tokens = true;
     thimble_session_reset(session);
@@ -120,17 +140,14 @@ Tokens shuffled_words(const schema::TokenizerT& tokenizer, uint32_t count) {
   return tokens;
 }
 
-std::vector<Sample> read_samples(const Context& context, const std::filesystem::path& file,
-                                 SampleShape shape) {
-  const std::string text = read_start_of_text(file);
+uint32_t sample_tokens(const Context& context, uint32_t wanted) {
+  return std::clamp(context.checkpoint.config().context_tokens, kFewestSampleTokens, wanted);
+}
 
+std::vector<Sample> cut_samples(const Context& context, std::string_view text, SampleShape shape) {
   // A model with one layer of zeros is enough to tokenize.
   ModelBuilder empty(context.checkpoint.map(context.base, {0, 1}), Recipe());
   const Tokens tokens = LoadedModel(empty.seal(), 1, shape.tokens, 1).tokenize(text);
-  if (tokens.empty()) {
-    fail("cannot read any text from {}; give --calibration a text file, or none", file.string());
-  }
-
   const Tokens opening = stream_opening(*context.base.tokenizer);
   const size_t piece = shape.tokens - opening.size();
   const size_t stride = std::max(piece, tokens.size() / shape.sequences);
@@ -143,45 +160,57 @@ std::vector<Sample> read_samples(const Context& context, const std::filesystem::
   return samples;
 }
 
-std::vector<Sample> write_samples(const Context& context, Stage stage, SampleShape shape,
+std::vector<Sample> read_samples(const Context& context, const std::filesystem::path& file,
+                                 SampleShape shape) {
+  std::vector<Sample> samples = cut_samples(context, read_start_of_text(file), shape);
+  if (samples.empty()) {
+    fail("cannot read any text from {}; give --calibration a text file, or none", file.string());
+  }
+  return samples;
+}
+
+std::vector<Sample> write_samples(const Context& context, const Survey& survey, SampleShape shape,
                                   const EncodedPictures& pictures) {
-  context.progress.update(stage, 0, 1);
-  // Even without calibration, INT8 writes much as the checkpoint would.
+  context.progress.update(Stage::writing, 0, 1);
   const Checkpoint& checkpoint = context.checkpoint;
   const schema::ModelT& base = context.base;
-  ModelBuilder copy(checkpoint.map(base, {0, checkpoint.config().layer_count()}), Recipe("int8"));
+  const uint32_t layers = checkpoint.config().layer_count();
+  ModelBuilder copy(checkpoint.map(base, {0, layers}), Recipe("int8"));
   if (context.spill_if_large) context.spill_if_large(copy.buffer);
-  Packer{checkpoint.tensors(), copy, context.threads}.pack_uncalibrated(copy.decoder_groups(),
-                                                                        Rounding::as_inputs);
-  const LoadedModel model(
-      copy.seal(), std::min(kBatchSequences, shape.sequences),
-      shape.picture_sequences > 0 ? shape.tokens : std::min(shape.tokens, kWriterWindowTokens),
-      context.threads, kMostWriterBytes);
+  Packer packer = {checkpoint.tensors(), copy, context.threads};
+  pack_surveyed(survey, Rounding::as_inputs, packer);
+  for (uint32_t layer = 0; layer < layers; ++layer)
+    copy.model.decoder->layers[layer]->fp16_keys = survey.fp16_keys[layer];
+  const uint32_t most_tokens =
+      shape.picture_sequences > 0 ? sample_tokens(context, kMostSampleTokens) : shape.tokens;
+  const LoadedModel model(copy.seal(), std::min(kBatchSequences, shape.sequences), most_tokens,
+                          context.threads, THIMBLE_CACHE_TIERED, kMostWriterBytes);
 
-  const Tokens words = shuffled_words(*base.tokenizer, shape.first_word + shape.sequences);
-  std::vector<Sample> samples(shape.sequences);
+  const Tokens words = shuffled_words(*base.tokenizer, shape.sequences);
+  std::vector<Sample> samples;
+  std::vector<uint32_t> lengths;
   uint64_t missing = 0;
   for (uint32_t index = 0; index < shape.sequences; ++index) {
-    Sample& sample = samples[index];
-    if (index < shape.picture_sequences) {
-      sample = ask_about_pictures(base, pictures, index, model);
-    } else if (index % 2 == 0 && base.chat) {
-      sample = open_user_turn(*base.chat, model);
-    }
-    if (sample.tokens.empty() || sample.tokens.size() >= shape.tokens) {
+    const bool shows = index < shape.picture_sequences;
+    Sample sample = shows ? ask_about_pictures(base, pictures, index, model)
+                          : choose_prompt(base, index - shape.picture_sequences, model);
+    const auto prompt_tokens = static_cast<uint32_t>(sample.tokens.size());
+    lengths.push_back(std::min(most_tokens, shape.tokens + (shows ? prompt_tokens : 0)));
+    if (prompt_tokens == 0 || prompt_tokens >= lengths.back()) {
       sample = {stream_opening(*base.tokenizer)};
       sample.tokens.push_back(words[words.size() - 1 - index]);
     }
-    missing += shape.tokens - sample.tokens.size();
+    missing += lengths.back() - sample.tokens.size();
+    samples.push_back(std::move(sample));
   }
 
   uint64_t written = 0;
   const auto batch = static_cast<uint32_t>(model.sessions().size());
   for (uint32_t first = 0; first < shape.sequences; first += batch) {
     const uint32_t count = std::min(batch, shape.sequences - first);
-    continue_prompts(model, std::span(samples).subspan(first, count), shape.tokens,
-                     shape.seed + first,
-                     [&] { context.progress.update(stage, ++written, missing); });
+    continue_prompts(model, std::span(samples).subspan(first, count),
+                     std::span(lengths).subspan(first), first + 1,
+                     [&] { context.progress.update(Stage::writing, ++written, missing); });
   }
   return samples;
 }

@@ -14,7 +14,6 @@
 namespace thimble::convert {
 namespace {
 
-constexpr uint32_t kTokensPerSource = 32;
 constexpr uint32_t kLikelyTokens = 32;
 
 // Each weight goes up or down by so many eighths of itself. That is over three times the error of
@@ -28,7 +27,10 @@ constexpr double kLeastShareOfMean = 0.3;
 // Fitted to SmolLM2-135M. Later layers correct much of an early one's error, and noise overstates
 // what rounding costs the head.
 constexpr double kFirstLayerUncorrected = 0.4;
-constexpr double kHeadFactor = 0.3;
+constexpr double kHeadFactor = 0.4;
+
+// If no noise shows at all, every weight counts the same.
+constexpr double kLeastDivergence = 1e-12;
 
 // Signs at random. Its length is prime, so that it never repeats in step with a matrix's rows.
 std::vector<int8_t> noise_pattern() {
@@ -39,9 +41,9 @@ std::vector<int8_t> noise_pattern() {
   return pattern;
 }
 
-// To an int8 matrix.
-void add_noise(const MatrixShape& shape, const std::vector<int8_t>& pattern, uint8_t* data) {
-  size_t place = 0;
+// To an int8 matrix, from a place in the pattern on.
+void add_noise(const MatrixShape& shape, const std::vector<int8_t>& pattern, size_t& place,
+               uint8_t* data) {
   for (size_t strip = 0; strip < shape.strips(); ++strip) {
     auto* code = reinterpret_cast<int8_t*>(data + strip * shape.strip_bytes() + kRowScalesBytes);
     for (size_t left = shape.strip_bytes() - kRowScalesBytes; left > 0;) {
@@ -55,32 +57,6 @@ void add_noise(const MatrixShape& shape, const std::vector<int8_t>& pattern, uin
       left -= count;
     }
   }
-}
-
-// About how much of a matrix's error outlasts calibration, which cancels it along the directions
-// that many inputs share. It is the part of each later token's input that no earlier one spans.
-double lasting_share(FloatMatrix inputs) {
-  const kernels::KernelSet& kernels = fastest_kernels();
-  const auto square = [&](uint32_t row) {
-    return kernels.dot(inputs[row].data(), inputs[row].data(), inputs.columns);
-  };
-  std::vector<float> squares;
-  double shares = 0;
-  uint32_t counted = 0;
-  for (uint32_t row = 0; row < inputs.rows; ++row) {
-    const float whole = square(row);
-    for (uint32_t earlier = 0; earlier < std::min(row, inputs.columns / 2); ++earlier) {
-      const float along = kernels.dot(inputs[row].data(), inputs[earlier].data(), inputs.columns);
-      kernels.blend(inputs[row].data(), 1, inputs[earlier].data(), -along / squares[earlier],
-                    inputs.columns);
-    }
-    // A token that repeats leaves only rounding errors, which are no direction.
-    squares.push_back(std::max({square(row), whole * 1e-4F, 1e-30F}));
-    if (row < inputs.rows / 2 || whole == 0) continue;
-    shares += squares.back() / whole;
-    ++counted;
-  }
-  return counted > 0 ? shares / counted : 0;
 }
 
 // For each token of the text but the first, the likeliest to follow, as the checkpoint has them.
@@ -156,89 +132,82 @@ class LikelyTokens {
   std::vector<Likely> likely_;
 };
 
-Sample join_ends(std::span<const Sample> sources) {
-  Sample text = {{sources.front().tokens.front()}};
-  for (const Sample& source : sources)
-    text.tokens.insert(text.tokens.end(), source.tokens.end() - kTokensPerSource,
-                       source.tokens.end());
-  return text;
-}
-
-// Takes the text through the layer with noise in one matrix. The first token is spared: its huge
+// Takes the text through the layer with noise in one group. The first token is spared: its huge
 // activations would not survive such noise, and calibration protects them.
-void run_with_noise(const FloatPart& part, ModelBuilder& copy, uint32_t index,
+void run_with_noise(const FloatPart& part, const LinearGroup& group, ModelBuilder& copy,
                     const std::vector<int8_t>& pattern, size_t sample,
                     std::vector<FloatMatrix>& streams) {
-  const Matrix matrix = copy.matrix(index);
-  const Bytes kept(matrix.data, matrix.data + matrix.bytes());
-  add_noise(matrix, pattern, copy.matrix_data(index));
+  std::map<uint32_t, Bytes> kept;
+  size_t place = 0;
+  for (const SourceMatrix& source : group.matrices) {
+    const Matrix matrix = copy.matrix(*source.index);
+    kept[*source.index].assign(matrix.data, matrix.data + matrix.bytes());
+    add_noise(matrix, pattern, place, copy.matrix_data(*source.index));
+  }
   run_layer(part, sample, streams[sample]);
-  std::ranges::copy(kept, copy.matrix_data(index));
+  for (const auto& [index, bytes] : kept) std::ranges::copy(bytes, copy.matrix_data(index));
   std::ranges::copy(streams.front()[0], streams[sample][0].begin());
+}
+
+// What the head reads of the text: first with no noise, and then with it in each group in turn.
+std::vector<FloatMatrix> noisy_head_inputs(const Context& context, const Survey& survey,
+                                           size_t group_count, const std::vector<int8_t>& pattern) {
+  const std::vector<Sample> samples(group_count + 1, survey.ranking.sample);
+  std::vector<FloatMatrix> streams(samples.size(),
+                                   embed(context.checkpoint, {samples.front()}).front());
+  LayerRunner runner(context, streams.front().rows);
+  size_t begun = 1;
+  for (uint32_t layer = 0; layer < context.checkpoint.config().layer_count(); ++layer) {
+    std::fill(streams.begin() + static_cast<ptrdiff_t>(begun), streams.end(), streams.front());
+    FloatPart part = runner.load_integer_layer(layer, samples, streams, survey);
+    const Groups groups = std::exchange(part.groups, {});
+    for (size_t sample = 0; sample < begun; ++sample) run_layer(part, sample, streams[sample]);
+    for (const LinearGroup* group : groups)
+      run_with_noise(part, *group, runner.copy(), pattern, begun++, streams);
+    context.progress.update(Stage::ranking, begun * begun, streams.size() * streams.size());
+  }
+  const FloatPart head = runner.head(streams);
+  for (size_t sample = 0; sample < streams.size(); ++sample)
+    streams[sample] = run_layer(head, sample, streams[sample]).inputs.at(head.groups.back());
+  return streams;
 }
 
 }  // namespace
 
-Sensitivities measure_sensitivities(const Context& context, const ModelBuilder& builder,
-                                    std::span<const Sample> sources, bool corrected) {
-  // Stream 0 has no noise, and each of the others has it in one matrix, in this order.
-  std::vector<std::pair<std::string, double>> sizes;
-  for (const LinearGroup* group : builder.select({Role::decoder_layer})) {
-    for (const SourceMatrix& matrix : group->matrices)
-      sizes.emplace_back(matrix.name, static_cast<double>(matrix.rows) * group->columns);
-  }
-  const std::vector<Sample> samples(sizes.size() + 1, join_ends(sources));
-  std::vector<FloatMatrix> exact = embed(context.checkpoint, {samples.front()});
-  std::vector<FloatMatrix> streams(samples.size(), exact.front());
+Sensitivities measure_sensitivities(const Context& context, const Survey& survey,
+                                    const ModelBuilder& builder, Rounding rounding,
+                                    bool corrected) {
+  const Groups groups = builder.select({Role::decoder_layer});
   const std::vector<int8_t> pattern = noise_pattern();
-
-  LayerRunner floats(context, exact.front().rows);
-  LayerRunner integers(context, exact.front().rows);
-  size_t begun = 1;
-  std::vector<double> shares;
-  const uint32_t layers = context.checkpoint.config().layer_count();
-  for (uint32_t layer = 0; layer < layers; ++layer) {
-    const FloatPart exact_part = floats.load_decoder_layer(layer, samples, exact);
-    const Activations seen = run_layer(exact_part, 0, exact[0]);
-    std::fill(streams.begin() + static_cast<ptrdiff_t>(begun), streams.end(), streams.front());
-    FloatPart part = integers.load_integer_layer(layer, samples, streams, seen);
-    const Groups groups = std::exchange(part.groups, {});
-    for (size_t sample = 0; sample < begun; ++sample) run_layer(part, sample, streams[sample]);
-    const double uncorrected =
-        corrected ? kFirstLayerUncorrected + (1 - kFirstLayerUncorrected) * (layer + 1) / layers
-                  : 1;
-    for (size_t at = 0; at < groups.size(); ++at) {
-      const double share = uncorrected * lasting_share(seen.inputs.at(exact_part.groups[at]));
-      for (const SourceMatrix& matrix : groups[at]->matrices) {
-        run_with_noise(part, integers.copy(), *matrix.index, pattern, begun++, streams);
-        shares.push_back(share);
-      }
-    }
-    context.progress.update(Stage::ranking, begun * begun, streams.size() * streams.size());
-  }
-
-  const auto head_inputs = [&](std::vector<FloatMatrix>& some, size_t sample) {
-    const FloatPart head = floats.head(some);
-    return run_layer(head, sample, some[sample]).inputs.at(head.groups.back());
-  };
+  const std::vector<FloatMatrix> inputs =
+      noisy_head_inputs(context, survey, groups.size(), pattern);
   const std::string head = builder.select({Role::vocabulary}).back()->name();
-  const FloatMatrix exact_inputs = head_inputs(exact, 0);
-  const LikelyTokens likely(context, head, exact_inputs);
-  const double quiet = likely.divergence_of_inputs(head_inputs(streams, 0));
+  const LikelyTokens likely(context, head, survey.ranking.head_inputs);
+  const auto lasting_share = [&](const std::string& name) {
+    return rounding == Rounding::gptq ? survey.lasting_shares.at(name) : 1;
+  };
+
+  const double quiet = likely.divergence_of_inputs(inputs.front());
+  const double layers = context.checkpoint.config().layer_count();
+  const double first_uncorrected = corrected ? kFirstLayerUncorrected : 1;
   Sensitivities found;
-  double total = 0;
+  double total = kLeastDivergence;
   double weights = 0;
-  for (size_t at = 0; at < sizes.size(); ++at) {
-    total += found[sizes[at].first] =
-        shares[at] *
-        std::max(0.0, likely.divergence_of_inputs(head_inputs(streams, at + 1)) - quiet);
-    weights += sizes[at].second;
+  for (size_t at = 0; at < groups.size(); ++at) {
+    const LinearGroup& group = *groups[at];
+    const double uncorrected =
+        first_uncorrected + (1 - first_uncorrected) * (group.layer + 1) / layers;
+    total += found[group.name()] =
+        uncorrected * lasting_share(group.name()) *
+        std::max(0.0, likely.divergence_of_inputs(inputs[at + 1]) - quiet);
+    weights += static_cast<double>(group.values());
   }
-  for (const auto& [name, size] : sizes) {
-    const double mean = total * size / weights;
-    found[name] = std::max(std::sqrt(found[name] * mean), kLeastShareOfMean * mean);
+  for (const LinearGroup* group : groups) {
+    const double mean = total * static_cast<double>(group->values()) / weights;
+    double& own = found[group->name()];
+    own = std::max(std::sqrt(own * mean), kLeastShareOfMean * mean);
   }
-  found[head] = kHeadFactor * likely.divergence_of_head(pattern) * lasting_share(exact_inputs);
+  found[head] = kHeadFactor * likely.divergence_of_head(pattern) * lasting_share(head);
   return found;
 }
 

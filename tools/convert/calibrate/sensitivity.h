@@ -1,20 +1,14 @@
-// Measuring which matrices matter. A short text passes through the model once for each matrix, with
-// noise in that one's weights, and the change in the likeliest logits is its sensitivity.
+// Measuring which matrices matter. A short text passes through the model once for each group of
+// them, with noise in their weights, and the change in the likeliest logits is their sensitivity.
 #pragma once
 
-#include <cstdint>
-#include <span>
-
-#include "tools/convert/calibrate/prompts.h"
+#include "tools/convert/calibrate/survey.h"
 #include "tools/convert/write/max_size.h"
 
 namespace thimble::convert {
 
-constexpr uint32_t kRankingSequences = 2;
-
-// The text is made of the ends of `sources`. `corrected` says that a Corrector will run.
-// The result has the same bits on every CPU.
-Sensitivities measure_sensitivities(const Context& context, const ModelBuilder& builder,
-                                    std::span<const Sample> sources, bool corrected);
+// `corrected` says that a Corrector will run. The result has the same bits on every CPU.
+Sensitivities measure_sensitivities(const Context& context, const Survey& survey,
+                                    const ModelBuilder& builder, Rounding rounding, bool corrected);
 
 }  // namespace thimble::convert

@@ -40,7 +40,7 @@ struct Point {
 };
 
 // In pixels.
-struct Shape {
+struct Figure {
   Point centre;
   Point axis;  // Of unit length.
   Point radii;
@@ -128,7 +128,7 @@ class ImageGenerator {
     return size > 0 ? Point{point.x / size, point.y / size} : Point{1, 0};
   }
 
-  Shape any_leaf() {
+  Figure any_leaf() {
     // A density that falls as the cube of the radius looks the same at every scale.
     const float radius =
         extent_ * std::min(kLargestRadius, style_.least_radius / std::sqrt(between(1e-4F, 1)));
@@ -176,7 +176,7 @@ class ImageGenerator {
     }
   }
 
-  void draw(const Shape& shape) {
+  void draw(const Figure& shape) {
     const float radius = length(shape.radii) + style_.blur_pixels;
     const auto clip = [&](float at) {
       return static_cast<uint32_t>(std::clamp(at, 0.0F, extent_));
@@ -188,7 +188,7 @@ class ImageGenerator {
     }
   }
 
-  void shade(const Shape& shape, uint32_t x, uint32_t y) {
+  void shade(const Figure& shape, uint32_t x, uint32_t y) {
     const Point from = {static_cast<float>(x) - shape.centre.x,
                         static_cast<float>(y) - shape.centre.y};
     const Point local = {from.x * shape.axis.x + from.y * shape.axis.y,

@@ -19,6 +19,12 @@ void FloatLinear::interleave_channels(uint32_t channels) {
   }
 }
 
+uint64_t LinearGroup::values() const {
+  uint64_t rows = 0;
+  for (const SourceMatrix& matrix : matrices) rows += matrix.rows;
+  return rows * columns;
+}
+
 std::vector<FloatLinear> LinearGroup::read(const Tensors& tensors) const {
   std::vector<FloatLinear> linears;
   for (const SourceMatrix& matrix : matrices) {

@@ -65,6 +65,7 @@ struct LinearGroup {
     if (tied_index != nullptr) return {kHeadName, matrix.name};
     return {matrix.name};
   }
+  uint64_t values() const;
   std::vector<FloatLinear> read(const Tensors& tensors) const;
 };
 

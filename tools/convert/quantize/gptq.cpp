@@ -40,12 +40,11 @@ Schedule calibrated_schedule(const MatrixShape& shape, const FloatMatrix& hessia
                       [&](uint32_t column) { return std::pair(-diagonal(column), column); });
     order.insert(order.end(), block.columns.begin(), block.columns.end());
   }
-  const float mean = mean_diagonal(order);
-  if (mean <= 0) return schedule;  // The input was always zero.
+  if (mean_diagonal(order) <= 0) return schedule;  // The input was always zero.
 
   const auto read_row = [&](uint32_t row, std::span<float> out) {
     const std::span<const float> entries = hessian[order[row]];
-    for (uint32_t column = 0; column <= row; ++column) out[column] = entries[order[column]] / mean;
+    for (uint32_t column = 0; column <= row; ++column) out[column] = entries[order[column]];
     out[row] += damping;
   };
   const Cholesky factor(hessian.rows, read_row, damping, threads);

@@ -35,8 +35,7 @@ constexpr uint32_t block_columns(const MatrixShape& shape) {
 // Rounds every weight on its own.
 Schedule plain_schedule(const MatrixShape& shape);
 
-// Blocks, and the columns within each, go by falling diagonal. `damping` is added to the diagonal,
-// as a share of its mean.
+// Blocks, and the columns within each, go by falling diagonal. `damping` is added to the diagonal.
 Schedule calibrated_schedule(const MatrixShape& shape, const FloatMatrix& hessian, float damping,
                              uint32_t threads);
 

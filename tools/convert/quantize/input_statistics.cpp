@@ -15,6 +15,7 @@ namespace {
 // The activations of a first token, or of a register, are huge. Left out, nothing protects the
 // weights that make them; left as they are, they drown every other token.
 constexpr float kLargestNormOverMedian = 10;
+constexpr float kLargestNormBesideSink = 3;  // A sink has its own term, so this can be tighter.
 
 constexpr float kLargestErrorOverMedian = 3;
 
@@ -23,7 +24,7 @@ constexpr float kLargestErrorOverMedian = 3;
 constexpr uint32_t kPendingTokens = 33 * kUnitColumns;
 
 // The ridge, as a share of the diagonal, if there are as many tokens as columns.
-constexpr double kRidge = 3;
+constexpr double kRidge = 12;
 
 float sum_of_squares(std::span<const float> row) {
   const float sum =
@@ -32,17 +33,26 @@ float sum_of_squares(std::span<const float> row) {
   return sum;
 }
 
-// For each row, the factor that keeps its norm within so many times the median.
-std::vector<float> capping_factors(const FloatMatrix& rows, float most_over_median) {
-  std::vector<float> norms(rows.rows);
-  for (uint32_t token = 0; token < rows.rows; ++token)
-    norms[token] = std::sqrt(sum_of_squares(rows[token]));
-  std::vector<float> sorted = norms;
-  std::ranges::sort(sorted);
-  const float cap = most_over_median * sorted[sorted.size() / 2];
-  for (float& norm : norms) norm = norm <= cap ? 1 : cap / norm;
-  return norms;
-}
+struct Norms {
+  explicit Norms(const FloatMatrix& rows) : each(rows.rows) {
+    for (uint32_t token = 0; token < rows.rows; ++token)
+      each[token] = std::sqrt(sum_of_squares(rows[token]));
+    std::vector<float> sorted = each;
+    std::ranges::sort(sorted);
+    median = sorted[sorted.size() / 2];
+  }
+
+  // For each row, the factor that keeps its norm within so many times the median.
+  std::vector<float> capping_factors(float most_over_median) const {
+    std::vector<float> factors = each;
+    const float cap = most_over_median * median;
+    for (float& norm : factors) norm = norm <= cap ? 1 : cap / norm;
+    return factors;
+  }
+
+  std::vector<float> each;
+  float median = 0;
+};
 
 void scale_rows(FloatMatrix& rows, const std::vector<float>& factors) {
   for (uint32_t token = 0; token < rows.rows; ++token) {
@@ -76,19 +86,25 @@ void transform_rows(FloatMatrix& matrix) {
 
 }  // namespace
 
-InputStatistics::InputStatistics(uint32_t columns, bool centred, bool has_hessian,
-                                 uint32_t error_columns)
-    : means_(centred ? columns : 0), squares_(columns) {
-  if (has_hessian) sums_ = FloatMatrix(columns, columns + error_columns);
-  if (has_hessian && !centred) pending_ = FloatMatrix(sums_.columns, kPendingTokens);
+InputStatistics::InputStatistics(uint32_t columns, Kind kind)
+    : means_(kind.centred ? columns : 0), squares_(columns), sink_(kind.has_sink ? columns : 0) {
+  if (kind.has_hessian) sums_ = FloatMatrix(columns, columns + kind.error_columns);
+  if (kind.has_hessian && !kind.centred) pending_ = FloatMatrix(sums_.columns, kPendingTokens);
 }
 
 void InputStatistics::add(FloatMatrix inputs, uint32_t threads, FloatMatrix errors) {
-  const std::vector<float> factors = capping_factors(inputs, kLargestNormOverMedian);
+  const Norms norms(inputs);
+  ++sequences_;
+  if (!sink_.empty() && norms.each[0] > 0) {
+    fastest_kernels().blend(sink_.data(), 1, inputs[0].data(), norms.median / norms.each[0],
+                            inputs.columns);
+  }
+  const std::vector<float> factors =
+      norms.capping_factors(sink_.empty() ? kLargestNormOverMedian : kLargestNormBesideSink);
   scale_rows(inputs, factors);
   if (errors.rows > 0) {
     scale_rows(errors, factors);
-    scale_rows(errors, capping_factors(errors, kLargestErrorOverMedian));
+    scale_rows(errors, Norms(errors).capping_factors(kLargestErrorOverMedian));
   }
   const uint32_t tokens = inputs.rows;
   if (!means_.empty()) centre(inputs);
@@ -145,12 +161,29 @@ void InputStatistics::centre(FloatMatrix& inputs) {
   ++inputs.rows;
 }
 
+// Most heads give the sink about as much attention as all other tokens together, so an error there
+// reaches every token, and never averages out. It is weighted to match.
 FloatMatrix InputStatistics::hessian(std::span<const float> scales) const {
-  const uint32_t padded = round_up(sums_.rows, kUnitColumns);
+  const uint32_t columns = sums_.rows;
+  const uint32_t padded = round_up(columns, kUnitColumns);
   FloatMatrix out(padded, padded);
-  for (uint32_t row = 0; row < sums_.rows; ++row) {
-    for (uint32_t column = row; column < sums_.rows; ++column) {
-      out[row][column] = sums_[row][column] / (scales[row] * scales[column]);
+  double trace = 0;
+  for (uint32_t row = 0; row < columns; ++row)
+    trace += double{sums_[row][row]} / scales[row] / scales[row];
+  if (trace <= 0) return out;
+
+  const double unit = std::sqrt(padded / trace);
+  std::vector<float> factors(columns);
+  const double root = std::sqrt(tokens_);
+  std::vector<float> sink(columns);
+  for (uint32_t column = 0; column < columns; ++column)
+    factors[column] = static_cast<float>(unit / scales[column]);
+  for (size_t column = 0; column < sink_.size(); ++column)
+    sink[column] = static_cast<float>(sink_[column] * root / sequences_);
+  for (uint32_t row = 0; row < columns; ++row) {
+    for (uint32_t column = row; column < columns; ++column) {
+      out[row][column] =
+          (sums_[row][column] + sink[row] * sink[column]) * factors[row] * factors[column];
     }
   }
   transpose_in_place(out, /*only_upper=*/true);

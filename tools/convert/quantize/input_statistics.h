@@ -13,9 +13,16 @@ namespace thimble::convert {
 // The sum of x xᵀ over tokens, which is the Hessian of a row's squared error in the output.
 class InputStatistics {
  public:
-  // If `centred`, x is taken about its mean. Without `has_hessian` only the diagonal is kept, which
-  // is enough for smoothing scales and needs far fewer tokens.
-  InputStatistics(uint32_t columns, bool centred, bool has_hessian, uint32_t error_columns = 0);
+  struct Kind {
+    bool centred = false;  // x is taken about its mean.
+    // Without one only the diagonal is kept, which is enough for smoothing scales and needs far
+    // fewer tokens.
+    bool has_hessian = false;
+    bool has_sink = false;  // Each add() is one sequence, which starts with an attention sink.
+    uint32_t error_columns = 0;
+  };
+
+  InputStatistics(uint32_t columns, Kind kind);
 
   // `inputs` has a row for each token. Those far longer than most of them are scaled down. With
   // `error_columns`, a row of `errors` is what the matrix's output lacks for that token.
@@ -26,10 +33,11 @@ class InputStatistics {
 
   bool has_hessian() const { return sums_.rows > 0; }
   const std::vector<float>& means() const { return means_; }  // Empty unless it is centred.
+  double columns_per_token() const { return static_cast<double>(squares_.size()) / tokens_; }
   float square(uint32_t channel) const { return squares_[channel]; }
 
   // The Hessian of the input as an integer matrix sees it: divided by the smoothing scales, padded,
-  // and after the Hadamard transform.
+  // and after the Hadamard transform. Its diagonal has a mean of 1, but for what a sink adds.
   FloatMatrix hessian(std::span<const float> scales) const;
 
   // Adds the change that best makes up for the errors, by ridge regression. Without any, nothing.
@@ -45,6 +53,8 @@ class InputStatistics {
   double tokens_ = 0;
   std::vector<float> means_;
   std::vector<float> squares_;
+  std::vector<float> sink_;  // The sum of the first tokens, each as long as a usual one.
+  uint32_t sequences_ = 0;
   FloatMatrix sums_;  // The upper triangle, and beside it the sums of x errorᵀ.
   FloatMatrix
       pending_;  // Not yet in the sums: a row for each channel, and a column for each token.

@@ -35,38 +35,36 @@ std::vector<Choice> head_choices() {
   return choices;
 }
 
-// A matrix whose type is open. Its first choice is the smallest.
+// The matrices of a group whose types are open. They get the same, so that they stream as one. The
+// first choice is the smallest.
 struct Claimant {
-  std::string name;
+  std::vector<std::string> names;
   double sensitivity = 0;
   std::vector<Choice> choices;
   std::vector<uint64_t> bytes;  // For each.
 };
 
-std::vector<Claimant> list_claimants(const Recipe& recipe, const Sensitivities& sensitivities,
-                                     const ModelBuilder& builder) {
-  std::vector<Claimant> claimants;
-  for (const LinearGroup& group : builder.groups) {
-    const bool is_head = group.role == Role::vocabulary;
-    for (const SourceMatrix& matrix : group.matrices) {
-      const auto found = sensitivities.find(matrix.name);
-      if (found == sensitivities.end() || matrix.never_int4 ||
-          recipe.has_rule_for(group.names_of(matrix)))
-        continue;
-      Claimant claimant = {
-          matrix.name, found->second,
-          is_head ? head_choices() : std::vector(kLayerChoices.begin(), kLayerChoices.end())};
-      for (const auto& [encoding, error] : claimant.choices) {
-        const auto bytes_of = [&, own = encoding](uint32_t rows) {
-          return MatrixShape{own.type, rows, group.columns, own.group_columns}.bytes();
-        };
-        claimant.bytes.push_back(bytes_of(matrix.rows) +
-                                 (is_head ? bytes_of(encoding.residual_rows(matrix.rows)) : 0));
-      }
-      claimants.push_back(std::move(claimant));
+Claimant claimant_of(const LinearGroup& group, double sensitivity, const Recipe& recipe) {
+  const bool is_head = group.role == Role::vocabulary;
+  Claimant claimant = {.choices = is_head
+                                      ? head_choices()
+                                      : std::vector(kLayerChoices.begin(), kLayerChoices.end())};
+  claimant.bytes.resize(claimant.choices.size());
+  for (const SourceMatrix& matrix : group.matrices) {
+    if (matrix.never_int4 || recipe.has_rule_for(group.names_of(matrix))) continue;
+    claimant.names.push_back(matrix.name);
+    claimant.sensitivity +=
+        sensitivity * matrix.rows * group.columns / static_cast<double>(group.values());
+    for (size_t at = 0; at < claimant.choices.size(); ++at) {
+      const Encoding& encoding = claimant.choices[at].encoding;
+      const auto bytes_of = [&](uint32_t rows) {
+        return MatrixShape{encoding.type, rows, group.columns, encoding.group_columns}.bytes();
+      };
+      claimant.bytes[at] +=
+          bytes_of(matrix.rows) + (is_head ? bytes_of(encoding.residual_rows(matrix.rows)) : 0);
     }
   }
-  return claimants;
+  return claimant;
 }
 
 // From the smallest choices, takes the step that gains most for its bytes, while any fits.
@@ -80,7 +78,7 @@ std::map<std::string, Encoding> share_out(const std::vector<Claimant>& claimants
       uint64_t bytes = 0;
     } best;
     for (size_t at = 0; at < claimants.size(); ++at) {
-      const auto& [name, sensitivity, choices, bytes] = claimants[at];
+      const auto& [names, sensitivity, choices, bytes] = claimants[at];
       for (size_t next = 0; next < choices.size(); ++next) {
         const uint64_t more = bytes[next] - bytes[chosen[at]];
         if (bytes[next] < bytes[chosen[at]] || more > spare_bytes) continue;
@@ -94,8 +92,10 @@ std::map<std::string, Encoding> share_out(const std::vector<Claimant>& claimants
     spare_bytes -= best.bytes;
   }
   std::map<std::string, Encoding> encodings;
-  for (size_t at = 0; at < claimants.size(); ++at)
-    encodings[claimants[at].name] = claimants[at].choices[chosen[at]].encoding;
+  for (size_t at = 0; at < claimants.size(); ++at) {
+    for (const std::string& name : claimants[at].names)
+      encodings[name] = claimants[at].choices[chosen[at]].encoding;
+  }
   return encodings;
 }
 
@@ -132,7 +132,11 @@ Recipe fit_recipe(const Recipe& recipe, uint64_t most_bytes, ModelBuilder& build
 
 Recipe spend_bytes(const Recipe& recipe, const Sensitivities& sensitivities, uint64_t most_bytes,
                    ModelBuilder& builder) {
-  const std::vector<Claimant> claimants = list_claimants(recipe, sensitivities, builder);
+  std::vector<Claimant> claimants;
+  for (const LinearGroup& group : builder.groups) {
+    if (sensitivities.contains(group.name()))
+      claimants.push_back(claimant_of(group, sensitivities.at(group.name()), recipe));
+  }
   builder.place(recipe.with(share_out(claimants, 0)));
   uint64_t spare_bytes = most_bytes - std::min(most_bytes, most_file_bytes(builder));
   // The tables and the padding grow a little too.

@@ -9,8 +9,8 @@
 
 namespace thimble::convert {
 
-// What each matrix of the layers, and the head, adds to the KL in groups of 32. Only the ratios
-// count.
+// What each group of the layers, and the head, adds to the KL as int4:32. They go by the groups'
+// names, and only the ratios count.
 using Sensitivities = std::map<std::string, double>;
 
 // Once it is packed.

@@ -23,12 +23,20 @@ struct Tuning {
   bool tempers_input = false;  // The input's mean square gets one more root than the weights'.
 };
 
-Tuning tuning_of(Role role, bool int4_by_gptq) {
+// A Hessian from few tokens is mostly chance off its diagonal, so it is trusted less.
+float text_damping(const InputStatistics* input) {
+  constexpr double kLeast = 0.02, kPerColumnPerToken = 1.2, kMost = 4;
+  if (input == nullptr) return 0;
+  return static_cast<float>(
+      std::min(kMost, kLeast + kPerColumnPerToken * input->columns_per_token()));
+}
+
+Tuning tuning_of(Role role, const InputStatistics* input, bool int4_by_gptq) {
   // GPTQ cancels much of what a loud channel adds, so the weights need take on less of its size.
   if (role == Role::decoder_layer)
-    return {.scale_roots = 2, .damping = 0.05F, .tempers_input = int4_by_gptq};
+    return {.scale_roots = 2, .damping = text_damping(input), .tempers_input = int4_by_gptq};
   // A tied head is also read row by row, where every channel counts the same.
-  if (is_token_table(role)) return {.scale_roots = 3, .damping = 0.1F};
+  if (is_token_table(role)) return {.scale_roots = 3, .damping = text_damping(input)};
   // A few pictures are a narrow sample of what a camera sees, so they are trusted less than text.
   // Above all, a channel that answers only to faces, say, is silent on them. Scaled up to match the
   // others, it would swamp them in a photograph.
@@ -135,12 +143,6 @@ void centre_input(const LinearGroup& group, const InputStatistics& input,
   if (group.after_centring) group.after_centring(linears, input);
 }
 
-uint64_t values_of_group(const LinearGroup& group) {
-  uint64_t rows = 0;
-  for (const SourceMatrix& matrix : group.matrices) rows += matrix.rows;
-  return rows * group.columns;
-}
-
 }  // namespace
 
 void Packer::pack(const LinearGroup& group, const InputStatistics* input, Rounding rounding) {
@@ -154,7 +156,7 @@ void Packer::pack(const LinearGroup& group, const InputStatistics* input, Roundi
   if (input != nullptr && !in_pieces) input->correct(linears.front().weights, threads);
   const bool gptq = rounding == Rounding::gptq && input != nullptr && input->has_hessian();
   const Tuning tuning =
-      tuning_of(group.role, gptq && builder.has_type({&group}, {WeightType::int4}));
+      tuning_of(group.role, input, gptq && builder.has_type({&group}, {WeightType::int4}));
   std::vector<float> scales(group.columns, 1);
   if (builder.has_integers({&group})) {
     std::vector<double> squares(group.columns, kLeastSquare);
@@ -192,7 +194,7 @@ void Packer::pack(const LinearGroup& group, const InputStatistics* input, Roundi
 void Packer::count_packed(uint64_t values) {
   if (progress == nullptr) return;
   uint64_t all_values = 0;
-  for (const LinearGroup& each : builder.groups) all_values += values_of_group(each);
+  for (const LinearGroup& each : builder.groups) all_values += each.values();
   progress->update(stage, packed_values += values, all_values);
 }
 
