@@ -3,6 +3,7 @@
 
 Each side is scored against its own unquantized model, in the same way: the text's first 2,048
 tokens as four pieces of 512, and the second half of each. A file's stem is its label.
+For a panel for each of several models, repeat --title, --thm and --gguf.
 """
 
 import argparse
@@ -32,16 +33,16 @@ def point(runtime: str, model: Path, kl: float) -> Point:
     return Point(runtime, model.stem, model.stat().st_size / 2**20, kl)
 
 
-def score_thimble(options: argparse.Namespace) -> list[Point]:
-    reference, *models = options.thm
+def score_thimble(options: argparse.Namespace, files: list[Path]) -> list[Point]:
+    reference, *models = files
     cut = ["--tokens", PIECES * PIECE_TOKENS, "--piece", PIECE_TOKENS, "--from", PIECE_TOKENS // 2]
     flags = ["-f", options.text, *cut, "--against", reference, "--json"]
     reports = [json.loads(run(options.thimble, "eval", model, *flags).stdout) for model in models]
     return [point("Thimble", m, report["kl"]) for m, report in zip(models, reports, strict=True)]
 
 
-def score_peer(options: argparse.Namespace) -> list[Point]:
-    reference, *models = options.gguf
+def score_peer(options: argparse.Namespace, files: list[Path]) -> list[Point]:
+    reference, *models = files
     points = []
     with tempfile.TemporaryDirectory() as folder:
         base = ["--kl-divergence-base", Path(folder, "logits")]
@@ -55,31 +56,41 @@ def score_peer(options: argparse.Namespace) -> list[Point]:
     return points
 
 
-def plot(points: list[Point], path: Path) -> None:
-    with svg_panels(path, 1, 1, (8, 4.5)) as [panel]:
-        for runtime, colour in COLOURS.items():
-            own = [one for one in points if one.runtime == runtime]
-            panel.scatter([p.mib for p in own], [p.kl for p in own], c=colour, label=runtime)
-            for _, label, mib, kl in own:
-                panel.text(mib, kl, f"  {label}", c=colour, va="center", parse_math=False)
-        panel.set(xlabel="File size, MiB", ylabel="KL from the unquantized model", yscale="log")
-        panel.margins(x=0.12)
-        panel.legend(frameon=False)
+def plot(models: dict[str, list[Point]], path: Path) -> None:
+    with svg_panels(path, len(models), 1, (8, 4 * len(models))) as panels:
+        for panel, (title, points) in zip(panels, models.items(), strict=True):
+            for runtime, colour in COLOURS.items():
+                own = [one for one in points if one.runtime == runtime]
+                panel.scatter([p.mib for p in own], [p.kl for p in own], c=colour, label=runtime)
+                for _, label, mib, kl in own:
+                    panel.text(mib, kl, f"  {label}", c=colour, va="center", parse_math=False)
+            panel.set_title(title, parse_math=False)
+            panel.set(xlabel="File size, MiB", ylabel="KL from the unquantized model", yscale="log")
+            panel.margins(x=0.12)
+        panels[0].legend(frameon=False)
 
 
 def main() -> None:
     parser = make_parser(__doc__)
     parser.add_argument("text", type=Path, help="a text that no calibration has seen")
-    parser.add_argument("--thm", nargs="+", type=Path, required=True, help="fp32 first")
-    parser.add_argument("--gguf", nargs="+", type=Path, required=True, help="F16 first")
+    parser.add_argument("--title", action="append", required=True, help="a model's name")
+    for flag, first in (("--thm", "fp32"), ("--gguf", "F16")):
+        parser.add_argument(
+            flag, action="append", nargs="+", type=Path, required=True, help=f"{first} first"
+        )
     parser.add_argument("--perplexity", required=True, help="llama.cpp's llama-perplexity")
     parser.add_argument("-o", "--output", type=Path, default="quality.svg")
     options = parser.parse_args()
+    if not len(options.title) == len(options.thm) == len(options.gguf):
+        parser.error("give --title, --thm and --gguf once for each model")
 
-    points = sorted(score_thimble(options) + score_peer(options), key=lambda one: one.mib)
-    plot(points, options.output)
-    rows = ([one.runtime, one.label, f"{one.mib:.1f}", f"{one.kl:.3f}"] for one in points)
-    print(markdown_table(["Runtime", "Weights", "File, MiB", "KL"], rows))
+    models = {}
+    for title, own, peers in zip(options.title, options.thm, options.gguf, strict=True):
+        points = score_thimble(options, own) + score_peer(options, peers)
+        models[title] = sorted(points, key=lambda one: one.mib)
+        rows = ([p.runtime, p.label, f"{p.mib:.1f}", f"{p.kl:.3f}"] for p in models[title])
+        print(title, markdown_table(["Runtime", "Weights", "File, MiB", "KL"], rows), sep="\n")
+    plot(models, options.output)
 
 
 if __name__ == "__main__":
