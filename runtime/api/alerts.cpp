@@ -7,7 +7,7 @@ using namespace thimble;  // NOLINT(google-build-using-namespace)
 namespace {
 
 // Chosen by tools/scripts/measure_alerts.py, on its tuning cases.
-constexpr float kDefaultThreshold = 0.6F;
+constexpr float kDefaultThreshold = 0.65F;
 constexpr float kEndOddsRatio = 0.8F;
 constexpr uint32_t kDefaultStartCount = 1;
 constexpr uint32_t kDefaultEndCount = 2;

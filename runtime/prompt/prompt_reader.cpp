@@ -167,8 +167,8 @@ void PromptReader::start_question(const thimble_text& text) {
   start(PromptRenderer::question(model_, text), true);
 }
 
-void PromptReader::start_frame_question(const thimble_text& text, uint64_t key) {
-  start(PromptRenderer::frame_question(model_, text), false);
+void PromptReader::start_frame_question(const thimble_text& text, FrameForm form, uint64_t key) {
+  start(PromptRenderer::frame_question(model_, text, form), false);
   tile_.image_key = key;
 }
 

@@ -63,7 +63,7 @@ class PromptReader {
 
   void start_frame(uint64_t milliseconds, bool first, uint64_t key);
   void start_question(const thimble_text& text);
-  void start_frame_question(const thimble_text& text, uint64_t key);
+  void start_frame_question(const thimble_text& text, FrameForm form, uint64_t key);
 
   // After start_chat at the start of a stream: how many tokens run to the end of the system turn.
   // After start_parts there: how many are pinned. Zero after any other start.

@@ -67,10 +67,11 @@ PromptRenderer PromptRenderer::question(const schema::Model& model, const thimbl
   return renderer;
 }
 
-PromptRenderer PromptRenderer::frame_question(const schema::Model& model,
-                                              const thimble_text& text) {
-  PromptRenderer renderer(model, {}, PromptPlace::stream_start, Ending::reply_opening);
-  renderer.stage_ = Stage::frame_question;
+PromptRenderer PromptRenderer::frame_question(const schema::Model& model, const thimble_text& text,
+                                              FrameForm form) {
+  PromptRenderer renderer = frame(model, 0, true);
+  if (form == FrameForm::picture) renderer.stage_ = Stage::frame_question;
+  renderer.ending_ = Ending::reply_opening;
   renderer.question_ = text;
   renderer.image_renderer_ = ImageRenderer(*model.vision(), {});
   return renderer;
@@ -135,7 +136,8 @@ bool PromptRenderer::advance() {
     case Stage::picture: {
       const ImageRenderer::Piece piece = image_renderer_.next();
       template_ = piece.symbols;
-      if (image_renderer_.done()) stage_ = messages_.empty() ? Stage::end : Stage::content;
+      const Stage after_frame = ending_ == Ending::reply_opening ? Stage::question : Stage::end;
+      if (image_renderer_.done()) stage_ = messages_.empty() ? after_frame : Stage::content;
       return piece.tile;
     }
     case Stage::frame: advance_frame(); break;
@@ -178,6 +180,7 @@ void PromptRenderer::advance_frame() {
   if (step_ == kFrameOpeningSteps)
     text_ = {&time_[kMaxTimeBytes - time_bytes_], time_bytes_, nullptr, nullptr};
   if (++step_ < templates.size()) return;
+  step_ = 0;  // For any question that follows.
   image_renderer_ = ImageRenderer(*vision_, {});
   stage_ = Stage::picture;
 }

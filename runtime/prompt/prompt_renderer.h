@@ -18,6 +18,9 @@ enum class PromptPlace : uint8_t {
   inside_turn,  // A reply, or a prompt that was cancelled: its turn is closed first.
 };
 
+// A frame that stands alone is shown as a picture, or as a video that has no other.
+enum class FrameForm : uint8_t { picture, video };
+
 // Renders a prompt as runs of text and the control tokens between them. The tokenizer cannot
 // tell a chat format's text from a message's, so the two merge as they do in the reference.
 class PromptRenderer {
@@ -42,8 +45,9 @@ class PromptRenderer {
   // A stream of frames is one turn of the user's, which each question closes in its own way.
   static PromptRenderer frame(const schema::Model& model, uint64_t milliseconds, bool first);
   static PromptRenderer question(const schema::Model& model, const thimble_text& text);
-  // A chat of its own, whose one message is a frame as a picture, and then the text.
-  static PromptRenderer frame_question(const schema::Model& model, const thimble_text& text);
+  // A chat of its own, whose one message is a frame and then the text.
+  static PromptRenderer frame_question(const schema::Model& model, const thimble_text& text,
+                                       FrameForm form);
 
   // Writes the item's bytes to `room`, which is not empty.
   Item next(std::span<char> room);

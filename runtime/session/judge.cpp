@@ -77,12 +77,18 @@ class YesOrNoText {
   }
 
   thimble_text question_;
-  thimble_text request_ = text_of(" Answer yes or no.");
+  thimble_text request_ = text_of(" Yes or no?");
 };
+
+// SmolVLM2 tells Yes from No far better for a video of one frame than for a picture.
+void start_question(prompt::TokenQueue& queue, const thimble_text& text) {
+  queue.reader().start_frame_question(text, prompt::FrameForm::video,
+                                      vision::VisionState::kFrameKey);
+}
 
 // The whole pages that come before the text of any question about a frame, and that a fork keeps.
 uint32_t count_shared_pages(prompt::TokenQueue& queue) {
-  queue.reader().start_frame_question({}, vision::VisionState::kFrameKey);
+  start_question(queue, {});
   uint32_t tokens = 0;
   uint32_t picture_end = 0;
   for (uint32_t token = queue.skip(); token != kNoToken; token = queue.skip()) {
@@ -104,7 +110,7 @@ Status judge_each(Session& session, std::span<const thimble_text> questions, flo
     } else {
       stream.rewind_fork(shared_pages);
     }
-    queue.reader().start_frame_question(question.text(), vision::VisionState::kFrameKey);
+    start_question(queue, question.text());
     for (uint32_t token = 0; i > 0 && token < shared_pages * kv::kPageSlots; ++token) queue.skip();
     const Result<float> probability = weigh_answers(session);
     THIMBLE_TRY(probability.status());

@@ -110,7 +110,9 @@ void Prompt::ask(const thimble_text& question) {
 
 void Prompt::ask_of_frame(const thimble_text& question) {
   stream_.begin_fork(kv::ForkView::isolated);
-  stream_.queue().reader().start_frame_question(question, vision::VisionState::kFrameKey);
+  // The shorter form leaves more of the fork to the answer.
+  stream_.queue().reader().start_frame_question(question, prompt::FrameForm::picture,
+                                                vision::VisionState::kFrameKey);
   turns_.at_reply_opening = true;
 }
 

@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 // Writes the probability of Yes, against No, for each of `count` questions about the latest frame.
-// The model sees that frame alone, then the question, then "Answer yes or no." The frame is not
+// The model sees a video of that frame alone, then the question, then "Yes or no?" The frame is not
 // encoded again, and the questions share most of its pass through the decoder.
 //
 // The session is left as it was, to the bit, but that an unanswered question is forgotten. After a
@@ -36,7 +36,7 @@ thimble_status thimble_predict_yes(thimble_session* session, float* probability)
 // so a probability that hovers near either makes no flicker.
 typedef struct thimble_alert {
   uint32_t struct_size;
-  float threshold;       // An event starts at this probability or more. Default: 0.6.
+  float threshold;       // An event starts at this probability or more. Default: 0.65.
   float end_threshold;   // It ends below this, which is no higher. Default: at 0.8 of those odds.
   uint32_t start_count;  // So many probabilities in a row start it. Default: 1.
   uint32_t end_count;    // And so many end it. Default: 2.

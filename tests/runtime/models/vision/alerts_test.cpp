@@ -40,10 +40,10 @@ TEST_CASE("a question about a frame is answered as a chat of that one picture wo
   CHECK(watcher.reply(exactly(20)) == chatting.chat({showing({&image, 1}, question)}, exactly(20)));
 }
 
-TEST_CASE("a judgment is the probability of Yes against No") {
-  const Runner runner(usual_vision_model());
+TEST_CASE("a judgment is the probability of Yes against No, in a stream of that one frame") {
+  const Runner runner(usual_vision_model(), {.cache_type = THIMBLE_CACHE_FP16});
   const Viewer viewer(runner);
-  viewer.watch_distinct(0, 2);
+  viewer.watch(Scene(1));
   const auto first_tokens = [&](std::initializer_list<std::string> words) {
     std::set<uint32_t> tokens;
     for (const std::string& word : words) {
@@ -61,7 +61,7 @@ TEST_CASE("a judgment is the probability of Yes against No") {
   };
   const std::set yes = first_tokens({"Yes", "yes", "YES"});
   const std::set no = first_tokens({"No", "no", "NO"});
-  viewer.ask_of_frame("Rain? Answer yes or no.");
+  viewer.ask("Rain? Yes or no?");
   const Logits logits = viewer.predict();
   const auto weight = [&](const std::set<uint32_t>& own, const std::set<uint32_t>& other) {
     double sum = 0;
@@ -69,13 +69,14 @@ TEST_CASE("a judgment is the probability of Yes against No") {
     return sum;
   };
   const float judged = viewer.judge({"Rain?"})[0];
-  CHECK(judged == doctest::Approx(weight(yes, no) / (weight(yes, no) + weight(no, yes))));
+  CHECK(judged ==
+        doctest::Approx(weight(yes, no) / (weight(yes, no) + weight(no, yes))).epsilon(0.002));
 
   float predicted = 0;
   const uint64_t slots = viewer.cache().slots;
-  viewer.ask_of_frame("Rain? Answer yes or no.");
+  viewer.ask("Rain? Yes or no?");
   must(thimble_predict_yes(viewer.get(), &predicted));
-  CHECK(predicted == judged);
+  CHECK(predicted == doctest::Approx(judged).epsilon(0.002));
   CHECK(viewer.cache().slots == slots);
 }
 
