@@ -3,6 +3,7 @@
 import io
 import itertools
 import random
+import re
 import struct
 import zlib
 
@@ -170,6 +171,31 @@ def test_deep_grey_and_odd_exif(read_back):
     assert deep.tobytes() == bytes([0] * 3 + [100] * 3 + [255] * 3)
     assert late.tobytes() == noise("RGB").transpose(Image.Transpose.ROTATE_270).tobytes()
     assert damaged.size == scene(1).size
+
+
+def test_a_picture_that_is_cut_and_filled_with_zeros_is_skipped(watch, tmp_path):
+    kinds = [
+        ("JPEG", {"quality": 95}),
+        ("JPEG", {"quality": 95, "optimize": True}),
+        ("JPEG", {"progressive": True}),
+        ("WEBP", {}),
+        ("WEBP", {"lossless": True}),
+        ("PNG", {}),
+    ]
+    whole, cut = [], []
+    for kind, options in kinds:
+        data = saved(noise("RGB", (96, 96)), kind, **options)
+        flat = saved(Image.new("RGB", (640, 640), "grey"), kind, **options)  # Its codes are zeros.
+        whole += [data, data + bytes(999), flat, flat + bytes(999)]
+        filled = data[: len(data) * 7 // 10].ljust(len(data), b"\0")
+        cut += [filled, filled + bytes(99999)]
+        if kind == "JPEG":
+            whole.append(data[:-2] + bytes(99) + data[-2:])
+            cut.append(filled + bytes(99999) + data[-2:])
+    for index, data in enumerate(whole + cut):
+        (tmp_path / f"{index}.jpg").write_bytes(data)
+    skipped = re.findall(r"Skipped a frame: cannot read .*/(\d+).jpg", watch(tmp_path).stderr)
+    assert [int(name) - len(whole) for name in skipped] == list(range(len(cut)))
 
 
 def jpeg_that_claims(width, height):

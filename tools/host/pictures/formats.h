@@ -36,4 +36,10 @@ inline std::string_view as_text(std::span<const uint8_t> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
+// As a file does that was cut, and then filled up.
+inline bool ends_in_zeros(std::span<const uint8_t> bytes, size_t count) {
+  return bytes.size() >= count &&
+         as_text(bytes.last(count)).find_first_not_of('\0') == std::string_view::npos;
+}
+
 }  // namespace thimble::pictures

@@ -2,6 +2,7 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <string_view>
 
 #include "tools/host/pictures/coefficients.h"
 #include "tools/host/pictures/formats.h"
@@ -17,6 +18,7 @@ namespace {
 constexpr int kExifMarker = JPEG_APP0 + 1;
 // Each scan of a progressive file is a pass over the whole picture. Encoders write about ten.
 constexpr int kMostScans = 500;
+constexpr size_t kReadAheadBytes = 8;  // libjpeg's, at most.
 
 // libjpeg fails by a longjmp, since an exception cannot cross C frames on every target. So all
 // that needs a destructor is a member.
@@ -35,6 +37,7 @@ class JpegDecoder {
 
   Picture decode(std::span<const uint8_t> bytes, const Admit& admit) {
     if (setjmp(on_failure_) != 0) refuse();
+    file_ = bytes;
     jpeg_create_decompress(&info_);
     info_.progress = &progress_;
     info_.mem->request_virt_barray = add_plane;
@@ -45,6 +48,7 @@ class JpegDecoder {
     check_size(info_.image_width, info_.image_height);
     admit(decode_cost(info_.image_width, info_.image_height, Coefficients::bytes_for(info_)));
     read_rows();
+    if (info_.unread_marker == 0 && !jpeg_input_complete(&info_)) check_end_of_scan();
     return apply_orientation(std::move(picture_), exif_);
   }
 
@@ -61,9 +65,35 @@ class JpegDecoder {
         code == JWRN_MUST_RESYNC) {
       on_error(info);
     }
+    auto& decoder = *static_cast<JpegDecoder*>(info->client_data);
+    if (code == JWRN_EXTRANEOUS_DATA && decoder.info_.input_scan_number > 0 &&
+        decoder.follows_zeros(static_cast<size_t>(info->err->msg_parm.i[0]))) {
+      decoder.cut_short();
+    }
 #ifdef D_ARITH_CODING_SUPPORTED
     if (code == JWRN_ARITH_BAD_CODE) on_error(info);
 #endif
+  }
+
+  // A file that was cut may have been filled up with zeros, which decode as well as any bytes. Its
+  // scan then ends in the midst of them, where a true one ends at a marker, or at padding.
+  void check_end_of_scan() {
+    const std::span rest(info_.src->next_input_byte, info_.src->bytes_in_buffer);
+    if (rest.empty() || rest[0] != 0) return;
+    if (follows_zeros(0) || as_text(rest).find("\xFF\xD9") == std::string_view::npos) cut_short();
+  }
+
+  // Whether the scan itself had come to zeros, so many bytes before where the reader stands.
+  bool follows_zeros(size_t back_bytes) const {
+    const size_t end =
+        file_.size() - std::min(file_.size(), info_.src->bytes_in_buffer + back_bytes);
+    const size_t count = 2 * kReadAheadBytes;
+    return end >= count && ends_in_zeros(file_.first(end), count);
+  }
+
+  [[noreturn]] void cut_short() {
+    errors_.msg_code = JWRN_JPEG_EOF;
+    std::longjmp(on_failure_, 1);
   }
 
   static void limit_scans(j_common_ptr info) {
@@ -136,6 +166,7 @@ class JpegDecoder {
   jpeg_progress_mgr progress_{};
   std::jmp_buf on_failure_{};
   Coefficients coefficients_;
+  std::span<const uint8_t> file_;
   std::span<const uint8_t> exif_;
   Picture picture_;
   std::vector<uint8_t> cmyk_row_;

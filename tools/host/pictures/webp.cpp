@@ -98,8 +98,23 @@ struct WebpFrame {
   }
 
   std::vector<uint8_t> decode() const {
+    std::vector<uint8_t> samples;
+    require_webp(decode(data, samples));
+    return samples;
+  }
+
+  // Zeros decode as well as any bytes. But a true bitstream needs all of its own, to the last few.
+  bool is_filled_with_zeros(std::span<const uint8_t> file) const {
+    constexpr size_t kSpareBytes = 16;
+    const std::span stream = find_chunk(file, features.format == kLossless ? "VP8L" : "VP8 ");
+    std::vector<uint8_t> samples;
+    return ends_in_zeros(stream, 2 * kSpareBytes) &&
+           decode(stream.first(stream.size() - kSpareBytes), samples) == VP8_STATUS_OK;
+  }
+
+  VP8StatusCode decode(std::span<const uint8_t> stream, std::vector<uint8_t>& samples) const {
     const uint32_t row_bytes = width() * (shows_white() ? 4 : 3);
-    std::vector<uint8_t> samples(size_t{row_bytes} * height());
+    samples.resize(size_t{row_bytes} * height());
     WebPDecoderConfig config;
     WebPInitDecoderConfig(&config);
     config.output.colorspace = shows_white() ? MODE_RGBA : MODE_RGB;
@@ -107,8 +122,7 @@ struct WebpFrame {
     config.output.u.RGBA = {samples.data(), static_cast<int>(row_bytes), samples.size()};
     webp_allowance_bytes = decoder_bytes();
     webp_wanted_more = false;
-    require_webp(WebPDecode(data.data(), data.size(), &config));
-    return samples;
+    return WebPDecode(stream.data(), stream.size(), &config);
   }
 
   std::span<const uint8_t> data;
@@ -142,6 +156,7 @@ Picture decode_webp(std::span<const uint8_t> bytes, const Admit& admit) {
                     frame.shows_white()
                         ? 4 * frame.pixels() + std::max(frame.decoder_bytes(), rgb_bytes)
                         : rgb_bytes + frame.decoder_bytes()));
+  if (frame.is_filled_with_zeros(file)) host::fail("the WebP is cut short");
   Picture picture{frame.canvas_width, frame.canvas_height, frame.decode()};
   if (frame.shows_white()) picture.rgb = lay_on_canvas(picture.rgb, frame);
 
