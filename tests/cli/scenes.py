@@ -39,7 +39,8 @@ def film(seeds, fps=1, codec="png", container="nut"):
 class Watched:
     def __init__(self, done):
         self.lines = [json.loads(line) for line in done.stdout.splitlines()]
-        self.frames = [line for line in self.lines if "frame" in line]
+        self.frames = [line for line in self.lines if "slots" in line]
+        self.events = [line for line in self.lines if "event" in line]
         self.answers = [line for line in self.lines if "answer" in line]
         self.summary = self.lines[-1].get("summary") if self.lines else None
         self.stderr = done.stderr

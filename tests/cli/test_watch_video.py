@@ -7,6 +7,7 @@ import http.server
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,9 +16,10 @@ import threading
 import time
 from pathlib import Path
 
+import cameras
 import pytest
 from PIL import Image
-from scenes import fill, film, needs_ffmpeg, scene
+from scenes import FFMPEG, fill, film, needs_ffmpeg, scene
 
 # Stands in for ffmpeg. Its nth run records itself, and then follows the nth script.
 FAKE_FFMPEG = """#!{python}
@@ -265,6 +267,65 @@ def test_a_cameras_password_reaches_the_camera_and_no_process_list(start, monkey
     assert b"ffmpeg\0" in listed
     written = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert not re.search(b"admin|hunter2|sesame", listed + said + written)
+
+
+@pytest.fixture
+def no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@needs_ffmpeg
+def test_a_camera_whose_udp_never_arrives_is_watched(watch):
+    with cameras.camera(cameras.rtsp_without_udp()) as host:
+        assert len(watch(f"rtsp://{host}/live", "--frames", 1, "--stall", 7).frames) == 1
+
+
+@needs_ffmpeg
+def test_a_live_stream_may_start_with_its_sound(watch, no_proxy):
+    stream = cameras.flv_with_sound_first()
+    assert len(watch("-", "--live", "--frames", 1, stdin=stream).frames) == 1
+    with cameras.camera(cameras.http(stream)) as host:
+        assert len(watch(f"http://{host}/live", "--frames", 1).frames) == 1
+    sound = cameras.encode("-f", "lavfi", "-i", "sine=duration=1", "-vn", "-f", "flv")
+    assert "found no video" in watch("-", stdin=sound, status=1).stderr
+
+
+@needs_ffmpeg
+@pytest.mark.skipif(not shutil.which("openssl"), reason="no openssl to make a certificate")
+def test_a_self_signed_camera_is_trusted_as_asked(watch, no_proxy, tmp_path):
+    (tmp_path / "other").mkdir()
+    tls, certificate = cameras.self_signed(tmp_path)
+    other = cameras.self_signed(tmp_path / "other")[1]
+    with cameras.camera(cameras.http(cameras.encode("-f", "flv")), tls) as host:
+        flags = [f"https://{host}/live", "--frames", 1]
+        assert len(watch(*flags, "--insecure").frames) == 1
+        assert len(watch(*flags, "--ca-file", certificate).frames) == 1
+        assert "is not trusted" in watch(*flags, "--ca-file", other, status=1).stderr
+        assert "absent" in watch(*flags, "--ca-file", tmp_path / "absent", status=1).stderr
+
+
+@needs_ffmpeg
+def test_a_piped_mp4_needs_its_index_first(watch, tmp_path):
+    def mp4(*flags):
+        source = ["-f", "lavfi", "-i", "testsrc=size=320x240:rate=10:duration=3"]
+        command = [FFMPEG, "-v", "error", "-y", *source, "-c:v", "mjpeg", "-q:v", "1", *flags]
+        subprocess.run([*command, tmp_path / "video.mp4"], check=True)
+        return (tmp_path / "video.mp4").read_bytes()
+
+    assert len(watch("-", stdin=mp4("-movflags", "+faststart")).frames) == 3
+    late_index = mp4()
+    for live in ([], ["--live"]):
+        assert "+faststart" in watch("-", *live, stdin=late_index, status=1).stderr
+    assert len(watch(tmp_path / "video.mp4").frames) == 3
+
+
+def test_ffmpeg_gets_only_flags_that_5_1_to_9_know(watch, fake_ffmpeg):
+    fake_ffmpeg(
+        "sys.exit(\"Unrecognized option 'vsync'.\") if '-vsync' in sys.argv else frame()",
+        "sys.exit(\"Unrecognized option 'fps_mode'.\\nError splitting the argument list\")",
+    )
+    assert len(watch("-").frames) == 1
+    assert "5.1 or later" in watch("-", status=1).stderr
 
 
 def test_a_misplaced_url_is_not_quoted(thimble, vision_model, fake_ffmpeg):

@@ -14,8 +14,8 @@ add_executable(
   run/prompt.cpp run/run.cpp
   streams/alert_program.cpp streams/alerts.cpp streams/question_input.cpp streams/questions.cpp
   streams/saved_stream.cpp
-  watch/eviction_overlay.cpp watch/frame_log.cpp watch/geometry.cpp watch/options.cpp
-  watch/overlay_files.cpp watch/watch.cpp
+  watch/eviction_overlay.cpp watch/frame_alerts.cpp watch/frame_log.cpp watch/geometry.cpp
+  watch/options.cpp watch/overlay_files.cpp watch/subject.cpp watch/watch.cpp
   watch/scene/folder.cpp watch/scene/trajectory.cpp
   watch/sources/ffmpeg.cpp watch/sources/live_source.cpp watch/sources/source.cpp)
 thimble_compile_in_batches(thimble_cli 23)

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "tools/host/console.h"
+#include "tools/host/failure.h"
 #include "tools/host/interrupt.h"
 
 namespace thimble::host::cli {
@@ -29,11 +30,22 @@ void AlertOptions::declare(CommandLine& line, const char* when_help, const char*
   line.needs({"--exec-arg", "--exec-timeout"}, "--exec");
 }
 
-Alerts::Alerts(const AlertOptions& options, bool json) : options_(options), json_(json) {
+Alerts::Alerts(const AlertOptions& options, thimble_alert rule, bool json)
+    : options_(options), json_(json) {
+  rule.struct_size = sizeof rule;
+  if (options.threshold > 0) rule.threshold = options.threshold;
+  states_.assign(options.questions.size(), rule);
   if (options.program.empty()) return;
   std::vector<std::string> arguments = options.program_arguments;
   arguments.insert(arguments.begin(), options.program);
   program_.emplace(std::move(arguments), options.program_timeout_seconds);
+}
+
+std::optional<bool> Alerts::update(size_t question, float probability) {
+  int32_t change = THIMBLE_ALERT_NONE;
+  check(thimble_alert_update(&states_.at(question), probability, &change));
+  if (change == THIMBLE_ALERT_NONE) return std::nullopt;
+  return change == THIMBLE_ALERT_START;
 }
 
 void Alerts::report(size_t question, bool starts, float probability, std::string_view where,

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "thimble/alert.h"
 #include "tools/cli/streams/alert_program.h"
 #include "tools/host/flags/command_line.h"
 #include "tools/host/json.h"
@@ -26,7 +27,11 @@ struct AlertOptions {
 // Prints each event on standard output, and hands it to the program.
 class Alerts {
  public:
-  Alerts(const AlertOptions& options, bool json);  // Throws if the program cannot be run.
+  // The options' threshold, if any, replaces the rule's. Throws if the program cannot be run.
+  Alerts(const AlertOptions& options, thimble_alert rule, bool json);
+
+  // Takes a question's next probability. True if that starts an event, and false if it ends one.
+  std::optional<bool> update(size_t question, float probability);
 
   // `where` is for people, as in "frame 3 at 3.0 s". `details` joins the event's JSON.
   void report(size_t question, bool starts, float probability, std::string_view where,
@@ -38,6 +43,7 @@ class Alerts {
  private:
   const AlertOptions& options_;
   bool json_;
+  std::vector<thimble_alert> states_;  // One for each question.
   std::optional<AlertProgram> program_;
 };
 

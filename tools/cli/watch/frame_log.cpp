@@ -56,6 +56,7 @@ void FrameLog::add(const Frame& frame, const Entry& entry, Json report) {
   ++frames_;
   dropped_frames_ += frame.dropped_frames;
   seconds_ += entry.seconds;
+  if (options_.quiet) return;
   if (options_.json) {
     report.update({{"frame", entry.number},
                    {"timestamp_seconds", entry.timestamp_seconds},
@@ -66,7 +67,7 @@ void FrameLog::add(const Frame& frame, const Entry& entry, Json report) {
                    {"slots", entry.slots},
                    {"dropped_frames", frame.dropped_frames}});
     print_json(report);
-  } else if (!options_.quiet) {
+  } else {
     note("frame {} at {:.1f} s: {} in {:.2f} s | {} slots, {} evicted{}", entry.number,
          entry.timestamp_seconds, entry.description, entry.seconds, entry.slots,
          entry.evicted_slots,

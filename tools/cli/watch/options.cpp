@@ -15,6 +15,26 @@ void declare_source(CommandLine& line, WatchOptions& options) {
   line.flag("--live", options.source.live, "The pipe does not wait: drop frames to keep up");
   line.seconds("--stall", options.source.stall_seconds, 0.1F,
                "Reconnect when a frame is this many seconds late. Default: 15");
+  line.path("--ca-file", options.source.certificates_path,
+            "Trust a camera's URL only by the certificates in this PEM file");
+  line.flag("--insecure", options.source.insecure, "Do not check a camera's certificate");
+  line.exclusive("--insecure", {"--ca-file"});
+}
+
+void declare_questions(CommandLine& line, WatchOptions& options) {
+  options.questions.declare(line, "Answer after every N frames too");
+  line.option("--about", "WHAT", "stream, or its latest frame alone. Default: auto, by the words",
+              [&options](const std::string& given) {
+                const auto choice = static_cast<size_t>(
+                    parse_choice(given, {kSubjectNames[0], kSubjectNames[1], "auto"}));
+                options.subject.reset();
+                if (choice < kSubjectNames.size()) options.subject = static_cast<Subject>(choice);
+              });
+  options.alerts.declare(line, "Report when the answer for the latest frame turns Yes, and No",
+                         "The probability of Yes that starts an event. Default: 0.65");
+  line.output("--save-events", "FOLDER", options.events_folder,
+              "Write the frame at which each event starts");
+  line.needs({"--save-events"}, "--when");
 }
 
 // The command line has checked what it names. These are the files that its folders stand for.
@@ -23,6 +43,8 @@ void protect_source(const WatchOptions& options, OutputGuard& outputs) {
   std::error_code absent;
   if (std::filesystem::equivalent(options.overlay_folder, source, absent))
     fail(Exit::usage, "--show-evicted needs a folder other than the one that is watched");
+  if (std::filesystem::equivalent(options.events_folder, source, absent))
+    fail(Exit::usage, "--save-events needs a folder other than the one that is watched");
   if (!options.overlay_folder.empty()) {
     for (const auto& path : EvictionOverlay::files_in(options.overlay_folder))
       outputs.add("--show-evicted", path);
@@ -38,13 +60,13 @@ void protect_source(const WatchOptions& options, OutputGuard& outputs) {
 WatchOptions::WatchOptions(CommandLine& line) {
   line.output("--show-evicted", "FOLDER", overlay_folder,
               "Write the frames with their evicted patches dimmed");
-  line.flag("--quiet", quiet, "Print no line of progress for each frame");
+  line.flag("--quiet", quiet, "Print no line for each frame");
   line.flag("--stats", stats, "At the end, show the slots by layer, kind and frame");
-  line.flag("--json", json, "Print a JSON object for each frame and each answer");
+  line.flag("--json", json, "Print a JSON object for each frame, answer and event");
   model.declare(line);
   frames.declare(line);
   declare_source(line, *this);
-  questions.declare(line, "Answer after every N frames too");
+  declare_questions(line, *this);
   saving.declare(line);
   questions.reply.declare(line, model);
   declare_view(line, view);
@@ -52,6 +74,7 @@ WatchOptions::WatchOptions(CommandLine& line) {
   line.parse(
       "  thimble watch vlm.thm street.avi --ask 'What happened?'\n"
       "  thimble watch vlm.thm /dev/video0 --budget 224MiB --session door.ths --quiet\n"
+      "  thimble watch vlm.thm /dev/video0 --when 'Is there a cat?' --exec ./notify --quiet\n"
       "  thimble watch vlm.thm photos --cache 8MiB --show-evicted seen --stats\n"
       "  thimble watch stream3r.thm walk.mp4 --budget 1.25GiB -o walk");
   frames.apply(model);
@@ -62,13 +85,16 @@ WatchOptions::WatchOptions(CommandLine& line) {
   if (!geometry) {
     refuse_flags(line, {"--compute", "--size", "--output"}, file);
     questions.reply.adopt(line, file);
+    // Logits are compared with those of other runs, so they must not hang on a choice of words.
+    if (!line.given("--about") && (line.given("--dump") || line.given("--answer-ids")))
+      subject = Subject::stream;
     return;
   }
-  refuse_flags(
-      line,
-      {"--ask", "--dump", "--answer-ids", "--session", "--show-evicted", "--schema", "--stop", "-n",
-       "--temp", "--top-k", "--top-p", "--min-p", "--repeat-penalty", "--seed", "--draft"},
-      file);
+  refuse_flags(line,
+               {"--ask", "--about", "--when", "--dump", "--answer-ids", "--session",
+                "--show-evicted", "--schema", "--stop", "-n", "--temp", "--top-k", "--top-p",
+                "--min-p", "--repeat-penalty", "--seed", "--draft"},
+               file);
   check_view(view, file.shape);
   model.settings.remember_patches = false;
   model.drop_drafts();

@@ -6,9 +6,11 @@
 #include "tools/cli/streams/question_input.h"
 #include "tools/cli/streams/saved_stream.h"
 #include "tools/cli/watch/eviction_overlay.h"
+#include "tools/cli/watch/frame_alerts.h"
 #include "tools/cli/watch/frame_log.h"
 #include "tools/cli/watch/options.h"
 #include "tools/host/console.h"
+#include "tools/host/failure.h"
 #include "tools/host/interrupt.h"
 #include "tools/host/model/images.h"
 
@@ -28,6 +30,7 @@ class Watcher {
   void follow_source();
   void take(const Frame& frame);
   void ask();
+  Subject subject_for(const std::string& question);
   void answer(const std::string& question);
   bool answer_input();
   void close_stream();
@@ -35,6 +38,7 @@ class Watcher {
   const WatchOptions& options_;
   QuestionInput input_;
   std::unique_ptr<Source> source_;
+  FrameAlerts alerts_;
   std::unique_ptr<SessionFile> file_;
   Model model_;
   Questions questions_;
@@ -49,6 +53,7 @@ Watcher::Watcher(const WatchOptions& options)
     : options_(options),
       input_(is_standard_input(options.source.name)),
       source_(open_source(options.source)),
+      alerts_(options),
       file_(options.saving.lock()),
       model_(sized_for_session(options.model, options.saving.path)),
       questions_(model_, options.questions, options.json) {
@@ -81,6 +86,7 @@ void Watcher::run() {
   } catch (...) {
     model_.abandon_work();
     close_stream();  // What was watched is worth keeping.
+    alerts_.finish();
     throw;
   }
   close_stream();
@@ -93,6 +99,7 @@ void Watcher::run() {
     if (frames_when_asked_ != log_.frames()) ask();
   }
   questions_.finish();
+  alerts_.finish();
   log_.summarize({model_.session(), model_.shape(), options_.stats}, model_.arena_bytes(),
                  {{"skipped_frames", model_.frame_stats().skipped_frames},
                   {"remembers_patches", model_.plan().remembers_patches},
@@ -110,6 +117,7 @@ void Watcher::follow_source() {
       if (options_.questions.every > 0 && log_.frames() % options_.questions.every == 0) ask();
     }
     if (!interrupted() && model_.frame_stats().frames > 0) answer_input();
+    alerts_.poll();
     if (saved_) saved_->save_if_older(options_.saving.every_seconds);
   }
 }
@@ -122,11 +130,15 @@ void Watcher::take(const Frame& frame) {
   thimble_frame_report work;
   const Stopwatch stopwatch;
   model_.check_pinned(model_.session().watch(given, work));
+  if (saved_) saved_->advance(source_->place());
+  const bool judged = alerts_.any() && work.frame != THIMBLE_NO_FRAME;
+  const Stopwatch judging;
+  if (judged) alerts_.judge(model_);
+  const double judging_seconds = judged ? judging.seconds() : 0;
   const double seconds = stopwatch.seconds();
 
-  if (saved_) saved_->advance(source_->place());
   if (overlay_ && work.frame != THIMBLE_NO_FRAME) overlay_->add(work.frame, frame.picture);
-  const FrameLog::Entry entry = {
+  FrameLog::Entry entry = {
       .number = model_.frames_given() - 1,
       .timestamp_seconds = static_cast<double>(model_.frame_stats().latest_milliseconds) / 1e3,
       .description = fmt::format("{}, {} patches", kWorkNames.at(work.work), work.encoded_patches),
@@ -135,10 +147,16 @@ void Watcher::take(const Frame& frame) {
       .encoded_patches = work.encoded_patches,
       .evicted_slots = work.evicted_slots,
       .slots = model_.cache_stats().slots};
-  log_.add(frame, entry,
-           {{"stream_frame", work.frame == THIMBLE_NO_FRAME ? Json() : Json(work.frame)},
-            {"work", kWorkNames.at(work.work)},
-            {"changed_patches", work.changed_patches}});
+  Json report = {{"stream_frame", work.frame == THIMBLE_NO_FRAME ? Json() : Json(work.frame)},
+                 {"work", kWorkNames.at(work.work)},
+                 {"changed_patches", work.changed_patches}};
+  if (alerts_.any()) {
+    report["probabilities"] = alerts_.probabilities();
+    report["judging_seconds"] = judging_seconds;
+    entry.description += fmt::format(", Yes {:.2f}", fmt::join(alerts_.probabilities(), " "));
+  }
+  log_.add(frame, entry, report);
+  alerts_.report(frame.picture, entry.number, entry.timestamp_seconds);
 }
 
 void Watcher::ask() {
@@ -148,12 +166,29 @@ void Watcher::ask() {
   if (!interrupted()) frames_when_asked_ = log_.frames();
 }
 
+Subject Watcher::subject_for(const std::string& question) {
+  // A window is for the present, though it keeps the first frame too.
+  const Subject unstated =
+      options_.model.settings.window_frames > 0 ? Subject::latest : Subject::stream;
+  const Subject subject = options_.subject.value_or(subject_of(question).value_or(unstated));
+  if (subject == Subject::stream) return subject;
+  const api::Status status = model_.session().judge_frame({}, nullptr);
+  if (status.code != THIMBLE_ERROR_NOT_FOUND) return subject;
+  note("(This is answered from the whole stream, since {}.)", status.reason);
+  return Subject::stream;
+}
+
 void Watcher::answer(const std::string& question) {
-  const auto pose = [this](const std::string& text) {
-    check(model_.session().ask(api::text(text)));
+  const Subject subject = subject_for(question);
+  const auto pose = [&](const std::string& text) {
+    api::Session& session = model_.session();
+    check(subject == Subject::latest ? session.ask_of_frame(api::text(text))
+                                     : session.ask(api::text(text)));
     return chat::ReplyStyle{};
   };
-  questions_.answer(question, pose, {{"after_frames", model_.frames_given()}});
+  questions_.answer(question, pose,
+                    {{"after_frames", model_.frames_given()},
+                     {"about", kSubjectNames.at(static_cast<size_t>(subject))}});
 }
 
 // One at a time, so that a flood of questions cannot hold up the frames.

@@ -1,9 +1,11 @@
 #include "tools/cli/watch/sources/ffmpeg.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -14,6 +16,7 @@
 #include "tools/cli/common/url.h"
 #include "tools/host/console.h"
 #include "tools/host/failure.h"
+#include "tools/host/values.h"
 
 namespace thimble::host::cli {
 namespace {
@@ -28,11 +31,15 @@ constexpr std::string_view kNetworkProtocols =
 // Every user can read a command line. So a URL comes on standard input, as the only entry in a list
 // for ffmpeg's concat demuxer.
 Descriptor list_of(const FfmpegInput& input) {
-  std::string list = "file '";
-  for (const char byte : input.url) list += byte == '\'' ? R"('\'')" : std::string(1, byte);
-  list += fmt::format("'\noption protocol_whitelist {}\n", kNetworkProtocols);
-  for (const auto& [name, value] : input.demuxer_options)
-    list += fmt::format("option {} {}\n", name, value);
+  const auto quoted = [](const std::string& word) {
+    return "'" + replace_all(word, "'", R"('\'')") + "'";
+  };
+  std::string list =
+      fmt::format("file {}\noption protocol_whitelist {}\n", quoted(input.url), kNetworkProtocols);
+  for (const FfmpegInput::Options* options : {&input.demuxer_options, &input.url_options}) {
+    for (const auto& [name, value] : *options)
+      list += fmt::format("option {} {}\n", name, quoted(value));
+  }
 
   Descriptor file(memfd_create("source", MFD_CLOEXEC));
   if (!file || pwrite(file.get(), list.data(), list.size(), 0) != std::ssize(list))
@@ -54,7 +61,7 @@ std::vector<std::string> command(const FfmpegInput& input, const std::string& fi
                                "-protocol_whitelist", fmt::format("pipe,{}", kNetworkProtocols)});
   }
   // More threads in the encoder would hold frames back.
-  words.insert(words.end(), {"-i", given_name(input), "-an", "-sn", "-vf", filter, "-vsync",
+  words.insert(words.end(), {"-i", given_name(input), "-an", "-sn", "-vf", filter, "-fps_mode",
                              "passthrough", "-pix_fmt", "rgb24", "-c:v", "ppm", "-threads", "1",
                              "-flush_packets", "1", "-f", "image2pipe", "pipe:1"});
   return words;
@@ -68,6 +75,21 @@ size_t read_some(Descriptor& pipe, void* out, size_t capacity) {
 }
 
 }  // namespace
+
+bool FfmpegInput::peek() {
+  pollfd waiting{file.get(), POLLIN};
+  if (poll(&waiting, 1, kPollInterval.count()) <= 0) return false;
+  std::array<char, 8> bytes{};
+  ssize_t count = pread(file.get(), bytes.data(), bytes.size(), 0);
+  if (std::array<int, 2> ends{}; count < 0 && pipe2(ends.data(), O_CLOEXEC) == 0) {
+    const Descriptor copy(ends[0]);
+    const Descriptor copier(ends[1]);
+    if (tee(file.get(), copier.get(), bytes.size(), SPLICE_F_NONBLOCK) > 0)
+      count = read(copy.get(), bytes.data(), bytes.size());
+  }
+  start.assign(bytes.data(), std::max<ssize_t>(count, 0));
+  return true;
+}
 
 void parse_ppm_header(const std::string& header, pictures::Picture& picture) {
   // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): nine digits fit.
@@ -146,6 +168,12 @@ void Ffmpeg::take_log_line(std::string line) {
   if (const size_t end = line.find("] "); line.starts_with('[') && end != line.npos) {
     line.erase(0, end + 2);
   }
+  const auto says = [text = lowered(line)](const char* words) {
+    return text.find(words) != text.npos;
+  };
+  if (says("does not contain any stream")) fault_ = Fault::no_video;
+  if (says("certificate") && is_url(input_.url)) fault_ = Fault::certificate;
+  if (says("option 'fps_mode'")) fault_ = Fault::old_ffmpeg;
   if (is_url(input_.url)) line = hide_secrets(line, input_.url);
   if (line.empty() || line == last_error_) return;
   last_error_ = line;
@@ -155,6 +183,18 @@ void Ffmpeg::take_log_line(std::string line) {
 std::string Ffmpeg::failure_reason() const {
   if (WIFSIGNALED(exit_status_)) {
     return fmt::format("ffmpeg was ended by signal {}", WTERMSIG(exit_status_));
+  }
+  if (!flowing_) {
+    if (fault_ == Fault::old_ffmpeg) return "this ffmpeg is too old; install 5.1 or later";
+    if (fault_ == Fault::certificate) {
+      return "its certificate is not trusted for that host; give the certificate with --ca-file, "
+             "or pass --insecure";
+    }
+    if (fault_ == Fault::no_video) return "ffmpeg found no video in it";
+    if (input_.url == "pipe:0" && input_.start.ends_with("ftyp")) {
+      return "an MP4 or MOV whose index is at its end cannot be read from a pipe; give the file's "
+             "name, or write it with ffmpeg's -movflags +faststart";
+    }
   }
   // An error about some frame long ago would explain nothing.
   if (!last_error_.empty() && (failed() || !flowing_)) return "ffmpeg says: " + last_error_;

@@ -11,11 +11,18 @@
 namespace thimble::host::cli {
 
 struct FfmpegInput {
+  using Options = std::vector<std::pair<std::string, std::string>>;  // Names and values.
+
   std::vector<std::string> flags;
-  std::vector<std::pair<std::string, std::string>> demuxer_options;  // Names and values.
+  Options demuxer_options;
+  Options url_options;  // For its protocol.
   std::string url;
   std::string shown_name;  // It holds no secret.
   Descriptor file;         // If any, it is ffmpeg's standard input.
+  std::string start;       // Of that file, once peek() has seen it.
+
+  // Looks at the file's first bytes, and leaves them there. False if none came in kPollInterval.
+  bool peek();
 };
 
 // Sets the picture's size from the three lines that ffmpeg puts before it, or throws.
@@ -33,9 +40,13 @@ class Ffmpeg {
 
   // After the end.
   bool failed() const { return exit_status_ != 0; }
-  std::string failure_reason() const;
+  std::string failure_reason() const;  // With the remedy, if there is a usual one.
+  bool found_no_video() const { return fault_ == Fault::no_video; }
 
  private:
+  // What its log says of a run that gave no frame. The last line seldom names the cause.
+  enum class Fault : uint8_t { unknown, no_video, certificate, old_ffmpeg };
+
   bool read_output();  // True once a frame is whole.
   void read_errors();
   void take_log_line(std::string line);
@@ -51,6 +62,7 @@ class Ffmpeg {
 
   std::string error_line_;
   std::string last_error_;  // The latest.
+  Fault fault_ = Fault::unknown;
 };
 
 // A source that does not wait for us: a thread reads it, and keeps only the newest frame. Unless it

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <exception>
 #include <mutex>
+#include <string_view>
 #include <thread>
 
 #include "tools/cli/watch/sources/ffmpeg.h"
@@ -14,6 +15,7 @@
 namespace thimble::host::cli {
 namespace {
 
+using namespace std::string_view_literals;
 using Seconds = std::chrono::duration<double>;
 
 constexpr Seconds kShortestPause{0.5};
@@ -59,11 +61,26 @@ class LiveSource final : public Source {
     changed_.notify_all();
   }
 
+  // Some formats show a stream only when its first packet comes, and that may be after the sound's.
+  void wait_for_video() {
+    input_.demuxer_options = {{"fpsprobesize", "0"}};
+    waits_for_video_ = true;
+  }
+
   void keep_connected(const std::stop_token& stop) {
+    while (input_.file && !stop.stop_requested() && !input_.peek()) {
+    }
+    // FLV and MPEG's program stream. A pipe cannot be read a second time, as a URL is.
+    if (input_.start.starts_with("FLV") || input_.start.starts_with("\0\0\1\xBA"sv))
+      wait_for_video();
     for (Seconds pause = kShortestPause; !stop.stop_requested();
          pause = std::min(2 * pause, kLongestPause)) {
       const uint64_t frames_before = frames_;
-      const std::string loss = read_until_lost(stop);
+      std::string loss = read_until_lost(stop);
+      if (missed_video_ && !input_.file && !waits_for_video_) {
+        wait_for_video();
+        loss = read_until_lost(stop);
+      }
       if (loss.empty()) return;
       if (frames_ == 0 || input_.file) fail("cannot watch {}: {}", input_.shown_name, loss);
       if (frames_ > frames_before) pause = kShortestPause;
@@ -86,6 +103,7 @@ class LiveSource final : public Source {
         publish();
         silence = {};
       } else if (arrival == Arrival::end) {
+        missed_video_ = ffmpeg.found_no_video();
         return input_.file && frames_ > 0 && !ffmpeg.failed() ? "" : ffmpeg.failure_reason();
       } else if (!input_.file && silence.seconds() > longest_silence_seconds) {
         return fmt::format("no frame came for {:.1f} s", longest_silence_seconds);
@@ -109,6 +127,8 @@ class LiveSource final : public Source {
   pictures::Picture incoming_;
   uint64_t frames_ = 0;
   Stopwatch since_first_;
+  bool missed_video_ = false;
+  bool waits_for_video_ = false;
 
   std::mutex mutex_;  // For all below.
   std::condition_variable_any changed_;

@@ -2,11 +2,9 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <cmath>
 #include <cstdlib>
@@ -85,25 +83,11 @@ class FolderSource final : public Source {
   std::string place_;
 };
 
-// The first two bytes of a file or a pipe, which are left there. Nothing if none have come yet.
-std::optional<std::string> peek(const Descriptor& input) {
-  pollfd waiting{input.get(), POLLIN};
-  if (poll(&waiting, 1, kPollInterval.count()) <= 0) return std::nullopt;
-  std::string start(2, '\0');
-  std::array<int, 2> ends{};
-  if (pread(input.get(), start.data(), start.size(), 0) >= 0 || pipe2(ends.data(), O_CLOEXEC) != 0)
-    return start;
-  const Descriptor copy(ends[0]);
-  const Descriptor copier(ends[1]);
-  const bool copied = tee(input.get(), copier.get(), start.size(), SPLICE_F_NONBLOCK) > 0;
-  return copied && read(copy.get(), start.data(), start.size()) > 0 ? start : "";
-}
-
 // Pictures end to end have no times, so each is a frame. Null for anything else.
 const char* pictures_format(const std::string& start) {
-  if (start == "\xFF\xD8") return "jpeg_pipe";
-  if (start == "\x89P") return "png_pipe";
-  return start == "P6" ? "ppm_pipe" : nullptr;
+  if (start.starts_with("\xFF\xD8")) return "jpeg_pipe";
+  if (start.starts_with("\x89P")) return "png_pipe";
+  return start.starts_with("P6") ? "ppm_pipe" : nullptr;
 }
 
 std::string filter_for(const char* pictures_format, float fps) {
@@ -123,9 +107,8 @@ class VideoSource final : public Source {
 
   Arrival next(Frame& frame) override {
     if (!ffmpeg_) {
-      const std::optional<std::string> start = peek(input_.file);
-      if (!start) return Arrival::not_yet;
-      const char* format = pictures_format(*start);
+      if (!input_.peek()) return Arrival::not_yet;
+      const char* format = pictures_format(input_.start);
       if (format != nullptr) input_.flags.insert(input_.flags.end(), {"-f", format});
       ffmpeg_.emplace(input_, filter_for(format, options_.fps));
     }
@@ -194,6 +177,21 @@ std::unique_ptr<Source> open_file_or_pipe(const SourceOptions& options) {
   return std::make_unique<VideoSource>(options, std::move(input), identity);
 }
 
+std::unique_ptr<Source> open_url(const SourceOptions& options) {
+  const std::string& url = options.name;
+  check_stream_url(url);
+  FfmpegInput input = {.url = url, .shown_name = without_secrets(url)};
+  // Firewalls, NAT and containers lose UDP. It is left for a camera that offers nothing else.
+  if (url.starts_with("rtsp")) input.url_options.emplace_back("rtsp_flags", "prefer_tcp");
+  if (options.insecure) input.url_options.emplace_back("tls_verify", "0");
+  if (const std::string& path = options.certificates_path; !path.empty()) {
+    if (access(path.c_str(), R_OK) != 0) throw system_failure("read", path, errno);
+    if (path.find_first_of("\r\n") != path.npos) fail("--ca-file has a line break in its name");
+    input.url_options.insert(input.url_options.end(), {{"tls_verify", "1"}, {"ca_file", path}});
+  }
+  return open_live_source(options, std::move(input));
+}
+
 }  // namespace
 
 bool is_standard_input(const std::string& name) {
@@ -205,12 +203,13 @@ bool is_standard_input(const std::string& name) {
 
 std::unique_ptr<Source> open_source(const SourceOptions& options) {
   const std::string& name = options.name;
+  if (!is_url(name) && (options.insecure || !options.certificates_path.empty()))
+    fail(Exit::usage, "--ca-file and --insecure are for a URL");
   if (name == "-") return open_file_or_pipe(options);
   struct stat found {};
   if (stat(name.c_str(), &found) != 0) {
     if (const int error = errno; !is_url(name)) throw system_failure("read", name, error);
-    check_stream_url(name);
-    return open_live_source(options, {.url = name, .shown_name = without_secrets(name)});
+    return open_url(options);
   }
   if (S_ISDIR(found.st_mode)) {
     if (options.live) fail(Exit::usage, "--live is for a pipe, and not for a folder");

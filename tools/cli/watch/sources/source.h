@@ -16,6 +16,8 @@ struct SourceOptions {
   float fps = 1;
   float stall_seconds = 15;
   bool live = false;  // Of a pipe. A camera and a URL always are.
+  std::string certificates_path;
+  bool insecure = false;
 
   uint64_t milliseconds_of(uint64_t frames) const {
     return std::llround(static_cast<double>(frames) * 1e3 / fps);
