@@ -181,6 +181,20 @@ thimble_status thimble_prompt_tokens(thimble_session* session, const uint32_t* t
   });
 }
 
+thimble_status thimble_prompt_question_tokens(thimble_session* session, const uint32_t* tokens,
+                                              size_t count, int32_t view) {
+  return call_on(session, [&](Session& own) -> Status {
+    if (kLlamaOnly) return {Code::unsupported, "this build takes only questions about frames"};
+    THIMBLE_TRY(require_array(tokens, count));
+    if (view != THIMBLE_QUESTION_AFTER_SEQUENCE && view != THIMBLE_QUESTION_ALONE)
+      return {Code::invalid_argument, "there is no such view for a question"};
+    THIMBLE_TRY(own.check_idle());
+    return own.prompt().ask({tokens, count}, view == THIMBLE_QUESTION_ALONE
+                                                 ? kv::ForkView::isolated
+                                                 : kv::ForkView::sequence);
+  });
+}
+
 thimble_status thimble_prompt_whole(thimble_session* session, const thimble_prompt* prompt,
                                     uint64_t* reused_tokens) {
   return call_on(session, [&](Session& own) -> Status {

@@ -58,6 +58,8 @@ kv::Options cache_options(const thimble_config& config, const ModelFile& model) 
                       static_cast<kv::Policy>(config.policy),
                       config.evict_ratio,
                       {config.layer_shares, config.layer_share_count}};
+  if (config.question_tokens > 0 || model.has_encoder())
+    options.fork_pages = kv::fork_pages_for(config.question_tokens);
   if (!model.has_encoder()) return options;
   options.anchor_tokens = most_anchor_tokens(model.model());
   const uint64_t frame_tokens =
@@ -95,6 +97,8 @@ Result<LoadOptions> check_config(const thimble_config& config, uint32_t layers) 
   THIMBLE_TRY(check_limit(config.schema_bytes, kMaxSchemaBytes, "too many bytes for a schema"));
   THIMBLE_TRY(check_limit(config.threads, platform::kMaxThreads, "too many threads"));
   THIMBLE_TRY(check_limit(config.draft_tokens, drafts::kMostDrafts, "too many drafts in a pass"));
+  THIMBLE_TRY(check_limit(config.question_tokens, THIMBLE_MAX_QUESTION_TOKENS,
+                          "too many tokens for a question"));
   if (config.checkpoints != THIMBLE_NO_CHECKPOINTS)
     THIMBLE_TRY(check_limit(config.checkpoints, kMostCheckpoints, "too many checkpoints"));
   if (config.draft_model != nullptr && config.draft_tokens == 0)

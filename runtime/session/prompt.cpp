@@ -116,6 +116,18 @@ void Prompt::ask_of_frame(const thimble_text& question) {
   turns_.at_reply_opening = true;
 }
 
+Status Prompt::ask(std::span<const uint32_t> tokens, kv::ForkView view) {
+  if (stream_.cache().shape().fork_pages() == 0)
+    return {Code::unsupported, "the config has no question_tokens"};
+  if (tokens.empty()) return {Code::invalid_argument, "the question is empty"};
+  THIMBLE_TRY(check_tokens(stream_.context().model, tokens));
+  if (stream_.position() == 0) return {Code::wrong_state, "the session has computed nothing yet"};
+  stream_.begin_fork(view);
+  stream_.queue().start_ids(tokens);
+  turns_.at_reply_opening = stream_.context().model.model().chat() != nullptr;
+  return {};
+}
+
 Result<uint64_t> Prompt::replace(const thimble_prompt& prompt) {
   const Context& context = stream_.context();
   TokenQueue& queue = stream_.queue();

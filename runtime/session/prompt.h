@@ -18,6 +18,7 @@ class Prompt {
   Status append_tokens(std::span<const uint32_t> tokens, bool starts_turn);
   void ask(const thimble_text& question);           // In a temporary fork.
   void ask_of_frame(const thimble_text& question);  // In an isolated one, after the latest frame.
+  Status ask(std::span<const uint32_t> tokens, kv::ForkView view);
 
   // Makes the stream equal to a whole prompt, and returns the tokens reused.
   Result<uint64_t> replace(const thimble_prompt& prompt);

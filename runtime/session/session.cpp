@@ -58,8 +58,10 @@ Status Session::check_idle() {
 
 Status Session::check_ready_for_prompt() {
   THIMBLE_TRY(check_idle());
-  if (frames_.count() == 0) return {};
-  return {Code::wrong_state, "the session holds frames, and takes only frames and questions"};
+  if (frames_.count() > 0)
+    return {Code::wrong_state, "the session holds frames, and takes only frames and questions"};
+  if (!kLlamaOnly) stream_.end_fork();
+  return {};
 }
 
 Status Session::generate(const thimble_sampling& settings) {

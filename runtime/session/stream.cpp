@@ -29,7 +29,8 @@ Stream::Stream(Arena& arena, Context& context)
       vision_(arena, context.model, context.encoder.remembers) {}
 
 Sequence Stream::schedule(uint32_t most_tokens, bool flush) {
-  if (flush || is_prefilling()) refresh_scores_if_due();
+  const bool forked = !kLlamaOnly && state_.is_forked();
+  if (!forked && (flush || is_prefilling())) refresh_scores_if_due();
   stats.prompt_tokens += queue_.fill();
   Sequence sequence{&state_};
   if (parked.any) parked.any = !context_.store->unpark(*this);
@@ -39,7 +40,7 @@ Sequence Stream::schedule(uint32_t most_tokens, bool flush) {
   uint64_t count = std::min(queue_.count() - held_tokens, most_tokens);
   // The store keeps the state at the very end of a system prompt.
   if (position() < claim.tokens) count = std::min(count, claim.tokens - position());
-  if (!kLlamaOnly && context_.settings.checkpoints > 0) count = pass_checkpoint(count);
+  if (!kLlamaOnly && !forked && context_.settings.checkpoints > 0) count = pass_checkpoint(count);
   if (std::ranges::any_of(queue_.first(count), is_patch)) {
     sequence.patch_rows = patch_rows();
     if (sequence.patch_rows == nullptr) return sequence;
@@ -177,8 +178,12 @@ void Stream::truncate(const Cut& cut) {
 void Stream::begin_fork(kv::ForkView view) {
   end_fork();
   unpark();
+  if (!kLlamaOnly) claim = {};  // The store must not share what a fork computes.
   state_.begin_fork(view);
-  if (cache().is_isolated()) recent_.clear();
+  if (cache().is_isolated()) {
+    recent_.clear();
+    queue_.pause(history_.end());  // The token that is held back waits for the fork's end.
+  }
   queue_.resume_in_fork();
 }
 

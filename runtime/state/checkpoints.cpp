@@ -37,7 +37,8 @@ Checkpoints::Checkpoints(Arena& arena, const kv::Shape& tiered, uint32_t capacit
     : tiered_(tiered),
       capacity_(capacity),
       stride_bytes_(round_up(FixedState::most_transfer_bytes(tiered), kArenaAlignment)),
-      bytes_(arena.take<uint8_t>(Purpose::checkpoints, stride_bytes_ * capacity)) {}
+      bytes_(arena.take<uint8_t>(Purpose::checkpoints,
+                                 stride_bytes_ * (capacity + (tiered.fork_pages() > 0 ? 1 : 0)))) {}
 
 uint64_t Checkpoints::latest_by(uint64_t position) const {
   uint64_t latest = 0;
@@ -66,6 +67,16 @@ void Checkpoints::take(FixedState& state, uint64_t position, uint64_t pinned_end
 
 void Checkpoints::restore(FixedState& state, uint64_t position) const {
   MemoryTransfer in(Transfer::Direction::read, bytes_of(position));
+  state.transfer(in);
+}
+
+void Checkpoints::set_aside(FixedState& state) const {
+  MemoryTransfer out(Transfer::Direction::write, aside_bytes());
+  state.transfer(out);
+}
+
+void Checkpoints::take_back(FixedState& state) const {
+  MemoryTransfer in(Transfer::Direction::read, aside_bytes());
   state.transfer(in);
 }
 

@@ -24,6 +24,10 @@ class Checkpoints {
   void restore(FixedState& state, uint64_t position) const;
   void drop_after(uint64_t position);
 
+  // One more copy, if the cache has room for a temporary fork: that of the state at its start.
+  void set_aside(FixedState& state) const;
+  void take_back(FixedState& state) const;
+
   // Those of a sequence that has reached `position`. Reading needs there to be none, and keeps as
   // many as there is room for.
   void transfer(Transfer& transfer, uint64_t position, uint64_t pinned_end);
@@ -31,6 +35,7 @@ class Checkpoints {
 
  private:
   uint8_t* bytes_of(uint64_t position) const;
+  uint8_t* aside_bytes() const { return bytes_ + static_cast<size_t>(stride_bytes_ * capacity_); }
   uint8_t* add(uint64_t position, uint64_t pinned_end);
 
   const kv::Shape& tiered_;

@@ -35,8 +35,16 @@ void SequenceState::rewind(uint64_t target, kv::Rewind how) {
   target == 0 ? fixed_->state.reset() : fixed_->checkpoints.restore(fixed_->state, target);
 }
 
+void SequenceState::begin_fork(kv::ForkView view) {
+  if (has_fixed_state()) fixed_->checkpoints.set_aside(fixed_->state);
+  position_ = cache_.begin_fork(view);
+  if (has_fixed_state() && cache_.is_isolated()) fixed_->state.reset();
+}
+
 void SequenceState::end_fork() {
-  if (is_forked()) position_ = cache_.end_fork();
+  if (!is_forked()) return;
+  position_ = cache_.end_fork();
+  if (has_fixed_state()) fixed_->checkpoints.take_back(fixed_->state);
 }
 
 void SequenceState::transfer(Transfer& transfer) {

@@ -59,11 +59,9 @@ class SequenceState {
   void rewind(uint64_t target, kv::Rewind how = kv::Rewind::cheap);
 
   // The tokens of a temporary fork see the sequence, and leave no trace on it when the fork ends.
-  // Only a model with a vision encoder forks, and none of those has a FixedState.
-  void begin_fork(kv::ForkView view = kv::ForkView::sequence) {
-    position_ = cache_.begin_fork(view);
-  }
-  // Keeps so many pages of an isolated fork that has more, and at most kKeptIsolatedPages.
+  void begin_fork(kv::ForkView view = kv::ForkView::sequence);
+  // Keeps so many pages of an isolated fork that has more, and at most kKeptIsolatedPages. Only a
+  // model with a vision encoder does, and none of those has a FixedState.
   void rewind_fork(uint32_t pages) { position_ = cache_.rewind_fork(pages); }
   void end_fork();
   bool is_forked() const { return cache_.is_forked(); }

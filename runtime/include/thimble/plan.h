@@ -40,6 +40,7 @@ typedef enum thimble_paging {
 
 #define THIMBLE_MAX_DRAFT_TOKENS 7
 #define THIMBLE_MAX_CHECKPOINTS 16
+#define THIMBLE_MAX_QUESTION_TOKENS 65536
 #define THIMBLE_NO_CHECKPOINTS UINT32_MAX
 
 // Give the same config to thimble_plan_memory and to thimble_create. Neither keeps a pointer in it.
@@ -132,6 +133,11 @@ typedef struct thimble_config {
   // can fail with IO or CORRUPT. Such a step cancels the work of all its sessions, and resets those
   // that had tokens in it.
   int32_t paging;
+
+  // Room beside each session's KV cache for a question and its reply, which run in a temporary
+  // fork. A question of up to this many tokens, at most THIMBLE_MAX_QUESTION_TOKENS, is held whole,
+  // with the reply's latest 96. Zero means 32 for a model that takes frames, and otherwise no room.
+  uint32_t question_tokens;
 } thimble_config;
 
 #define THIMBLE_MAX_PARTS 32

@@ -111,6 +111,24 @@ thimble_status thimble_prompt_text(thimble_session* session, const thimble_text*
 thimble_status thimble_prompt_tokens(thimble_session* session, const uint32_t* tokens,
                                      size_t count);
 
+// What a question sees, beside its own tokens.
+typedef enum thimble_question_view {
+  THIMBLE_QUESTION_AFTER_SEQUENCE = 0,  // The sequence, as if the question were appended to it.
+  THIMBLE_QUESTION_ALONE = 1            // Nothing, as if it were a new session's prompt.
+} thimble_question_view;
+
+// Queues token ids in a temporary fork, for thimble_generate, thimble_predict or
+// thimble_predict_yes. They and their reply do not change the sequence, and are forgotten when the
+// reply ends, or at the next prompt, question, frame or save. The config's question_tokens is their
+// room. `view` is a thimble_question_view. The ids are borrowed, and nothing is added to them.
+//
+// Errors:
+//   WRONG_STATE       the session is not idle, or has computed nothing yet
+//   INVALID_ARGUMENT  there is no id, one is outside the vocabulary, or there is no such view
+//   UNSUPPORTED       the config has no question_tokens, or the build is for a microcontroller
+thimble_status thimble_prompt_question_tokens(thimble_session* session, const uint32_t* tokens,
+                                              size_t count, int32_t view);
+
 // How much of the KV cache thimble_prompt_whole may keep, when the prompt is not simply longer than
 // the session's sequence.
 typedef enum thimble_reuse {

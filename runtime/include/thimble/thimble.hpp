@@ -311,6 +311,10 @@ class Session {
   Status ask_of_frame(const thimble_text& question) {
     return thimble_prompt_frame_question(get(), &question);
   }
+  // A question of any sequence, as ids.
+  Status ask(std::span<const uint32_t> tokens, thimble_question_view view) {
+    return thimble_prompt_question_tokens(get(), tokens.data(), tokens.size(), view);
+  }
   // The probability of Yes for each question about the latest frame, or after any queued prompt;
   // see alert.h.
   Status judge_frame(std::span<const thimble_text> questions, float* probabilities) {

@@ -67,14 +67,14 @@ thimble_status thimble_watch(thimble_session* session, const thimble_frame* fram
 //
 // The question and its reply run in a temporary fork: they attend to the frames' KV cache, but do
 // not change it. They are forgotten when the reply ends, or at the next question, frame or save. Of
-// their own tokens they see at least the first 32 and the latest 96.
+// their own tokens they see at least the config's first question_tokens, and the latest 96.
 //
 // Errors: WRONG_STATE if the session is not idle, or has no frame yet.
 thimble_status thimble_prompt_question(thimble_session* session, const thimble_text* question);
 
 // The same for a question about the present. The model sees only the latest frame, as the one
 // picture of a new chat, so no earlier frame can answer for it. The frame is not encoded again. Of
-// those tokens, the fork keeps at least the first 96 and the latest 32.
+// those tokens, the fork keeps at least 64 more than question_tokens, and the latest 32.
 //
 // Errors: as above, and NOT_FOUND if a snapshot of release 1.0 has had no frame since it was
 // loaded.

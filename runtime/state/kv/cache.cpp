@@ -121,7 +121,7 @@ Capacity Cache::most_growth(uint32_t tokens) const {
   if (new_pages == 0) return {};
   if (is_forked()) {
     const uint32_t held = states_->tier_pages[hot] - kHotPages;
-    return held == 0 ? shape_.fork_footprint() : shape_.int8_row * (kForkPages - held);
+    return held == 0 ? shape_.fork_footprint() : shape_.int8_row * (shape_.fork_pages() - held);
   }
   const uint32_t unopened = kHotPages - states_->tier_pages[hot];
   Capacity growth = shape_.int8_row * new_pages + kHotFormat.footprint() * unopened * shape_.heads;
@@ -138,7 +138,8 @@ uint64_t Cache::evicted_slots() const {
   if (!is_forked()) return evicted;
   // While a fork lasts, the pages of its own that have made way count too.
   const uint64_t opened = divide_up(position_, kPageSlots) - divide_up(fork_start_, kPageSlots);
-  return evicted + (opened - std::min<uint64_t>(opened, kForkPages)) * kPageSlots * shape_.heads;
+  return evicted +
+         (opened - std::min<uint64_t>(opened, shape_.fork_pages())) * kPageSlots * shape_.heads;
 }
 
 Result<Pins> Cache::checked(Pins pins, Range range, uint64_t hot_start) const {

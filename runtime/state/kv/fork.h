@@ -15,8 +15,10 @@
 namespace thimble::kv {
 
 // These hold the question, or its start. Of the later pages, the oldest makes way.
-constexpr uint32_t kKeptFirstPages = 1;
-constexpr uint32_t kKeptIsolatedPages = 3;  // What the question is about comes first.
+constexpr uint32_t kept_fork_pages(uint32_t fork_pages, bool isolated) {
+  return fork_pages - (isolated ? 2 : kLatestForkPages);  // What it is about comes first there.
+}
+constexpr uint32_t kKeptIsolatedPages = kept_fork_pages(fork_pages_for(0), true);  // At least.
 
 // At each multiple of 32, in place of age().
 inline void open_fork_page(const Head& head) {
@@ -25,11 +27,11 @@ inline void open_fork_page(const Head& head) {
   if (head.last_page(hot).slots == 0) return;  // After keep_fork_pages().
 
   uint32_t* first = &head.page_id(head.start_of(hot) + kHotPages);
-  if (held < kForkPages) {
+  if (held < head.shape().fork_pages()) {
     head.push_page(hot, head.shape().int8_format(head.layer()));
     std::swap(first[held - 1], first[held]);
   } else {
-    const uint32_t kept = head.is_isolated() ? kKeptIsolatedPages : kKeptFirstPages;
+    const uint32_t kept = kept_fork_pages(held, head.is_isolated());
     std::rotate(first + kept, first + kept + 1, first + held - 1);
   }
   kernels::Page& newest = head.last_page(hot);

@@ -24,8 +24,12 @@ constexpr uint32_t kSinkSlots = 4;
 constexpr uint32_t kHotPages = 1;
 constexpr uint32_t kMostWarmPages = 3;
 
-// A temporary fork keeps its tokens in this many pages of each head.
-constexpr uint32_t kForkPages = 5;
+// A temporary fork's pages in each head: those that keep its question, and these for its latest
+// tokens, the last of which is being written.
+constexpr uint32_t kLatestForkPages = 4;
+constexpr uint32_t fork_pages_for(uint32_t question_tokens) {
+  return (std::max(question_tokens, 1U) - 1) / kPageSlots + 1 + kLatestForkPages;
+}
 
 // The first position that a layer with this sliding window keeps at `now`. A page more than it sees
 // lets a rewind into the hot ring find its whole window.
@@ -84,6 +88,7 @@ struct Options {
   Policy policy = Policy::novel_mean;
   float evict_ratio = 0;
   std::span<const float> layer_shares;  // Read during set-up only.
+  uint32_t fork_pages = 0;              // Zero if nothing forks.
 
   // For a model that takes frames, and else zero.
   uint32_t anchor_tokens = 0;  // At most.
@@ -120,7 +125,7 @@ struct Shape {
   uint32_t ring_slots() const { return (kHotPages + warm_pages) * kPageSlots; }
 
   // What a temporary fork takes beside the quota.
-  uint32_t fork_pages() const { return options.anchor_tokens > 0 ? kForkPages : 0; }
+  uint32_t fork_pages() const { return options.fork_pages; }
   Capacity fork_footprint() const;
   uint32_t table_pages() const { return head_pages + fork_pages(); }
 
