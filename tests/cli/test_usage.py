@@ -13,6 +13,7 @@ COMMANDS = [
     "run",
     "chat",
     "watch",
+    "follow",
     "serve",
     "plan",
     "info",

@@ -142,11 +142,16 @@ def test_the_plan_is_what_watch_takes(thimble, vision_model, watch, short, flags
     assert f"needs {least} bytes" in watch(short, *flags, "--budget", least - 1, status=3).stderr
 
 
-def test_a_question_that_loses_its_middle_says_so(watch, short):
-    whole, cut = (watch(short, "--ask", "Who is there? " * times) for times in (2, 200))
-    assert (whole.answers[0]["evicted_slots"], "too long" in whole.stderr) == (0, False)
-    assert cut.answers[0]["evicted_slots"] > 0
-    assert "too long to be held whole" in cut.stderr
+def test_a_long_question_keeps_its_middle_or_says_how_to(watch, short):
+    question = "Who is there? " * 40
+    for about in ("stream", "latest"):
+        asked = watch(short, "--ask", question, "--about", about)
+        assert (asked.answers[0]["evicted_slots"], "too long" in asked.stderr) == (0, False)
+    typed = watch(short, questions=question.encode() + b"\n")
+    assert typed.answers[0]["evicted_slots"] > 0
+    assert "too long to be held whole" in typed.stderr
+    roomy = watch(short, "--question-tokens", 600, questions=question.encode() + b"\n")
+    assert roomy.answers[0]["evicted_slots"] == 0
 
 
 def test_a_window_keeps_the_anchor_and_the_latest(watch, long):

@@ -21,6 +21,8 @@ RUNS = {
     "chat": "chat llama.thm -n 3 --seed 1",
     "watch": "watch vision.thm frames --ask Who -n 2 --seed 1 --dump logits --stats",
     "watch geometry": "watch geometry.thm frames --stats",
+    "follow": "follow llama.thm text.txt --once --ask Who -n 2 --seed 1 --when Is --echo --stats"
+    " --threshold 0.000001",
     "plan": "plan llama.thm --check limits.txt --workload text.txt",
     "info": "info vision.thm",
     "tokenize": "tokenize llama.thm -p Hi",

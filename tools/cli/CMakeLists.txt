@@ -10,6 +10,9 @@ add_executable(
   chat/chat.cpp chat/files.cpp chat/input.cpp chat/line_editor.cpp
   eval/cache_map.cpp eval/caption.cpp eval/eval.cpp eval/perplexity.cpp eval/recall.cpp
   eval/recall_stream.cpp eval/token_spool.cpp
+  follow/bookmark.cpp follow/byte_source.cpp follow/follow.cpp follow/line_judge.cpp
+  follow/line_reader.cpp follow/log_chat.cpp follow/log_file.cpp follow/options.cpp
+  follow/rotation.cpp
   plan/advice.cpp plan/budget_check.cpp plan/exports.cpp plan/limits.cpp plan/plan.cpp
   run/prompt.cpp run/run.cpp
   streams/alert_program.cpp streams/alerts.cpp streams/question_input.cpp streams/questions.cpp

@@ -13,6 +13,7 @@ void bench(CommandLine& line);
 void chat(CommandLine& line);
 void convert(CommandLine& line);
 void eval(CommandLine& line);
+void follow(CommandLine& line);
 void info(CommandLine& line);
 void models(CommandLine& line);
 void plan(CommandLine& line);

@@ -25,6 +25,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"run", run, "Answer one prompt"},
     {"chat", chat, "Hold a conversation"},
     {"watch", watch, "Watch a video or a camera: answer questions about it, or map it"},
+    {"follow", follow, "Follow a log or a pipe: answer questions about it, and raise alerts"},
     {"serve", serve, "Answer OpenAI-compatible requests over HTTP"},
     {"plan", plan, "Show the memory that a model needs, without loading it"},
     {"info", info, "Describe a model file, and this CPU's kernels"},
@@ -49,6 +50,7 @@ std::string overview() {
          "  thimble run smol.thm --budget 88MiB -f letter.txt\n"
          "  thimble chat smol.thm --session talk.ths\n"
          "  thimble watch vlm.thm street.avi --ask 'What happened?'\n"
+         "  thimble follow smol.thm app.log --when 'Is the disk full?'\n"
          "  thimble serve smol.thm --port 8080\n"
          "  thimble run --help\n"
          "  thimble --version\n";

@@ -107,11 +107,7 @@ void tokenize(CommandLine& line) {
       "  thimble tokenize smol.thm -f book.txt | wc -w");
 
   options.chat_file.verbatim = !options.as_run;
-  // Nothing is computed, so the smallest runtime will do.
-  thimble_config& settings = options.model.settings;
-  settings.in_place = true;
-  settings.cache_tokens = settings.batch_tokens = settings.threads = 1;
-  Model model(options.model);
+  Model model(for_tokenizing(options.model.path));
   options.chat_file.messages_path.empty() ? print_text_ids(model, options)
                                           : print_chat_ids(model, options);
 }

@@ -14,6 +14,10 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
+inline double unix_seconds() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
 constexpr double to_seconds(uint64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e9; }
 
 constexpr double per_second(uint64_t count, double seconds) {

@@ -23,6 +23,7 @@ namespace fs = std::filesystem;
 constexpr uint32_t kCacheMark = 0xCAC4'0000;
 constexpr uint32_t kPinsHashes = 65'521;  // A prime, below the mark.
 constexpr uint32_t kPinnedConversation = 0xC04F'0001;
+constexpr uint32_t kLines = 0x106F'0001;  // A log's, which ends in the middle of a message.
 
 // With tools, the top byte says which kind of file it is, and the others hold their hash. A cache
 // with pins has no room for that.
@@ -72,6 +73,11 @@ void finish_load(Model& model, const thimble_status& status, const std::string& 
   label_as_conversation(model, describe_session(model.options(), path));
 }
 
+bool holds_lines(const Model& model, const std::string& path) {
+  const std::optional<thimble_snapshot_info> saved = describe_session(model.options(), path);
+  return saved && saved->label == kLines;
+}
+
 fs::path writable_path(const std::string& name) {
   fs::path path = replaceable_path(name, "save");
   if (access(path.c_str(), W_OK) != 0 && errno != ENOENT) throw system_failure("save", name, errno);
@@ -113,6 +119,8 @@ void label_as_cache(Model& model, uint32_t tools) {
   model.session().label(tools != 0 && pins.empty() ? tools_label(WithTools::cache, tools)
                                                    : cache_label(pins));
 }
+
+void label_as_lines(Model& model) { model.session().label(kLines); }
 
 void label_as_conversation(Model& model, const std::optional<thimble_snapshot_info>& saved,
                            uint32_t tools) {
@@ -168,19 +176,23 @@ ModelOptions sized_for_fresh_start(const ModelOptions& options, const std::strin
 }
 
 void load_session(Model& model, const std::string& path) {
+  if (holds_lines(model, path)) throw wrong_stream(path, Stream::lines);
   finish_load(model, model.session().load(path.c_str()), path);
 }
 
 Failure wrong_stream(const std::string& path, Stream held) {
-  return {Exit::bad_input,
-          path + (held == Stream::frames ? " holds frames; give it to `thimble watch`"
-                                         : " holds a conversation; name another file for frames")};
+  const char* words = held == Stream::frames  ? " holds frames; give it to `thimble watch`"
+                      : held == Stream::lines ? " holds a log; give it to `thimble follow`"
+                                              : " holds a conversation; name another file";
+  return {Exit::bad_input, path + words};
 }
 
 void resume_session(Model& model, const std::string& path, Stream stream) {
   const api::Status status = model.session().load(path.c_str());
   if (status.code != THIMBLE_ERROR_NOT_FOUND) finish_load(model, status, path);
-  const Stream held = model.frame_stats().frames > 0 ? Stream::frames : Stream::text;
+  const Stream held = model.frame_stats().frames > 0 ? Stream::frames
+                      : holds_lines(model, path)     ? Stream::lines
+                                                     : Stream::text;
   if (model.position() > 0 && held != stream) throw wrong_stream(path, held);
 }
 

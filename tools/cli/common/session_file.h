@@ -13,15 +13,16 @@
 namespace thimble::host::cli {
 
 // A cache only spares work, so anything may replace it. Every other file is a conversation, or a
-// stream of frames.
+// stream of frames or of lines.
 bool is_cache(const thimble_snapshot_info& saved);
 // Whether the file's slots were kept under these very pins.
 bool has_pins(const thimble_snapshot_info& saved, std::span<const Pin> pins);
 // Stands for a list of tools in a label. It is zero only for an empty one.
 uint32_t hash_tools(const Json& list);
 uint32_t listed_tools(const thimble_snapshot_info& saved);  // Those that its model was last shown.
-// Each labels the saves that follow, for those three to read.
+// Each labels the saves that follow, for those three and resume_session to read.
 void label_as_cache(Model& model, uint32_t tools);
+void label_as_lines(Model& model);
 // It keeps what the saved file's label says of pins, and of tools unless these are others.
 void label_as_conversation(Model& model, const std::optional<thimble_snapshot_info>& saved = {},
                            uint32_t tools = 0);
@@ -36,14 +37,14 @@ ModelOptions sized_for_session(const ModelOptions& options, const std::string& p
 // As a run with no session would have it, unless that would depend on the machine's free memory.
 ModelOptions sized_for_fresh_start(const ModelOptions& options, const std::string& path);
 
-// Says on standard error if a smaller cache made it evict.
+// Says on standard error if a smaller cache made it evict. It refuses a log's session.
 void load_session(Model& model, const std::string& path);
 
-enum class Stream { text, frames };
+enum class Stream { text, frames, lines };
 
 Failure wrong_stream(const std::string& path, Stream held);
 
-// For --session: loads the file if it exists, and refuses one that holds the other kind of stream.
+// For --session: loads the file if it exists, and refuses one that holds another kind of stream.
 void resume_session(Model& model, const std::string& path, Stream stream = Stream::text);
 
 // Changes when the file is replaced or written to. Empty if there is no file, or nothing in it.

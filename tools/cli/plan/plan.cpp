@@ -102,6 +102,7 @@ void plan(CommandLine& line) {
   line.section("Reply");
   options.declare_schema(line);
   options.declare_drafts(line);
+  options.declare_question_room(line);
   options.declare_sessions(line);
   line.flag("--serve", serving, "Plan as `serve` does");
   frames.declare(line);

@@ -32,6 +32,7 @@ class Alerts {
 
   // Takes a question's next probability. True if that starts an event, and false if it ends one.
   std::optional<bool> update(size_t question, float probability);
+  thimble_alert& state(size_t question) { return states_.at(question); }  // To save, or restore.
 
   // `where` is for people, as in "frame 3 at 3.0 s". `details` joins the event's JSON.
   void report(size_t question, bool starts, float probability, std::string_view where,

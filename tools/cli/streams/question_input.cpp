@@ -16,11 +16,22 @@ namespace {
 
 constexpr size_t kLongestLineBytes = 65536;
 
+bool is_standard_input(const std::string& name) {
+  struct stat named {};
+  struct stat standard {};
+  return name == "-" || (stat(name.c_str(), &named) == 0 && fstat(STDIN_FILENO, &standard) == 0 &&
+                         named.st_dev == standard.st_dev && named.st_ino == standard.st_ino);
+}
+
+int open_questions(const std::string& source_name) {
+  if (!is_standard_input(source_name)) return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+  return isatty(STDIN_FILENO) == 0 ? open("/dev/tty", O_RDONLY | O_CLOEXEC) : -1;
+}
+
 }  // namespace
 
-QuestionInput::QuestionInput(bool standard_input_is_taken)
-    : input_(standard_input_is_taken ? open("/dev/tty", O_RDONLY | O_CLOEXEC)
-                                     : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)) {}
+QuestionInput::QuestionInput(const std::string& source_name)
+    : input_(open_questions(source_name)) {}
 
 std::optional<std::string> QuestionInput::next() {
   for (;;) {

@@ -11,8 +11,9 @@ namespace thimble::host::cli {
 // What is typed, or piped in, while other work goes on.
 class QuestionInput {
  public:
-  // If standard input is taken, the lines come from the terminal, if there is one.
-  explicit QuestionInput(bool standard_input_is_taken);
+  // If the stream's source is standard input, the lines come from the terminal, if there is one and
+  // it is not that source.
+  explicit QuestionInput(const std::string& source_name);
 
   bool from_terminal() const { return isatty(input_.get()) != 0; }
 

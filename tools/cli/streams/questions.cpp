@@ -1,5 +1,7 @@
 #include "tools/cli/streams/questions.h"
 
+#include <algorithm>
+
 #include "tools/cli/common/ids_file.h"
 #include "tools/cli/common/reply.h"
 #include "tools/cli/common/scorer.h"
@@ -9,7 +11,7 @@
 
 namespace thimble::host::cli {
 
-void QuestionOptions::declare(CommandLine& line, const char* every_help) {
+void QuestionOptions::declare(CommandLine& line, ModelOptions& model, const char* every_help) {
   line.section("Questions, which may also be typed while it runs");
   line.repeatable("--ask", "TEXT", "Answer this at the end; may be repeated",
                   [this](const std::string& given) {
@@ -17,11 +19,20 @@ void QuestionOptions::declare(CommandLine& line, const char* every_help) {
                     asked.push_back(given);
                   });
   line.count("--every", every, 1, every_help);
-  line.needs({"--every"}, "--ask");
+  model.declare_question_room(line);
   line.output("--dump", "FILE", dump_path,
               "Write the float32 logits that predict each token of each answer");
   line.path("--answer-ids", answer_ids_path,
             "Score these ids instead of generating: a line for each answer");
+}
+
+void make_room_for_question(ModelOptions& model, size_t tokens) {
+  if (tokens > THIMBLE_MAX_QUESTION_TOKENS) {
+    fail(Exit::over_budget, "a question has {} tokens, and the most is {}", tokens,
+         THIMBLE_MAX_QUESTION_TOKENS);
+  }
+  uint32_t& room = model.settings.question_tokens;
+  room = std::max(room, static_cast<uint32_t>(tokens));
 }
 
 Questions::Questions(Model& model, const QuestionOptions& options, bool json)
@@ -48,7 +59,9 @@ void Questions::answer(const std::string& question, const Pose& pose, const Json
       cut_json_ = true;
     }
     if (reply.prefill_evicted_slots > 0)
-      note("(That question is too long to be held whole, so the answer did not see its middle.)");
+      note(
+          "(That question is too long to be held whole, so the answer did not see its middle; "
+          "raise --question-tokens.)");
     report["evicted_slots"] = reply.evicted_slots;
     report["finish"] = finish_name(reply);
     report["seed"] = reply.seed;

@@ -23,8 +23,12 @@ struct QuestionOptions {
   std::string dump_path;
   std::string answer_ids_path;
 
-  void declare(CommandLine& line, const char* every_help);  // All but the reply's flags.
+  // All but the reply's flags.
+  void declare(CommandLine& line, ModelOptions& model, const char* every_help);
 };
+
+// So that a question of this many tokens is held whole while it is answered.
+void make_room_for_question(ModelOptions& model, size_t tokens);
 
 // Answers them on standard output.
 class Questions {

@@ -82,12 +82,14 @@ void SavedStream::save() {
   unsaved_.reset();
 }
 
-void SavedStream::save_if_older(double seconds) {
+bool SavedStream::save_if_older(double seconds) {
+  if (since_save_.seconds() < seconds) return false;
   try {
-    if (since_save_.seconds() >= seconds) save();
+    save();
   } catch (const Failure& failure) {
     note("Not saved, but still watching: {}", failure.what());
   }
+  return true;
 }
 
 }  // namespace thimble::host::cli

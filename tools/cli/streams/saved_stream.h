@@ -37,8 +37,9 @@ class SavedStream {
 
   // Does nothing unless the stream has advanced.
   void save();
-  // A failure is only reported, since the disk may have room again later.
-  void save_if_older(double seconds);
+  // A failure is only reported, since the disk may have room again later. False if it was not
+  // yet time.
+  bool save_if_older(double seconds);
 
  private:
   uint64_t length() const;

@@ -22,7 +22,8 @@ void declare_source(CommandLine& line, WatchOptions& options) {
 }
 
 void declare_questions(CommandLine& line, WatchOptions& options) {
-  options.questions.declare(line, "Answer after every N frames too");
+  options.questions.declare(line, options.model, "Answer after every N frames too");
+  line.needs({"--every"}, "--ask");
   line.option("--about", "WHAT", "stream, or its latest frame alone. Default: auto, by the words",
               [&options](const std::string& given) {
                 const auto choice = static_cast<size_t>(
@@ -35,6 +36,17 @@ void declare_questions(CommandLine& line, WatchOptions& options) {
   line.output("--save-events", "FOLDER", options.events_folder,
               "Write the frame at which each event starts");
   line.needs({"--save-events"}, "--when");
+}
+
+void make_room_for_questions(WatchOptions& options) {
+  constexpr size_t kTemplateTokens = 12;  // At most, around a question about frames.
+  if (options.questions.asked.empty() && options.alerts.questions.empty()) return;
+  Model tokenizer(for_tokenizing(options.model.path));
+  for (const std::string& question : options.questions.asked)
+    make_room_for_question(options.model, tokenizer.tokenize(question).size() + kTemplateTokens);
+  // These have no reply, so its room holds the template's tokens.
+  for (const std::string& question : options.alerts.questions)
+    make_room_for_question(options.model, tokenizer.tokenize(question).size());
 }
 
 // The command line has checked what it names. These are the files that its folders stand for.
@@ -85,15 +97,16 @@ WatchOptions::WatchOptions(CommandLine& line) {
   if (!geometry) {
     refuse_flags(line, {"--compute", "--size", "--output"}, file);
     questions.reply.adopt(line, file);
+    make_room_for_questions(*this);
     // Logits are compared with those of other runs, so they must not hang on a choice of words.
     if (!line.given("--about") && (line.given("--dump") || line.given("--answer-ids")))
       subject = Subject::stream;
     return;
   }
   refuse_flags(line,
-               {"--ask", "--about", "--when", "--dump", "--answer-ids", "--session",
-                "--show-evicted", "--schema", "--stop", "-n", "--temp", "--top-k", "--top-p",
-                "--min-p", "--repeat-penalty", "--seed", "--draft"},
+               {"--ask", "--about", "--when", "--dump", "--answer-ids", "--question-tokens",
+                "--session", "--show-evicted", "--schema", "--stop", "-n", "--temp", "--top-k",
+                "--top-p", "--min-p", "--repeat-penalty", "--seed", "--draft"},
                file);
   check_view(view, file.shape);
   model.settings.remember_patches = false;

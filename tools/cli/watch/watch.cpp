@@ -51,7 +51,7 @@ class Watcher {
 
 Watcher::Watcher(const WatchOptions& options)
     : options_(options),
-      input_(is_standard_input(options.source.name)),
+      input_(options.source.name),
       source_(open_source(options.source)),
       alerts_(options),
       file_(options.saving.lock()),

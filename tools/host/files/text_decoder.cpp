@@ -16,12 +16,13 @@ constexpr uint32_t kOpeningCharacters = 4;
 
 std::string flag_encoding;
 
-// Null if there is no such encoding. It stops at bytes that are no character.
-UConverter* open_converter(const std::string& name) {
+// Null if there is no such encoding. It stops at bytes that are no character, or replaces them.
+UConverter* open_converter(const std::string& name, bool replaces = false) {
   UErrorCode error = U_ZERO_ERROR;
   udata_setFileAccess(UDATA_NO_FILES, &error);  // Or a name would be looked for on disk too.
   UConverter* converter = ucnv_open(name.c_str(), &error);
-  ucnv_setToUCallBack(converter, UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &error);
+  if (!replaces)
+    ucnv_setToUCallBack(converter, UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &error);
   return converter;
 }
 
@@ -81,6 +82,14 @@ std::string TextDecoder::decode(std::string_view piece) {
   return utf8;
 }
 
+void TextDecoder::resume(std::string_view head, bool after_return) {
+  unread_ = head;
+  open();
+  unread_.clear();
+  unseen_opening_ = 0;
+  after_return_ = after_return;
+}
+
 void TextDecoder::open() {
   UErrorCode error = U_ZERO_ERROR;
   int32_t mark_bytes = 0;
@@ -96,7 +105,7 @@ void TextDecoder::open() {
     encoding_ = "UTF-8";
     unseen_opening_ = kOpeningCharacters;
   }
-  converter_ = {open_converter(encoding_), ucnv_close};
+  converter_ = {open_converter(encoding_, source_.replaces_invalid), ucnv_close};
   if (!converter_) throw std::bad_alloc();
   const UConverterType type = ucnv_getType(converter_.get());
   if (type == UCNV_UTF16 || type == UCNV_UTF32)

@@ -18,6 +18,7 @@ struct TextSource {
   std::string name = "standard input";
   std::string encoding = named_encoding();  // If it has no byte order mark. Empty means UTF-8.
   const char* advice = "name its encoding with --encoding, such as windows-1252 or utf-16le";
+  bool replaces_invalid = false;  // Bytes that are no character become U+FFFD, and are no Failure.
 };
 
 // Turns a text into UTF-8 with "\n" between its lines, a piece at a time.
@@ -28,6 +29,11 @@ class TextDecoder {
   // An empty piece ends the text. What is not valid is a Failure that names its line, and after
   // that the next piece begins a new text.
   std::string decode(std::string_view piece);
+
+  // Before any piece: goes on between two characters of a text that starts with `head`.
+  void resume(std::string_view head, bool after_return);
+  bool after_return() const { return after_return_; }  // Then a newline that follows is dropped.
+  const std::string& encoding() const { return encoding_; }  // Once there has been any text.
 
  private:
   void open();

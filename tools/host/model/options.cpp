@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <sstream>
+#include <utility>
 
 #include "tools/host/failure.h"
 #include "tools/host/files/input.h"
@@ -149,6 +150,12 @@ void ModelOptions::declare_schema(CommandLine& line) {
   line.needs({"--lenient-schema"}, "--schema");
 }
 
+void ModelOptions::declare_question_room(CommandLine& line) {
+  line.count("--question-tokens", settings.question_tokens, 1,
+             "Room beside the cache for a typed question. An --ask gets what it needs",
+             THIMBLE_MAX_QUESTION_TOKENS);
+}
+
 void ModelOptions::declare_sessions(CommandLine& line) {
   line.section("Sessions");
   line.count("--active", settings.sessions, 1,
@@ -187,6 +194,14 @@ thimble_config ModelOptions::config() const {
   result.layer_shares = layer_shares.empty() ? nullptr : layer_shares.data();
   result.layer_share_count = static_cast<uint32_t>(layer_shares.size());
   return result;
+}
+
+ModelOptions for_tokenizing(std::string path) {
+  ModelOptions options = {std::move(path)};
+  options.settings.in_place = true;
+  options.settings.cache_tokens = options.settings.batch_tokens = options.settings.threads = 1;
+  options.settings.paging = THIMBLE_PAGE_PER_LAYER;
+  return options;
 }
 
 }  // namespace thimble::host

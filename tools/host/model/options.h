@@ -39,6 +39,7 @@ struct ModelOptions {
   void declare(CommandLine& line);
   void declare_pins(CommandLine& line);
   void declare_schema(CommandLine& line);
+  void declare_question_room(CommandLine& line);
   void declare_sessions(CommandLine& line);
   void declare_drafts(CommandLine& line, bool by_default = true);
 
@@ -56,5 +57,8 @@ struct ModelOptions {
   // Points into this object. It lacks the draft model, which a ModelConfig opens.
   thimble_config config() const;
 };
+
+// Nothing is computed, so the smallest runtime will do.
+ModelOptions for_tokenizing(std::string path);
 
 }  // namespace thimble::host

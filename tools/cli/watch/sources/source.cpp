@@ -194,13 +194,6 @@ std::unique_ptr<Source> open_url(const SourceOptions& options) {
 
 }  // namespace
 
-bool is_standard_input(const std::string& name) {
-  struct stat named {};
-  struct stat standard {};
-  return name == "-" || (stat(name.c_str(), &named) == 0 && fstat(STDIN_FILENO, &standard) == 0 &&
-                         named.st_dev == standard.st_dev && named.st_ino == standard.st_ino);
-}
-
 std::unique_ptr<Source> open_source(const SourceOptions& options) {
   const std::string& name = options.name;
   if (!is_url(name) && (options.insecure || !options.certificates_path.empty()))

@@ -53,6 +53,4 @@ class Source {
 // Tells the kinds apart by what the name is on this machine; only failing that is it a URL.
 std::unique_ptr<Source> open_source(const SourceOptions& options);
 
-bool is_standard_input(const std::string& name);
-
 }  // namespace thimble::host::cli

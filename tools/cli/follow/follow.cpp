@@ -1,0 +1,314 @@
+#include <algorithm>
+#include <utility>
+
+#include "tools/cli/commands.h"
+#include "tools/cli/common/cache_report.h"
+#include "tools/cli/common/reply.h"
+#include "tools/cli/follow/backlog.h"
+#include "tools/cli/follow/bookmark.h"
+#include "tools/cli/follow/line_judge.h"
+#include "tools/cli/follow/line_reader.h"
+#include "tools/cli/streams/question_input.h"
+#include "tools/host/interrupt.h"
+
+namespace thimble::host::cli {
+namespace {
+
+// Lines wait until they fill some batches, or until no more have come.
+constexpr size_t kPrefillTokens = 512;
+constexpr uint32_t kTypedQuestionTokens = 64;
+// A restart would report an event again, so one is saved as soon as there is time.
+constexpr float kEventSaveSeconds = 1;
+
+ModelOptions with_room_for_questions(const FollowOptions& options, const LogChat& chat) {
+  ModelOptions sized = options.model;
+  size_t tokens = sized.settings.question_tokens > 0 ? 0 : kTypedQuestionTokens;
+  {
+    Model tokenizer(for_tokenizing(sized.path));
+    tokens = std::max(tokens, LineJudge::room_for(options.alerts, chat, tokenizer));
+    for (const std::string& question : options.questions.asked) {
+      // The stream's last token is computed with it, and perhaps a newline.
+      const size_t needed = chat.question(tokenizer, question).tokens.size() + 2;
+      tokens = std::max(tokens, needed);
+    }
+  }
+  make_room_for_question(sized, tokens);
+  return sized_for_session(sized, options.saving.path);
+}
+
+class Follower {
+ public:
+  explicit Follower(const FollowOptions& options);
+  void run();
+
+ private:
+  void open_stream();
+  void resume(const std::string& place);
+  void follow_source();
+  void take(const std::string& text);
+  void echo(const std::string& text, const std::vector<float>& probabilities) const;
+  void settle();
+  void prefill();
+  void pause();
+  void save_if_older(float seconds);
+  void ask();
+  void answer(const std::string& question);
+  bool answer_input();
+  void summarize() const;
+
+  uint64_t lines() const { return place_.lines - earlier_lines_; }  // Of this run.
+  uint64_t line_number() const { return place_.lines + (place_.in_line ? 1 : 0); }
+  bool is_empty() const { return line_number() == 0; }
+
+  const FollowOptions& options_;
+  QuestionInput input_;
+  std::unique_ptr<ByteSource> source_;
+  bool is_file_;
+  Alerts alerts_;
+  LogChat chat_;
+  std::unique_ptr<SessionFile> file_;
+  Model model_;
+  Questions questions_;
+  LineJudge judge_;
+  LineReader reader_;
+  Backlog backlog_{!is_file_};
+  std::optional<SavedStream> saved_;
+
+  LinePlace place_;  // After the last of the waiting tokens.
+  std::vector<uint32_t> waiting_tokens_;
+  bool prefill_failed_ = false;
+  bool has_paused_ = false;
+  uint64_t earlier_lines_ = 0;
+  uint64_t saved_events_ = 0;
+  std::optional<uint64_t> position_when_asked_;
+  uint64_t prefilled_tokens_ = 0;
+  double prefill_seconds_ = 0;
+};
+
+Follower::Follower(const FollowOptions& options)
+    : options_(options),
+      input_(options.source),
+      source_(open_byte_source(options.source, options.once)),
+      is_file_(source_->mark(0).has_value()),
+      alerts_(options.alerts, options.alert_rule(), options.json),
+      chat_(ModelFile(options.model.path), options.system, options.chat_template,
+            !options.model.schema.empty()),
+      file_(options.saving.lock()),
+      model_(with_room_for_questions(options, chat_)),
+      questions_(model_, options.questions, options.json),
+      judge_(model_, chat_, options, alerts_),
+      reader_(*source_, options.source == "-" ? "standard input" : options.source,
+              /*holds_last_half=*/is_file_ && file_ != nullptr) {
+  if (options.from_end && !is_file_)
+    fail(Exit::usage, "--from-end is for a regular file; with a pipe, use `tail -n 0 -F`");
+  if (file_) saved_.emplace(model_, *file_, Stream::lines);
+  model_.position() == 0 ? open_stream() : resume(saved_->place());
+  label_as_lines(model_);
+  if (options.from_end && !reader_.place().mark) reader_.skip_to_end();
+  place_ = reader_.place();
+  earlier_lines_ = place_.lines;
+  if (!waiting_tokens_.empty()) prefill();
+  if (input_.from_terminal()) note("Type a question at any time. Ctrl-C stops.");
+}
+
+void Follower::open_stream() {
+  waiting_tokens_ = chat_.opening(model_);
+  // A question needs a computed token to fork from, and the last is always held back.
+  while (waiting_tokens_.size() < 2) waiting_tokens_.push_back(model_.tokenize("\n").back());
+  model_.check_pinned(model_.session().pin(0, static_cast<uint32_t>(waiting_tokens_.size())));
+}
+
+void Follower::resume(const std::string& place) {
+  if (options_.system) note("The stream has begun, so it keeps the system prompt that it had.");
+  if (place.empty()) {
+    note("{} has lost its bookmark, so lines may be repeated.", file_->name());
+    return;
+  }
+  const LogBookmark bookmark = LogBookmark::read(place, file_->name());
+  note("Going on after the {} lines in {}.", bookmark.place.lines, file_->name());
+  reader_.resume(bookmark.place);
+  judge_.reopen(bookmark.open_events);
+}
+
+void Follower::run() {
+  // Always, since `timeout` and shells send a signal twice, and the second must not cost the save.
+  const CatchInterrupts catch_interrupts(CatchInterrupts::Times::always, {SIGINT, SIGTERM, SIGHUP});
+  try {
+    follow_source();
+  } catch (...) {
+    model_.abandon_work();
+    if (saved_ && !prefill_failed_) {  // What was read is worth keeping.
+      prefill();
+      saved_->save();
+    }
+    alerts_.finish();
+    throw;
+  }
+  if (saved_) saved_->save();
+  alerts_.finish();
+
+  // Ctrl-C is the only end that a live log has, so it still gets the answers.
+  if (!interrupted() || interrupting_signal() == SIGINT) {
+    const PostponeInterrupt postponed;
+    while (!interrupted() && answer_input()) {
+    }
+    ask();
+    if (is_empty() && !options_.questions.asked.empty()) note("There was no line to ask about.");
+  }
+  questions_.finish();
+  summarize();
+  if (questions_.any_cut_json()) throw cut_json();
+}
+
+void Follower::follow_source() {
+  using enum LineReader::Arrival;
+  std::string text;
+  LineReader::Arrival arrival = line;
+  while (arrival != end && !interrupted() &&
+         (options_.most_lines == 0 || lines() < options_.most_lines)) {
+    arrival = reader_.next(text);
+    if (arrival == line) take(text);
+    if (arrival == not_yet) pause();
+    alerts_.poll();
+  }
+  if (arrival != line && reader_.take_last_half(text)) take(text);
+  if (arrival == end && reader_.has_half_line())
+    note("The last line has no newline yet, so it is left for the next run.");
+  settle();
+}
+
+// Each line is tokenized alone, so the stream does not depend on how its bytes arrived.
+void Follower::take(const std::string& text) {
+  const bool ends_line = !reader_.place().in_line;
+  for (const uint32_t token : model_.tokenize(ends_line ? text + '\n' : text))
+    waiting_tokens_.push_back(token);
+  place_ = reader_.place();
+
+  judge_.add(text, ends_line);
+  const LineJudge::Verdict verdict = judge_.is_due() ? judge_.judge() : LineJudge::Verdict{};
+  if (options_.echo) echo(text, verdict.probabilities);
+  judge_.report(verdict, line_number());
+
+  if (waiting_tokens_.size() >= kPrefillTokens && judge_.is_empty()) {
+    prefill();
+    save_if_older(options_.saving.every_seconds);
+  }
+  if (backlog_.is_note_due()) backlog_.note_behind(lines(), reader_.unread_bytes());
+  const uint64_t every = options_.questions.every;
+  if (ends_line && every > 0 && place_.lines % every == 0) ask();
+  // Questions from a script wait for the lines that are there.
+  if (input_.from_terminal() && !interrupted()) answer_input();
+}
+
+void Follower::echo(const std::string& text, const std::vector<float>& probabilities) const {
+  if (options_.json) {
+    Json report = {{"line", line_number()}, {"text", text}};
+    if (!probabilities.empty()) report["probabilities"] = probabilities;
+    return print_json(report);
+  }
+  std::string shown;
+  for (const float probability : probabilities) shown += fmt::format("{:.2f} ", probability);
+  print(shown + printable(text, "\t") + '\n');
+}
+
+// Brings the alerts and the stream up to the latest line.
+void Follower::settle() {
+  judge_.report(judge_.judge(), line_number());
+  if (!waiting_tokens_.empty()) prefill();
+}
+
+void Follower::prefill() {
+  const Stopwatch stopwatch;
+  prefill_failed_ = true;
+  if (!waiting_tokens_.empty()) check(model_.session().prompt(waiting_tokens_));
+  model_.finish_work();
+  prefill_failed_ = false;
+  prefill_seconds_ += stopwatch.seconds();
+  prefilled_tokens_ += waiting_tokens_.size();
+  waiting_tokens_.clear();
+  if (saved_) saved_->advance(LogBookmark{place_, judge_.open_events()}.write());
+}
+
+// No more has come.
+void Follower::pause() {
+  const bool turns_to_new_file = is_file_ && reader_.unread_bytes() > 0;
+  backlog_.catch_up(lines());
+  settle();
+  const float every_seconds = options_.saving.every_seconds;
+  save_if_older(judge_.events() > saved_events_ ? std::min(every_seconds, kEventSaveSeconds)
+                                                : every_seconds);
+  if (is_file_ && !turns_to_new_file && !std::exchange(has_paused_, true)) {
+    // Whoever asks about a file wants to hear of what it holds, without having to end the command.
+    if (options_.questions.every == 0) ask();
+    note("Waiting for more {} {}. With --once, it would stop here.",
+         reader_.has_half_line() ? "of the last line of" : "lines in", options_.source);
+  }
+  if (!interrupted() && !answer_input()) source_->wait();
+}
+
+void Follower::save_if_older(float seconds) {
+  if (saved_ && saved_->save_if_older(seconds)) saved_events_ = judge_.events();
+}
+
+// Unless they have been answered at this very place.
+void Follower::ask() {
+  if (is_empty() || options_.questions.asked.empty()) return;
+  settle();
+  if (position_when_asked_ == model_.position()) return;
+  for (const std::string& question : options_.questions.asked) {
+    if (!interrupted()) answer(question);
+  }
+  if (!interrupted()) position_when_asked_ = model_.position();
+}
+
+void Follower::answer(const std::string& question) {
+  settle();
+  LogChat::Prompt prompt = chat_.question(model_, question);
+  if (place_.in_line) prompt.tokens.insert(prompt.tokens.begin(), model_.tokenize("\n").back());
+  const auto pose = [&](const std::string& /*question*/) {
+    check(model_.session().ask(prompt.tokens, THIMBLE_QUESTION_AFTER_SEQUENCE));
+    return prompt.style;
+  };
+  questions_.answer(question, pose, {{"after_lines", place_.lines}});
+  alerts_.poll();
+}
+
+// One at a time, so that a flood of questions cannot hold up the lines.
+bool Follower::answer_input() {
+  if (is_empty()) return false;
+  const std::optional<std::string> question = input_.next();
+  if (question) answer(*question);
+  return question.has_value();
+}
+
+void Follower::summarize() const {
+  const double speed = per_second(prefilled_tokens_, prefill_seconds_);
+  const uint64_t evicted_slots = model_.cache_stats().evicted_slots;
+  if (options_.stats && options_.json) {
+    print_json({{"summary",
+                 {{"lines", lines()},
+                  {"stream_lines", place_.lines},
+                  {"stream_tokens", model_.position()},
+                  {"prefill_tokens_per_s", speed},
+                  {"evicted_slots", evicted_slots},
+                  {"arena_bytes", model_.arena_bytes()},
+                  {"peak_resident_bytes", peak_resident_bytes()},
+                  {"cache", cache_json(model_)}}}});
+  } else if (options_.stats) {
+    note_cache_table(model_);
+  }
+  note(
+      "{} lines, {} tokens at {:.0f} tokens/s | arena {}, peak resident {} | {} cache slots "
+      "evicted",
+      lines(), prefilled_tokens_, speed, format_size(model_.arena_bytes()),
+      format_size(peak_resident_bytes()), evicted_slots);
+}
+
+}  // namespace
+
+void follow(CommandLine& line) {
+  const FollowOptions options(line);
+  Follower(options).run();
+}
+
+}  // namespace thimble::host::cli

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tools/cli/follow/log_chat.h"
+#include "tools/cli/follow/options.h"
+
+namespace thimble::host::cli {
+
+// For --when: puts each question to the latest lines alone, so that the past cannot answer for
+// them, and reports the events.
+class LineJudge {
+ public:
+  // For each question whose event is on, how many Noes it has had in a row.
+  using OpenEvents = std::map<std::string, uint32_t>;
+
+  // The question_tokens that it needs.
+  static size_t room_for(const AlertOptions& options, const LogChat& chat, Model& tokenizer);
+
+  LineJudge(Model& model, const LogChat& chat, const FollowOptions& options, Alerts& alerts);
+
+  void add(std::string_view text, bool ends_line);
+  bool is_empty() const { return lines_.empty(); }
+  bool is_due() const;
+
+  // Of what has been added since the last. It has no probabilities if that was nothing.
+  struct Verdict {
+    std::string lines;
+    std::vector<float> probabilities;  // Of Yes, for each question.
+  };
+  Verdict judge();
+  void report(const Verdict& verdict, uint64_t last_line);  // The events that it makes.
+
+  uint64_t events() const { return events_; }
+  OpenEvents open_events() const;
+  void reopen(const OpenEvents& events);
+
+ private:
+  const std::vector<std::string>& questions() const { return options_.alerts.questions; }
+  float highest_probability(std::string_view lines, const std::string& question);
+
+  Model& model_;
+  const LogChat& chat_;
+  const FollowOptions& options_;
+  Alerts& alerts_;
+  std::string lines_;
+  uint64_t line_count_ = 0;
+  uint64_t events_ = 0;
+};
+
+}  // namespace thimble::host::cli

@@ -1,0 +1,59 @@
+#include "tools/cli/follow/rotation.h"
+
+#include <algorithm>
+#include <string>
+#include <tuple>
+
+namespace thimble::host::cli {
+namespace {
+
+std::string without_digits(const std::filesystem::path& path) {
+  std::string name = path.filename();
+  std::erase_if(name, [](char byte) { return byte >= '0' && byte <= '9'; });
+  return name;
+}
+
+// Files' times are coarse. Of two with the same, the one with the higher number is the older.
+bool is_older(const RotatedFile& one, const RotatedFile& other) {
+  const auto number = [](const RotatedFile& file) {
+    return std::tuple<size_t, const std::string&>(file.path.native().size(), file.path.native());
+  };
+  if (one.modified_nanoseconds == other.modified_nanoseconds) return number(one) > number(other);
+  return one.modified_nanoseconds < other.modified_nanoseconds;
+}
+
+}  // namespace
+
+std::vector<RotatedFile> list_rotated_files(const std::filesystem::path& log) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::path target = fs::weakly_canonical(fs::absolute(log, error), error);
+  const std::string stem = target.stem();
+  std::vector<RotatedFile> files;
+  for (fs::directory_iterator entry(target.parent_path(), error), end; entry != end;
+       entry.increment(error)) {
+    const fs::path& path = entry->path();
+    struct stat found {};
+    if (path != target && path.filename().native().starts_with(stem) &&
+        lstat(path.c_str(), &found) == 0 && S_ISREG(found.st_mode))
+      files.push_back({path, found.st_ino, modified_nanoseconds(found)});
+  }
+  std::ranges::sort(files, is_older);
+  return files;
+}
+
+std::optional<std::filesystem::path> find_next_rotated(const std::filesystem::path& log,
+                                                       const struct stat& file) {
+  const std::vector<RotatedFile> files = list_rotated_files(log);
+  const auto own = std::ranges::find(files, file.st_ino, &RotatedFile::inode);
+  const bool listed = own != files.end();
+  const std::string name = listed ? without_digits(own->path) : without_digits(log) + '.';
+  const auto next =
+      std::find_if(listed ? own + 1 : files.begin(), files.end(), [&](const auto& one) {
+        return without_digits(one.path) == name &&
+               (listed || one.modified_nanoseconds > modified_nanoseconds(file));
+      });
+  return next != files.end() ? std::optional(next->path) : std::nullopt;
+}
+
+}  // namespace thimble::host::cli
