@@ -34,11 +34,9 @@ Status compile_and_report(std::string_view schema, const json_schema::Options& o
 
 Status compile_apart(std::string_view schema, const json_schema::Options& options, void* buffer,
                      size_t buffer_bytes, Packing packing, thimble_schema_report* report) {
-  if (reinterpret_cast<uintptr_t>(buffer) % Grammar::kAlignment != 0)
-    return {Code::misaligned, "the scratch does not start at a multiple of 8 bytes"};
-  const Grammar grammar(
-      {static_cast<uint8_t*>(buffer), std::min<size_t>(buffer_bytes, kMaxSchemaBytes)});
-  return compile_and_report(schema, options, grammar, packing, report);
+  const Result<std::span<uint8_t>> memory = compile_memory(buffer, buffer_bytes);
+  THIMBLE_TRY(memory.status());
+  return compile_and_report(schema, options, Grammar(*memory), packing, report);
 }
 
 void set_constraint(Session& session, const Grammar& grammar) {

@@ -109,11 +109,9 @@ thimble_status thimble_compile_tools(const thimble_tools* tools, void* compiled,
                                      thimble_tools_report* report) {
   return call([&]() -> Status {
     THIMBLE_TRY(require(compiled));
-    if (reinterpret_cast<uintptr_t>(compiled) % json_schema::Grammar::kAlignment != 0)
-      return {Code::misaligned, "the buffer does not start at a multiple of 8 bytes"};
-    const std::span memory(static_cast<uint8_t*>(compiled),
-                           std::min<size_t>(capacity, kMaxSchemaBytes));
-    return compile_tools_and_report(tools, memory, report).status();
+    const Result<std::span<uint8_t>> memory = compile_memory(compiled, capacity);
+    THIMBLE_TRY(memory.status());
+    return compile_tools_and_report(tools, *memory, report).status();
   });
 }
 
