@@ -19,8 +19,6 @@ const Json* function_in(const Json* tool) {
   return inner.is_null() ? tool : &inner;
 }
 
-const Json& name_of(const Json& tool) { return member(*function_in(&tool), "name"); }
-
 Json read_tool(const Json& tool) {
   const Json& type = member(tool, "type");
   if (type.is_string() && type != "function")
@@ -42,6 +40,8 @@ Json read_tool(const Json& tool) {
 }
 
 }  // namespace
+
+const Json& name_of(const Json& tool) { return member(*function_in(&tool), "name"); }
 
 Json read_tool_list(const Json& given) {
   if (!given.is_null() && !given.is_array()) fail("the tools must be an array of functions");

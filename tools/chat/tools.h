@@ -19,6 +19,9 @@ struct ToolUse {
   bool may_call() const { return !list.empty() && choice != Choice::none; }
 };
 
+// Of a function under the key "function", or bare. Null if it has none.
+const Json& name_of(const Json& tool);
+
 // Takes null, or an array of functions: each under the key "function", or bare. Gives each as
 // {"type": "function", "function": {name, description, parameters}}, which templates expect. Throws
 // a Failure that names the entry at fault.

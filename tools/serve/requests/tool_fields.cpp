@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <set>
-#include <string_view>
+#include <string>
 
 #include "tools/serve/requests/fields.h"
 
@@ -11,12 +11,6 @@ namespace {
 
 constexpr const char* kChoiceName = "tool_choice";
 
-// Of a tool in either shape. Empty if it has none.
-std::string_view name_of(const Json& tool) {
-  const Json& name = member(tool.contains("function") ? member(tool, "function") : tool, "name");
-  return name.is_string() ? name.get_ref<const std::string&>() : std::string_view();
-}
-
 // Leaves only the tools that the choice lists, and returns how one of them is to be chosen.
 const Json& keep_allowed(const Json& choice, Json& tools) {
   const Json& rule = choice.contains("allowed_tools") ? member(choice, "allowed_tools") : choice;
@@ -24,10 +18,10 @@ const Json& keep_allowed(const Json& choice, Json& tools) {
   const Json& listed = member(rule, "tools");
   if ((mode != "auto" && mode != "required") || !listed.is_array())
     refuse(kChoiceName, "must give allowed_tools a mode of auto or required, and a list of tools");
-  std::set<std::string_view> allowed;
-  for (const Json& tool : listed) allowed.insert(name_of(tool));
+  std::set<std::string> allowed;
+  for (const Json& tool : listed) allowed.insert(to_text(chat::name_of(tool)));
   std::erase_if(tools.get_ref<Json::array_t&>(),
-                [&](const Json& tool) { return !allowed.contains(name_of(tool)); });
+                [&](const Json& tool) { return !allowed.contains(to_text(chat::name_of(tool))); });
   if (tools.size() < allowed.size()) refuse(kChoiceName, "allows a tool that is not in tools");
   return mode;
 }
