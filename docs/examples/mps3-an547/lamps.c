@@ -5,6 +5,7 @@
 
 #include "arena.h" /* From thimble plan --header. */
 #include "board.h"
+#include "helpers.h"
 
 extern const char model_start[], model_end[]; /* In model.S. */
 
@@ -24,17 +25,6 @@ static const char* set_lamp(const char* arguments) {
                               {"the kitchen's lamp is off", "the kitchen's lamp is on"}};
   board_log(states[kitchen][on]); /* A real board would set a pin here. */
   return states[kitchen][on];
-}
-
-static void check(thimble_status status) {
-  if (status.code == THIMBLE_OK) return;
-  board_log(status.reason);
-  board_halt();
-}
-
-static size_t read_line(void* context, char* out, size_t capacity) {
-  (void)context, (void)capacity;
-  return board_read(out) && *out != '\n' ? 1 : 0;
 }
 
 static thimble_tools tools = {.struct_size = sizeof tools,

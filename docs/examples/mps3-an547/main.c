@@ -4,22 +4,11 @@
 
 #include "arena.h" /* From thimble plan --header. */
 #include "board.h"
+#include "helpers.h"
 
 extern const char model_start[], model_end[]; /* In model.S. */
 
 static _Alignas(THIMBLE_ARENA_ALIGNMENT) char arena[THIMBLE_ARENA_BYTES];
-
-static void check(thimble_status status) {
-  if (status.code == THIMBLE_OK) return;
-  board_log(status.reason);
-  board_halt();
-}
-
-/* The library pulls in the rest of a line as it needs it, so a line may have any length. */
-static size_t read_line(void* context, char* out, size_t capacity) {
-  (void)context, (void)capacity;
-  return board_read(out) && *out != '\n' ? 1 : 0;
-}
 
 static void answer(thimble_session* session, char first) {
   const thimble_message question = {.role = THIMBLE_ROLE_USER,
