@@ -301,6 +301,29 @@ def test_a_restart_after_a_kill_and_two_rotations_gives_an_unbroken_stream(
     assert "may be missing" in lost.stderr
 
 
+@pytest.mark.parametrize("copies", [False, True])
+def test_a_rotation_after_an_early_kill_or_during_a_handover_loses_no_line(live, log, copies):
+    def rotate(lines):
+        first = log.with_name("app.log.1")
+        if first.exists():
+            first.rename(log.with_name("app.log.2"))
+        (shutil.copy if copies else os.rename)(log, first)
+        log.write_bytes(text_of(lines))
+
+    session = ["--session", log.with_name("log.ths")]
+    unsaved = live(log, *session)
+    unsaved.expect(LINES[:3])
+    unsaved.await_note("Waiting")
+    time.sleep(0.02)  # A file's time is coarse.
+    unsaved.stop(signal.SIGKILL)
+    rotate(LINES[3:5])
+    running = live(log, *session)
+    running.expect(LINES[:3])
+    time.sleep(0.05)  # It has seen the new file, and waits for the old one's writers.
+    rotate(LINES[5:7])
+    running.expect(LINES[3:7])
+
+
 def test_a_session_is_only_for_its_own_kind_of_stream(thimble, model, follow, tmp_path):
     lines, talk = tmp_path / "log.ths", tmp_path / "talk.ths"
     follow("--session", lines, stdin=b"one\n")

@@ -20,15 +20,15 @@ thimble_status put_question(const Client& client, const Tokens& tokens, int32_t 
   return thimble_prompt_question_tokens(client.get(), tokens.data(), tokens.size(), view);
 }
 
-Logits next_logits(const Client& client) {
+Logits predicted_logits(const Client& client) {
   Logits logits(TinyShape{}.vocabulary);
   must(thimble_predict(client.get(), logits.data()));
   return logits;
 }
 
-Logits logits_after(const Client& client, const Tokens& question, int32_t view) {
+Logits question_logits(const Client& client, const Tokens& question, int32_t view) {
   must(put_question(client, question, view));
-  return next_logits(client);
+  return predicted_logits(client);
 }
 
 TEST_CASE("questions of either view leave every family's text as it was, to the bit") {
@@ -56,7 +56,7 @@ TEST_CASE("questions of either view leave every family's text as it was, to the 
         thimble_cancel(asked.get());
         asked.finish();
       } else {
-        next_logits(asked);  // The next prompt has to end this one.
+        predicted_logits(asked);  // The next prompt has to end this one.
       }
     }
     asked.append(random_tokens(3, 9));
@@ -80,7 +80,7 @@ TEST_CASE("a question follows the text, or stands alone, as a prompt would") {
     const Tokens question = random_tokens(50, 2);
     const auto plain_logits = [&] {
       must(thimble_prompt_tokens(plain.get(), question.data(), question.size()));
-      return next_logits(plain);
+      return predicted_logits(plain);
     };
     const Logits fresh = plain_logits();
     thimble_session_reset(plain.get());
@@ -89,12 +89,12 @@ TEST_CASE("a question follows the text, or stands alone, as a prompt would") {
     const double apart = mean_kl(fresh, appended);
 
     client.append(text);
-    const Logits alone = logits_after(client, question, THIMBLE_QUESTION_ALONE);
+    const Logits alone = question_logits(client, question, THIMBLE_QUESTION_ALONE);
     CHECK(mean_kl(fresh, alone) < apart / 100);
-    CHECK(mean_kl(appended, logits_after(client, question, THIMBLE_QUESTION_AFTER_SEQUENCE)) <
+    CHECK(mean_kl(appended, question_logits(client, question, THIMBLE_QUESTION_AFTER_SEQUENCE)) <
           apart / 100);
     client.append(random_tokens(30, 3));
-    CHECK(same_bits(alone, logits_after(client, question, THIMBLE_QUESTION_ALONE)));
+    CHECK(same_bits(alone, question_logits(client, question, THIMBLE_QUESTION_ALONE)));
   }
 }
 
@@ -106,7 +106,7 @@ TEST_CASE("a question of question_tokens keeps its middle, however long the repl
     const Client client(runner);
     client.append(random_tokens(33, 1));
     const auto last_logits = [&](const Tokens& question) {
-      logits_after(client, question, THIMBLE_QUESTION_AFTER_SEQUENCE);
+      question_logits(client, question, THIMBLE_QUESTION_AFTER_SEQUENCE);
       const Logits all = client.probe(200);
       return Logits(all.end() - TinyShape{}.vocabulary, all.end());
     };

@@ -19,7 +19,7 @@ struct FileMark {
   uint64_t offset = 0;
   uint32_t checksum = 0;  // Of the bytes just before it.
   uint64_t inode = 0;
-  int64_t modified_nanoseconds = 0;
+  int64_t modified_nanoseconds = 0;  // At offset zero, when the mark was made.
 };
 
 class ByteSource {

@@ -43,7 +43,7 @@ class Follower {
 
  private:
   void open_stream();
-  void resume(const std::string& place);
+  LinePlace resume(const std::string& place);
   void follow_source();
   void take(const std::string& text);
   void echo(const std::string& text, const std::vector<float>& probabilities) const;
@@ -102,12 +102,12 @@ Follower::Follower(const FollowOptions& options)
   if (options.from_end && !is_file_)
     fail(Exit::usage, "--from-end is for a regular file; with a pipe, use `tail -n 0 -F`");
   if (file_) saved_.emplace(model_, *file_, Stream::lines);
-  model_.position() == 0 ? open_stream() : resume(saved_->place());
-  label_as_lines(model_);
-  if (options.from_end && !reader_.place().mark) reader_.skip_to_end();
+  const bool is_new = model_.position() == 0;
+  reader_.start(is_new ? LinePlace{} : resume(saved_->place()), options.from_end);
   place_ = reader_.place();
   earlier_lines_ = place_.lines;
-  if (!waiting_tokens_.empty()) prefill();
+  label_as_lines(model_);
+  if (is_new) open_stream();
   if (input_.from_terminal()) note("Type a question at any time. Ctrl-C stops.");
 }
 
@@ -116,18 +116,20 @@ void Follower::open_stream() {
   // A question needs a computed token to fork from, and the last is always held back.
   while (waiting_tokens_.size() < 2) waiting_tokens_.push_back(model_.tokenize("\n").back());
   model_.check_pinned(model_.session().pin(0, static_cast<uint32_t>(waiting_tokens_.size())));
+  prefill();
+  save_if_older(0);  // So that a restart knows which file it began with, whatever happens next.
 }
 
-void Follower::resume(const std::string& place) {
+LinePlace Follower::resume(const std::string& place) {
   if (options_.system) note("The stream has begun, so it keeps the system prompt that it had.");
   if (place.empty()) {
     note("{} has lost its bookmark, so lines may be repeated.", file_->name());
-    return;
+    return {};
   }
   const LogBookmark bookmark = LogBookmark::read(place, file_->name());
   note("Going on after the {} lines in {}.", bookmark.place.lines, file_->name());
-  reader_.resume(bookmark.place);
   judge_.reopen(bookmark.open_events);
+  return bookmark.place;
 }
 
 void Follower::run() {

@@ -34,16 +34,13 @@ void LineReader::start_text(const std::string& encoding) {
   decoder_ = TextDecoder({.name = name_, .encoding = encoding, .replaces_invalid = true});
 }
 
-void LineReader::resume(const LinePlace& place) {
+void LineReader::start(const LinePlace& place, bool from_end) {
   place_ = place;
-  const std::string head = place.mark ? source_.resume(*place.mark) : "";
-  if (!head.empty()) decoder_.resume(head, place.after_return);
-}
-
-void LineReader::skip_to_end() {
-  const std::string head = source_.skip_to_end();
-  if (!head.empty()) decoder_.resume(head, false);
-  place_.mark = source_.mark(0);
+  const std::string head = place.mark ? source_.resume(*place.mark)
+                           : from_end ? source_.skip_to_end()
+                                      : "";
+  if (!head.empty()) decoder_.resume(head, place.mark && place.after_return);
+  if (!place.mark) place_.mark = source_.mark(0);
 }
 
 LineReader::Arrival LineReader::next(std::string& text) {

@@ -26,9 +26,8 @@ class LineReader {
   // With `holds_last_half`, a line that has no end when the source does is left for a later run.
   LineReader(ByteSource& source, std::string name, bool holds_last_half);
 
-  // Either may come before the first line.
-  void resume(const LinePlace& place);
-  void skip_to_end();
+  // Before the first line. A place with no mark goes on from the source's start, or from its end.
+  void start(const LinePlace& place, bool from_end);
 
   // It never waits. The text has no newline, zero bytes or colour codes. A long line comes in
   // parts, and place() tells when it is whole.

@@ -91,7 +91,9 @@ ByteSource::Supply LogFile::at_end_of_file() {
   if (static_cast<uint64_t>(old.st_size) > offset_) return Supply::bytes;
   if (!once_ && !is_copy_ && since_succeeded_.seconds() < kHandoverSeconds) return Supply::not_yet;
   note("{} was rotated, so the next file is read from its start.", path_);
-  next_ = std::exchange(successor_, {});
+  // It may have been copied and truncated since it was seen.
+  if (status_of(successor_).st_nlink > 0) next_ = open_next_rotated();
+  if (!next_) next_ = std::exchange(successor_, {});
   return Supply::new_file;
 }
 
@@ -100,11 +102,15 @@ void LogFile::find_successor() {
   const struct stat named = status_of(live);
   if (live && named.st_ino == status_.st_ino && named.st_dev == status_.st_dev) return;
   since_succeeded_ = {};
-  if (const auto rotated = find_next_rotated(path_, status_of(file_))) {
-    successor_ = open_regular(*rotated);
-  } else if (named.st_size > 0) {  // Until then, its writer may have only the old one open.
-    successor_ = std::move(live);
-  }
+  successor_ = open_next_rotated();
+  // While the new file is empty, its writer may have only the old one open.
+  if (!successor_ && named.st_size > 0) successor_ = std::move(live);
+}
+
+Descriptor LogFile::open_next_rotated() const {
+  const struct stat own = status_of(file_);
+  const auto rotated = find_next_rotated(path_, own.st_ino, modified_nanoseconds(own));
+  return rotated ? open_regular(*rotated) : Descriptor();
 }
 
 void LogFile::wait() { std::this_thread::sleep_for(kLogPollInterval); }
@@ -118,8 +124,10 @@ uint64_t LogFile::unread_bytes() const {
 
 std::optional<FileMark> LogFile::mark(size_t bytes_back) const {
   const std::string_view before = std::string_view(window_).substr(0, window_.size() - bytes_back);
+  const int64_t modified =
+      before.empty() ? static_cast<int64_t>(unix_seconds() * 1e9) : modified_nanoseconds(status_);
   return FileMark{offset_ - bytes_back, checksum_of(marked_bytes(before)), status_.st_ino,
-                  modified_nanoseconds(status_)};
+                  modified};
 }
 
 std::string LogFile::resume(const FileMark& mark) {
@@ -146,6 +154,11 @@ std::string LogFile::skip_to_end() {
 // was made after the mark.
 Descriptor LogFile::find_holder(const FileMark& mark) const {
   std::vector<std::string> paths = {path_};
+  // No bytes tell whether a file has been truncated at its start, but a later copy does.
+  if (mark.offset == 0) {
+    if (const auto copy = find_next_rotated(path_, mark.inode, mark.modified_nanoseconds))
+      paths.insert(paths.begin(), *copy);
+  }
   for (const RotatedFile& file : list_rotated_files(path_)) {
     if (file.inode == mark.inode) {
       paths.insert(paths.begin(), file.path);

@@ -28,6 +28,7 @@ class LogFile final : public ByteSource {
   Supply after_truncation();
   Supply at_end_of_file();
   void find_successor();
+  Descriptor open_next_rotated() const;
   Descriptor find_holder(const FileMark& mark) const;
   bool holds(const Descriptor& file, const FileMark& mark) const;
   void move_to(Descriptor file, uint64_t offset);

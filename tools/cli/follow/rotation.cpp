@@ -43,15 +43,16 @@ std::vector<RotatedFile> list_rotated_files(const std::filesystem::path& log) {
 }
 
 std::optional<std::filesystem::path> find_next_rotated(const std::filesystem::path& log,
-                                                       const struct stat& file) {
+                                                       uint64_t inode,
+                                                       int64_t modified_nanoseconds) {
   const std::vector<RotatedFile> files = list_rotated_files(log);
-  const auto own = std::ranges::find(files, file.st_ino, &RotatedFile::inode);
+  const auto own = std::ranges::find(files, inode, &RotatedFile::inode);
   const bool listed = own != files.end();
   const std::string name = listed ? without_digits(own->path) : without_digits(log) + '.';
   const auto next =
       std::find_if(listed ? own + 1 : files.begin(), files.end(), [&](const auto& one) {
         return without_digits(one.path) == name &&
-               (listed || one.modified_nanoseconds > modified_nanoseconds(file));
+               (listed || one.modified_nanoseconds > modified_nanoseconds);
       });
   return next != files.end() ? std::optional(next->path) : std::nullopt;
 }

@@ -26,6 +26,7 @@ std::vector<RotatedFile> list_rotated_files(const std::filesystem::path& log);
 // The one that was rotated out next after this file, if any was. Its name differs only in its
 // digits. If this file has gone, it is the next with a name such as app.log.1.
 std::optional<std::filesystem::path> find_next_rotated(const std::filesystem::path& log,
-                                                       const struct stat& file);
+                                                       uint64_t inode,
+                                                       int64_t modified_nanoseconds);
 
 }  // namespace thimble::host::cli
