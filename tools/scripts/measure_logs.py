@@ -44,7 +44,7 @@ def measure_alerts(options: argparse.Namespace, log: Path) -> None:
 
 def measure_memory(options: argparse.Namespace, log: Path) -> None:
     texts = [text for case in CASES.values() for text, _ in case["lines"]]
-    rows = []
+    rows: list[list[str]] = []
     for lines in (options.lines // 50, options.lines):
         chosen = random.Random(1).choices(texts, k=lines)
         log.write_text("".join(f"{number} {text}\n" for number, text in enumerate(chosen)))
