@@ -98,7 +98,7 @@ def test_the_static_program_needs_no_loader_and_has_no_converter():
 
 # QEMU does not follow an exec, so these two start the programs that `thimble` would.
 def test_a_32_bit_converter_writes_the_hosts_file(thimble, tiny_model, tmp_path):
-    words = [tiny_model.parent / "source", "--calibration", "none", "-o"]
+    words = [tiny_model.parent / "source", "-o"]
     argv = [*CORTEX_A7.argv("bin/thimble-convert"), *words, tmp_path / "ours.thm"]
     subprocess.run(argv, timeout=TIMEOUT_SECONDS, check=True)
     thimble("convert", *words, tmp_path / "hosts.thm")

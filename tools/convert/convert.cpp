@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "platform/cpu.h"
 #include "tools/convert/base/failure.h"
 #include "tools/convert/calibrate/calibration_tiles.h"
 #include "tools/convert/calibrate/correction.h"
@@ -37,31 +38,26 @@ std::vector<Tile> choose_tiles(const Options& options, uint32_t side_pixels, Pro
   return gather_tiles(options.calibration_folder, count, side_pixels, progress);
 }
 
-std::vector<Sample> choose_samples(const Context& context, const Survey& survey,
-                                   const EncodedPictures& pictures, const Options& options,
-                                   std::span<uint64_t> successors) {
+// The user's text, and how much more the model must write.
+struct CalibrationText {
+  std::vector<Sample> samples;
+  SampleShape missing;
+};
+
+CalibrationText read_calibration_text(const Context& context, const Options& options) {
   SampleShape shape;
   shape.tokens = sample_tokens(context, kCalibrationSequenceTokens);
   shape.sequences = divide_up(options.calibration_tokens, shape.tokens);
-  shape.picture_sequences = pictures.rows.rows > 0 ? (shape.sequences + 2) / 4 : 0;
-  std::vector<Sample> samples;
-  if (!options.calibration_text.empty()) {
-    samples = read_samples(context, options.calibration_text,
-                           {shape.sequences - shape.picture_sequences, shape.tokens});
-    shape.sequences -= static_cast<uint32_t>(samples.size());
-    if (shape.sequences == 0) {
-      context.progress.update(Stage::writing, 1, 1);
-      return samples;
-    }
-    // Fitted to too few tokens, the weights would be worse than with no calibration.
-    if (shape.sequences > shape.picture_sequences) {
-      context.progress.note("the calibration text is short, so the model writes the rest");
-    }
-  }
-  std::vector<Sample> written = write_samples(context, survey, shape, pictures);
-  count_successors(written, successors);  // Not the user's text, which the file would give away.
-  std::ranges::move(written, std::back_inserter(samples));
-  return samples;
+  shape.picture_sequences = context.checkpoint.config().encoder ? (shape.sequences + 2) / 4 : 0;
+  if (options.calibration_text.empty()) return {{}, shape};
+
+  std::vector<Sample> samples = read_samples(
+      context, options.calibration_text, {shape.sequences - shape.picture_sequences, shape.tokens});
+  shape.sequences -= static_cast<uint32_t>(samples.size());
+  // Fitted to too few tokens, the weights would be worse than with no calibration.
+  if (shape.sequences > shape.picture_sequences)
+    context.progress.note("the calibration text is short, so the model writes the rest");
+  return {std::move(samples), shape};
 }
 
 void refuse_picture_flags(const Options& options) {
@@ -86,10 +82,10 @@ void refuse_text_flags(const Options& options) {
 }
 
 // With about the share of the time that each takes.
-Progress::Shares list_stages(bool ranks, bool calibrates, bool measures) {
+Progress::Shares list_stages(bool ranks, bool writes, bool calibrates, bool measures) {
   return {{Stage::surveying, 10},
           {Stage::ranking, ranks ? 7 : 0},
-          {Stage::writing, calibrates ? 20 : 0},
+          {Stage::writing, writes ? 20 : 0},
           {Stage::converting, calibrates ? 60 : 10},
           {Stage::measuring, measures ? 3 : 0}};
 }
@@ -117,7 +113,16 @@ Conversion convert_language_model(const std::filesystem::path& path, const Optio
   const auto corrects = [&] {
     return Corrector::is_worthwhile(checkpoint.config(), builder, options.calibration_tokens);
   };
-  progress.expect(list_stages(ranks, needs_samples, measures));
+
+  // Whatever may be wrong with the user's files shows before the long work.
+  CalibrationText text =
+      needs_samples ? read_calibration_text(context, options) : CalibrationText();
+  const std::optional<EncoderConfig>& encoder = checkpoint.config().encoder;
+  std::vector<Tile> tiles;
+  if (encoder && (needs_samples ||
+                  builder.has_integers(builder.select({Role::encoder_layer, Role::connector}))))
+    tiles = choose_tiles(options, encoder->tile.side_pixels(), progress);
+  progress.expect(list_stages(ranks, text.missing.sequences > 0, needs_samples, measures));
 
   const Survey survey = survey_decoder(context, measures, builder);
   if (ranks) {
@@ -131,19 +136,17 @@ Conversion convert_language_model(const std::filesystem::path& path, const Optio
 
   Packer packer = {checkpoint.tensors(), builder, options.threads, &progress};
   EncodedPictures pictures;
-  if (const std::optional<EncoderConfig>& encoder = checkpoint.config().encoder) {
-    std::vector<Tile> tiles;
-    if (needs_samples ||
-        builder.has_integers(builder.select({Role::encoder_layer, Role::connector})))
-      tiles = choose_tiles(options, encoder->tile.side_pixels(), progress);
+  if (encoder) {
     pictures = {encoder->tile.tokens(),
                 quantize_encoder(context, tiles, rounding_of(options), packer)};
   }
-  quantize_decoder(
-      context, survey,
-      needs_samples ? choose_samples(context, survey, pictures, options, builder.model.successors)
-                    : std::vector<Sample>(),
-      corrects(), packer);
+  if (text.missing.sequences > 0) {
+    std::vector<Sample> written = write_samples(context, survey, text.missing, pictures);
+    // Not in the user's text, which the file would give away.
+    count_successors(written, builder.model.successors);
+    std::ranges::move(written, std::back_inserter(text.samples));
+  }
+  quantize_decoder(context, survey, text.samples, corrects(), packer);
   if (measures) conversion.divergence = measure_divergence(context, survey.held_out, builder);
   return conversion;
 }
@@ -213,6 +216,7 @@ Conversion start_conversion(const Checkpoint& checkpoint, const Options& options
 
 Conversion convert_checkpoint(const std::filesystem::path& path, const Options& options,
                               Progress& progress) {
+  const platform::FloatMode float_mode;
   return is_geometry_checkpoint(path) ? convert_geometry(path, options, progress)
                                       : convert_language_model(path, options, progress);
 }

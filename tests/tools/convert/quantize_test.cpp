@@ -208,6 +208,15 @@ TEST_CASE("a Hessian from integer products agrees with plain sums, for a quiet c
     REQUIRE(std::abs(hessian.values[at] * mean - expected.values[at]) < 0.002 * rows.rows);
 }
 
+TEST_CASE("a huge sink is scaled down, even beside a single other token") {
+  FloatMatrix rows(2, 4);
+  rows[0][0] = 1e4F;
+  rows[1][1] = 1;
+  InputStatistics input(4, {.has_sink = true});
+  input.add(rows, 1);
+  CHECK(input.square(0) == doctest::Approx(9));
+}
+
 TEST_CASE("rounding spares an attention sink, however quiet it is") {
   const MatrixShape shape = {WeightType::int4, kStripRows, 128, 32};
   const Strip weights = gather_strip(random_matrix(kStripRows, 128, 1), 0, 128);

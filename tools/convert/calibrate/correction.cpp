@@ -10,7 +10,7 @@ namespace thimble::convert {
 namespace {
 
 // With fewer, a fit follows mostly chance, and does not repay a second pass.
-constexpr uint32_t kLeastTokensPerColumn = 4;
+constexpr uint32_t kLeastTokensPerColumn = 3;
 
 }  // namespace
 
@@ -38,7 +38,7 @@ Corrector::Corrector(const Context& context, const Survey& survey,
 
 void Corrector::finish_layer(uint32_t layer, const std::vector<FloatMatrix>& exact) {
   const ModelBuilder& builder = packer_.builder;
-  FloatPart part = runner_.load_integer_layer(layer, samples_, streams_, survey_, &builder);
+  CopiedPart part = runner_.load_integer_layer(layer, samples_, streams_, survey_, &builder);
   const LinearGroup* down = part.groups.back();
   const LinearGroup* gate_and_up = part.groups[part.groups.size() - 2];
   part.groups = {down};

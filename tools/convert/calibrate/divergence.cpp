@@ -9,7 +9,6 @@
 namespace thimble::convert {
 namespace {
 
-// Of a large vocabulary, the logits of so many take 64 MiB.
 constexpr uint32_t kScoredBatchTokens = 64;
 
 struct Softmax {

@@ -17,7 +17,7 @@ void quantize_decoder(const Context& context, const Survey& survey,
   std::optional<Corrector> corrector;
   if (corrects) corrector.emplace(context, survey, samples, streams, packer);
   for (uint32_t layer = 0; layer < context.checkpoint.config().layer_count(); ++layer) {
-    FloatPart part = runner.load_integer_layer(layer, samples, streams, survey);
+    CopiedPart part = runner.load_integer_layer(layer, samples, streams, survey);
     if (corrector) part.groups.pop_back();
     quantizer.quantize_layer(part);
     if (corrector) corrector->finish_layer(layer, streams);

@@ -58,27 +58,27 @@ void LayerRunner::place_decoder_layer(uint32_t layer, const std::vector<FloatMat
   place(context_.checkpoint.map(context_.base, {layer, layer + 1}), recipe);
 }
 
-FloatPart LayerRunner::decoder_part(uint32_t layer, const std::vector<Sample>& samples) {
+CopiedPart LayerRunner::decoder_part(uint32_t layer, const std::vector<Sample>& samples) {
   return {copy_.select({Role::decoder_layer}, layer),
           [this, layer, &samples](size_t sample, const Tap& tap) {
             run_decoder_layer(layer, samples[sample], sample, tap);
           }};
 }
 
-FloatPart LayerRunner::load_decoder_layer(uint32_t layer, const std::vector<Sample>& samples,
-                                          const std::vector<FloatMatrix>& streams) {
+CopiedPart LayerRunner::load_decoder_layer(uint32_t layer, const std::vector<Sample>& samples,
+                                           const std::vector<FloatMatrix>& streams) {
   place_decoder_layer(layer, streams, Recipe("int4:128", 128, {"layers.*=fp32"}));
   load_floats();
   return decoder_part(layer, samples);
 }
 
-FloatPart LayerRunner::load_integer_layer(uint32_t layer, const std::vector<Sample>& samples,
-                                          const std::vector<FloatMatrix>& streams,
-                                          const Survey& survey, const ModelBuilder* rounded) {
+CopiedPart LayerRunner::load_integer_layer(uint32_t layer, const std::vector<Sample>& samples,
+                                           const std::vector<FloatMatrix>& streams,
+                                           const Survey& survey, const ModelBuilder* rounded) {
   place_decoder_layer(layer, streams,
                       rounded != nullptr ? recipe_like(*rounded, layer)
                                          : Recipe("int4:128", 128, {"layers.*=int8"}));
-  FloatPart part = decoder_part(layer, samples);
+  CopiedPart part = decoder_part(layer, samples);
   Packer packer = {context_.checkpoint.tensors(), copy_, context_.threads};
   for (const LinearGroup* group : copy_.select({Role::decoder_layer})) {
     part.own_scales[group] = *group->input_scale;
@@ -131,7 +131,7 @@ void LayerRunner::run_decoder_layer(uint32_t layer, const Sample& sample, size_t
   });
 }
 
-FloatPart LayerRunner::head(std::vector<FloatMatrix>& streams) const {
+CopiedPart LayerRunner::head(std::vector<FloatMatrix>& streams) const {
   return {copy_.select({Role::vocabulary}), [&](size_t sample, const Tap& tap) {
             const schema::DecoderT& decoder = *copy_.model.decoder;
             FloatMatrix& rows = streams[sample];
@@ -147,8 +147,8 @@ FloatPart LayerRunner::head(std::vector<FloatMatrix>& streams) const {
           }};
 }
 
-FloatPart LayerRunner::load_encoder_layer(uint32_t layer, std::span<const Tile> tiles,
-                                          FloatMatrix& tokens) {
+CopiedPart LayerRunner::load_encoder_layer(uint32_t layer, std::span<const Tile> tiles,
+                                           FloatMatrix& tokens) {
   const Config& config = context_.checkpoint.config();
   place(context_.checkpoint.map(context_.base, {0, 1}, {layer, layer + 1}),
         Recipe("int4:128", 128, {}, "fp32"));

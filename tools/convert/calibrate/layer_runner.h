@@ -22,30 +22,30 @@ class LayerRunner {
       : context_(context), most_tokens_(most_tokens) {}
 
   // Layers must be loaded in order, each with the streams as they enter it.
-  FloatPart load_decoder_layer(uint32_t layer, const std::vector<Sample>& samples,
-                               const std::vector<FloatMatrix>& streams);
+  CopiedPart load_decoder_layer(uint32_t layer, const std::vector<Sample>& samples,
+                                const std::vector<FloatMatrix>& streams);
 
   // The same in INT8, which is several times as fast and nearly exact. Groups before the last are
   // taken from `rounded`, if it is set.
-  FloatPart load_integer_layer(uint32_t layer, const std::vector<Sample>& samples,
-                               const std::vector<FloatMatrix>& streams, const Survey& survey,
-                               const ModelBuilder* rounded = nullptr);
+  CopiedPart load_integer_layer(uint32_t layer, const std::vector<Sample>& samples,
+                                const std::vector<FloatMatrix>& streams, const Survey& survey,
+                                const ModelBuilder* rounded = nullptr);
 
   // A change to its weights shows in the next run.
   ModelBuilder& copy() { return copy_; }
 
   // With the embedding. It only shows the head's input, and computes no logits.
-  FloatPart head(std::vector<FloatMatrix>& streams) const;
+  CopiedPart head(std::vector<FloatMatrix>& streams) const;
 
   // The last layer comes with the connector, and leaves a row in `tokens` for each of the tiles'.
-  FloatPart load_encoder_layer(uint32_t layer, std::span<const Tile> tiles, FloatMatrix& tokens);
+  CopiedPart load_encoder_layer(uint32_t layer, std::span<const Tile> tiles, FloatMatrix& tokens);
 
  private:
   void place(TensorMap map, const Recipe& recipe);
   void load_floats();
   void place_decoder_layer(uint32_t layer, const std::vector<FloatMatrix>& streams,
                            const Recipe& recipe);
-  FloatPart decoder_part(uint32_t layer, const std::vector<Sample>& samples);
+  CopiedPart decoder_part(uint32_t layer, const std::vector<Sample>& samples);
   void run_decoder_layer(uint32_t layer, const Sample& sample, size_t sample_index, const Tap& tap);
 
   const Context& context_;

@@ -46,7 +46,7 @@ void with_tap(const std::function<void(const TappedRows&)>& visit,
   if (failure) std::rethrow_exception(failure);
 }
 
-Activations run_layer(const FloatPart& layer, size_t sample, FloatMatrix& stream) {
+Activations run_layer(const CopiedPart& layer, size_t sample, FloatMatrix& stream) {
   Activations seen;
   uint32_t fed_rows = 0;
   const auto visit = [&](const TappedRows& shown) {
@@ -68,7 +68,7 @@ Activations run_layer(const FloatPart& layer, size_t sample, FloatMatrix& stream
   return seen;
 }
 
-void LayerwiseQuantizer::quantize_layer(const FloatPart& layer) {
+void LayerwiseQuantizer::quantize_layer(const CopiedPart& layer) {
   for (size_t sample = 0; sample < streams_.size(); ++sample) {
     Activations seen = run_layer(layer, sample, streams_[sample]);
     for (auto& [group, inputs] : seen.inputs) add(*group, std::move(inputs));
@@ -76,7 +76,7 @@ void LayerwiseQuantizer::quantize_layer(const FloatPart& layer) {
   pack(layer.groups);
 }
 
-void LayerwiseQuantizer::quantize_at_once(const FloatPart& part) {
+void LayerwiseQuantizer::quantize_at_once(const CopiedPart& part) {
   const auto visit = [&](const TappedRows& shown) {
     const LinearGroup* group = reader_of(shown, part.groups);
     if (group == nullptr) return;

@@ -1,5 +1,5 @@
-// The calibration pipeline of every model. The runtime takes samples through a float copy, its tap
-// shows what each matrix reads, and the model's own matrices are quantized to suit.
+// The calibration pipeline of every model. The runtime takes samples through a precise copy, its
+// tap shows what each matrix reads, and the model's own matrices are quantized to suit.
 #pragma once
 
 #include <cstdint>
@@ -12,8 +12,8 @@
 
 namespace thimble::convert {
 
-// Some of a float copy, which is usually one layer.
-struct FloatPart {
+// Some of a copy in floats or INT8, which is usually one layer.
+struct CopiedPart {
   Groups groups;  // The copy's own.
   std::function<void(size_t sample, const Tap& tap)> run;
   Stack stack = Stack::decoder;  // Of the layer. A run may pass through others on its way.
@@ -30,7 +30,7 @@ struct Activations {
 };
 
 // Takes a sample's residual stream through a layer. If it is empty, the copy computes its own.
-Activations run_layer(const FloatPart& layer, size_t sample, FloatMatrix& stream);
+Activations run_layer(const CopiedPart& layer, size_t sample, FloatMatrix& stream);
 
 class LayerwiseQuantizer {
  public:
@@ -40,11 +40,11 @@ class LayerwiseQuantizer {
 
   // Advances the streams past the next layer, and packs it. Only that layer's Hessians are ever in
   // memory.
-  void quantize_layer(const FloatPart& layer);
+  void quantize_layer(const CopiedPart& layer);
 
   // The same for a part of any size, in a single run of each sample that leaves the streams alone.
   // That is for rounding to the nearest, since GPTQ would hold all their Hessians at once.
-  void quantize_at_once(const FloatPart& part);
+  void quantize_at_once(const CopiedPart& part);
 
  private:
   void add(const LinearGroup& copied, FloatMatrix inputs);

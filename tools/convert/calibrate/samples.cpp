@@ -157,6 +157,8 @@ std::vector<Sample> cut_samples(const Context& context, std::string_view text, S
     std::copy_n(&tokens[first], std::min(piece, tokens.size() - first),
                 std::back_inserter(samples.emplace_back(Sample{opening}).tokens));
   }
+  // A lone token would be all attention sink, with nothing to scale it by.
+  if (samples.size() > 1 && samples.back().tokens.size() == 1) samples.pop_back();
   return samples;
 }
 

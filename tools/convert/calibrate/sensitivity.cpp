@@ -132,9 +132,9 @@ class LikelyTokens {
   std::vector<Likely> likely_;
 };
 
-// Takes the text through the layer with noise in one group. The first token is spared: its huge
-// activations would not survive such noise, and calibration protects them.
-void run_with_noise(const FloatPart& part, const LinearGroup& group, ModelBuilder& copy,
+// Takes the text through the layer with noise in one group. The first token leaves it as if there
+// were none: its huge activations would not survive such noise, and calibration protects them.
+void run_with_noise(const CopiedPart& part, const LinearGroup& group, ModelBuilder& copy,
                     const std::vector<int8_t>& pattern, size_t sample,
                     std::vector<FloatMatrix>& streams) {
   std::map<uint32_t, Bytes> kept;
@@ -159,14 +159,14 @@ std::vector<FloatMatrix> noisy_head_inputs(const Context& context, const Survey&
   size_t begun = 1;
   for (uint32_t layer = 0; layer < context.checkpoint.config().layer_count(); ++layer) {
     std::fill(streams.begin() + static_cast<ptrdiff_t>(begun), streams.end(), streams.front());
-    FloatPart part = runner.load_integer_layer(layer, samples, streams, survey);
+    CopiedPart part = runner.load_integer_layer(layer, samples, streams, survey);
     const Groups groups = std::exchange(part.groups, {});
     for (size_t sample = 0; sample < begun; ++sample) run_layer(part, sample, streams[sample]);
     for (const LinearGroup* group : groups)
       run_with_noise(part, *group, runner.copy(), pattern, begun++, streams);
     context.progress.update(Stage::ranking, begun * begun, streams.size() * streams.size());
   }
-  const FloatPart head = runner.head(streams);
+  const CopiedPart head = runner.head(streams);
   for (size_t sample = 0; sample < streams.size(); ++sample)
     streams[sample] = run_layer(head, sample, streams[sample]).inputs.at(head.groups.back());
   return streams;
@@ -188,7 +188,8 @@ Sensitivities measure_sensitivities(const Context& context, const Survey& survey
   };
 
   const double quiet = likely.divergence_of_inputs(inputs.front());
-  const double layers = context.checkpoint.config().layer_count();
+  const Config& config = context.checkpoint.config();
+  const double layers = config.layer_count();
   const double first_uncorrected = corrected ? kFirstLayerUncorrected : 1;
   Sensitivities found;
   double total = kLeastDivergence;
@@ -205,7 +206,10 @@ Sensitivities measure_sensitivities(const Context& context, const Survey& survey
   for (const LinearGroup* group : groups) {
     const double mean = total * static_cast<double>(group->values()) / weights;
     double& own = found[group->name()];
-    own = std::max(std::sqrt(own * mean), kLeastShareOfMean * mean);
+    // Noise in keys and values does not reach the later layers that share them.
+    const bool is_shared =
+        std::ranges::count(config.layers, std::optional(group->layer), &LayerConfig::kv_layer) > 0;
+    own = std::max(std::sqrt(own * mean), is_shared ? mean : kLeastShareOfMean * mean);
   }
   found[head] = kHeadFactor * likely.divergence_of_head(pattern) * lasting_share(head);
   return found;

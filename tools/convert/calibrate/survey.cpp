@@ -77,7 +77,7 @@ Survey survey_decoder(const Context& context, bool measures, ModelBuilder& build
   std::vector<FloatMatrix> streams = embed(context.checkpoint, samples);
 
   Survey survey;
-  const auto run = [&](const FloatPart& part, size_t sample) {
+  const auto run = [&](const CopiedPart& part, size_t sample) {
     Activations seen = run_layer(part, sample, streams[sample]);
     if (sample > kRanking) return seen;
     for (const auto& [group, inputs] : seen.inputs) {
@@ -90,7 +90,7 @@ Survey survey_decoder(const Context& context, bool measures, ModelBuilder& build
 
   LayerRunner runner(context, std::max(streams[kProbe].rows, kHeldOutPieceTokens));
   for (uint32_t layer = 0; layer < config.layer_count(); ++layer) {
-    const FloatPart part = runner.load_decoder_layer(layer, samples, streams);
+    const CopiedPart part = runner.load_decoder_layer(layer, samples, streams);
     record_attention(context, layer, probe.period, run(part, kProbe), builder);
     for (size_t sample = kRanking; sample < samples.size(); ++sample) run(part, sample);
     context.progress.update(Stage::surveying, layer + 1, config.layer_count());
@@ -100,7 +100,7 @@ Survey survey_decoder(const Context& context, bool measures, ModelBuilder& build
     survey.fp16_keys.push_back(builder.model.decoder->layers[owner]->fp16_keys);
   }
 
-  const FloatPart head = runner.head(streams);
+  const CopiedPart head = runner.head(streams);
   for (size_t sample = 0; sample < samples.size(); ++sample) {
     ExactSample exact = {samples[sample],
                          std::move(run(head, sample).inputs.at(head.groups.back()))};

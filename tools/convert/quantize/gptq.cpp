@@ -21,7 +21,7 @@ Schedule plain_schedule(const MatrixShape& shape) {
   return schedule;
 }
 
-Schedule calibrated_schedule(const MatrixShape& shape, const FloatMatrix& hessian, float damping,
+Schedule calibrated_schedule(const MatrixShape& shape, FloatMatrix hessian, float damping,
                              uint32_t threads) {
   const auto diagonal = [&](uint32_t column) { return hessian[column][column]; };
   const auto mean_diagonal = [&](const std::vector<uint32_t>& columns) {
@@ -48,6 +48,7 @@ Schedule calibrated_schedule(const MatrixShape& shape, const FloatMatrix& hessia
     out[row] += damping;
   };
   const Cholesky factor(hessian.rows, read_row, damping, threads);
+  hessian = {};
 
   uint32_t done = 0;
   for (ColumnBlock& block : schedule) {

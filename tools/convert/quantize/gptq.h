@@ -36,7 +36,7 @@ constexpr uint32_t block_columns(const MatrixShape& shape) {
 Schedule plain_schedule(const MatrixShape& shape);
 
 // Blocks, and the columns within each, go by falling diagonal. `damping` is added to the diagonal.
-Schedule calibrated_schedule(const MatrixShape& shape, const FloatMatrix& hessian, float damping,
+Schedule calibrated_schedule(const MatrixShape& shape, FloatMatrix hessian, float damping,
                              uint32_t threads);
 
 }  // namespace thimble::convert

@@ -39,7 +39,7 @@ struct Norms {
       each[token] = std::sqrt(sum_of_squares(rows[token]));
     std::vector<float> sorted = each;
     std::ranges::sort(sorted);
-    median = sorted[sorted.size() / 2];
+    median = sorted[sorted.size() > 2 ? sorted.size() / 2 : 0];  // Of two, one may be a sink.
   }
 
   // For each row, the factor that keeps its norm within so many times the median.

@@ -79,11 +79,10 @@ Recipe::Recipe(std::string_view weights, uint32_t group_columns,
   }
 }
 
-Recipe Recipe::over(std::string_view weights, uint32_t group_columns,
-                    const std::vector<std::string>& tensors) const {
-  Recipe result(weights, group_columns, tensors);
+Recipe Recipe::over(std::string_view weights, uint32_t group_columns) const {
+  Recipe result(weights, group_columns);
   result.encoder_ = encoder_;
-  result.rules_.insert(result.rules_.end(), rules_.begin(), rules_.end());
+  result.rules_ = rules_;
   return result;
 }
 

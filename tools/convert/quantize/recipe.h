@@ -56,8 +56,7 @@ class Recipe {
   Encoding choose(const std::vector<std::string>& names, Role role) const;
 
   // Another recipe, which this one's rules and its encoder's type override.
-  Recipe over(std::string_view weights, uint32_t group_columns,
-              const std::vector<std::string>& tensors) const;
+  Recipe over(std::string_view weights, uint32_t group_columns) const;
 
   // With these in place of the usual types, by whole names. Its rules still override them.
   Recipe with(std::map<std::string, Encoding> encodings) const;

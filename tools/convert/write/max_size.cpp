@@ -25,11 +25,13 @@ constexpr std::array<Choice, 4> kLayerChoices = {{{{WeightType::int4, 128}, 1.85
 constexpr std::array<std::pair<uint32_t, double>, 5> kUncoveredShares = {
     {{48, 0.42}, {24, 0.33}, {12, 0.24}, {6, 0.15}, {3, 0.07}}};
 
-std::vector<Choice> head_choices() {
+std::vector<Choice> head_choices(uint32_t vocabulary) {
   std::vector<Choice> choices = {kLayerChoices[0]};
   for (const auto& [encoding, error] : {kLayerChoices[1], kLayerChoices[2]}) {
-    for (const auto& [tokens, share] : kUncoveredShares)
-      choices.push_back({{WeightType::int4, encoding.group_columns, false, tokens}, error * share});
+    for (const auto& [tokens, share] : kUncoveredShares) {
+      const Encoding covered = {WeightType::int4, encoding.group_columns, false, tokens};
+      choices.push_back({covered, covered.residual_rows(vocabulary) > 0 ? error * share : error});
+    }
     choices.push_back({{WeightType::int4, encoding.group_columns, true}, kLayerChoices[3].error});
   }
   return choices;
@@ -47,7 +49,7 @@ struct Claimant {
 Claimant claimant_of(const LinearGroup& group, double sensitivity, const Recipe& recipe) {
   const bool is_head = group.role == Role::vocabulary;
   Claimant claimant = {.choices = is_head
-                                      ? head_choices()
+                                      ? head_choices(group.matrices.front().rows)
                                       : std::vector(kLayerChoices.begin(), kLayerChoices.end())};
   claimant.bytes.resize(claimant.choices.size());
   for (const SourceMatrix& matrix : group.matrices) {
@@ -117,17 +119,17 @@ Recipe fit_recipe(const Recipe& recipe, uint64_t most_bytes, ModelBuilder& build
   };
   const auto fits_limit = [&](const Recipe& one) { return bytes_of(one) <= most_bytes; };
   for (const char* type : {"fp16", "int8"}) {
-    if (Recipe whole = recipe.over(type, 32, {}); fits_limit(whole)) return whole;
+    if (Recipe whole = recipe.over(type, 32); fits_limit(whole)) return whole;
   }
 
   uint32_t group = 32;
-  while (group < 128 && !fits_limit(recipe.over("int4", group, {}))) group *= 2;
-  if (const uint64_t least = bytes_of(recipe.over("int4", group, {})); least > most_bytes) {
+  while (group < 128 && !fits_limit(recipe.over("int4", group))) group *= 2;
+  if (const uint64_t least = bytes_of(recipe.over("int4", group)); least > most_bytes) {
     fail(Exit::over_budget,
          "the model needs a --max-size of at least {} bytes ({} MiB), and was given {}", least,
          divide_up(least, kMiB), most_bytes);
   }
-  return recipe.over("int4", group, {});
+  return recipe.over("int4", group);
 }
 
 Recipe spend_bytes(const Recipe& recipe, const Sensitivities& sensitivities, uint64_t most_bytes,

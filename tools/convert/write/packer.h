@@ -26,8 +26,8 @@ struct Packer {
   void pack(const LinearGroup& group, const InputStatistics* input = nullptr,
             Rounding rounding = Rounding::nearest);
 
-  void pack_uncalibrated(const Groups& groups, Rounding rounding = Rounding::nearest) {
-    for (const LinearGroup* group : groups) pack(*group, nullptr, rounding);
+  void pack_uncalibrated(const Groups& groups) {
+    for (const LinearGroup* group : groups) pack(*group);
   }
 
   void count_packed(uint64_t values);
