@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -145,7 +146,7 @@ def test_a_schema_holds_each_answer(follow, tmp_path):
 
 
 def test_questions_and_alerts_leave_the_stream_as_it_was(logits):
-    text, flags = text_of(LINES), ["--evict-ratio", 0.5]
+    text, flags = text_of(LINES), ["--cache", "60KiB"]
     quiet = logits(*flags, stdin=text)
     assert logits(*flags, "--every", 10, "--when", "Is it?", answers=6, stdin=text) == quiet
     assert logits(*flags, stdin=text_of(LINES[:-1])) != quiet
@@ -266,6 +267,10 @@ def test_rotation_and_truncation_lose_and_repeat_no_line(live, log):
     append(edited, LINES[20:22])
     edited.rename(log)
     running.expect(LINES[21:22])
+
+    log.unlink()
+    log.mkdir()
+    running.await_note("Cannot read the new")
     assert running.stop() == []
 
 
@@ -290,6 +295,7 @@ def test_a_restart_after_a_kill_and_two_rotations_gives_an_unbroken_stream(
     append(log.with_name("app.log.3"), LINES[40:50])
     os.utime(log.with_name("app.log.3"), (1, 1))
     shutil.copy(log, log.with_name("app.log.2"))
+    append(log.with_name("app2.log.1"), LINES[50:])  # Another log's.
     log.write_bytes(text_of(LINES[9:12]))
     log.rename(log.with_name("app.log.1"))
     append(log, LINES[12:15])
@@ -363,6 +369,28 @@ def test_events_follow_the_present_lines_and_do_not_flicker(follow, alert):
     assert [one["line"] for one in grouped.echoed if "probabilities" in one] == [4, 8]
     [long] = follow("--when", "?", "--echo", stdin=text_of(["word " * 150])).echoed
     assert 0 < long["probabilities"][0] < 1
+
+
+def test_a_line_in_parts_is_one_no(follow, alert):
+    yes, no, flags = alert
+    long = no + " " * 9000 + no
+    seen = follow(*flags, "--end-after", 2, stdin=text_of([yes, long, no]))
+    assert [event["line"] for event in seen.events] == [1, 3]
+
+
+def test_an_event_that_could_not_be_printed_is_delivered_and_comes_again(
+    thimble, model, follow, alert, log
+):
+    yes, _, flags = alert
+    log.write_bytes(text_of([yes]))
+    flags = [*flags, "--once", "--session", log.with_name("log.ths")]
+    copy = log.with_name("events")
+    argv = thimble.argv("follow", model, log, *flags, "--exec", "tee", "--exec-arg", copy)
+    with Path("/dev/full").open("wb") as full:
+        quiet = dict.fromkeys(("stdin", "stderr"), subprocess.DEVNULL)
+        assert subprocess.run(argv, stdout=full, **quiet, check=False).returncode == 1
+    assert json.loads(copy.read_text())["event"] == "start"
+    assert len(follow(*flags, source=log).events) == 1
 
 
 def test_an_event_outlasts_a_restart(follow, alert, tmp_path):

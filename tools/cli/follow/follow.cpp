@@ -16,13 +16,14 @@ namespace {
 
 // Lines wait until they fill some batches, or until no more have come.
 constexpr size_t kPrefillTokens = 512;
-constexpr uint32_t kTypedQuestionTokens = 64;
+// It holds a usual --ask or --when too, so that adding one leaves the cache the same size.
+constexpr uint32_t kUsualQuestionTokens = 128;
 // A restart would report an event again, so one is saved as soon as there is time.
 constexpr float kEventSaveSeconds = 1;
 
 ModelOptions with_room_for_questions(const FollowOptions& options, const LogChat& chat) {
   ModelOptions sized = options.model;
-  size_t tokens = sized.settings.question_tokens > 0 ? 0 : kTypedQuestionTokens;
+  size_t tokens = sized.settings.question_tokens > 0 ? 0 : kUsualQuestionTokens;
   {
     Model tokenizer(for_tokenizing(sized.path));
     tokens = std::max(tokens, LineJudge::room_for(options.alerts, chat, tokenizer));
@@ -140,10 +141,10 @@ void Follower::run() {
   } catch (...) {
     model_.abandon_work();
     if (saved_ && !prefill_failed_) {  // What was read is worth keeping.
-      prefill();
+      // A file's latest lines are left to be read again, since their events may not have got out.
+      if (!is_file_) prefill();
       saved_->save();
     }
-    alerts_.finish();
     throw;
   }
   if (saved_) saved_->save();
@@ -189,7 +190,7 @@ void Follower::take(const std::string& text) {
   judge_.add(text, ends_line);
   const LineJudge::Verdict verdict = judge_.is_due() ? judge_.judge() : LineJudge::Verdict{};
   if (options_.echo) echo(text, verdict.probabilities);
-  judge_.report(verdict, line_number());
+  judge_.report(verdict, line_number(), place_.in_line);
 
   if (waiting_tokens_.size() >= kPrefillTokens && judge_.is_empty()) {
     prefill();
@@ -215,7 +216,7 @@ void Follower::echo(const std::string& text, const std::vector<float>& probabili
 
 // Brings the alerts and the stream up to the latest line.
 void Follower::settle() {
-  judge_.report(judge_.judge(), line_number());
+  judge_.report(judge_.judge(), line_number(), place_.in_line);
   if (!waiting_tokens_.empty()) prefill();
 }
 
@@ -237,8 +238,9 @@ void Follower::pause() {
   backlog_.catch_up(lines());
   settle();
   const float every_seconds = options_.saving.every_seconds;
-  save_if_older(judge_.events() > saved_events_ ? std::min(every_seconds, kEventSaveSeconds)
-                                                : every_seconds);
+  save_if_older(judge_.events() > saved_events_ && alerts_.is_idle()
+                    ? std::min(every_seconds, kEventSaveSeconds)
+                    : every_seconds);
   if (is_file_ && !turns_to_new_file && !std::exchange(has_paused_, true)) {
     // Whoever asks about a file wants to hear of what it holds, without having to end the command.
     if (options_.questions.every == 0) ask();

@@ -9,8 +9,8 @@
 namespace thimble::host::cli {
 namespace {
 
-constexpr uint32_t kLineTokens = 128;
-constexpr uint32_t kReplyRoomTokens = 96;  // A judgment has no reply, so it may use that room too.
+constexpr uint32_t kReplyRoomTokens = 128;  // A judgment has no reply, so lines use that room too.
+constexpr uint32_t kFurtherLineTokens = 32;
 constexpr size_t kMostHeldBytes = 4096;
 constexpr size_t kShortestSplitBytes = 16;
 constexpr size_t kShownBytes = 200;
@@ -35,7 +35,7 @@ size_t find_split(std::string_view text) {
 size_t LineJudge::room_for(const AlertOptions& options, const LogChat& chat, Model& tokenizer) {
   size_t tokens = 0;
   for (const std::string& question : options.questions)
-    tokens = std::max(tokens, chat.judgment(tokenizer, "", question).size() + kLineTokens);
+    tokens = std::max(tokens, chat.judgment(tokenizer, "", question).size() + kFurtherLineTokens);
   return tokens;
 }
 
@@ -44,7 +44,8 @@ LineJudge::LineJudge(Model& model, const LogChat& chat, const FollowOptions& opt
     : model_(model), chat_(chat), options_(options), alerts_(alerts) {}
 
 void LineJudge::add(std::string_view text, bool ends_line) {
-  if (questions().empty() || (lines_.empty() && trimmed(text).empty())) return;
+  if (questions().empty() || (lines_.empty() && line_peaks_.empty() && trimmed(text).empty()))
+    return;
   lines_ += text;
   if (!ends_line) return;
   lines_ += '\n';
@@ -62,22 +63,30 @@ LineJudge::Verdict LineJudge::judge() {
   lines_.clear();
   line_count_ = 0;
   for (const std::string& question : questions())
-    verdict.probabilities.push_back(highest_probability(verdict.lines, question));
+    verdict.probabilities.push_back(
+        verdict.lines.empty() ? 0 : highest_probability(verdict.lines, question));
   return verdict;
 }
 
-void LineJudge::report(const Verdict& verdict, uint64_t last_line) {
+void LineJudge::report(const Verdict& verdict, uint64_t last_line, bool in_line) {
+  if (verdict.probabilities.empty()) return;
   const std::string& lines = verdict.lines;
-  for (size_t i = 0; i < verdict.probabilities.size(); ++i) {
-    const std::optional<bool> starts = alerts_.update(i, verdict.probabilities[i]);
+  line_peaks_.resize(verdict.probabilities.size());
+  for (size_t i = 0; i < line_peaks_.size(); ++i) {
+    const float probability = line_peaks_[i] = std::max(line_peaks_[i], verdict.probabilities[i]);
+    // A Yes need not wait for the line's end, which may never come.
+    if (in_line && probability < alerts_.state(i).threshold) continue;
+    const std::optional<bool> starts = alerts_.update(i, probability);
     if (!starts) continue;
     ++events_;
-    const std::string_view last = std::string_view(lines).substr(lines.rfind('\n') + 1);
-    alerts_.report(
-        i, *starts, verdict.probabilities[i],
-        fmt::format("line {}: {}", last_line, last.substr(0, character_start(last, kShownBytes))),
-        {{"line", last_line}, {"text", lines}, {"timestamp_seconds", unix_seconds()}});
+    alerts_.report(i, *starts, probability,
+                   lines.find('\n') != lines.npos
+                       ? fmt::format("up to line {}", last_line)
+                       : fmt::format("line {}: {}", last_line,
+                                     lines.substr(0, character_start(lines, kShownBytes))),
+                   {{"line", last_line}, {"text", lines}, {"timestamp_seconds", unix_seconds()}});
   }
+  if (!in_line) line_peaks_.clear();
 }
 
 // What is too long to be held whole is judged in parts.

@@ -33,7 +33,8 @@ class LineJudge {
     std::vector<float> probabilities;  // Of Yes, for each question.
   };
   Verdict judge();
-  void report(const Verdict& verdict, uint64_t last_line);  // The events that it makes.
+  // The events that it makes. Of a line that comes in parts, the highest probability counts, once.
+  void report(const Verdict& verdict, uint64_t last_line, bool in_line);
 
   uint64_t events() const { return events_; }
   OpenEvents open_events() const;
@@ -48,6 +49,7 @@ class LineJudge {
   const FollowOptions& options_;
   Alerts& alerts_;
   std::string lines_;
+  std::vector<float> line_peaks_;  // Of the parts so far. Empty between lines.
   uint64_t line_count_ = 0;
   uint64_t events_ = 0;
 };

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -72,7 +73,7 @@ ByteSource::Supply LogFile::after_truncation() {
     is_copy_ = true;
     return Supply::bytes;
   }
-  next_ = open_regular(path_);
+  next_ = open_live();
   if (!next_) return once_ ? Supply::end : Supply::not_yet;
   note("{} was truncated, so it is read from its start.", path_);
   return Supply::new_file;
@@ -97,8 +98,21 @@ ByteSource::Supply LogFile::at_end_of_file() {
   return Supply::new_file;
 }
 
-void LogFile::find_successor() {
+// It may be missing for a while, or lack its owner and mode, so this is no failure.
+Descriptor LogFile::open_live() {
+  errno = 0;
   Descriptor live = open_regular(path_);
+  const int error = errno;
+  const bool refused = !live && error != ENOENT;
+  if (!std::exchange(noted_refusal_, refused) && refused) {
+    note("Cannot read the new {}, and will keep trying: {}.", path_,
+         error != 0 ? std::generic_category().message(error) : "it is not a regular file");
+  }
+  return live;
+}
+
+void LogFile::find_successor() {
+  Descriptor live = open_live();
   const struct stat named = status_of(live);
   if (live && named.st_ino == status_.st_ino && named.st_dev == status_.st_dev) return;
   since_succeeded_ = {};

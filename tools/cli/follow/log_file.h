@@ -27,6 +27,7 @@ class LogFile final : public ByteSource {
  private:
   Supply after_truncation();
   Supply at_end_of_file();
+  Descriptor open_live();
   void find_successor();
   Descriptor open_next_rotated() const;
   Descriptor find_holder(const FileMark& mark) const;
@@ -43,6 +44,7 @@ class LogFile final : public ByteSource {
   uint64_t offset_ = 0;
   std::string window_;  // The latest read, with the bytes before it. It ends at the offset.
   Descriptor next_;     // To be read from its start, once new_file has been reported.
+  bool noted_refusal_ = false;
   bool lost_place_ = false;
   Descriptor successor_;  // Held from when it is seen, since it may be rotated out in turn.
   Stopwatch since_succeeded_;

@@ -7,9 +7,11 @@
 namespace thimble::host::cli {
 namespace {
 
+bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
+
 std::string without_digits(const std::filesystem::path& path) {
   std::string name = path.filename();
-  std::erase_if(name, [](char byte) { return byte >= '0' && byte <= '9'; });
+  std::erase_if(name, is_digit);
   return name;
 }
 
@@ -34,7 +36,9 @@ std::vector<RotatedFile> list_rotated_files(const std::filesystem::path& log) {
        entry.increment(error)) {
     const fs::path& path = entry->path();
     struct stat found {};
-    if (path != target && path.filename().native().starts_with(stem) &&
+    // Beside worker1.log, worker10.log is another log.
+    const std::string name = path.filename();
+    if (path != target && name.starts_with(stem) && !is_digit(name[stem.size()]) &&
         lstat(path.c_str(), &found) == 0 && S_ISREG(found.st_mode))
       files.push_back({path, found.st_ino, modified_nanoseconds(found)});
   }

@@ -19,7 +19,7 @@ class AlertProgram {
 
   void add(std::string event);  // For its standard input.
   void poll();                  // It never waits.
-  bool is_idle() const { return !running_ && events_.empty(); }
+  size_t unfinished_events() const { return events_.size() + (running_ ? 1 : 0); }
 
  private:
   void check_running();

@@ -65,8 +65,12 @@ void Alerts::poll() {
 
 void Alerts::finish() {
   const PostponeInterrupt postponed;
-  for (poll(); program_ && !program_->is_idle() && !interrupted(); poll())
+  for (poll(); !is_idle() && !interrupted(); poll())
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  if (!is_idle())
+    note("{} is stopped, with {} events unfinished.", options_.program,
+         program_->unfinished_events());
+  program_.reset();
 }
 
 }  // namespace thimble::host::cli

@@ -29,6 +29,9 @@ class Alerts {
  public:
   // The options' threshold, if any, replaces the rule's. Throws if the program cannot be run.
   Alerts(const AlertOptions& options, thimble_alert rule, bool json);
+  Alerts(const Alerts&) = delete;
+  Alerts& operator=(const Alerts&) = delete;
+  ~Alerts() { finish(); }  // A command that fails must still deliver its events.
 
   // Takes a question's next probability. True if that starts an event, and false if it ends one.
   std::optional<bool> update(size_t question, float probability);
@@ -39,7 +42,8 @@ class Alerts {
               const Json& details);
 
   void poll();    // Call it often, so that the program's runs go on. It never waits.
-  void finish();  // Waits for them, unless a further signal comes.
+  void finish();  // Waits for them, unless a further signal comes. It takes no more after that.
+  bool is_idle() const { return !program_ || program_->unfinished_events() == 0; }
 
  private:
   const AlertOptions& options_;
