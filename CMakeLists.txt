@@ -15,6 +15,8 @@ cmake_dependent_option(THIMBLE_BUILD_CONVERTER "Build thimble-convert, which nee
                        "THIMBLE_BUILD_TOOLS;NOT THIMBLE_STATIC" OFF)
 cmake_dependent_option(THIMBLE_BUILD_SERVER "Build thimble-serve, which needs Boost" ON
                        "THIMBLE_BUILD_TOOLS;NOT THIMBLE_STATIC" OFF)
+cmake_dependent_option(THIMBLE_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF
+                       "THIMBLE_BUILD_TOOLS;NOT THIMBLE_STATIC;NOT THIMBLE_SANITIZERS" OFF)
 option(THIMBLE_BUILD_TESTS "Build the tests (on Linux they need the tools)" ${PROJECT_IS_TOP_LEVEL})
 option(THIMBLE_INSTALL "Add rules to install and to package" ${PROJECT_IS_TOP_LEVEL})
 option(THIMBLE_VECTOR_KERNELS "Build the kernel sets beyond scalar" ON)
@@ -65,9 +67,10 @@ if(THIMBLE_SANITIZERS)
   # Optimizing instrumented code is slow, so the preset leaves that to what does the arithmetic.
   list(APPEND THIMBLE_LIBRARY_FLAGS -O1)
 endif()
-if(THIMBLE_BUILD_SHARED)
-  # One compilation serves both libraries.
-  list(APPEND THIMBLE_LIBRARY_FLAGS -fPIC -fno-semantic-interposition)
+if(THIMBLE_BUILD_SHARED OR THIMBLE_BUILD_PYTHON)
+  # One compilation serves the programs, both libraries and the Python module.
+  set(THIMBLE_PIC_FLAGS -fPIC -fno-semantic-interposition)
+  list(APPEND THIMBLE_LIBRARY_FLAGS ${THIMBLE_PIC_FLAGS})
 endif()
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND NOT CMAKE_CXX_FLAGS MATCHES "-O")
   # A project that chose nothing hardly wants its model to run many times slower.

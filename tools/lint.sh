@@ -6,7 +6,8 @@ source "$(dirname "$(readlink -f "$0")")/scripts/common.sh"
 [[ ${1:-} != -* ]] || usage 'tools/lint.sh [PATH...]'
 tools/setup.sh lint
 # clang-tidy needs the generated headers, and cannot read g++'s precompiled ones.
-cmake --preset release -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON >/dev/null
+cmake --preset release -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON \
+  -DTHIMBLE_BUILD_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python" >/dev/null
 cmake --build build/lint --target thimble_schemas >/dev/null
 sources=$(git ls-files --cached --others --exclude-standard -- "$@")
 status=0
@@ -29,9 +30,9 @@ compiled=$(
 
 over clang-format "$sources" '\.(c|cpp|h|hpp|js)$' clang-format-14 --dry-run --Werror
 over shellcheck "$sources" '\.sh$|^\.ci/run$' shellcheck --external-sources
-over 'ruff check' "$sources" '\.py$' "$venv/bin/ruff" check --quiet
-over 'ruff format' "$sources" '\.py$' "$venv/bin/ruff" format --quiet --diff
-over mypy "$(grep -v ^tests/ <<<"$sources")" '\.py$' "$venv/bin/mypy" --strict
+over 'ruff check' "$sources" '\.pyi?$' "$venv/bin/ruff" check --quiet
+over 'ruff format' "$sources" '\.pyi?$' "$venv/bin/ruff" format --quiet --diff
+over mypy "$(grep -v ^tests/ <<<"$sources")" '\.pyi?$' "$venv/bin/mypy" --strict
 # -fno-caret-diagnostics drops the count of warnings in other people's headers.
 over clang-tidy "$compiled" '\.(cpp|cxx)$' --max-procs="$(nproc)" --max-args=1 \
   clang-tidy-22 --quiet -p build/lint --extra-arg=-Wno-error \

@@ -3,15 +3,18 @@
 # shellcheck source=tools/scripts/common.sh
 source "$(dirname "$(readlink -f "$0")")/scripts/common.sh"
 
-readonly synopsis='tools/setup.sh {PRESET|video|lint|newer|reference|emulation|packages}...'
-readonly build_packages=(
+readonly synopsis='tools/setup.sh {PRESET|video|wheel|python|dist|lint|newer|reference|emulation|packages}...'
+readonly product_packages=(
   git
   ca-certificates cmake g++ ninja-build pkg-config
   flatbuffers-compiler libflatbuffers-dev liblz4-dev libxxhash-dev
   libboost-dev libcli11-dev libcurl4-openssl-dev libedit-dev libeigen3-dev libfmt-dev libmimalloc-dev
   libicu-dev libprotozero-dev libssl-dev libutf8proc-dev nlohmann-json3-dev
   libjpeg-dev libpng-dev libwebp-dev zlib1g-dev
-  doctest-dev python3-jsonschema python3-numpy python3-pil python3-pytest
+)
+readonly python_packages=(python3-dev python3-venv)
+readonly build_packages=(
+  "${product_packages[@]}" doctest-dev python3-jsonschema python3-numpy python3-pil python3-pytest
 )
 # What a cross build needs again for its own architecture: always, and unless it is static.
 readonly target_libraries=(
@@ -135,11 +138,21 @@ for name in "$@"; do
         libstdc++-arm-none-eabi-newlib qemu-system-arm xz-utils
       fetch_lz4
       ;;
+    wheel) install_packages "${product_packages[@]}" "${python_packages[@]}" ;;
+    python)
+      install_packages "${build_packages[@]}" "${python_packages[@]}"
+      install_python python
+      ;;
+    dist)
+      install_packages qemu-user
+      install_python dist
+      ;;
     newer) install_newer ;;
     packages) install_packages dpkg-dev file groff-base ;;
     emulation) install_packages bochs bochs-term bochsbios vgabios llvm-19 qemu-user python3-pytest-xdist ;;
     lint)
-      install_packages "${build_packages[@]}" clang-format-14 clang-tidy-22 shellcheck time
+      install_packages "${build_packages[@]}" "${python_packages[@]}" clang-format-14 clang-tidy-22 \
+        shellcheck time
       install_python lint
       ;;
     reference)

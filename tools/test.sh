@@ -9,6 +9,8 @@
 #   emulation  every kernel set, under QEMU and Bochs; needs an x86-64 machine
 #   firmware   the Cortex-M55 library and its example, under QEMU
 #   packages   the installed library, FetchContent and the .deb, from outside the checkout
+#   python     the Python package, built inside the release build, and the docs' examples of it
+#   wheel      the wheel and the git URL, each in a new environment; compiles everything twice more
 #   newer      a few sources with g++ 14, and with newer releases of fmt and Boost
 # shellcheck source=tools/scripts/common.sh
 source "$(dirname "$(readlink -f "$0")")/scripts/common.sh"
@@ -72,10 +74,26 @@ case $suite in
     build release thimble_shared thimble_manual make_tiny_checkpoint
     PYTHONDONTWRITEBYTECODE=1 pytest-3 -ra -p no:cacheprovider tests/packages "${@:2}"
     ;;
+  python)
+    tools/setup.sh python
+    cmake --preset release -DTHIMBLE_BUILD_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python" >/dev/null
+    build release thimble_python_package make_tiny_checkpoint
+    rm -rf build/release/python
+    cmake --install build/release --component python --prefix build/release/python >/dev/null
+    PYTHONPATH=$PWD/build/release/python THIMBLE_MAKE_TINY_CHECKPOINT=$PWD/build/release/tests/make_tiny_checkpoint \
+      "$venv/bin/python" -m pytest -ra -p no:cacheprovider tests/python "${@:2}"
+    ;;
+  wheel)
+    tools/setup.sh release
+    build release make_tiny_checkpoint
+    tools/package/release.sh wheel
+    PYTHONDONTWRITEBYTECODE=1 THIMBLE_MAKE_TINY_CHECKPOINT=$PWD/build/release/tests/make_tiny_checkpoint \
+      pytest-3 -ra -p no:cacheprovider tests/wheel "${@:2}"
+    ;;
   newer)
     tools/setup.sh release newer
     build release thimble_schemas
     THIMBLE_NEWER=$cache/newer PYTHONDONTWRITEBYTECODE=1 pytest-3 -ra -p no:cacheprovider tests/systems "${@:2}"
     ;;
-  *) usage 'tools/test.sh [release|sanitize|fuzz|soak|threads|reference|emulation|firmware|packages|newer] [ARGUMENT...]' ;;
+  *) usage 'tools/test.sh [release|sanitize|fuzz|soak|threads|reference|emulation|firmware|packages|python|wheel|newer] [ARGUMENT...]' ;;
 esac

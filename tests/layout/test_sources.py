@@ -20,7 +20,7 @@ PARTS = {
         *("include", "compute", "state", "layers", "models", "tokenizer"),
         *("sampling", "tool_calls", "prompt", "drafts", "session", "store", "api"),
     ],
-    "tools": ["host", "chat", "convert", "cli", "serve", "package", "scripts"],
+    "tools": ["host", "chat", "convert", "cli", "serve", "python", "package", "scripts"],
 }
 PROGRAMS = {"convert", "cli", "serve"}  # What they share belongs in host or chat.
 MOST_FILES = 40
@@ -49,7 +49,7 @@ def include_fault(path, bracket, header):
         return "is not relative to the root"
     if FOLDERS.index(owner) > FOLDERS.index(folder):
         return "comes from a later folder"
-    is_client = path.startswith(("tools/cli/", "tools/serve/"))
+    is_client = path.startswith(("tools/cli/", "tools/serve/", "tools/python/"))
     if is_client and owner in LIBRARY and not header.startswith("thimble/"):
         return "is not public"
     return part_fault(path, header)

@@ -24,11 +24,17 @@ target_compile_definitions(thimble_host PUBLIC _FILE_OFFSET_BITS=64)
 target_link_libraries(thimble_host PUBLIC thimble nlohmann_json::nlohmann_json Threads::Threads
                                    PRIVATE CLI11::CLI11)
 
+# Links an archive into a program. Debian's cannot go into a module, which gets the shared library.
+function(thimble_link_archive archive name)
+  set(is_module $<STREQUAL:$<TARGET_PROPERTY:TYPE>,MODULE_LIBRARY>)
+  target_link_libraries(thimble_host INTERFACE $<IF:${is_module},-l${name},${archive}>)
+endfunction()
+
 # Archives, so that the command needs no further library, and pages these in only to read a
 # picture. That is why PNG is libpng's: Debian has no archive of libspng.
 foreach(name jpeg png16 z)
   find_library(THIMBLE_LIB_${name} NAMES lib${name}.a ${name} REQUIRED)
-  target_link_libraries(thimble_host PRIVATE ${THIMBLE_LIB_${name}})
+  thimble_link_archive(${THIMBLE_LIB_${name}} ${name})
 endforeach()
 
 # libwebp has no hook for its heap, so a copy of its archive calls ours, which keeps a limit.
@@ -62,8 +68,8 @@ find_library(THIMBLE_LIB_icudata libicudata.a REQUIRED)
 find_library(THIMBLE_LIB_icuuc libicuuc.a REQUIRED)
 find_program(THIMBLE_ICUPKG icupkg PATHS /usr/sbin REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 add_library(thimble_encoding_tables STATIC files/encoding_tables.cpp)
-target_link_libraries(thimble_host PRIVATE ${THIMBLE_LIB_icuuc} thimble_encoding_tables
-                                           ${CMAKE_DL_LIBS})
+thimble_link_archive(${THIMBLE_LIB_icuuc} icuuc)
+target_link_libraries(thimble_host PRIVATE thimble_encoding_tables ${CMAKE_DL_LIBS})
 if(THIMBLE_STATIC)
   # ICU names dlopen only for plug-ins, which are never loaded, and the linker would warn of it.
   target_link_options(thimble_host INTERFACE -Wl,--wrap=dlopen,--defsym=__wrap_dlopen=abort)

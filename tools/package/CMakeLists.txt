@@ -100,6 +100,25 @@ if(NOT CMAKE_CROSSCOMPILING)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/thimble.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endif()
 
+# ---- The Python package ----
+
+# Only an install that names this component gets it, as the wheel's build does.
+if(THIMBLE_BUILD_PYTHON)
+  set(for_python COMPONENT python EXCLUDE_FROM_ALL)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/tools/python/thimble DESTINATION . ${for_python}
+          PATTERN __pycache__ EXCLUDE)
+  install(TARGETS thimble_python DESTINATION thimble ${for_python})
+  install(TARGETS ${programs} DESTINATION thimble/bin ${for_python})
+  install(FILES ${PROJECT_SOURCE_DIR}/docs/reference/licenses.md DESTINATION thimble/notices
+          ${for_python})
+  file(GLOB nanobind_notice ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
+  install(FILES ${nanobind_notice} RENAME nanobind DESTINATION thimble/notices ${for_python})
+  foreach(package ${contained})
+    install(FILES /usr/share/doc/${package}/copyright RENAME ${package} OPTIONAL
+            DESTINATION thimble/notices ${for_python})
+  endforeach()
+endif()
+
 # ---- The .deb ----
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CROSSCOMPILING)
