@@ -76,10 +76,13 @@ case $suite in
     ;;
   python)
     tools/setup.sh python
+    # Later builds must not depend on the venv. The module's objects stay for the next run.
+    trap 'cmake --preset release -DTHIMBLE_BUILD_PYTHON=OFF >/dev/null' EXIT
     cmake --preset release -DTHIMBLE_BUILD_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python" >/dev/null
     build release thimble_python_package make_tiny_checkpoint
     rm -rf build/release/python
     cmake --install build/release --component python --prefix build/release/python >/dev/null
+    export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 # The venv may have the reference suite's.
     PYTHONPATH=$PWD/build/release/python THIMBLE_MAKE_TINY_CHECKPOINT=$PWD/build/release/tests/make_tiny_checkpoint \
       "$venv/bin/python" -m pytest -ra -p no:cacheprovider tests/python "${@:2}"
     ;;

@@ -137,6 +137,13 @@ def test_tools_that_were_taken_back_are_listed_again(scripted, tmp_path):
     assert chat.send("a").prompt_tokens == listed
 
 
+def test_a_call_is_left_once_the_chat_has_gone_on(scripted):
+    chat = calling(scripted, lamp, max_tool_rounds=1)
+    first = chat.stream("a")
+    assert len(chat.send("b").results) == 1
+    assert (first.reply().results, len(first.reply().tool_calls)) == ([], 1)
+
+
 def test_a_tool_may_raise_use_the_model_or_close_it(scripted):
     def raises() -> None:
         raise ValueError("mine")

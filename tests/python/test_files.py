@@ -16,6 +16,11 @@ ROOT = Path(__file__).resolve().parents[2]
 
 def test_a_hub_name_is_planned_converted_once_and_then_offline(hub, command, monkeypatch):
     bound = thimble.plan("hf:owner/tiny", cache="1MiB")
+    assert assert_fits("hf:owner/tiny", "88MiB").upper_bound
+    with pytest.raises(AssertionError) as refusal:
+        assert_fits("hf:owner/tiny", 1000)
+    assert f"needs {thimble.plan('hf:owner/tiny').minimum_bytes} bytes" in str(refusal.value)
+    assert not thimble.plan("hf:owner/tiny").upper_bound
     model = thimble.Model("hf:owner/tiny", budget="88MiB", quiet=True)
     exact = thimble.plan("hf:owner/tiny", cache="1MiB")
     assert (bound.upper_bound, exact.upper_bound) == (True, False)

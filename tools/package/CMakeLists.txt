@@ -107,6 +107,7 @@ if(THIMBLE_BUILD_PYTHON)
   set(for_python COMPONENT python EXCLUDE_FROM_ALL)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/tools/python/thimble DESTINATION . ${for_python}
           PATTERN __pycache__ EXCLUDE)
+  install(FILES ${PROJECT_SOURCE_DIR}/tools/python/_thimble_commands.py DESTINATION . ${for_python})
   install(TARGETS thimble_python DESTINATION thimble ${for_python})
   install(TARGETS ${programs} DESTINATION thimble/bin ${for_python})
   install(FILES ${PROJECT_SOURCE_DIR}/docs/reference/licenses.md DESTINATION thimble/notices

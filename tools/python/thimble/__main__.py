@@ -1,5 +1,5 @@
 """`python -m thimble` is the command."""
 
-from thimble._commands import thimble
+from _thimble_commands import thimble
 
 thimble()

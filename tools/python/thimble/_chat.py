@@ -61,6 +61,7 @@ class Chat:
         }
         self._max_tool_rounds = max_tool_rounds
         self._sampling = sampling
+        self._latest = object()  # Replaced by whatever changes how the conversation ends.
 
     @overload
     def send(
@@ -106,10 +107,12 @@ class Chat:
         if choice not in (None, "auto", "none", "required"):
             choice = {"name": choice}
         asking = Asking(schema, options.pop("lenient_schema", False), self._sampling | options)
-        sequence, rounds = self._sequence, count()
+        sequence, rounds, mine = self._sequence, count(), object()
 
         def follow_up(calls: list[ToolCall], results: Results) -> _native.Turn | None:
             if next(rounds) >= self._max_tool_rounds or not self._toolbox.can_run(calls):
+                return None
+            if self._latest is not mine:  # A result must come straight after its call.
                 return None
             ran = [(one, self._toolbox.run(one)) for one in calls]
             results += ran
@@ -118,6 +121,7 @@ class Chat:
 
         body = to_json(self._settings | {"messages": messages, "tool_choice": choice})
         turn = asking.start(sequence, _native.Kind.CHAT, body, pictures, tiles)
+        self._latest = mine
         return Stream(turn, asking, follow_up)
 
     @property
@@ -128,10 +132,12 @@ class Chat:
     def undo(self) -> None:
         """Takes back the last prompt and its reply. A round of results counts as a prompt."""
         call(self._sequence.undo)
+        self._latest = object()
 
     def reset(self) -> None:
         """Starts a new conversation, with the same system prompt and tools."""
         self._sequence = self._model.open()
+        self._latest = object()
 
     def save(self, path: FilePath) -> None:
         """Writes a file that `load` and the command's `--session` go on from."""
@@ -140,3 +146,4 @@ class Chat:
     def load(self, path: FilePath) -> None:
         """Replaces the conversation with a saved one. After an error it is as it was."""
         self._sequence = call(self._model.load, word(path), False)
+        self._latest = object()

@@ -1,15 +1,19 @@
 """Planning and converting. The commands do both, so a fault in a file cannot reach this process."""
 
 import json
+import os
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Unpack
 
+from _thimble_commands import PROGRAMS
+
 from thimble import _native
-from thimble._commands import CONVERTER, PROGRAMS
 from thimble._errors import call, error_for, log
 from thimble._options import ConvertOptions, FilePath, ModelOptions, flags, with_keywords, word
+
+CONVERTER = word(f"{PROGRAMS}/thimble-convert")
 
 
 @dataclass(frozen=True)
@@ -37,9 +41,18 @@ class Conversion:
     """All that `thimble convert --json` prints."""
 
 
+def resolve(source: FilePath, quiet: bool = False) -> Path:
+    """Gives the .thm file, which it converts if need be."""
+    path = Path(os.fsdecode(call(_native.resolve, word(source), CONVERTER, bool(quiet))))
+    # The program may change its folder before it loads a session. A wrong name is left as written.
+    return path.absolute() if os.access(path, os.R_OK) else path
+
+
 def run_plan(source: FilePath, options: ModelOptions, *more: object) -> Plan:
     words = [*flags(options, ModelOptions.__annotations__), *map(word, more), b"--", word(source)]
-    command = [word(PROGRAMS / "thimble"), b"plan", b"--json", *words]
+    if more or not word(source).startswith(b"hf:"):
+        resolve(source)  # The command would convert it too, but with its progress captured.
+    command = [word(f"{PROGRAMS}/thimble"), b"plan", b"--json", *words]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     lines = done.stderr.splitlines()
     if done.returncode != 0:
@@ -55,7 +68,7 @@ def run_plan(source: FilePath, options: ModelOptions, *more: object) -> Plan:
 
 
 def plan(source: FilePath, **options: Unpack[ModelOptions]) -> Plan:
-    """Gives the memory that a model needs, without loading it or downloading its weights."""
+    """Gives the memory that a model needs, without loading it. Of the hub it fetches no weights."""
     return run_plan(source, options)
 
 

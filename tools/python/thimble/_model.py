@@ -1,25 +1,17 @@
 """A model, loaded into its arena."""
 
 import json
-import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, Self, Unpack
 
 from thimble import _native
 from thimble._chat import Chat
-from thimble._commands import CONVERTER
 from thimble._errors import call
+from thimble._files import resolve
 from thimble._options import FilePath, ModelOptions, Sampling, Size, flags, word
 from thimble._reply import Asking, Reply, Stream
 from thimble._tools import Tool
 from thimble._video import Video
-
-
-def _resolve(source: FilePath, quiet: bool) -> Path:
-    path = Path(os.fsdecode(call(_native.resolve, word(source), CONVERTER, bool(quiet))))
-    # The program may change its folder before it loads a session. A wrong name is left as written.
-    return path.absolute() if os.access(path, os.R_OK) else path
 
 
 class Model:
@@ -42,11 +34,11 @@ class Model:
         **options: Unpack[ModelOptions],
     ) -> None:
         flags(options, ModelOptions.__annotations__)  # Before any download.
-        self.path = _resolve(source, quiet)
+        self.path = resolve(source, quiet)
         """Of the .thm file."""
         draft = options.get("draft")
         if draft is not None and draft not in ("lookup", "none"):
-            options["draft"] = _resolve(draft, quiet)
+            options["draft"] = resolve(draft, quiet)
         given = {**options, "schema_bytes": schema_bytes}
         self._native = call(_native.Model, [*flags(given, given), b"--", word(self.path)])
 

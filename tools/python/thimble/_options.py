@@ -97,8 +97,8 @@ def _values(name: str, value: Any) -> Iterator[object]:
     match name:
         case "layer_shares":
             yield ",".join(map(str, value))
-        case "stop" if not isinstance(value, str):
-            yield from value
+        case "stop":  # In UTF-8, whatever the locale.
+            yield from map(str.encode, [value] if isinstance(value, str) else value)
         case "logit_bias":
             yield from (f"{token}{float(bias):+}" for token, bias in value.items())
         case "template_args":
