@@ -15,7 +15,7 @@ readonly thimble=build/release/bin/thimble model=hf:HuggingFaceTB/SmolLM2-135M-I
   build release thimble_cli thimble-convert thimble-serve
   cached=$("$thimble" models --add "$model")
   # For the guides that need a file, such as that on firmware.
-  [[ -e build/smol.thm ]] || ln -sf "$cached" build/smol.thm
+  "$thimble" info build/smol.thm &>/dev/null || cp --remove-destination "$cached" build/smol.thm
 } >&2
 
 say "$prompt"

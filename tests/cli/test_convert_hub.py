@@ -37,6 +37,7 @@ def test_an_adapter_is_downloaded_alone_or_with_its_weights_or_finds_them(
     config = json.loads(own["adapter_config.json"]) | {"base_model_name_or_path": str(checkpoint)}
     hub.files = own | {"adapter_config.json": json.dumps(config).encode()}
     assert logits("hf:owner/tiny@alone") == merged
+    assert "the adapter's base is" in hub.convert()  # And not the weights that were there before.
 
 
 def test_a_mirrors_password_is_not_quoted(hub, monkeypatch):
@@ -303,3 +304,15 @@ def test_a_gguf_file_is_downloaded_with_its_other_parts(hub, monkeypatch, tmp_pa
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     assert "using the copy" in hub.convert(f"hf:owner/tiny/F32/{first}@v1")
     assert "has not been downloaded" in hub.convert("hf:owner/tiny@v1", status=1)
+
+
+def test_a_snapshot_does_not_stand_in_too_readily(hub, repository, monkeypatch):
+    hub.front.refusals = [BUSY]
+    assert "using the copy" not in hub.convert()
+    hub.thimble("models", "--remove-all")
+    (repository / "snapshots/c0ffee/tokenizer_config.json").unlink()
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert "with no tokenizer_config.json" in hub.convert(status=1)
+    (absences := repository / ".no_exist/c0ffee").mkdir(parents=True)
+    (absences / "tokenizer_config.json").touch()
+    assert "using the copy" in hub.convert()

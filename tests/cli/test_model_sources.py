@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from adapters import write_adapter
 from mock_hub import running_hub
-from serving import PATIENCE_SECONDS
+from serving import PATIENCE_SECONDS, wait_until
 from tiny_gguf import gguf_parts
 
 NAME = "hf:owner/tiny"
@@ -166,12 +166,14 @@ def test_a_hubs_model_changes_only_when_asked(thimble, hub, monkeypatch):
 
 
 @pytest.mark.usefixtures("hub")
-def test_a_damaged_model_is_mended(thimble, tmp_path):
+def test_a_cached_model_is_no_output_and_a_damaged_one_is_mended(thimble, tmp_path):
     source = write_gguf(tmp_path)
     path = path_of(thimble, source)
     whole = path.read_bytes()
+    (link := tmp_path / "link.thm").symlink_to(path)
+    assert "in the cache" in thimble.error("convert", source, "-o", link, status=1)
     path.write_bytes(whole[:-64] + bytes(63) + b"!")
-    assert f"models --update {source}" in thimble.error("run", source, *ASK, status=1)
+    assert f"models --remove {path}" in thimble.error("run", source, *ASK, status=1)
     path.write_bytes(whole[:-1])
     thimble("run", source, *ASK)
     assert path.read_bytes() == whole
@@ -198,6 +200,26 @@ def test_one_process_converts_and_another_waits(thimble, hub, killed):
         assert (b"later commands" in notes) == killed
         assert killed or first.communicate()[0] == reply
     assert listed(thimble) == [("model", FILE), ("download", FILE)]
+
+
+def test_a_download_that_is_being_read_stays_and_the_rest_goes(thimble, filled, tmp_path):
+    os.mkfifo(text := tmp_path / "text")  # The conversion waits for it, after the download.
+    writers = []
+
+    def is_being_read():
+        with suppress(OSError):
+            writers.append(os.open(text, os.O_WRONLY | os.O_NONBLOCK))
+        return writers
+
+    with start(thimble, "convert", NAME, "-o", filled.output, "--calibration", text) as convert:
+        try:
+            wait_until(is_being_read)
+            done = thimble("models", "--remove-all", status=1)
+        finally:
+            convert.kill()
+    os.close(*writers)
+    assert done.stdout.decode().split()[::3] == ["model", NAME] and "another process" in done.stderr
+    assert listed(thimble) == [("download", NAME)]
 
 
 def test_a_killed_converter_is_reported_and_leaves_no_model(thimble, hub):

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <array>
+#include <optional>
+#include <utility>
 
 #include "tools/cli/commands.h"
 #include "tools/host/cache/entry.h"
@@ -76,6 +78,21 @@ struct Removal {
   }
 };
 
+// Those that are in use stay, and leave the list. It returns the reason for the last of them.
+std::optional<Failure> remove_items(CachedItems& items) {
+  std::optional<Failure> refusal;
+  for (CachedItem& item : std::exchange(items, {})) {
+    try {
+      remove_cached(item);
+      items.push_back(std::move(item));
+    } catch (const Failure& failure) {
+      refusal = failure;
+    }
+  }
+  remove_abandoned();
+  return refusal;
+}
+
 void add_to_cache(const std::string& name, bool update, bool json) {
   const std::string path = update ? update_model(name) : resolve_model(name);
   if (path == name) fail("{} is no hub name, GGUF file or checkpoint's folder", name);
@@ -106,13 +123,11 @@ void models(CommandLine& line) {
       "  thimble models --remove hf:HuggingFaceTB/SmolLM2-135M-Instruct");
   if (added || updated) return add_to_cache(added ? *added : *updated, !added, json);
 
-  const CachedItems items = removal.any() ? removal.choose() : list_cache();
-  if (removal.any()) {
-    for (const CachedItem& item : items) remove_cached(item);
-    remove_abandoned();
-  }
-  if (json) return print_items_json(removal.any() ? "removed" : "items", items);
-  print_items(items);
+  CachedItems items = removal.any() ? removal.choose() : list_cache();
+  const std::optional<Failure> refusal = removal.any() ? remove_items(items) : std::nullopt;
+  json ? print_items_json(removal.any() ? "removed" : "items", items) : print_items(items);
+  if (refusal) throw Failure(*refusal);
+  if (json) return;
   note("{} {} {}", format_size(bytes_of_all(items)), removal.any() ? "removed from" : "in",
        conversions_root().parent_path().native());
 }

@@ -16,6 +16,7 @@
 #include "tools/convert/text/chat_style.h"
 #include "tools/convert/text/import_text.h"
 #include "tools/host/cache/converter.h"
+#include "tools/host/cache/folders.h"
 #include "tools/host/console.h"
 #include "tools/host/files/output_file.h"
 #include "tools/host/flags/command_line.h"
@@ -124,6 +125,8 @@ void run(std::span<char*> arguments) {
   Options& options = flags.options;
   choose_calibration(flags.calibration.value_or(""), line.outputs(), options);
   const fs::path output = host::replaceable_path(flags.output);
+  if (host::is_in_conversions(output))
+    fail("--output would write {}, which is in the cache; name another file", output.string());
   options.spill_folder = output.parent_path();
 
   Progress progress(stderr);

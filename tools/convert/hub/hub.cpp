@@ -60,6 +60,8 @@ class Mirror {
                          repository_.endpoint(), title_, model_.revision),
              "check the name, or for a GGUF file write hf:OWNER/NAME/FILE.gguf");
     }
+    // What is left of an earlier version must not pass for the adapter's base.
+    if (!has_config) fs::remove(folder_ / "config.json");
     // A repository of GGUF files may have a config.json too.
     if (!has_adapter && !repository_.find_hash(kSingleWeightsFile) &&
         !repository_.find_hash(kShardIndexFile)) {
@@ -173,29 +175,28 @@ class Mirror {
   bool only_headers_;
 };
 
-// The folder of a whole copy, ours or Hugging Face's. Empty if there is none.
-fs::path find_whole_copy(const host::HubName& model) {
-  const auto is_whole = [&](const fs::path& folder) {
-    try {
-      return !folder.empty() && find_missing_part(folder, model.file).empty();
-    } catch (const host::Failure&) {
-      return false;  // One of its files is damaged, which a download mends.
-    }
-  };
-  // Ours may have links to files that Hugging Face's tools have since removed.
-  fs::path ours = host::downloads_of(model);
-  if (fs::exists(complete_marker(ours, model)) && is_whole(ours)) return ours;
-  const fs::path theirs = find_snapshot(cached_repository(model), model.revision);
-  return is_whole(theirs) ? theirs : fs::path();
+// Ours may have links to files that Hugging Face's tools have since removed.
+bool has_whole_download(const host::HubName& model) {
+  const fs::path folder = host::downloads_of(model);
+  try {
+    return fs::exists(complete_marker(folder, model)) &&
+           find_missing_part(folder, model.file).empty();
+  } catch (const host::Failure&) {
+    return false;  // One of its files is damaged, which a download mends.
+  }
 }
 
-// To follow the reason why the hub was of no use.
-std::string describe_partial_snapshot(const host::HubName& model) {
-  const fs::path snapshot = find_snapshot(cached_repository(model), model.revision);
-  const std::string missing = snapshot.empty() ? "" : find_missing_part(snapshot, model.file);
-  if (missing.empty()) return "";
-  return fmt::format(" (the snapshot in {} is only a part of it, with no {})", snapshot.string(),
-                     missing);
+// The folder of a whole copy, ours or Hugging Face's. With none, it fails for the hub's reason.
+fs::path find_whole_copy(const host::HubName& model, const Unreachable& reason) {
+  if (has_whole_download(model)) return host::downloads_of(model);
+  fs::path snapshot = find_snapshot(cached_repository(model), model.revision);
+  if (snapshot.empty()) fail("{}", reason.what());
+  std::string missing = find_missing_part(snapshot, model.file);
+  if (missing.empty() && model.file.empty() && may_lack_chat_settings(snapshot))
+    missing = "tokenizer_config.json";
+  if (missing.empty()) return snapshot;
+  fail("{} (the snapshot in {} is only a part of it, with no {})", reason.what(), snapshot.string(),
+       missing);
 }
 
 fs::path download_folder(const host::HubName& model, const Fetching& fetching, Progress& progress) {
@@ -212,8 +213,8 @@ fs::path download_folder(const host::HubName& model, const Fetching& fetching, P
   const host::Descriptor lock = host::lock_folder(folder, [&] {
     progress.note("waiting for another process that is downloading " + model.repository());
   });
-  // With a copy at hand, a busy hub is not worth the wait.
-  const bool patient = fetching.must_ask || find_whole_copy(model).empty();
+  // With a download of our own at hand, a busy hub is not worth the wait.
+  const bool patient = fetching.must_ask || !has_whole_download(model);
   Repository repository(model, patient, progress);
   try {
     Mirror(model, repository, folder, only_headers).update();
@@ -235,10 +236,10 @@ fs::path fetch_checkpoint(const host::HubName& model, const Fetching& fetching,
     folder = download_folder(model, fetching, progress);
   } catch (const Unreachable& failure) {
     if (fetching.must_ask) throw;
-    folder = find_whole_copy(model);
-    if (folder.empty()) fail("{}{}", failure.what(), describe_partial_snapshot(model));
+    folder = find_whole_copy(model, failure);
     progress.note("the hub cannot be reached; using the copy in " + folder.string());
   }
+  if (fetching.headers_folder.empty()) host::keep_downloads(model);
   return model.file.empty() ? folder : folder / model.file;
 }
 

@@ -56,4 +56,12 @@ std::string find_missing_part(const fs::path& snapshot, const std::string& file)
   return has_tokenizer || is_geometry_checkpoint(snapshot) ? "" : "tokenizer.json";
 }
 
+bool may_lack_chat_settings(const fs::path& snapshot) {
+  constexpr const char* kSettings = "tokenizer_config.json";
+  const fs::path absences =
+      snapshot.parent_path().parent_path() / ".no_exist" / snapshot.filename();
+  return (fs::exists(snapshot / "tokenizer.json") || fs::exists(snapshot / kSentencePieceFile)) &&
+         !fs::exists(snapshot / kSettings) && !fs::exists(absences / kSettings);
+}
+
 }  // namespace thimble::convert

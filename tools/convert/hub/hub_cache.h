@@ -22,4 +22,7 @@ std::string repository_of_snapshot(const std::filesystem::path& folder);
 // lacks of the GGUF file, or of the checkpoint if `file` is empty. Empty if it lacks nothing.
 std::string find_missing_part(const std::filesystem::path& snapshot, const std::string& file);
 
+// Whether it has a tokenizer without its settings, which the repository is not known to lack.
+bool may_lack_chat_settings(const std::filesystem::path& snapshot);
+
 }  // namespace thimble::convert

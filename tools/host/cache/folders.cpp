@@ -39,6 +39,19 @@ fs::path downloads_of(const HubName& model) {
   return downloads_root() / model.owner / model.name / model.escaped_revision();
 }
 
+bool is_in_conversions(const fs::path& file) {
+  std::error_code absent;
+  return !cache_home().empty() &&
+         fs::equivalent(file.parent_path().parent_path(), conversions_root(), absent);
+}
+
+// It locks the folder above the revisions, so that a download need not wait for a conversion.
+void keep_downloads(const HubName& model) {
+  static std::vector<Descriptor> locks;
+  const fs::path folder = downloads_of(model).parent_path();
+  flock(locks.emplace_back(open(folder.c_str(), O_RDONLY | O_CLOEXEC)).get(), LOCK_SH);
+}
+
 std::vector<fs::path> list_folder(const fs::path& folder) {
   std::error_code unreadable;
   std::vector<fs::path> paths;

@@ -26,6 +26,12 @@ std::filesystem::path conversions_root();
 std::filesystem::path downloads_root();
 std::filesystem::path downloads_of(const HubName& model);
 
+// Whether a file lies beside the cached models, or is one. Its path must have no links.
+bool is_in_conversions(const std::filesystem::path& file);
+
+// Until this process ends, nothing that was downloaded from the model's repository is removed.
+void keep_downloads(const HubName& model);
+
 // In order of name. Empty unless it is a folder that can be read.
 std::vector<std::filesystem::path> list_folder(const std::filesystem::path& folder);
 

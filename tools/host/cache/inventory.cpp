@@ -94,7 +94,8 @@ Descriptor lock_unless_busy(const fs::path& folder, const std::string& source) {
 }
 
 void remove_download(const CachedItem& item) {
-  const Descriptor lock = lock_unless_busy(item.path, item.source);
+  const Descriptor unread = lock_unless_busy(item.path.parent_path(), item.source);
+  const Descriptor unwritten = lock_unless_busy(item.path, item.source);
   // First, so that what a killed process leaves is not taken for the whole.
   for (const fs::path& file : item.files) {
     if (file.native().ends_with(kCompleteSuffix)) fs::remove(file);
@@ -125,15 +126,10 @@ std::vector<CachedItem> list_cache() {
 }
 
 void remove_cached(const CachedItem& item) {
-  // A conversion reads its download after it has let go of that folder's lock.
-  const CacheEntry entry =
-      item.is_download() ? CacheEntry::of_source(item.source) : CacheEntry(item.path.parent_path());
+  if (item.is_download()) return remove_download(item);
+  const CacheEntry entry(item.path.parent_path());
   const Descriptor lock = lock_unless_busy(entry.folder(), item.source);
-  if (item.is_download()) {
-    remove_download(item);
-  } else {
-    fs::remove(item.path);
-  }
+  fs::remove(item.path);
   entry.tidy();
 }
 

@@ -65,7 +65,7 @@ ModelFile::ModelFile(std::string file_path) {
     const Failure failure = system_failure("read", file_path, errno);
     fail("{}{}", failure.what(), suggest_hub_name(file_path));
   }
-  is_cached = source.has_value();
+  if (source) cached_path = file_path;
   const api::Status status = file.open(file_path.c_str());
   path = source.value_or(std::move(file_path));
   check_file(status);
@@ -73,8 +73,10 @@ ModelFile::ModelFile(std::string file_path) {
 }
 
 void ModelFile::check_file(const thimble_status& status) const {
-  if (is_cached && status.code == THIMBLE_ERROR_CORRUPT)
-    fail("{0}: its file in the cache is damaged; run `thimble models --update {0}`", path);
+  if (!cached_path.empty() && status.code == THIMBLE_ERROR_CORRUPT) {
+    fail("{}: its file in the cache is damaged; run `thimble models --remove {}`, and try again",
+         path, cached_path);
+  }
   check(status, path);
 }
 

@@ -33,7 +33,7 @@ struct ModelFile {
   std::vector<thimble_tensor_info> tensors() const;
 
   std::string path;  // For messages. That of a model in the user's cache is its source's name.
-  bool is_cached = false;
+  std::string cached_path;  // Empty unless it is such a model.
   api::File file;
   thimble_model_info shape;  // Its strings lie in the file, as the tensors' names do.
 };
