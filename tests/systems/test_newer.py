@@ -70,3 +70,14 @@ def test_a_source_compiles_without_a_warning(unit):
     command = re.sub(r" -Winvalid-pch| -include \S+cmake_pch\S+| -o \S+", "", unit["command"])
     flags = [*shlex.split(command)[1:], "-Werror", "-Wno-dangling-reference", "-fsyntax-only"]
     compile_with(11, *flags, cwd=unit["directory"])
+
+
+def test_whatever_joins_has_the_header_that_fmt_11_wants():
+    """In a batch, a neighbour's header would hide the lack."""
+    texts = {file: file.read_text() for file in (ROOT / "tools").rglob("*.cpp")}
+    joining = [file for file, text in texts.items() if "fmt::join" in text]
+    assert joining
+    for file in joining:
+        if not re.search(r'failure\.h"|<fmt/ranges\.h>', texts[file]):
+            command = ["g++", "-std=c++20", "-M", "-MG", "-I.", "-Iruntime/include", file]
+            assert b"fmt/ranges.h" in subprocess.check_output(command, cwd=ROOT), file

@@ -1,6 +1,7 @@
 #include "tools/convert/report.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <map>
 

@@ -1,6 +1,7 @@
 #include "tools/convert/text/sampling_defaults.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <optional>

@@ -1,6 +1,7 @@
 #include "tools/cli/watch/scene/trajectory.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
