@@ -62,56 +62,64 @@ Result<float> weigh_answers(Session& session) {
   return Status{Code::unsupported, "the model's tokens do not tell Yes from No"};
 }
 
-// A question as it was given, and then what makes a model answer in one word.
-class YesOrNoText {
- public:
-  explicit YesOrNoText(const thimble_text& question) : question_(question) {}
-
-  thimble_text text() { return {nullptr, 0, read, this}; }
-
- private:
-  static size_t read(void* context, char* out, size_t capacity) {
-    auto& own = *static_cast<YesOrNoText*>(context);
-    const size_t bytes = prompt::PromptRenderer::read_text(own.question_, {out, capacity});
-    return bytes > 0 ? bytes : prompt::PromptRenderer::read_text(own.request_, {out, capacity});
-  }
-
-  thimble_text question_;
-  thimble_text request_ = text_of(" Yes or no?");
-};
-
 // SmolVLM2 tells Yes from No far better for a video of one frame than for a picture.
 void start_question(prompt::TokenQueue& queue, const thimble_text& text) {
   queue.reader().start_frame_question(text, prompt::FrameForm::video,
                                       vision::VisionState::kFrameKey);
 }
 
-// The whole pages that come before the text of any question about a frame, and that a fork keeps.
-uint32_t count_shared_pages(prompt::TokenQueue& queue) {
+// What a question about a frame need not compute.
+struct SharedStart {
+  uint32_t anchor_tokens = 0;  // The words before the picture, which the stream starts with too.
+  uint32_t pages = 0;          // The whole ones before the text, which another question has left.
+};
+
+SharedStart find_shared_start(Session& session) {
+  prompt::TokenQueue& queue = session.stream().queue();
   start_question(queue, {});
-  uint32_t tokens = 0;
+  uint32_t picture_start = 0;
   uint32_t picture_end = 0;
-  for (uint32_t token = queue.skip(); token != kNoToken; token = queue.skip()) {
-    ++tokens;
-    if (is_patch(token)) picture_end = tokens;
+  for (uint32_t token = queue.skip(), end = 1; token != kNoToken; token = queue.skip(), ++end) {
+    if (is_patch(token)) picture_end = end;
+    if (picture_end == 0) picture_start = end;
   }
-  return std::min(picture_end / kv::kPageSlots, kv::kKeptIsolatedPages);
+  const uint32_t pages = std::min(picture_end / kv::kPageSlots, kv::kKeptIsolatedPages);
+
+  // An anchor whose time has more digits is longer, and a very short one may not be in place yet.
+  const schema::ImageFormat& format = *session.context().model.model().vision()->format();
+  bool alike = picture_start <= pages * kv::kPageSlots &&
+               session.frames().positions_of(0)->end == picture_end + format.closing()->size();
+  for (uint32_t head = 0; head < session.cache().shape().heads; ++head)
+    alike = alike && session.cache().head(head).pinned_slots() >= picture_start;
+  return {alike ? picture_start : 0, pages};
 }
 
-// The frame goes through the decoder once: each further question starts from its pages.
+// Takes the first tokens of a new fork's prompt as computed, with the anchor's keys and values.
+void copy_from_anchor(Stream& stream, uint32_t tokens) {
+  const kv::Cache& cache = stream.cache();
+  stream.context().store->make_room(cache.most_growth(tokens));
+  for (uint32_t head = 0; head < cache.shape().heads; ++head)
+    kv::copy_prefix_to_fork(cache.head(head), stream.position(), tokens);
+  const uint64_t end = stream.position() + tokens;
+  while (stream.position() < end)
+    stream.commit(stream.schedule(static_cast<uint32_t>(end - stream.position()), false));
+}
+
 Status judge_each(Session& session, std::span<const thimble_text> questions, float* probabilities) {
   Stream& stream = session.stream();
   prompt::TokenQueue& queue = stream.queue();
-  const uint32_t shared_pages = count_shared_pages(queue);
+  stream.end_fork();
+  const SharedStart shared = find_shared_start(session);
   for (size_t i = 0; i < questions.size(); ++i) {
-    YesOrNoText question(questions[i]);
     if (i == 0) {
       stream.begin_fork(kv::ForkView::isolated);
+      start_question(queue, questions[i]);
+      copy_from_anchor(stream, shared.anchor_tokens);
     } else {
-      stream.rewind_fork(shared_pages);
+      stream.rewind_fork(shared.pages);
+      start_question(queue, questions[i]);
+      for (uint32_t token = 0; token < shared.pages * kv::kPageSlots; ++token) queue.skip();
     }
-    start_question(queue, question.text());
-    for (uint32_t token = 0; i > 0 && token < shared_pages * kv::kPageSlots; ++token) queue.skip();
     const Result<float> probability = weigh_answers(session);
     THIMBLE_TRY(probability.status());
     probabilities[i] = *probability;

@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 // Writes the probability of Yes, against No, for each of `count` questions about the latest frame.
-// The model sees a video of that frame alone, then the question, then "Yes or no?" The frame is not
+// The model sees a video of that frame alone, and then the question as it is. The frame is not
 // encoded again, and the questions share most of its pass through the decoder.
 //
 // The session is left as it was, to the bit, but that an unanswered question is forgotten. After a

@@ -42,6 +42,21 @@ inline void open_fork_page(const Head& head) {
   newest.slots = 0;
 }
 
+// Starts an isolated fork at `origin` with a copy of the first slots of the pinned prefix. Their
+// keys are never rotated again, so they suit positions that count from zero.
+inline void copy_prefix_to_fork(const Head& head, uint64_t origin, uint32_t slots) {
+  const kernels::PageRun prefix = head.pages(pinned);
+  for (uint32_t page = 0, done = 0; done < slots; ++page) {
+    for (uint32_t slot = 0; slot < prefix[page].slots && done < slots; ++slot, ++done) {
+      if (done % kPageSlots == 0) open_fork_page(head);
+      const Slot copy{head.last_page(hot), done % kPageSlots};
+      copy_slot(head.pool().kernels(), head.pool().memory(), {prefix[page], slot}, copy);
+      copy.page.positions[copy.index] = static_cast<uint32_t>(origin + done);
+      copy.page.slots = static_cast<uint8_t>(copy.index + 1);
+    }
+  }
+}
+
 // Drops all but the first pages of an isolated fork that has more, and leaves the next one open.
 inline void keep_fork_pages(const Head& head, uint32_t pages) {
   while (head.count(hot) > kHotPages + pages + 1) {

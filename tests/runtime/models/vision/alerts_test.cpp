@@ -61,7 +61,7 @@ TEST_CASE("a judgment is the probability of Yes against No, in a stream of that 
   };
   const std::set yes = first_tokens({"Yes", "yes", "YES"});
   const std::set no = first_tokens({"No", "no", "NO"});
-  viewer.ask("Rain? Yes or no?");
+  viewer.ask("Rain?");
   const Logits logits = viewer.predict();
   const auto weight = [&](const std::set<uint32_t>& own, const std::set<uint32_t>& other) {
     double sum = 0;
@@ -74,7 +74,7 @@ TEST_CASE("a judgment is the probability of Yes against No, in a stream of that 
 
   float predicted = 0;
   const uint64_t slots = viewer.cache().slots;
-  viewer.ask("Rain? Yes or no?");
+  viewer.ask("Rain?");
   must(thimble_predict_yes(viewer.get(), &predicted));
   CHECK(predicted == doctest::Approx(judged).epsilon(0.002));
   CHECK(viewer.cache().slots == slots);
@@ -101,6 +101,27 @@ TEST_CASE("a judgment depends on the latest frame, and on no other frame or ques
   }
   CHECK(viewer.cache().folds > 0);
   CHECK(runner.stayed_in_arena());
+}
+
+TEST_CASE("a judgment is the same whether its opening is the anchor's or is computed") {
+  const auto judged = [](uint64_t anchor_seconds) {
+    const Runner runner(usual_vision_model(), {.cache_type = THIMBLE_CACHE_FP16});
+    const Viewer viewer(runner);
+    viewer.watch(Scene(1), anchor_seconds);
+    viewer.watch(Scene(2), 9000);
+    thimble_profile(runner.runtime(), true);
+    const std::vector probabilities = viewer.judge({"Rain?", "Who?"});
+    uint64_t work = 0;
+    const auto add = [](void* sum, const thimble_operation* operation) {
+      *static_cast<uint64_t*>(sum) += operation->multiply_adds;
+    };
+    thimble_list_operations(runner.runtime(), add, &work);
+    return std::pair(probabilities, work);
+  };
+  const auto [copied, less_work] = judged(0);
+  const auto [computed, more_work] = judged(6000);  // Its time has one more digit.
+  CHECK(copied == computed);
+  CHECK(less_work < more_work);
 }
 
 TEST_CASE("judgments leave a stream and its snapshot as they were") {
