@@ -114,12 +114,13 @@ SUBJECTS = {
     "Is there a monkey?": "latest",
     "What do you see?": "latest",
     "Describe this picture.": "latest",
+    "Is the door open?": "latest",
     "Is there a monkey in the video?": "stream",
     "What changed in the latest frame?": "stream",
     "What is in the first frame?": "stream",
     "Was there a van in the picture?": "stream",
-    "Is it snowing?": None,
-    "Wer ist da?": None,
+    "Who knows?": "stream",
+    "Wer ist da?": "stream",
 }
 
 
@@ -131,15 +132,14 @@ def test_a_question_about_the_present_sees_only_the_latest_frame(watch, tmp_path
         return [answer["about"] for answer in found], [answer["tokens"] for answer in found]
 
     subjects, tokens = answers([1, 2, 9])
-    assert subjects == [subject or "stream" for subject in SUBJECTS.values()]
-    assert answers([1, 2, 9], "--window", 2)[0] == [one or "latest" for one in SUBJECTS.values()]
+    assert subjects == list(SUBJECTS.values())
     assert set(answers([1, 2, 9], "--dump", tmp_path / "logits")[0]) == {"stream"}
 
     forced, alone = answers([9], "--about", "latest")
     assert set(forced) == {"latest"}
     whole = answers([1, 2, 9], "--about", "stream")[1]
-    assert alone[:5] != whole[:5]
-    assert tokens == alone[:5] + whole[5:]
+    assert alone[:6] != whole[:6]
+    assert tokens == alone[:6] + whole[6:]
 
     session = ["--session", tmp_path / "s.ths"]
     assert answers([1, 2, 9], *session)[1] == answers([1, 2, 9], *session)[1] == tokens

@@ -16,7 +16,7 @@ void declare_source(CommandLine& line, WatchOptions& options) {
   line.seconds("--stall", options.source.stall_seconds, 0.1F,
                "Reconnect when a frame is this many seconds late. Default: 15");
   line.path("--ca-file", options.source.certificates_path,
-            "Trust a camera's URL only by the certificates in this PEM file");
+            "The certificates that ffmpeg is to trust for a URL, as PEM");
   line.flag("--insecure", options.source.insecure, "Do not check a camera's certificate");
   line.exclusive("--insecure", {"--ca-file"});
 }

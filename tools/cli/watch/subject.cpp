@@ -17,8 +17,8 @@ struct Cue {
 constexpr std::array kCues = {
     // It compares the present with the past.
     Cue{Subject::stream,
-        "first,beginning,earlier,before,previous,previously,since,change,changed,changes,different,"
-        "so far,until now,up to now,ever"},
+        "the first,at first,first frame,beginning,earlier,before,previous,previously,since,change,"
+        "changed,changes,different,so far,until now,up to now,ever"},
     // It names the present.
     Cue{Subject::latest,
         "now,latest,newest,current,currently,most recent,at the moment,at this moment,at present,"
@@ -30,7 +30,7 @@ constexpr std::array kCues = {
         "happened,happens,appeared,was,were,did,been,seen,saw"},
     // It is in the present tense, or speaks of one picture.
     Cue{Subject::latest,
-        "is there,are there,you see,this,the frame,the image,the picture,the photo,the scene,"
+        "is,are,what s,you see,this,the frame,the image,the picture,the photo,the scene,"
         "in view,visible"}};
 
 // In lower case, with one space before and after each.
@@ -49,7 +49,7 @@ std::string spaced_words(const std::string& text) {
 
 }  // namespace
 
-std::optional<Subject> subject_of(const std::string& question) {
+Subject subject_of(const std::string& question) {
   const std::string words = spaced_words(question);
   for (const Cue& cue : kCues) {
     std::istringstream phrases(cue.phrases);
@@ -57,7 +57,7 @@ std::optional<Subject> subject_of(const std::string& question) {
       if (words.find(' ' + phrase + ' ') != words.npos) return cue.subject;
     }
   }
-  return std::nullopt;
+  return Subject::stream;
 }
 
 }  // namespace thimble::host::cli

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstdint>
-#include <optional>
 #include <string>
 
 namespace thimble::host::cli {
@@ -12,7 +11,7 @@ namespace thimble::host::cli {
 enum class Subject : uint8_t { stream, latest };
 inline constexpr std::array kSubjectNames = {"stream", "latest"};
 
-// By its English words. Nothing if they do not say.
-std::optional<Subject> subject_of(const std::string& question);
+// By its English words. The stream, if they do not say.
+Subject subject_of(const std::string& question);
 
 }  // namespace thimble::host::cli

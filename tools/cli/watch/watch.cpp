@@ -167,10 +167,7 @@ void Watcher::ask() {
 }
 
 Subject Watcher::subject_for(const std::string& question) {
-  // A window is for the present, though it keeps the first frame too.
-  const Subject unstated =
-      options_.model.settings.window_frames > 0 ? Subject::latest : Subject::stream;
-  const Subject subject = options_.subject.value_or(subject_of(question).value_or(unstated));
+  const Subject subject = options_.subject.value_or(subject_of(question));
   if (subject == Subject::stream) return subject;
   const api::Status status = model_.session().judge_frame({}, nullptr);
   if (status.code != THIMBLE_ERROR_NOT_FOUND) return subject;
