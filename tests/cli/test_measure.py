@@ -150,6 +150,8 @@ def test_a_needle_counts_when_its_whole_answer_is_predicted(thimble, model, ids,
     path.write_text(json.dumps({"ids": stream, "text_end": 50, "answers": [[60, 62], [62, 64]]}))
     report = thimble.json(*command)
     assert (report["facts"], report["recalled"], report["recalled_unevicted"]) == (2, 1, 1)
+    for figure in ("recalled", "recalled_unevicted"):
+        assert report["words"][figure] + report["numbers"][figure] == 1
 
     for broken in (
         "[",

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <functional>
+#include <string_view>
 
 #include "tools/cli/common/scorer.h"
 #include "tools/cli/eval/eval.h"
@@ -11,6 +12,19 @@ namespace thimble::host::cli {
 namespace {
 
 constexpr uint32_t kDefaultTextTokens = 4096;
+
+struct Tally {
+  uint32_t recalled = 0;
+  uint32_t recalled_unevicted = 0;
+
+  Json json() const { return {{"recalled", recalled}, {"recalled_unevicted", recalled_unevicted}}; }
+};
+
+bool has_digit(const Model& model, std::span<const uint32_t> tokens) {
+  return std::ranges::any_of(tokens, [&](uint32_t token) {
+    return model.token_text(token).find_first_of("0123456789") != std::string_view::npos;
+  });
+}
 
 RecallStream make_stream(Model& model, const EvalOptions& options) {
   if (options.ids_path.ends_with(".json")) {
@@ -57,27 +71,35 @@ Json measure_recall(Model& model, const EvalOptions& options) {
                });
 
   // A needle that the reference misses says nothing about the cache, so it does not count.
-  uint32_t recalled = 0;
-  uint32_t recalled_unevicted = 0;
+  Tally words;
+  Tally numbers;
   for (const RecallStream::Answer& answer : stream.answers) {
     const auto whole = [&answer](const std::vector<uint8_t>& hits) {
       return std::all_of(&hits[answer.first], hits.data() + answer.end, std::identity());
     };
     if (!whole(predicted_unevicted)) continue;
-    ++recalled_unevicted;
-    if (whole(predicted)) ++recalled;
+    Tally& tally =
+        has_digit(model, ids.subspan(answer.first, answer.end - answer.first)) ? numbers : words;
+    ++tally.recalled_unevicted;
+    if (whole(predicted)) ++tally.recalled;
   }
+  const uint32_t recalled = words.recalled + numbers.recalled;
+  const uint32_t recalled_unevicted = words.recalled_unevicted + numbers.recalled_unevicted;
 
   if (!options.json) {
     print(
         "facts       {} in a stream of {} tokens\n"
         "recalled    {} of the {} that an unevicted cache recalls\n"
+        "  words     {} of {}\n"
+        "  numbers   {} of {}\n"
         "KL          {:.6f} from that cache, over the second half of the text\n",
-        stream.answers.size(), ids.size(), recalled, recalled_unevicted, divergence.value());
+        stream.answers.size(), ids.size(), recalled, recalled_unevicted, words.recalled,
+        words.recalled_unevicted, numbers.recalled, numbers.recalled_unevicted, divergence.value());
   }
   note("{} cache slots evicted", scorer.evicted_slots());
   return {{"tokens", ids.size()},     {"facts", stream.answers.size()},
           {"recalled", recalled},     {"recalled_unevicted", recalled_unevicted},
+          {"words", words.json()},    {"numbers", numbers.json()},
           {"kl", divergence.value()}, {"evicted_slots", scorer.evicted_slots()}};
 }
 
