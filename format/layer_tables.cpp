@@ -1,5 +1,6 @@
 #include "format/layer_tables.h"
 
+#include <algorithm>
 #include <initializer_list>
 
 #include "format/layers.h"
@@ -136,10 +137,27 @@ class LayerVerifier {
     THIMBLE_TRY(verify_linear(layer_.value(), keys, hidden_size_, layer_.value_bias()));
     THIMBLE_TRY(
         require((layer_.query_norm() == nullptr) == (layer_.key_norm() == nullptr), kBadNorm));
+    THIMBLE_TRY(
+        require(kLlamaOnly || importance_fits(kv_heads, head_size),
+                "a layer of the model has an importance that is not finite or does not fit"));
     return require(all_within(*layer_.retrieval_scores(), kv_heads, kLeastRetrievalScore,
                               kMostRetrievalScore) &&
                        within(layer_.key_error(), 0, kLargestFloat),
                    "a layer of the model has a retrieval score or key error that is out of range");
+  }
+
+  bool importance_fits(uint32_t kv_heads, uint32_t head_size) const {
+    const auto* heads = layer_.importance();
+    const auto fits = [&](const schema::Importance* fit) {
+      const auto is_finite = [](float x) { return within(x, -kLargestFloat, kLargestFloat); };
+      return (fit->key_weights() == nullptr) == (fit->value_weights() == nullptr) &&
+             absent_or_finite(fit->key_weights(), head_size) &&
+             absent_or_finite(fit->value_weights(), head_size) &&
+             is_finite(fit->novelty_weight()) && is_finite(fit->length_weight()) &&
+             is_finite(fit->bias());
+    };
+    return heads == nullptr ||
+           (heads->size() == kv_heads && std::all_of(heads->begin(), heads->end(), fits));
   }
 
   // The same RoPE table means the same head size.

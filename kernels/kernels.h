@@ -193,7 +193,7 @@ struct KernelSet {
 
   void (*write_key)(const PageMemory& memory, Page& page, uint32_t slot, const float* key);
   void (*read_key)(const PageMemory& memory, const Page& page, uint32_t slot, float* key);
-  // Not for int4, which only ever comes from int8.
+  // Only the scalar set's is for int4, which otherwise comes from int8.
   void (*write_value)(const PageMemory& memory, Page& page, uint32_t slot, const float* value);
   void (*read_value)(const PageMemory& memory, const Page& page, uint32_t slot, float* value);
 

@@ -34,6 +34,7 @@ Result<Plan> first_plan(const ModelFile& model, const thimble_config& config,
         Code::invalid_argument,
         "a geometry model has one stream, and no store, history, schema or reused patches"};
   }
+  if (config.merge_slots) return Status{Code::unsupported, "a geometry model cannot merge slots"};
   if ((view.outputs & ~(kDefaultOutputs | THIMBLE_OUTPUT_FEATURES)) != 0)
     return Status{Code::invalid_argument, "there is no such output"};
   if (config.special_tokens > kMostHeadSlots / 2)

@@ -33,9 +33,9 @@ uint32_t quota_holding(uint32_t tokens, Precision values, const Quotas& quotas) 
 
 uint32_t wanted_quota(const thimble_config& config, bool store, const Quotas& quotas) {
   if (!store && (config.budget_bytes > 0 || config.cache_bytes > 0)) return quotas.most();
-  const bool all_exact = config.cache_tokens > quotas.any_shape().context_tokens;
   return quota_holding(config.cache_tokens > 0 ? config.cache_tokens : kDefaultCacheTokens,
-                       store && !all_exact ? Precision::int4 : Precision::int8, quotas);
+                       store && !config.cache_tokens_in_int8 ? Precision::int4 : Precision::int8,
+                       quotas);
 }
 
 // Beyond this, every stored session and prefix would have a whole quota and the rest of its state.

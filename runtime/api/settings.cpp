@@ -58,6 +58,7 @@ kv::Options cache_options(const thimble_config& config, const ModelFile& model) 
                       static_cast<kv::Policy>(config.policy),
                       config.evict_ratio,
                       {config.layer_shares, config.layer_share_count}};
+  options.merges = config.merge_slots;
   if (config.question_tokens > 0 || model.has_encoder())
     options.fork_pages = kv::fork_pages_for(config.question_tokens);
   if (!model.has_encoder()) return options;
@@ -85,6 +86,7 @@ Result<LoadOptions> check_config(const thimble_config& config, uint32_t layers) 
   if (!(config.evict_ratio >= 0 && config.evict_ratio < 1)) {
     return invalid("the eviction ratio must be at least 0 and below 1");
   }
+  if (kLlamaOnly && config.merge_slots) return Status{Code::unsupported, "this build cannot merge"};
   THIMBLE_TRY(check_limit(config.sessions, kMaxSessions, "too many sessions"));
   THIMBLE_TRY(check_limit(config.stored_sessions, kMaxStoredSessions, "too many stored sessions"));
   if (has_store(config)) {

@@ -17,6 +17,7 @@ enum class Site : uint8_t {
   linear_input,  // Before its transform. Linear layers that are computed together show it once.
   queries,       // After RoPE; head after head.
   keys,          // Likewise.
+  values,        // Head after head.
   layer_output,  // The residual stream.
 
   // With per-layer inputs. A tap may overwrite both.

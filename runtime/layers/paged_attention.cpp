@@ -136,7 +136,7 @@ void PagedAttention::append(const Block& block, uint32_t kv_head) const {
     const uint64_t position = block.position + token;
     head.write(position, block.rows.rotations[token], keys[token], values[token]);
     if (token < block.sure_tokens())
-      head.admit(block.cache.pins(), position, keys[token], block.rows.kinds[token]);
+      head.admit(block.cache.pins(), position, keys[token], values[token], block.rows.kinds[token]);
   }
 }
 
@@ -318,13 +318,16 @@ void PagedAttention::accept(const Block& block, uint32_t kv_head, const Tiling& 
                             uint8_t* workspace) const {
   const kv::Head head = block.head(kv_head);
   const Rows keys = block.rows.keys.from_column(kv_head * shape_.head_size);
+  const Rows values = block.rows.values.from_column(kv_head * shape_.head_size);
   const Rows queries = block.rows.queries.from_column(kv_head * shape_.group * shape_.head_size);
   for (uint32_t token = 0; token < block.tokens; ++token) {
     fetch(keys[token], shape_.head_size);
     fetch(queries[token], shape_.group * shape_.head_size);
   }
-  for (uint32_t token = 0; token < block.tokens; ++token)
-    head.admit(block.cache.pins(), block.position + token, keys[token], block.rows.kinds[token]);
+  for (uint32_t token = 0; token < block.tokens; ++token) {
+    head.admit(block.cache.pins(), block.position + token, keys[token], values[token],
+               block.rows.kinds[token]);
+  }
 
   for (uint32_t first = 0; head.is_scored() && first < block.tokens; first += tiling.tokens) {
     const uint32_t tokens = std::min(tiling.tokens, block.tokens - first);

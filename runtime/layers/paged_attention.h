@@ -47,7 +47,7 @@ class PagedAttention {
                     uint32_t tokens, const AttentionRows& rows, uint32_t drafts);
 
   // Gives the cache what attend() would have, had its next tokens not been drafts. rows_of(layer)
-  // has their queries, keys, rotations and kinds. The weights are computed again: holding them
+  // has all of their rows but `out`. The weights are computed again: holding them
   // would take 4 bytes a slot for each draft.
   template <class RowsOf>
   void accept_drafts(const kv::Cache& cache, uint32_t tokens, const RowsOf& rows_of) const {

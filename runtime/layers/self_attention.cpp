@@ -92,6 +92,7 @@ void mix(Engine& engine, const AttentionLayer& layer, const Batch& batch, const 
   if (shares) return;
   show_rotated(engine, layer.head_size, all.rotations,
                {Site::keys, all.keys, batch.tokens, layer.key_columns(), rows.layer});
+  engine.tap.show({Site::values, all.values, batch.tokens, layer.key_columns(), rows.layer});
 }
 
 }  // namespace thimble

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "format/header.h"
+#include "tests/support/importance.h"
 #include "tests/support/tiny_model.h"
 #include "tools/convert/write/model_builder.h"
 
@@ -175,6 +176,13 @@ TEST_CASE("hostile sizes are refused behind valid checksums") {
   CHECK_CHANGE(Code::corrupt, layer.retrieval_scores[1] = 0);
   CHECK_CHANGE(Code::corrupt, layer.retrieval_scores[1] = 3e38F);
   CHECK_CHANGE(Code::corrupt, layer.key_error = NAN);
+  using testing::add_importance;
+  CHECK_CHANGE(Code::ok, add_importance(model));
+  CHECK_CHANGE(Code::corrupt, add_importance(model), layer.importance.pop_back());
+  CHECK_CHANGE(Code::corrupt, add_importance(model), layer.importance[0]->key_weights.pop_back());
+  CHECK_CHANGE(Code::corrupt, add_importance(model), layer.importance[0]->value_weights.clear());
+  CHECK_CHANGE(Code::corrupt, add_importance(model), layer.importance[0]->value_weights[1] = NAN);
+  CHECK_CHANGE(Code::corrupt, add_importance(model), layer.importance[0]->bias = INFINITY);
 }
 
 TEST_CASE("hostile matrices are refused behind valid checksums") {

@@ -1,6 +1,7 @@
 #include "tests/fuzz/specimens.h"
 
 #include "format/model_file.h"
+#include "tests/support/importance.h"
 #include "tests/support/runner.h"
 #include "tests/support/tiny_stream3r.h"
 
@@ -21,6 +22,7 @@ TinyModel make_windowed() {
         std::vector(kSpecimenShape.hidden_size, 0.1F);
     first.query_norm = first.key_norm = std::vector(kSpecimenShape.head_size, 0.9F);
     model.decoder->layers[1]->retrieval_scores = {0.02F, 3};
+    testing::add_importance(model);
   });
 }
 

@@ -39,7 +39,8 @@ add_library(
   quantize/integer_products.cpp quantize/quantize.cpp quantize/strip.cpp
   write/packer.cpp
   calibrate/attention_probe.cpp calibrate/correction.cpp calibrate/divergence.cpp
-  calibrate/layerwise.cpp calibrate/sensitivity.cpp calibrate/survey.cpp)
+  calibrate/importance.cpp calibrate/layerwise.cpp calibrate/repetition.cpp
+  calibrate/sensitivity.cpp calibrate/survey.cpp)
 target_link_libraries(thimble_convert_arithmetic PUBLIC thimble_host thimble_internal Eigen3::Eigen)
 thimble_compile_in_batches(thimble_convert_arithmetic 16)
 if(THIMBLE_SANITIZERS)

@@ -7,6 +7,7 @@
 #include "tools/convert/calibrate/calibration_tiles.h"
 #include "tools/convert/calibrate/correction.h"
 #include "tools/convert/calibrate/geometry.h"
+#include "tools/convert/calibrate/importance.h"
 #include "tools/convert/calibrate/language_model.h"
 #include "tools/convert/calibrate/samples.h"
 #include "tools/convert/calibrate/sensitivity.h"
@@ -147,6 +148,7 @@ Conversion convert_language_model(const std::filesystem::path& path, const Optio
     std::ranges::move(written, std::back_inserter(text.samples));
   }
   quantize_decoder(context, survey, text.samples, corrects(), packer);
+  fit_importance(text.samples, options.threads, builder);
   if (measures) conversion.divergence = measure_divergence(context, survey.held_out, builder);
   return conversion;
 }
@@ -207,6 +209,7 @@ Conversion start_conversion(const Checkpoint& checkpoint, const Options& options
   if (options.calibration_tokens > 0)
     base.successors.resize(std::min(kMostSuccessors, config.vocabulary));
   ModelBuilder builder(checkpoint.map(base), options.recipe);
+  if (options.calibration_tokens > 0) reserve_importance(builder.model);
   Recipe recipe = options.recipe;
   if (options.most_bytes != 0)
     builder.place(recipe = fit_recipe(options.recipe, options.most_bytes, builder));

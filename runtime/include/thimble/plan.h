@@ -24,7 +24,7 @@ typedef enum thimble_cache_type {
 // The eviction score. A full KV cache evicts the slots that score lowest. A slot is one token in
 // one KV head of one layer.
 typedef enum thimble_policy {
-  THIMBLE_POLICY_DEFAULT = 0,  // Mean attention, weighted by how unlike the mean key its key is.
+  THIMBLE_POLICY_DEFAULT = 0,  // Mean attention, and learned importance or else the key's novelty.
   THIMBLE_POLICY_SUM = 1,      // The total attention that the slot has received.
   THIMBLE_POLICY_MAX = 2,      // The most attention that any one token gave it.
   THIMBLE_POLICY_MEAN = 3,     // Its total attention, divided by the tokens that have followed it.
@@ -56,8 +56,7 @@ typedef struct thimble_config {
   uint64_t budget_bytes;  // The whole arena. The cache gets what the rest leaves.
   uint64_t cache_bytes;   // The cache of all sessions together, with any recurrent state.
   // The tokens that a session holds before any values go to INT4; with a store, before any are
-  // evicted. It is capped at the model's trained context. More than that holds the whole context
-  // with no INT4, in a store too.
+  // evicted, unless cache_tokens_in_int8 is set. It is capped at the model's trained context.
   uint32_t cache_tokens;
 
   int32_t cache_type;  // A thimble_cache_type. Zero is tiered.
@@ -138,6 +137,14 @@ typedef struct thimble_config {
   // fork. A question of up to this many tokens, at most THIMBLE_MAX_QUESTION_TOKENS, is held whole,
   // with the reply's latest 96. Zero means 32 for a model that takes frames, and otherwise no room.
   uint32_t question_tokens;
+
+  // A slot that is evicted by its score gives its value to the survivor with the nearest key, if
+  // that is near enough. It takes time and no memory. A microcontroller and a geometry model
+  // refuse it.
+  bool merge_slots;
+  // With a store: counts cache_tokens as without one, before any values go to INT4. Only such
+  // tokens can be reused exactly.
+  bool cache_tokens_in_int8;
 } thimble_config;
 
 #define THIMBLE_MAX_PARTS 32
@@ -183,7 +190,7 @@ uint64_t thimble_available_bytes(void);
 //   LIMIT             a count is above its maximum
 //   MISMATCH          the draft model has another vocabulary
 //   UNSUPPORTED       this CPU has no such kernels, the file is a geometry model, or a
-//                     microcontroller is given a draft model or THIMBLE_PAGE_ALL
+//                     microcontroller is given a draft model, THIMBLE_PAGE_ALL or merge_slots
 thimble_status thimble_plan_memory(const thimble_file* file, const thimble_config* config,
                                    thimble_plan* plan);
 

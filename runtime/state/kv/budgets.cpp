@@ -44,6 +44,10 @@ uint32_t compacted_archive_pages(const Shape& shape, const Pins& pins) {
 Budgets::Budgets(const Shape& shape, const Pins& pins, std::span<const uint32_t> shares,
                  uint64_t position, uint64_t archive_position)
     : shares_(shares), start_(position), least_pages_(static_cast<uint32_t>(pins.marked_pages())) {
+  // A head with no archive loses the later tokens that serve as its sinks, and the text falls
+  // apart. With frames it has a page for special tokens already. A caller's shares are kept to.
+  if (shape.options.anchor_tokens == 0 && shape.options.layer_shares.empty())
+    first_share_ = Shape::kTopShare;
   const uint64_t context_pages_left =
       saturating_subtract(shape.context_tokens, position - pins.prefix().first) / kPageSlots;
   const auto wanted_after = [&](uint64_t pages) {
@@ -91,7 +95,9 @@ Budgets::Budgets(const Shape& shape, const Pins& pins, std::span<const uint32_t>
 uint32_t Budgets::archive_pages(uint32_t head) const {
   // Heads with equal shares would all step at one level, and leave up to a page each unused.
   const uint32_t stagger = head * ((1U << kLevelBits) / static_cast<uint32_t>(shares_.size()));
-  const uint64_t filled = (level_ * shares_[head] + stagger) >> kLevelBits;
+  const auto filled_by = [&](uint32_t share) { return (level_ * share + stagger) >> kLevelBits; };
+  const uint64_t filled =
+      std::max(filled_by(shares_[head]), std::min<uint64_t>(filled_by(first_share_), 1));
   return static_cast<uint32_t>(std::min<uint64_t>(wanted_pages_, least_pages_ + filled));
 }
 

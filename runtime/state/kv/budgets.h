@@ -53,6 +53,7 @@ class Budgets {
   uint64_t start_ = 0;
   uint64_t end_ = 0;
   uint64_t level_ = kEndlessLevel;
+  uint32_t first_share_ = 0;  // Every head fills its first page as if it had this share.
   uint32_t least_pages_ = 0;
   uint32_t wanted_pages_ = 0;
   uint32_t int8_pages_ = 0;

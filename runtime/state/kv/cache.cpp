@@ -44,7 +44,7 @@ Cache::Cache(Arena& arena, const Shape& shape, PagePool& pool, const uint64_t& p
 Head Cache::head(uint32_t index) const {
   return {shape_,
           pool_,
-          index / shape_.kv_heads,
+          index,
           states_[index],
           tables_ + size_t{index} * shape_.table_pages(),
           weighs_novelty_[index] ? mean_keys_ + size_t{index} * shape_.channels : nullptr,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/state/kv/eviction_rule.h"
+#include "runtime/state/kv/merging.h"
 
 namespace thimble::kv {
 namespace {
@@ -18,22 +19,28 @@ struct Archive {
   void remove(uint32_t index) const { head.remove_archive_slot(index); }
   HeadState& state() const { return head.state(); }
   static uint32_t distance(Slot slot, uint64_t now) { return slot.tag().distance(now); }
+  void merge(uint64_t now, RankedSlot* ranks, uint32_t leaving) const {
+    if (!kLlamaOnly && merges) merge_leaving(head, now, ranks, leaving);
+  }
 
   const Head& head;
+  bool merges;
 };
 
 }  // namespace
 
 void trim(const Head& head, uint64_t now, const HeadBudget& budget, RankedSlot* ranks) {
   shrink_archive(head, now, budget, ranks,
-                 std::max(budget.frames.window_start, window_start(now, head.window_tokens())));
+                 std::max(budget.frames.window_start, window_start(now, head.window_tokens())),
+                 head.shape().options.merges);
 }
 
 void shrink_archive(const Head& head, uint64_t now, const HeadBudget& budget, RankedSlot* ranks,
-                    uint64_t first_kept) {
-  const EvictionRule rule{head.shape().options.policy, uint64_t{budget.pages} * kPageSlots,
-                          budget.least_evicted_slots, first_kept, budget.frames.protected_start};
-  evict(Archive{head}, now, rule, ranks);
+                    uint64_t first_kept, bool merges) {
+  const EvictionRule rule{head.shape().options.policy,   uint64_t{budget.pages} * kPageSlots,
+                          budget.least_evicted_slots,    first_kept,
+                          budget.frames.protected_start, head.importance() != nullptr};
+  evict(Archive{head, merges}, now, rule, ranks);
   // Only a forged snapshot has more slots that must stay than room for them.
   for (; head.archive_slots() > rule.most_slots; ++head.state().evicted_slots)
     head.pop_slot(archive);

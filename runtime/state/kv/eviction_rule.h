@@ -6,6 +6,7 @@
 //   state()              with the counts evicted_slots and expired_slots
 //   distance(slot, now)  of two slots with equal scores, the further leaves first
 //   kHalfLife, kNoveltyPower
+//   merge(now, ranks, n) if it likes: it is shown the n that are about to leave by their scores
 #pragma once
 
 #include <algorithm>
@@ -28,6 +29,7 @@ struct EvictionRule {
   uint64_t least_evicted_slots;  // By score, since the head was empty.
   uint64_t window_start;         // Earlier positions expire. Zero means that there is no window.
   uint64_t protected_start;      // Special tokens from this position on leave only with the window.
+  bool is_learned = false;       // The tags hold importance.
 };
 
 // A ratio of some slots, rounded down. It is in fixed point, to be exact for any count.
@@ -50,6 +52,7 @@ void evict_lowest(const Slots& slots, uint64_t now, const EvictionRule& rule, ui
 
   // A heap of the lowest scores so far. Most slots are turned away at its top.
   const Policy policy = rule.policy;
+  const bool is_learned = !kLlamaOnly && rule.is_learned;
   const kernels::PageRun run = slots.pages();
   const uint32_t size = slots.size();
   uint32_t chosen = 0;
@@ -58,9 +61,11 @@ void evict_lowest(const Slots& slots, uint64_t now, const EvictionRule& rule, ui
     std::array<float, kPageSlots> scores;  // NOLINT(*-member-init): written before read.
     for (uint32_t i = 0; i < kPageSlots; ++i) {
       const Slot slot{page, i};
-      scores[i] = eviction_score(policy, {static_cast<float>(page.scores[i]),
-                                          exposure<Slots::kHalfLife>(slot.age(now), now),
-                                          slot.tag().novelty(), Slots::kNoveltyPower});
+      const Evidence evidence{static_cast<float>(page.scores[i]),
+                              exposure<Slots::kHalfLife>(slot.age(now), now), slot.tag().novelty(),
+                              Slots::kNoveltyPower};
+      scores[i] =
+          is_learned ? learned_score(evidence, slot.age(now)) : eviction_score(policy, evidence);
     }
     for (uint32_t i = 0; i < std::min<uint32_t>(page.slots, size - first); ++i) {
       const RankedSlot ranked{std::bit_cast<uint32_t>(scores[i]), ~slots.distance({page, i}, now),
@@ -75,6 +80,7 @@ void evict_lowest(const Slots& slots, uint64_t now, const EvictionRule& rule, ui
   // From the back, so that the slot which fills a hole is never one that is leaving.
   for (uint32_t i = 0; i < chosen; ++i) ranks[i].rank = ~ranks[i].index;
   sort_ranks(ranks, chosen);
+  if constexpr (requires { slots.merge(now, ranks, chosen); }) slots.merge(now, ranks, chosen);
   for (uint32_t i = 0; i < chosen; ++i) slots.remove(ranks[i].index);
   slots.state().evicted_slots += chosen;
 }

@@ -4,6 +4,7 @@
 
 #include "platform/port.h"
 #include "runtime/compute/bisect.h"
+#include "runtime/state/kv/importance.h"
 
 namespace thimble::kv {
 
@@ -35,11 +36,14 @@ void Head::write(uint64_t position, const float* rotation, const float* key,
   kernels.write_value(pool_.memory(), page, slot, stored.data());
 }
 
-void Head::admit(const Pins& pins, uint64_t position, const float* key, Kind kind) const {
-  const float novelty = weighs_novelty() && !is_forked()
-                            ? measure_novelty(pool_.kernels(), key, {mean_key_, shape_.head_size},
-                                              position - pins.prefix().first)
-                            : 1.0F;
+void Head::admit(const Pins& pins, uint64_t position, const float* key, const float* value,
+                 Kind kind) const {
+  float novelty = weighs_novelty() && !is_forked()
+                      ? measure_novelty(pool_.kernels(), key, {mean_key_, shape_.head_size},
+                                        position - pins.prefix().first)
+                      : 1.0F;
+  if (const schema::Importance* fit = importance(); fit != nullptr)
+    novelty = importance_root(pool_.kernels(), *fit, key, value, novelty);
   Page& page = last_page(hot);
   const uint32_t slot = position % kPageSlots;
   page.slots = static_cast<uint8_t>(slot + 1);

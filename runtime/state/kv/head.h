@@ -41,11 +41,12 @@ static_assert(sizeof(HeadState) == 64);
 // and not thousands; order lives in the slots' positions, which attention sees through RoPE.
 class Head {
  public:
-  Head(const Shape& shape, PagePool& pool, uint32_t layer, HeadState& state, uint32_t* table,
+  Head(const Shape& shape, PagePool& pool, uint32_t index, HeadState& state, uint32_t* table,
        float* mean_key, ForkView fork_view)
       : shape_(shape),
         pool_(pool),
-        layer_(layer),
+        index_(index),
+        layer_(index / shape.kv_heads),
         state_(state),
         table_(table),
         mean_key_(mean_key),
@@ -59,6 +60,9 @@ class Head {
   std::span<const uint64_t> rope_frequencies() const { return shape_.rope_frequencies(layer_); }
   bool weighs_novelty() const { return mean_key_ != nullptr; }
   // Then nothing that it held before may change.
+  const schema::Importance* importance() const {  // Null if it has none, or does not use it.
+    return !kLlamaOnly && weighs_novelty() ? shape_.importance(index_) : nullptr;
+  }
   bool is_forked() const { return fork_view_ != ForkView::no_fork; }
   bool is_isolated() const { return !kLlamaOnly && fork_view_ == ForkView::isolated; }
   bool is_scored() const { return kv::is_scored(shape_.options.policy) && !is_forked(); }
@@ -71,7 +75,8 @@ class Head {
   // A token is written, and then admitted. The key comes before RoPE. A draft is written so that it
   // can be attended to, and then cut off again. It changes nothing else until it is admitted.
   void write(uint64_t position, const float* rotation, const float* key, const float* value) const;
-  void admit(const Pins& pins, uint64_t position, const float* key, Kind kind) const;
+  void admit(const Pins& pins, uint64_t position, const float* key, const float* value,
+             Kind kind) const;
   void cut_after(uint64_t position) const { last_page(hot).slots = position % kPageSlots + 1; }
 
   void release() const;
@@ -139,6 +144,7 @@ class Head {
 
   const Shape& shape_;
   PagePool& pool_;
+  uint32_t index_;
   uint32_t layer_;
   HeadState& state_;
   uint32_t* table_;

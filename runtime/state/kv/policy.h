@@ -66,14 +66,26 @@ struct Evidence {
   uint32_t novelty_power;
 };
 
+// Importance is down to a half at this age, so that an endless stream has room for new facts.
+constexpr float kImportanceFadeTokens = 8192;
+
+constexpr float novelty_weight(const Evidence& slot) {
+  float weight = slot.novelty;
+  for (uint32_t power = 1; power < slot.novelty_power; power *= 2) weight *= weight;
+  return weight;
+}
+
+// The default policy in a head with learned importance: the attention that the slot has been
+// getting, and what it may yet get.
+constexpr float learned_score(const Evidence& slot, uint32_t age) {
+  const float faded = kImportanceFadeTokens / (kImportanceFadeTokens + static_cast<float>(age));
+  return slot.attention / slot.exposure + novelty_weight(slot) * kernels::kScoreUnit * faded;
+}
+
 constexpr float eviction_score(Policy policy, const Evidence& slot) {
   switch (policy) {
-    case Policy::novel_mean: {
-      // Attention keeps text fluent. Novelty keeps facts that nobody has asked about yet.
-      float weight = slot.novelty;
-      for (uint32_t power = 1; power < slot.novelty_power; power *= 2) weight *= weight;
-      return slot.attention / slot.exposure * weight;
-    }
+    // Attention keeps text fluent. Novelty keeps facts that nobody has asked about yet.
+    case Policy::novel_mean: return slot.attention / slot.exposure * novelty_weight(slot);
     case Policy::mean: return slot.attention / slot.exposure;
     case Policy::sum:
     case Policy::max: return slot.attention;

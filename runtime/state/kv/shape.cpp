@@ -15,8 +15,11 @@ constexpr uint32_t kShortestContextTokens = 128;
 constexpr uint32_t kLeastSparePages = 2;
 
 // The warm ring has a page for each of these that a head's chunks reach. It grows with the cache,
-// since in a small one every byte is worth more in the archive.
-constexpr std::array<uint32_t, kMostWarmPages> kWarmPageThresholds = {0, 24, 40};
+// since in a small one every byte is worth more in the archive. With frames it grows sooner, to
+// hold the latest whole.
+using WarmPageThresholds = std::array<uint8_t, kMostWarmPages>;
+constexpr WarmPageThresholds kTextThresholds = {0, 40, 48};
+constexpr WarmPageThresholds kFrameThresholds = {0, 24, 40};
 
 uint32_t usable_context(const schema::Decoder& model, uint32_t fork_pages) {
   const uint32_t trained = std::min(model.context_tokens(), kLongestSpan);
@@ -127,11 +130,12 @@ Shape Shape::with_chunks(uint32_t chunks) const {
   shape.head_pages =
       static_cast<uint32_t>(std::min<uint64_t>(fixed_head_pages + top_head_pages, context_pages));
 
+  const WarmPageThresholds& thresholds =
+      options.anchor_tokens > 0 ? kFrameThresholds : kTextThresholds;
   for (uint32_t pages = 2; pages <= kMostWarmPages; ++pages) {
     Shape larger = shape;
     larger.warm_pages = pages;
-    if (chunks / heads >= kWarmPageThresholds[pages - 1] &&
-        larger.ring_slots() <= context_tokens / 4 &&
+    if (chunks / heads >= thresholds[pages - 1] && larger.ring_slots() <= context_tokens / 4 &&
         (options.window_tokens == 0 || larger.ring_slots() <= options.window_tokens) &&
         larger.least_footprint().fits_in(shape.quota)) {
       shape = larger;

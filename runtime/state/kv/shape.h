@@ -93,6 +93,8 @@ struct Options {
   // For a model that takes frames, and else zero.
   uint32_t anchor_tokens = 0;  // At most.
   uint32_t window_tokens = 0;  // At least, if there is a window.
+
+  bool merges = false;  // A slot that is evicted gives its value to a like one.
 };
 
 // A cache has some of the decoder's layers, all with the same heads, and numbers them from zero.
@@ -141,6 +143,10 @@ struct Shape {
   uint32_t share(uint32_t head) const;
 
   bool weighs_novelty(uint32_t head) const;
+  const schema::Importance* importance(uint32_t head) const {
+    return importance_of(*decoder_->layers()->Get(decoder_layer_of(head / kv_heads)),
+                         head % kv_heads);
+  }
 
   const schema::Decoder& decoder() const { return *decoder_; }
   CacheLayer layer(uint32_t index) const { return cache_layer(*decoder_, decoder_layer_of(index)); }

@@ -34,6 +34,7 @@ class Tag {
   constexpr uint32_t distance(uint64_t now) const {
     return (static_cast<uint32_t>(now) - bits_) & kPlaceMask;
   }
+  // In a head with learned importance, the 16th root of that.
   constexpr float novelty() const {
     return static_cast<float>(bits_ >> kNoveltyShift & kNoveltyMask) * (1 / kNoveltySteps);
   }

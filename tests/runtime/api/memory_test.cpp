@@ -107,6 +107,17 @@ TEST_CASE("a budget is spent, until more could not help") {
   }
 }
 
+TEST_CASE("a store counts cache_tokens as INT4, however many, unless it is told otherwise") {
+  const uint32_t context = TinyShape{}.context_tokens;
+  const auto bytes = [](uint32_t tokens, bool in_int8) {
+    const thimble_config config{
+        .cache_tokens = tokens, .stored_sessions = 1, .cache_tokens_in_int8 = in_int8};
+    return plan_of(usual_model(), config).cache_bytes;
+  };
+  CHECK(bytes(context + 1, false) == bytes(context, false));
+  CHECK(bytes(context, true) > bytes(context, false));
+}
+
 TEST_CASE("the minimum runs to the end, and one byte less states the need") {
   const TinyModel& model = usual_model();
   for (const thimble_config& rest : {thimble_config{},

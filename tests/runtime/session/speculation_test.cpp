@@ -7,6 +7,7 @@
 #include "runtime/api/runtime.h"
 #include "tests/runtime/models/vision/scene.h"
 #include "tests/runtime/session/saving.h"
+#include "tests/support/importance.h"
 
 namespace thimble::testing {
 namespace {
@@ -178,7 +179,8 @@ TEST_CASE("an adversary's drafts change no token and no byte of a snapshot") {
   const TinyModel windowed = edited(
       usual_model(), [](schema::ModelT& model) { model.decoder->layers[0]->window_tokens = 40; });
   const TinyModel deep = make_tiny_model({.context_tokens = 2048});
-  const std::array<std::pair<const TinyModel*, thimble_config>, 8> cases = {{
+  const TinyModel learned = edited(short_model(), add_importance);
+  const std::array<std::pair<const TinyModel*, thimble_config>, 9> cases = {{
       {&short_model(), {}},
       {&short_model(), {.cache_tokens = 128, .sessions = 3, .threads = 2}},
       {&short_model(), {.cache_tokens = 128, .policy = THIMBLE_POLICY_MAX, .batch_tokens = 5}},
@@ -187,6 +189,7 @@ TEST_CASE("an adversary's drafts change no token and no byte of a snapshot") {
       {&deep, {.threads = 3}},
       {&deep, {.batch_tokens = 8, .history_tokens = 1}},
       {&windowed, {.policy = THIMBLE_POLICY_SUM, .sessions = 9}},
+      {&learned, {.cache_tokens = 128, .merge_slots = true}},
   }};
   uint64_t evicted_slots = 0;
   uint64_t folds = 0;

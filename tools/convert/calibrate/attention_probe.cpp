@@ -16,16 +16,8 @@ namespace {
 constexpr uint32_t kMostPeriodTokens = 512;
 constexpr uint32_t kFewestPeriodTokens = 24;
 
-// Attention counts as far if it lands on the token's earlier copy, the one before that, or the
-// three after.
-constexpr uint32_t kSlotsBefore = 1;
-constexpr uint32_t kSlotsAfter = 3;
-
 // Every head attends to the first tokens, so the queries whose copies are there do not count.
-constexpr uint32_t kSkippedQueries = 4 + kSlotsBefore;
-
-// A head that never looks far still gets a small archive.
-constexpr float kLeastRetrievalScore = 0.02F;
+constexpr uint32_t kSkippedQueries = 4 + kSlotsBeforeCopy;
 
 constexpr float kLargestKeyErrorNats = 0.02F;
 
@@ -119,7 +111,7 @@ Findings measure_head(const ProbedHeads& config, uint32_t period, const FloatMat
     const Attention exact(kernels, queries[token], keys, token + 1);
     findings.key_error += exact.divergence_to({kernels, int8_query, int8_keys, token + 1}) / count;
     const uint32_t copy = token - period;
-    for (uint32_t slot = copy - kSlotsBefore; slot <= copy + kSlotsAfter; ++slot) {
+    for (uint32_t slot = copy - kSlotsBeforeCopy; slot <= copy + kSlotsAfterCopy; ++slot) {
       findings.far_attention += exact.share(slot) / count;
     }
   }

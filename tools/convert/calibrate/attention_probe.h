@@ -10,6 +10,14 @@
 
 namespace thimble::convert {
 
+// Attention counts as far if it lands on the token's earlier copy, the one before that, or the
+// three after.
+constexpr uint32_t kSlotsBeforeCopy = 1;
+constexpr uint32_t kSlotsAfterCopy = 3;
+
+// A head that never looks far still gets a small archive.
+constexpr float kLeastRetrievalScore = 0.02F;
+
 // Shuffled words, and then the first half of them again. Only a head that looks a whole period back
 // can predict the repeat.
 struct Probe {

@@ -15,8 +15,10 @@ const LinearGroup* reader_of(const TappedRows& shown, const Groups& groups) {
   return found != groups.end() ? *found : nullptr;
 }
 
+}  // namespace
+
 void append_rows(const TappedRows& shown, uint32_t expected_rows, FloatMatrix& out,
-                 const InputTransform* transform = nullptr) {
+                 const InputTransform* transform) {
   out.columns = shown.columns;
   out.values.reserve((size_t{expected_rows} + 1) * out.columns);  // Centring adds a row.
   out.values.resize(size_t{out.rows + shown.tokens} * out.columns);
@@ -26,8 +28,6 @@ void append_rows(const TappedRows& shown, uint32_t expected_rows, FloatMatrix& o
     if (transform != nullptr) apply_transform(*transform, row);
   }
 }
-
-}  // namespace
 
 void with_tap(const std::function<void(const TappedRows&)>& visit,
               const std::function<void(const Tap&)>& run) {

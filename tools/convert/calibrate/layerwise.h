@@ -56,6 +56,9 @@ class LayerwiseQuantizer {
   std::map<const LinearGroup*, InputStatistics> statistics_;  // By the copy's groups.
 };
 
+void append_rows(const TappedRows& shown, uint32_t expected_rows, FloatMatrix& out,
+                 const InputTransform* transform = nullptr);
+
 // Calls run(tap), with a tap that calls `visit`. What that throws waits until the run is over,
 // since the library is not built to be unwound.
 void with_tap(const std::function<void(const TappedRows&)>& visit,

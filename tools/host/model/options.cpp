@@ -33,14 +33,17 @@ void size_served_cache(ModelOptions& options) {
   const std::optional<thimble_plan> one = model.try_plan(alone);
   if (!one) return;
   thimble_config& settings = options.settings;
-  // A store counts tokens as INT4 unless it is asked for more than the context.
+  // The plan counts INT4 tokens, as a store does, but only up to the context.
   const uint32_t context_tokens = model.shape.context_tokens;
-  const bool capped = one->cache_tokens == context_tokens && context_tokens >= kServedInt8Tokens;
-  settings.cache_tokens = one->cache_tokens + (capped ? 1 : 0);
+  settings.cache_tokens_in_int8 =
+      one->cache_tokens == context_tokens && context_tokens >= kServedInt8Tokens;
+  settings.cache_tokens = one->cache_tokens;
   options.roomiest_settings = settings;
   // INT4 values never stretch a cache to twice its tokens.
-  if (context_tokens >= kServedInt8Tokens)
+  if (context_tokens >= kServedInt8Tokens) {
     options.roomiest_settings->cache_tokens = 2 * kServedInt8Tokens;
+    options.roomiest_settings->cache_tokens_in_int8 = context_tokens < 2 * kServedInt8Tokens;
+  }
   if (settings.budget_bytes > 0 || settings.cache_bytes > 0) return;
 
   // The store shares a prefix only if it has room beside the open sessions.
@@ -120,6 +123,8 @@ void ModelOptions::declare(CommandLine& line) {
               "What to evict by: default, sum, max, mean or window");
   line.real("--evict-ratio", settings.evict_ratio, 0, 0.999F,
             "Evict this share of slots even with room to spare");
+  line.flag("--merge", settings.merge_slots,
+            "Merge each evicted slot into a like one, if there is one");
   line.option("--layer-shares", "A,B,...", "Divide a full cache by these weights, one a layer",
               [this](const std::string& given) { layer_shares = parse_shares(given); });
   line.option("--checkpoints", "N", "Copies of recurrent or sliding state, for rewinds. Default: 3",

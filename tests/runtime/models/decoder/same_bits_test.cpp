@@ -6,6 +6,7 @@
 #include <cfenv>
 #include <random>
 
+#include "tests/support/importance.h"
 #include "tests/support/runner.h"
 
 namespace thimble::testing {
@@ -71,6 +72,10 @@ std::vector<Scenario> make_scenarios() {
       {"default, with a sliding window, head norms and biases",
        relative,
        {.cache_tokens = 128},
+       pins},
+      {"default, with importance and merging",
+       edited(brief, add_importance),
+       {.cache_tokens = 128, .merge_slots = true},
        pins},
       {"sum", brief, smallest(brief, {.policy = THIMBLE_POLICY_SUM}), {}},
       {"max", brief, {.cache_tokens = 128, .policy = THIMBLE_POLICY_MAX}, pins},

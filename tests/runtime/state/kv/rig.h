@@ -29,6 +29,7 @@ struct RigSpec {
   kv::Options options;
   uint32_t spare_chunks = 0;  // Beyond the least cache that runs.
   uint32_t sessions = 1;
+  const schema::ImportanceT* importance = nullptr;  // For every head.
 };
 
 struct HeldSlot {
@@ -97,6 +98,8 @@ class Rig {
       for (uint32_t head = index * spec.kv_heads; head < (index + 1) * spec.kv_heads; ++head) {
         layer.retrieval_scores.push_back(
             spec.retrieval_scores.empty() ? 1 : spec.retrieval_scores[head]);
+        if (spec.importance != nullptr)
+          layer.importance.push_back(std::make_unique<schema::ImportanceT>(*spec.importance));
       }
     }
     builder_.Finish(schema::Decoder::Pack(builder_, &decoder));
@@ -128,7 +131,7 @@ class Rig {
 inline void append_text(const kv::Head& head, const kv::Pins& pins, uint64_t position,
                         const float* rotation, const float* key, const float* value) {
   head.write(position, rotation, key, value);
-  head.admit(pins, position, key, kv::Kind::text);
+  head.admit(pins, position, key, value, kv::Kind::text);
 }
 
 // Oldest first.
