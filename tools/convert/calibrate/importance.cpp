@@ -29,6 +29,7 @@ constexpr float kProbeWeight = 0.5F;
 constexpr float kNearCopyWeight = 0.5F;
 constexpr float kFarCopyWeight = 1.5F;
 constexpr float kDiffuseWeight = 0.12F;
+constexpr float kLeastRevisedScore = 0.003F;  // The cache gives any head a page.
 
 // For columns of unit variance. A thousand rows are few, so the channels' weights shrink a lot.
 constexpr float kChannelRidge = 0.3F;
@@ -204,7 +205,7 @@ void fit_importance(std::span<const Sample> samples, uint32_t threads, ModelBuil
 
   for (LearningHead& head : heads) {
     head.fetched = kProbeWeight * (score_of(head) - kLeastRetrievalScore);
-    score_of(head) = kLeastRetrievalScore;
+    score_of(head) = kLeastRevisedScore;
   }
   repeat(0, kScoringPassages, [&](LearningHead& head, const Repetition& repetition) {
     const Reach reach = repetition.reach();
