@@ -2,7 +2,9 @@
 
 import json
 import os
+import select
 import subprocess
+from contextlib import ExitStack
 import tempfile
 from pathlib import Path
 
@@ -21,8 +23,15 @@ class Thimble:
 
     def __call__(self, *args, stdin=b"", status=0):
         """Runs a command and checks its exit status. stdout is bytes and stderr is text."""
-        source = {"input" if isinstance(stdin, bytes) else "stdin": stdin}
-        done = subprocess.run(self.argv(*args), **source, capture_output=True, check=False)
+        with ExitStack() as stack:
+            if isinstance(stdin, bytes) and len(stdin) <= select.PIPE_BUF:
+                # It is there from the start, for a command that takes only what has come.
+                reader, writer = os.pipe()
+                os.write(writer, stdin)
+                os.close(writer)
+                stdin = stack.enter_context(os.fdopen(reader, "rb"))
+            source = {"input" if isinstance(stdin, bytes) else "stdin": stdin}
+            done = subprocess.run(self.argv(*args), **source, capture_output=True, check=False)
         done.stderr = done.stderr.decode()
         assert done.returncode == status, done.stderr
         return done
