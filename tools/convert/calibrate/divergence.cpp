@@ -9,7 +9,7 @@
 namespace thimble::convert {
 namespace {
 
-constexpr uint32_t kScoredBatchTokens = 64;
+constexpr uint32_t kMostLogits = 1U << 24U;  // At once, of each model.
 
 struct Softmax {
   explicit Softmax(std::span<const float> logits) : weights(logits.begin(), logits.end()) {
@@ -55,23 +55,22 @@ Divergence measure_divergence(const Context& context, const std::vector<ExactSam
   thimble_session* session = model.sessions().front();
 
   Divergence sum;
-  std::vector<float> logits(size_t{kScoredBatchTokens} * config.vocabulary);
+  const uint32_t batch_tokens = divide_up(kMostLogits, config.vocabulary);
   uint64_t done = 0;
   for (const auto& [sample, head_inputs] : held_out) {
-    FloatMatrix exact = exact_logits(context, head, head_inputs);
-    if (const float cap = config.logit_cap; cap != 0) {
-      for (float& logit : exact.values) logit = cap * std::tanh(logit / cap);
-    }
     thimble_session_reset(session);
-    for (uint32_t first = 0; first < exact.rows; first += kScoredBatchTokens) {
-      const uint32_t count = std::min(kScoredBatchTokens, exact.rows - first);
-      check(thimble_evaluate(session, &sample.tokens[first], count, logits.data()));
-      for (uint32_t row = 0; row < count; ++row) {
-        sum.nats += divergence(exact[first + row],
-                               {&logits[size_t{row} * config.vocabulary], config.vocabulary});
+    for (uint32_t first = 0; first < head_inputs.rows; first += batch_tokens) {
+      FloatMatrix inputs(std::min(batch_tokens, head_inputs.rows - first), head_inputs.columns);
+      std::copy_n(head_inputs[first].data(), inputs.values.size(), inputs.values.data());
+      FloatMatrix exact = exact_logits(context, head, inputs);
+      if (const float cap = config.logit_cap; cap != 0) {
+        for (float& logit : exact.values) logit = cap * std::tanh(logit / cap);
       }
+      FloatMatrix own(exact.rows, exact.columns);
+      check(thimble_evaluate(session, &sample.tokens[first], own.rows, own.values.data()));
+      for (uint32_t row = 0; row < own.rows; ++row) sum.nats += divergence(exact[row], own[row]);
     }
-    sum.tokens += exact.rows;
+    sum.tokens += head_inputs.rows;
     context.progress.update(Stage::measuring, ++done, held_out.size());
   }
   return {std::max(0.0, sum.nats / sum.tokens), sum.tokens};
