@@ -39,6 +39,7 @@ bool verify_fields(flatbuffers::Verifier& verifier, const flatbuffers::Table& ta
 struct Format1Layer : flatbuffers::Table {
   bool Verify(flatbuffers::Verifier& verifier) const {
     using schema::Layer;
+    const auto& layer = reinterpret_cast<const Layer&>(*this);
     return verify_fields(
                verifier, *this,
                {Layer::VT_QUERY, Layer::VT_KEY, Layer::VT_VALUE, Layer::VT_OUTPUT, Layer::VT_GATE,
@@ -48,7 +49,10 @@ struct Format1Layer : flatbuffers::Table {
                 Layer::VT_RETRIEVAL_SCORES},
                {Layer::VT_QUERY_BIAS, Layer::VT_KEY_BIAS, Layer::VT_VALUE_BIAS,
                 Layer::VT_OUTPUT_BIAS, Layer::VT_QUERY_NORM, Layer::VT_KEY_NORM}) &&
-           VerifyField<uint8_t>(verifier, Layer::VT_FP16_KEYS, 1) && verifier.EndTable();
+           VerifyField<uint8_t>(verifier, Layer::VT_FP16_KEYS, 1) &&
+           VerifyOffset(verifier, Layer::VT_IMPORTANCE) &&
+           verifier.VerifyVector(layer.importance()) &&
+           verifier.VerifyVectorOfTables(layer.importance()) && verifier.EndTable();
   }
 };
 
@@ -138,7 +142,7 @@ class LayerVerifier {
     THIMBLE_TRY(
         require((layer_.query_norm() == nullptr) == (layer_.key_norm() == nullptr), kBadNorm));
     THIMBLE_TRY(
-        require(kLlamaOnly || importance_fits(kv_heads, head_size),
+        require(importance_fits(kv_heads, head_size),
                 "a layer of the model has an importance that is not finite or does not fit"));
     return require(all_within(*layer_.retrieval_scores(), kv_heads, kLeastRetrievalScore,
                               kMostRetrievalScore) &&

@@ -166,9 +166,9 @@ inline CacheLayer cache_layer(const schema::Decoder& decoder, uint32_t index) {
           kLlamaOnly ? 0 : layer.rope_table()};
 }
 
-// Null unless the converter fitted that head. A microcontroller ignores it.
+// Null unless the converter fitted that head.
 inline const schema::Importance* importance_of(const schema::Layer& layer, uint32_t kv_head) {
-  if (kLlamaOnly || layer.importance() == nullptr) return nullptr;
+  if (layer.importance() == nullptr) return nullptr;
   const schema::Importance* fit = layer.importance()->Get(kv_head);
   return fit->key_weights() != nullptr ? fit : nullptr;
 }

@@ -11,6 +11,7 @@
 #include "tests/support/temporary_folder.h"
 #include "tests/support/tiny_families.h"
 #include "tests/support/tiny_tokenizer.h"
+#include "tools/convert/calibrate/importance.h"
 #include "tools/convert/calibrate/language_model.h"
 #include "tools/convert/calibrate/synthetic_images.h"
 #include "tools/convert/convert.h"
@@ -231,6 +232,7 @@ TinyModel make_tiny_model(const TinyShape& shape, const std::string& weights,
       convert::start_conversion(checkpoint, {"tiny", recipe}, base, silent).builder;
   convert::Packer packer = {checkpoint.tensors(), builder};
   packer.pack_uncalibrated(builder.decoder_groups());
+  convert::fit_importance({}, 1, builder);  // With no samples, it takes back the room for that.
   if (shape.vision) {
     const std::array tiles = {convert::synthetic_tile(shape.vision->tile_pixels(), 0)};
     convert::quantize_encoder({checkpoint, base, 1, silent}, tiles, convert::Rounding::nearest,

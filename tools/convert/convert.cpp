@@ -145,7 +145,9 @@ Conversion convert_language_model(const std::filesystem::path& path, const Optio
     std::vector<Sample> written = write_samples(context, survey, text.missing, pictures);
     // Not in the user's text, which the file would give away.
     count_successors(written, builder.model.successors);
-    std::ranges::move(written, std::back_inserter(text.samples));
+    // It goes first, since importance is fitted to the first samples.
+    text.samples.insert(text.samples.begin(), std::move_iterator(written.begin()),
+                        std::move_iterator(written.end()));
   }
   quantize_decoder(context, survey, text.samples, corrects(), packer);
   fit_importance(text.samples, options.threads, builder);

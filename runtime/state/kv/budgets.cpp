@@ -45,9 +45,8 @@ Budgets::Budgets(const Shape& shape, const Pins& pins, std::span<const uint32_t>
                  uint64_t position, uint64_t archive_position)
     : shares_(shares), start_(position), least_pages_(static_cast<uint32_t>(pins.marked_pages())) {
   // A head with no archive loses the later tokens that serve as its sinks, and the text falls
-  // apart. With frames it has a page for special tokens already. A caller's shares are kept to.
-  if (shape.options.anchor_tokens == 0 && shape.options.layer_shares.empty())
-    first_share_ = Shape::kTopShare;
+  // apart. Only learned shares are so uneven as to leave it none.
+  if (shape.has_importance()) first_share_ = Shape::kTopShare;
   const uint64_t context_pages_left =
       saturating_subtract(shape.context_tokens, position - pins.prefix().first) / kPageSlots;
   const auto wanted_after = [&](uint64_t pages) {

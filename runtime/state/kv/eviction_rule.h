@@ -52,7 +52,7 @@ void evict_lowest(const Slots& slots, uint64_t now, const EvictionRule& rule, ui
 
   // A heap of the lowest scores so far. Most slots are turned away at its top.
   const Policy policy = rule.policy;
-  const bool is_learned = !kLlamaOnly && rule.is_learned;
+  const bool is_learned = rule.is_learned;
   const kernels::PageRun run = slots.pages();
   const uint32_t size = slots.size();
   uint32_t chosen = 0;

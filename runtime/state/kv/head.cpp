@@ -42,7 +42,7 @@ void Head::admit(const Pins& pins, uint64_t position, const float* key, const fl
                       ? measure_novelty(pool_.kernels(), key, {mean_key_, shape_.head_size},
                                         position - pins.prefix().first)
                       : 1.0F;
-  if (const schema::Importance* fit = importance(); fit != nullptr)
+  if (const schema::Importance* fit = importance(); fit != nullptr && !is_forked())
     novelty = importance_root(pool_.kernels(), *fit, key, value, novelty);
   Page& page = last_page(hot);
   const uint32_t slot = position % kPageSlots;

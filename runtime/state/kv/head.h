@@ -59,10 +59,10 @@ class Head {
   uint32_t window_tokens() const { return shape_.layer(layer_).window_tokens; }
   std::span<const uint64_t> rope_frequencies() const { return shape_.rope_frequencies(layer_); }
   bool weighs_novelty() const { return mean_key_ != nullptr; }
-  // Then nothing that it held before may change.
   const schema::Importance* importance() const {  // Null if it has none, or does not use it.
-    return !kLlamaOnly && weighs_novelty() ? shape_.importance(index_) : nullptr;
+    return weighs_novelty() ? shape_.importance(index_) : nullptr;
   }
+  // Then nothing that it held before may change.
   bool is_forked() const { return fork_view_ != ForkView::no_fork; }
   bool is_isolated() const { return !kLlamaOnly && fork_view_ == ForkView::isolated; }
   bool is_scored() const { return kv::is_scored(shape_.options.policy) && !is_forked(); }

@@ -15,11 +15,11 @@ constexpr uint32_t kShortestContextTokens = 128;
 constexpr uint32_t kLeastSparePages = 2;
 
 // The warm ring has a page for each of these that a head's chunks reach. It grows with the cache,
-// since in a small one every byte is worth more in the archive. With frames it grows sooner, to
-// hold the latest whole.
+// since in a small one every byte is worth more in the archive. That holds the more with learned
+// importance, which can judge a young slot.
 using WarmPageThresholds = std::array<uint8_t, kMostWarmPages>;
-constexpr WarmPageThresholds kTextThresholds = {0, 40, 48};
-constexpr WarmPageThresholds kFrameThresholds = {0, 24, 40};
+constexpr WarmPageThresholds kLearnedThresholds = {0, 40, 48};
+constexpr WarmPageThresholds kPlainThresholds = {0, 24, 40};
 
 uint32_t usable_context(const schema::Decoder& model, uint32_t fork_pages) {
   const uint32_t trained = std::min(model.context_tokens(), kLongestSpan);
@@ -130,8 +130,7 @@ Shape Shape::with_chunks(uint32_t chunks) const {
   shape.head_pages =
       static_cast<uint32_t>(std::min<uint64_t>(fixed_head_pages + top_head_pages, context_pages));
 
-  const WarmPageThresholds& thresholds =
-      options.anchor_tokens > 0 ? kFrameThresholds : kTextThresholds;
+  const WarmPageThresholds& thresholds = has_importance() ? kLearnedThresholds : kPlainThresholds;
   for (uint32_t pages = 2; pages <= kMostWarmPages; ++pages) {
     Shape larger = shape;
     larger.warm_pages = pages;

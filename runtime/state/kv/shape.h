@@ -143,6 +143,10 @@ struct Shape {
   uint32_t share(uint32_t head) const;
 
   bool weighs_novelty(uint32_t head) const;
+  // The converter has then also learned which heads can do with almost no room.
+  bool has_importance() const {
+    return layers > 0 && decoder_->layers()->Get(decoder_layer_of(0))->importance() != nullptr;
+  }
   const schema::Importance* importance(uint32_t head) const {
     return importance_of(*decoder_->layers()->Get(decoder_layer_of(head / kv_heads)),
                          head % kv_heads);

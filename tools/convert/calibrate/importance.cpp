@@ -53,9 +53,12 @@ struct LearningHead {
   FloatMatrix slots;
 };
 
-// What is learned from text would misjudge patches.
+// What is learned from text would misjudge patches. The fit sees only a layer's own queries, so it
+// would also misjudge keys that later layers share.
 bool can_learn(const schema::ModelT& model) {
-  return !model.vision && model.decoder->context_tokens >= kShortestLearningContext;
+  return !model.vision && model.decoder->context_tokens >= kShortestLearningContext &&
+         std::ranges::none_of(model.decoder->layers,
+                              [](const auto& layer) { return layer->kv_layer >= 0; });
 }
 
 // Each takes as many samples as fill it.
@@ -184,6 +187,7 @@ void fit_importance(std::span<const Sample> samples, uint32_t threads, ModelBuil
   const schema::Decoder& decoder = *schema::GetModel(&file[sizeof(ModelHeader)])->decoder();
   const kv::Shape tiers(decoder, {});
   std::vector<LearningHead> heads;
+  if (tiers.heads == 0) return;
   for (uint32_t head = 0; head < tiers.heads; ++head)
     heads.push_back({tiers.decoder_layer_of(head / tiers.kv_heads), head % tiers.kv_heads});
   const auto score_of = [&](const LearningHead& head) -> float& {

@@ -35,6 +35,13 @@ FloatMatrix rows_of_heads(const FloatMatrix& all, uint32_t first_head, uint32_t 
   return rows;
 }
 
+// How much further back the first reading can be moved, and still be in view.
+uint32_t far_tokens_of(const schema::Decoder& decoder, uint32_t layer) {
+  const uint32_t window = cache_layer(decoder, layer).window_tokens;
+  const uint32_t view = window != 0 ? window : decoder.context_tokens();
+  return std::min(kFarTokens, view - std::min(view, kBothReadings));
+}
+
 }  // namespace
 
 std::vector<Projections> read_twice(const LoadedModel& model, const Tokens& passage,
@@ -56,7 +63,7 @@ Repetition::Repetition(const schema::Decoder& decoder, uint32_t layer, const Pro
                        uint32_t kv_head)
     : frequencies_(rope_frequencies(decoder, cache_layer(decoder, layer).rope_table)),
       group_(decoder.query_heads() / cache_layer(decoder, layer).kv_heads),
-      far_tokens_(std::min(kFarTokens, decoder.context_tokens() - kBothReadings)),
+      far_tokens_(far_tokens_of(decoder, layer)),
       logit_scale_(kernels::kLog2E * decoder.attention_scale()),
       lengths_(kBothReadings) {
   const uint32_t size = cache_layer(decoder, layer).head_size;

@@ -101,7 +101,11 @@ TEST_CASE("importance fades, so old facts make way for slightly lesser new ones"
 }
 
 TEST_CASE("every head has a page of archive before any has more") {
-  Rig rig({.kv_heads = 4, .retrieval_scores = {100, 0.02F, 0.02F, 0.02F}, .spare_chunks = 20});
+  const schema::ImportanceT fit = by_first_channel();
+  Rig rig({.kv_heads = 4,
+           .retrieval_scores = {100, 0.02F, 0.02F, 0.02F},
+           .spare_chunks = 20,
+           .importance = &fit});
   for (int token = 0; token < 1000; ++token) append_token(rig, Vector(kSize, 1), Vector(kSize, 1));
   CHECK(rig.cache().head(0).count(kv::archive) > 10);
   for (uint32_t head = 1; head < 4; ++head) CHECK(rig.cache().head(head).count(kv::archive) == 1);
