@@ -186,8 +186,9 @@ void fit_importance(std::span<const Sample> samples, uint32_t threads, ModelBuil
   const std::span<const uint8_t> file = builder.seal();
   const schema::Decoder& decoder = *schema::GetModel(&file[sizeof(ModelHeader)])->decoder();
   const kv::Shape tiers(decoder, {});
-  std::vector<LearningHead> heads;
   if (tiers.heads == 0) return;
+  std::vector<LearningHead> heads;
+  heads.reserve(tiers.heads);
   for (uint32_t head = 0; head < tiers.heads; ++head)
     heads.push_back({tiers.decoder_layer_of(head / tiers.kv_heads), head % tiers.kv_heads});
   const auto score_of = [&](const LearningHead& head) -> float& {
