@@ -59,11 +59,13 @@ def test_helium_passes_the_selfcheck_and_gives_the_hosts_logits(model, tmp_path)
 
 def test_a_schema_gives_the_hosts_tokens_and_plan(thimble, model, long_text, workload, tmp_path):
     # Every value has a type and a bound, so that the reply ends whatever the weights.
-    schema = """{"type": "object", "required": ["a", "b", "c"], "properties": {
-                 "a": {"type": "integer", "minimum": -2.5, "maximum": 99},
-                 "b": {"type": "string", "maxLength": 2},
-                 "c": {"type": "array", "items": {"enum": [1, "x"]},
-                       "minItems": 2, "maxItems": 3}}}"""
+    properties = {
+        "a": {"type": "integer", "minimum": -2.5, "maximum": 99},
+        "b": {"type": "string", "maxLength": 2},
+        "c": {"type": "array", "items": {"enum": [1, "x"]}, "minItems": 2, "maxItems": 3},
+    }
+    whole = {"type": "object", "properties": properties, "required": list(properties)}
+    schema = json.dumps(whole, separators=(",", ":"))
     (tmp_path / "schema.json").write_text(schema)
     flags = [*REPLY, *MEMORY, "--schema", tmp_path / "schema.json"]
     expected = json.loads(thimble("run", model, "-p", long_text, *flags, "--json").stdout)
