@@ -4,8 +4,8 @@ import json
 import os
 import select
 import subprocess
-from contextlib import ExitStack
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
