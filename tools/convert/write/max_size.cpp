@@ -25,8 +25,10 @@ constexpr std::array<Choice, 4> kLayerChoices = {{{{WeightType::int4, 128}, 1.85
 constexpr std::array<std::pair<uint32_t, double>, 5> kUncoveredShares = {
     {{48, 0.42}, {24, 0.33}, {12, 0.24}, {6, 0.15}, {3, 0.07}}};
 
-std::vector<Choice> head_choices(uint32_t vocabulary) {
-  std::vector<Choice> choices = {kLayerChoices[0]};
+// Its sensitivity is the least sure, so it falls below its usual type only if bytes are short.
+std::vector<Choice> head_choices(uint32_t vocabulary, const Recipe& recipe) {
+  std::vector<Choice> choices;
+  if (!recipe.is_flexible()) choices.push_back(kLayerChoices[0]);
   for (const auto& [encoding, error] : {kLayerChoices[1], kLayerChoices[2]}) {
     for (const auto& [tokens, share] : kUncoveredShares) {
       const Encoding covered = {WeightType::int4, encoding.group_columns, false, tokens};
@@ -49,7 +51,7 @@ struct Claimant {
 Claimant claimant_of(const LinearGroup& group, double sensitivity, const Recipe& recipe) {
   const bool is_head = group.role == Role::vocabulary;
   Claimant claimant = {.choices = is_head
-                                      ? head_choices(group.matrices.front().rows)
+                                      ? head_choices(group.matrices.front().rows, recipe)
                                       : std::vector(kLayerChoices.begin(), kLayerChoices.end())};
   claimant.bytes.resize(claimant.choices.size());
   for (const SourceMatrix& matrix : group.matrices) {
