@@ -1,11 +1,10 @@
-#include <cerrno>
 #include <cmath>
-#include <cstdlib>
 #include <filesystem>
 
 #include "tools/cli/bench/bench.h"
 #include "tools/cli/common/session_file.h"
 #include "tools/host/console.h"
+#include "tools/host/files/temporary_folder.h"
 #include "tools/host/interrupt.h"
 #include "tools/host/json.h"
 #include "tools/host/model/enum_names.h"
@@ -21,24 +20,6 @@ constexpr uint32_t kShortTokens = 64;
 
 using Timings = std::vector<double>;  // In seconds, one for each repeat.
 using StoreStats = thimble_store_stats;
-
-class TemporaryFolder {
- public:
-  TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "thimble-XXXXXX") {
-    if (mkdtemp(path_.data()) == nullptr) throw system_failure("create", path_, errno);
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  std::string file_for(uint32_t tokens) const { return path_ + '/' + std::to_string(tokens); }
-
- private:
-  std::string path_;
-};
 
 struct ChatTimings {
   uint64_t computed_tokens = 0;
@@ -189,6 +170,9 @@ Json time_decodes(Model& model, const std::string& idle_path, const BenchOptions
 Json measure_store(const BenchOptions& options) {
   const CatchInterrupts catch_interrupts(CatchInterrupts::Times::once);
   const TemporaryFolder folder;
+  const auto file_for = [&](uint32_t tokens) {
+    return folder.path() + '/' + std::to_string(tokens);
+  };
   std::optional<Model> model(options.model);
   const thimble_model_info& shape = model->shape();
   const uint64_t fp16_token_bytes =
@@ -196,7 +180,7 @@ Json measure_store(const BenchOptions& options) {
   std::vector<ParkingRuns> parkings;
   for (const uint32_t count : {options.depth_tokens, kShortTokens}) {  // This also warms up.
     const std::vector<uint32_t> tokens = random_tokens(*model, count);
-    const std::string path = folder.file_for(count);
+    const std::string path = file_for(count);
     model->restart();
     check(model->session().prompt(tokens));
     generate(model->session(), 1);
@@ -206,7 +190,7 @@ Json measure_store(const BenchOptions& options) {
     if (count == kShortTokens) break;  // It may be the depth too.
   }
 
-  const std::string deep_path = folder.file_for(options.depth_tokens);
+  const std::string deep_path = file_for(options.depth_tokens);
   Json report = {{"kernels", model->runtime().kernels()},
                  {"threads", model->runtime().threads()},
                  {"depth_tokens", options.depth_tokens}};
@@ -215,7 +199,7 @@ Json measure_store(const BenchOptions& options) {
   report["decode"] = time_decodes(*model, deep_path, options);
   for (uint32_t repeat = 0; repeat < options.repeats; ++repeat) {
     for (ParkingRuns& parking : parkings) {
-      load_session(model.emplace(options.model), folder.file_for(parking.tokens));
+      load_session(model.emplace(options.model), file_for(parking.tokens));
       model->park(parking.level);
       generate(model->session(), 1);
       parking.runs.push_back(model->store_stats());

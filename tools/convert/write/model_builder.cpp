@@ -112,15 +112,16 @@ Bytes ModelBuilder::whole_file() {
   return {file.begin(), file.end()};
 }
 
-Bytes write_head(const schema::ModelT& model, uint64_t weight_bytes) {
+Bytes write_head(const schema::ModelT& model, uint64_t weight_bytes, uint64_t least_bytes) {
   flatbuffers::FlatBufferBuilder builder;
   schema::FinishModelBuffer(builder, schema::Model::Pack(builder, &model));
 
   ModelHeader header;
   header.version = least_version(*schema::GetModel(builder.GetBufferPointer()));
-  header.metadata_bytes = round_up(builder.GetSize(), kFileAlignment);
+  Bytes head(std::max(sizeof(header) + round_up(builder.GetSize(), kFileAlignment),
+                      addressable(least_bytes)));
+  header.metadata_bytes = static_cast<uint32_t>(head.size() - sizeof(header));
   header.weight_bytes = weight_bytes;
-  Bytes head(sizeof(header) + header.metadata_bytes);
   std::memcpy(&head[sizeof(header)], builder.GetBufferPointer(), builder.GetSize());
   header.metadata_checksum = checksum(&head[sizeof(header)], header.metadata_bytes);
   header.header_checksum = header.expected_checksum();

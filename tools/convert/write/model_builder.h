@@ -52,7 +52,7 @@ struct ModelBuilder : TensorMap {
   Bytes whole_file();  // A copy.
 };
 
-// The header and the padded metadata, taken as they are.
-Bytes write_head(const schema::ModelT& model, uint64_t weight_bytes);
+// The header and the padded metadata, taken as they are. Together they fill at least `least_bytes`.
+Bytes write_head(const schema::ModelT& model, uint64_t weight_bytes, uint64_t least_bytes = 0);
 
 }  // namespace thimble::convert
