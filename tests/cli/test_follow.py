@@ -424,14 +424,25 @@ def test_it_says_when_it_falls_behind_and_when_it_has_caught_up(live, tmp_path):
 
 
 @pytest.mark.skipif(bool(os.environ.get("THIMBLE_SANITIZERS")), reason="sanitizers hold memory")
-def test_memory_is_flat_over_a_million_tokens(follow):
-    def summary(repeats):
-        flags = ["--stats", "--ask", "What?", "--every", 500, "--threads", 1]
-        return follow(*flags, stdin=text_of(LINES) * repeats).all[-1]["summary"]
+def test_memory_is_flat_over_a_million_tokens(thimble, model):
+    """One process at two times, and not its libraries' pages: those differ from run to run."""
+    flags = ["--json", "--stats", "--ask", "What?", "--every", 600, "--threads", 1, *GREEDY]
+    running = Live(thimble.argv("follow", model, "-", *flags))
 
-    short, long = summary(10), summary(730)
-    assert long["stream_tokens"] > 1_000_000
-    assert long["peak_resident_bytes"] - short["peak_resident_bytes"] < 256 << 10
+    def anonymous_kib_after(answers):
+        for _ in range(answers):
+            running.send(text_of(LINES) * 10)
+            assert "answer" in running.next()
+        status = Path(f"/proc/{running.process.pid}/status").read_text()
+        return int(status.split("RssAnon:")[1].split()[0])
+
+    with running.process:
+        try:
+            early, late = anonymous_kib_after(2), anonymous_kib_after(71)
+        finally:
+            rest = running.stop()
+    assert rest[-1]["summary"]["stream_tokens"] > 1_000_000
+    assert late - early < 256
 
 
 def test_bad_sources_and_flags_are_refused(thimble, model, log, tmp_path):
