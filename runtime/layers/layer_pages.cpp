@@ -15,7 +15,7 @@ using kernels::Page;
 using kernels::Precision;
 
 kv::PageFormat HeadPages::Shape::format() const {
-  return integers ? kv::PageFormat{Precision::int8, Precision::int8} : kv::kHotFormat;
+  return integers ? kv::PageFormat{Precision::int8, Precision::int8} : kv::kFp16Format;
 }
 
 uint32_t HeadPages::Shape::page_data_bytes() const {

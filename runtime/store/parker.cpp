@@ -35,13 +35,14 @@ class StepTimer {
 
 // The sinks draw too much attention to lose any precision, and the rings too much to lose more.
 PageFormat parked_format(const kv::Shape& shape, const StoredPage& page, PageFormat now) {
-  if (now == kv::kSinkFormat) return now;
+  if (now.slots == kv::kSinkSlots) return now;
   return shape.quantized_format(page.layer,
                                 page.tier == kv::archive ? Precision::int4 : Precision::int8);
 }
 
-PageFormat working_format(const kv::Shape& shape, kv::Tier tier, PageFormat now) {
-  return tier == kv::hot || !shape.options.tiered ? PageFormat{.slots = now.slots} : now;
+PageFormat working_format(const kv::Shape& shape, uint32_t layer, kv::Tier tier, PageFormat now) {
+  if (!shape.options.tiered) return {.slots = now.slots};
+  return tier == kv::hot ? shape.hot_format(layer) : now;
 }
 
 }  // namespace
@@ -162,7 +163,7 @@ bool Parker::unpark_step(Stream& stream) {
       if (bytes >= parking_.step_bytes) return false;
       const uint32_t id = head.page_id(left.index);
       const PageFormat format =
-          working_format(shape_, head.tier_of(left.index), kv::format_of(pool[id]));
+          working_format(shape_, head.layer(), head.tier_of(left.index), kv::format_of(pool[id]));
       const kv::Capacity growth = format.footprint().less(pool.footprint_of(id));
       if (growth.chunks == 0) continue;
       if (!growth.fits_in(free)) {

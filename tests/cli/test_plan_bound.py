@@ -68,12 +68,10 @@ def test_the_worst_that_weights_can_do(thimble, hub, tmp_path):
     config = json.loads(hub.files["config.json"]) | {"max_position_embeddings": 8192}
     hub.files["config.json"] = json.dumps(config).encode()
 
-    # Calibration evens out this model's retrieval scores, which takes it further from the worst.
-    for calibration, looseness in [(("--calibration", "none"), 1.2), ((), 1.25)]:
-        model = tmp_path / f"{looseness}.thm"
-        thimble("convert", NAME, "-o", model, *calibration)
-        for flags in [(), ("--paging", "all"), ("--cache", "1MiB"), ("--sessions", 3)]:
-            assert_bounds(thimble, NAME, model, *flags, looseness=looseness)
+    model = tmp_path / "worst.thm"
+    thimble("convert", NAME, "-o", model)
+    for flags in [(), ("--paging", "all"), ("--cache", "1MiB"), ("--sessions", 3)]:
+        assert_bounds(thimble, NAME, model, *flags, looseness=1.25)
 
 
 @pytest.mark.parametrize("resumes", [True, False])

@@ -7,6 +7,7 @@
 #include "runtime/api/runtime.h"
 #include "runtime/state/kv/validation.h"
 #include "tests/fuzz/forgery.h"
+#include "tests/runtime/session/client.h"
 #include "tests/support/flash.h"
 #include "tests/support/runner.h"
 
@@ -57,6 +58,29 @@ TEST_CASE("slots that falsely claim to be pinned cannot outgrow the cache") {
   const kv::Cache& cache = session::unwrap(runner.session()).cache();
   CHECK(is_valid(cache));
   CHECK(cache.footprint().fits_in(cache.shape().quota));
+}
+
+// Release 1.0 runs such a model as if it had none.
+TEST_CASE("FP16 pages of a model with importance are rounded as they are read") {
+  for (const size_t count : {3, 64, 150}) {
+    CAPTURE(count);
+    const Runner plain(usual_model());
+    const Runner learned(learned_model());
+    plain.evaluate(random_tokens(count));
+    Flash flash;
+    const thimble_storage storage = flash.storage();
+    must(thimble_session_save(plain.session(), &storage));
+    forge_identity(flash, unwrap(learned.runtime()).context().model.identity());
+    must(thimble_session_load(learned.session(), &storage));
+
+    const kv::Cache& cache = session::unwrap(learned.session()).cache();
+    cache.for_each_page([](const kv::Head& head, uint32_t index) {
+      CHECK(head.pages()[index].key_precision == kernels::Precision::int8);
+    });
+    CHECK(unwrap(learned.runtime()).context().pool.taken().chunks == cache.footprint().chunks);
+    CHECK(mean_kl(plain.evaluate(random_tokens(40, 2)), learned.evaluate(random_tokens(40, 2))) <
+          0.005);
+  }
 }
 
 // A stream of frames ends with its log: four statistics, a count, and each run's four numbers.

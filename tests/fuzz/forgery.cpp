@@ -87,6 +87,13 @@ void forge_stream(Flash& flash, Input stream) {
   if (writer.finish().ok()) static_cast<void>(write_snapshot_head(banks, snapshot));
 }
 
+void forge_identity(Flash& flash, uint64_t model_identity) {
+  Banks banks(flash);
+  StoredSnapshot snapshot = *find_snapshot(banks);
+  snapshot.head.model_identity = model_identity;
+  static_cast<void>(write_snapshot_head(banks, snapshot));
+}
+
 void forge_bank(Flash& flash, Input bytes) {
   bytes = bytes.first(std::min(bytes.size(), flash.erased.size()));
   uint8_t* bank = flash.banks[0].data();

@@ -16,6 +16,9 @@ TinyModel forge_model(const TinyModel& original, Input start);
 std::string read_stream(Flash& flash);
 void forge_stream(Flash& flash, Input stream);
 
+// As if the latest snapshot had been saved with this model.
+void forge_identity(Flash& flash, uint64_t model_identity);
+
 // Takes these for the head and the frames of the first bank.
 void forge_bank(Flash& flash, Input bytes);
 

@@ -7,6 +7,7 @@
 
 #include "format/model_file.h"
 #include "runtime/api/runtime.h"
+#include "tests/support/importance.h"
 #include "tests/support/tiny_tokenizer.h"
 #include "tools/convert/write/model_builder.h"
 
@@ -41,6 +42,11 @@ std::string random_words(size_t bytes, uint32_t seed) {
 
 const TinyModel& usual_model() {
   static const TinyModel model = make_tiny_model();
+  return model;
+}
+
+const TinyModel& learned_model() {
+  static const TinyModel model = edited(usual_model(), add_importance);
   return model;
 }
 

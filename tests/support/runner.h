@@ -25,7 +25,10 @@ std::string random_words(size_t bytes, uint32_t seed = 1);
 // The default tiny model, converted once.
 const TinyModel& usual_model();
 
-// The same with the default tiny encoder, in int8.
+// The same with learned importance, and so with no FP16 page in a tiered cache.
+const TinyModel& learned_model();
+
+// The usual one with the default tiny encoder, in int8.
 const TinyModel& usual_vision_model();
 
 // The same weights under other metadata.

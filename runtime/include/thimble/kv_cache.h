@@ -34,7 +34,7 @@ typedef enum thimble_tier {
   THIMBLE_TIER_PINNED = 0,   // The pinned start of the sequence. Other pins stay in the archive.
   THIMBLE_TIER_ARCHIVE = 1,  // Old slots, with INT8 keys and INT8 or INT4 values.
   THIMBLE_TIER_WARM = 2,     // Up to 96 recent tokens, in INT8.
-  THIMBLE_TIER_HOT = 3       // The page of 32 tokens that is being written, in FP16.
+  THIMBLE_TIER_HOT = 3       // The page of 32 tokens that is being written.
 } thimble_tier;
 #define THIMBLE_TIER_COUNT 4
 

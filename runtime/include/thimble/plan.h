@@ -15,7 +15,7 @@ extern "C" {
 
 // How the KV cache stores keys and values.
 typedef enum thimble_cache_type {
-  // The newest tokens in FP16 and the rest in INT8. Old values go to INT4 when room is short.
+  // INT8, but for the newest tokens of some models. Old values go to INT4 when room is short.
   THIMBLE_CACHE_TIERED = 0,
   // All in FP16. It is closer to the original model, but holds about half as many tokens.
   THIMBLE_CACHE_FP16 = 1

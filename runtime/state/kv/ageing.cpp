@@ -15,7 +15,7 @@ void age(const Head& head, const Pins& pins, uint64_t now, const HeadBudget& bud
   if (head.count(warm) == head.shape().warm_pages && head.count(hot) > 0)
     archive_oldest_warm_page(head);
   trim(head, now, budget, ranks);
-  if (head.count(hot) == 0) return head.push_page(hot, kHotFormat);
+  if (head.count(hot) == 0) return head.push_hot_page();
   cool_hot_page(head, pins, now);
   head.last_page(hot).slots = 0;
 }
@@ -39,7 +39,8 @@ void cool_hot_page(const Head& head, const Pins& pins, uint64_t now) {
   for (; slot < kPageSlots && now - Slot{page, slot}.age(now) < pins.prefix().end; ++slot) {
     if (head.count(pinned) == 0 ||
         head.last_page(pinned).slots == head.last_page(pinned).capacity) {
-      head.push_page(pinned, head.count(pinned) == 0 ? kSinkFormat : int8);
+      head.push_page(pinned,
+                     head.count(pinned) == 0 ? head.shape().sink_format(head.layer()) : int8);
     }
     page.scores[slot] = 0;  // It tells of later tokens, and the page may be shared.
     THIMBLE_ASSERT(head.last_page(pinned).sharers == 0);
@@ -51,6 +52,11 @@ void cool_hot_page(const Head& head, const Pins& pins, uint64_t now) {
 void cool_into_warm_page(const Head& head, uint32_t first_slot) {
   Page& page = head.last_page(hot);
   const PageFormat int8 = head.shape().int8_format(head.layer());
+  if (first_slot == 0 && format_of(page) == int8) {
+    --head.state().tier_pages[hot];
+    ++head.state().tier_pages[warm];
+    return head.push_hot_page();
+  }
   head.push_page(warm, int8);
   Page& cooled = head.last_page(warm);
   if (first_slot == 0 && int8 == PageFormat{Precision::int8, Precision::int8}) {

@@ -1,7 +1,7 @@
 // A temporary fork appends tokens that attend to a sequence, and then leave no trace on it.
 //
-// They fill its last page, and go on in pages of their own, which count as hot: the newest in FP16,
-// the others as the warm ring's are. When those are full, the first and the latest are kept.
+// They fill its last page, and go on in pages of their own, which count as hot. All but the newest
+// are as the warm ring's are. When those are full, the first and the latest are kept.
 //
 // An isolated fork sees none of the sequence. It starts at the next page, which RoPE counts as
 // position zero, so it computes the same bits wherever the sequence has got to.
@@ -23,7 +23,7 @@ constexpr uint32_t kKeptIsolatedPages = kept_fork_pages(fork_pages_for(0), true)
 // At each multiple of 32, in place of age().
 inline void open_fork_page(const Head& head) {
   const uint32_t held = head.count(hot) - kHotPages;
-  if (held == 0) return head.push_page(hot, kHotFormat);
+  if (held == 0) return head.push_hot_page();
   if (head.last_page(hot).slots == 0) return;  // After keep_fork_pages().
 
   uint32_t* first = &head.page_id(head.start_of(hot) + kHotPages);

@@ -116,8 +116,10 @@ Capacity Head::footprint() const {
   const uint32_t int4 = old.count > 0 && are_int4(1) ? last_passing(1U, old.count, are_int4) : 0;
   const uint32_t sinks = std::min(count(pinned), 1U);
   const uint32_t int8 = pages().count - sinks - int4 - count(hot);
-  return kSinkFormat.footprint() * sinks + shape_.int4_format(layer_).footprint() * int4 +
-         shape_.int8_format(layer_).footprint() * int8 + kHotFormat.footprint() * count(hot);
+  return shape_.sink_format(layer_).footprint() * sinks +
+         shape_.int4_format(layer_).footprint() * int4 +
+         shape_.int8_format(layer_).footprint() * int8 +
+         shape_.hot_format(layer_).footprint() * count(hot);
 }
 
 uint32_t Head::pinned_slots() const {

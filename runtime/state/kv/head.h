@@ -108,6 +108,7 @@ class Head {
   kernels::Page& last_page(Tier tier) const { return pool_[last_page_id(tier)]; }
 
   void push_page(Tier tier, PageFormat format) const;
+  void push_hot_page() const { push_page(hot, shape_.hot_format(layer_)); }
   void pop_page(Tier tier) const;
 
   // What its pages take. It reads few of them, so a profile can ask without disturbing the caches.

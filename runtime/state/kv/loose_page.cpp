@@ -14,7 +14,7 @@ LoosePage::LoosePage(const PagePool& pool, uint8_t* scratch)
 
 void LoosePage::number_chunks() {
   PageChunks list{.count = format_of(record()).chunks()};
-  for (uint32_t i = 0; i < list.count; ++i) list.ids[i] = side_ * kHotFormat.chunks() + i;
+  for (uint32_t i = 0; i < list.count; ++i) list.ids[i] = side_ * kFp16Format.chunks() + i;
   assign_chunks(record(), list);
 }
 

@@ -11,7 +11,7 @@ namespace thimble::kv {
 class LoosePage {
  public:
   static constexpr uint32_t most_data_bytes(uint32_t channels) {
-    return kHotFormat.chunks() * channels * kernels::kChunkBytesPerChannel;
+    return kFp16Format.chunks() * channels * kernels::kChunkBytesPerChannel;
   }
   static constexpr uint32_t scratch_bytes(uint32_t channels) {
     return 2 * (uint32_t{sizeof(kernels::Page)} + most_data_bytes(channels));

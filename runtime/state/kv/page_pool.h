@@ -16,7 +16,7 @@ constexpr uint32_t kNoPage = UINT32_MAX;
 
 // The chunks of a page: those of its keys, and then those of its values.
 struct PageChunks {
-  std::array<uint32_t, kHotFormat.chunks()> ids{};
+  std::array<uint32_t, kFp16Format.chunks()> ids{};
   uint32_t count = 0;
 };
 

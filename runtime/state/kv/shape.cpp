@@ -57,6 +57,8 @@ Shape::Shape(const schema::Decoder& model, const Options& chosen)
   take_layers(model);
   widest_window_tokens = widest_window(*this);
   for (uint32_t head = 0; head < heads; ++head) {
+    sink_row = sink_row + sink_format(head / kv_heads).footprint();
+    hot_row = hot_row + hot_format(head / kv_heads).footprint();
     int8_row = int8_row + int8_format(head / kv_heads).footprint();
     int4_row = int4_row + int4_format(head / kv_heads).footprint();
     top_raw_share_ = std::max(top_raw_share_, raw_share(head));
@@ -73,7 +75,8 @@ Shape Shape::rings() const {
   shape.take_layers(*decoder_);
   for (uint32_t index = 0; index < shape.layers; ++index) {
     const uint32_t pages = ring_warm_pages(shape.layer(index).window_tokens);
-    const Capacity head = kHotFormat.footprint() + shape.int8_format(index).footprint() * pages;
+    const Capacity head =
+        shape.hot_format(index).footprint() + shape.int8_format(index).footprint() * pages;
     shape.quota = shape.quota + head * shape.kv_heads;
     shape.head_pages = std::max(shape.head_pages, kHotPages + pages);
   }
@@ -144,7 +147,6 @@ Shape Shape::with_chunks(uint32_t chunks) const {
 }
 
 uint32_t Shape::most_useful_chunks() const {
-  const Capacity hot_row = kHotFormat.footprint() * heads;
   const uint64_t chunks =
       (hot_row * (1 + kHotPages) + int8_row * (context_tokens / kPageSlots + 1)).chunks;
   return static_cast<uint32_t>(std::min<uint64_t>(chunks, INT32_MAX));
@@ -155,16 +157,27 @@ PageFormat Shape::quantized_format(uint32_t layer_index, Precision values) const
 }
 
 PageFormat Shape::int8_format(uint32_t layer_index) const {
-  return options.tiered ? quantized_format(layer_index, Precision::int8) : kHotFormat;
+  return options.tiered ? quantized_format(layer_index, Precision::int8) : kFp16Format;
 }
 
 PageFormat Shape::int4_format(uint32_t layer_index) const {
-  return options.tiered ? quantized_format(layer_index, Precision::int4) : kHotFormat;
+  return options.tiered ? quantized_format(layer_index, Precision::int4) : kFp16Format;
+}
+
+// Importance comes with calibrated weights, whose rounding dwarfs that of an INT8 page. Such a page
+// is quicker to attend to, and leaves more room for the archive.
+PageFormat Shape::hot_format(uint32_t layer_index) const {
+  return has_importance() ? int8_format(layer_index) : kFp16Format;
+}
+
+PageFormat Shape::sink_format(uint32_t layer_index) const {
+  PageFormat format = hot_format(layer_index);
+  format.slots = kSinkSlots;
+  return format;
 }
 
 Capacity Shape::fixed_footprint() const {
-  const Capacity head = kSinkFormat.footprint() + kHotFormat.footprint() * kHotPages;
-  return head * heads + int8_row * warm_pages;
+  return sink_row + hot_row * kHotPages + int8_row * warm_pages;
 }
 
 // Beside the anchor, a page for special tokens.
@@ -174,8 +187,7 @@ Capacity Shape::least_footprint() const {
 }
 
 Capacity Shape::fork_footprint() const {
-  return fork_pages() == 0 ? Capacity{}
-                           : kHotFormat.footprint() * heads + int8_row * (fork_pages() - 1);
+  return fork_pages() == 0 ? Capacity{} : hot_row + int8_row * (fork_pages() - 1);
 }
 
 uint32_t Shape::tokens_held(Capacity row) const {

@@ -19,8 +19,8 @@ using kernels::Precision;
 // Models park their spare attention on the first tokens, and fall apart without them.
 constexpr uint32_t kSinkSlots = 4;
 
-// Only the page being written is FP16. So no token sees an earlier page in a form that is later
-// lost, and a stream can be rewound to the start of any page with the same bits.
+// Only the page being written may be finer than INT8. So no token sees an earlier page in a form
+// that is later lost, and a stream can be rewound to the start of any page with the same bits.
 constexpr uint32_t kHotPages = 1;
 constexpr uint32_t kMostWarmPages = 3;
 
@@ -80,8 +80,7 @@ struct PageFormat {
   }
 };
 
-constexpr PageFormat kHotFormat;
-constexpr PageFormat kSinkFormat{.slots = kSinkSlots};
+constexpr PageFormat kFp16Format;
 
 struct Options {
   bool tiered = true;
@@ -119,7 +118,11 @@ struct Shape {
   PageFormat int8_format(uint32_t layer_index) const;
   PageFormat int4_format(uint32_t layer_index) const;
 
-  // The same in a tiered cache, whatever this one is.
+  // The page being written, and the sinks that come from it.
+  PageFormat hot_format(uint32_t layer_index) const;
+  PageFormat sink_format(uint32_t layer_index) const;
+
+  // What an aged page is in a tiered cache, whatever this one is.
   PageFormat quantized_format(uint32_t layer_index, Precision values) const;
 
   // The sinks and the full rings of every head.
@@ -176,7 +179,9 @@ struct Shape {
   uint32_t channels = 0;  // The head size, padded.
   uint32_t context_tokens = 0;
   uint32_t widest_window_tokens = 0;  // Zero unless every layer has a sliding window.
-  Capacity int8_row;                  // A page for every head.
+  Capacity sink_row;                  // A page for every head.
+  Capacity hot_row;
+  Capacity int8_row;
   Capacity int4_row;
   uint32_t least_chunks = 0;
 

@@ -30,14 +30,24 @@ void transfer_slots(Transfer& transfer, const LoosePage& loose) {
   transfer.array(loose.data().data(), loose.data().size());
 }
 
+// Format 1 has the sinks and the hot pages in FP16, whatever the model.
+PageFormat own_format(PageFormat saved, SavedPlace place, const Head& head) {
+  const bool sinks = place.tier == pinned && place.index == 0;
+  if (sinks && saved == PageFormat{.slots = kSinkSlots})
+    return head.shape().sink_format(head.layer());
+  return place.tier == hot && saved == kFp16Format ? head.shape().hot_format(head.layer()) : saved;
+}
+
 bool format_belongs(const Page& page, SavedPlace place, const Cache& cache, const Head& head) {
-  const PageFormat format = format_of(page);
+  const PageFormat format = own_format(format_of(page), place, head);
   const PageFormat int8 = cache.shape().int8_format(head.layer());
   const bool last = place.index + 1 == place.tier_pages;
   const bool filled =
       page.slots == page.capacity || (last && page.slots > 0 && page.slots < page.capacity);
   switch (place.tier) {
-    case pinned: return filled && format == (place.index == 0 ? kSinkFormat : int8);
+    case pinned:
+      return filled &&
+             format == (place.index == 0 ? cache.shape().sink_format(head.layer()) : int8);
     case archive: {
       const kernels::PageRun before = head.pages(archive);
       const bool follows_int8 = before.count > 0 && format_of(before[before.count - 1]) == int8;
@@ -47,7 +57,7 @@ bool format_belongs(const Page& page, SavedPlace place, const Cache& cache, cons
     case warm: return format == int8 && page.slots > 0 && page.slots <= kPageSlots;
     case hot: break;
   }
-  return format == kHotFormat &&
+  return format == cache.shape().hot_format(head.layer()) &&
          page.slots == (last ? (cache.position() - 1) % kPageSlots + 1 : kPageSlots);
 }
 
@@ -109,8 +119,10 @@ void read_pages(Cache& cache, Transfer& in, const Shape& saved, Capacity room, L
     loose.start(format);
     page.slots = slots;
     transfer_slots(in, loose);
-    if (in.check(ages_belong(page, place, cache, own)))
-      adopt(own, place.tier, loose, cache.pins(), cache.position(), most);
+    if (!in.check(ages_belong(page, place, cache, own))) return;
+    if (const PageFormat wanted = own_format(format, place, own); wanted != format)
+      loose.convert(wanted);
+    adopt(own, place.tier, loose, cache.pins(), cache.position(), most);
   };
   for (uint32_t index = 0; in.ok() && index < cache.shape().heads; ++index) {
     const Head own = cache.head(index);

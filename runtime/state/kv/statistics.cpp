@@ -31,7 +31,7 @@ thimble_cache_stats count_heads(const Cache& cache, uint32_t first_head, uint32_
   stats.mean_slots = static_cast<double>(stats.slots) / std::max(heads, 1U);
   const uint64_t stream_pages =
       divide_up(cache.position() - cache.pins().prefix().first, kPageSlots);
-  const uint64_t fp16_bytes = stream_pages * heads * cache.pool().bytes(kHotFormat.footprint());
+  const uint64_t fp16_bytes = stream_pages * heads * cache.pool().bytes(kFp16Format.footprint());
   stats.saved_bytes = fp16_bytes - std::min(fp16_bytes, stats.bytes);
   return stats;
 }

@@ -19,7 +19,7 @@ uint32_t warm_pages_at(uint64_t now, uint32_t window_tokens) {
 void lay_out_ring(const Head& head, uint64_t now) {
   for (uint32_t left = warm_pages_at(now, head.window_tokens()); left > 0; --left)
     head.push_page(warm, head.shape().int8_format(head.layer()));
-  head.push_page(hot, kHotFormat);
+  head.push_hot_page();
 
   const kernels::PageRun run = head.pages();
   const uint64_t first = round_up(now, kPageSlots) - uint64_t{run.count} * kPageSlots;
@@ -48,7 +48,7 @@ uint64_t page_transfer_bytes(const Shape& shape, PageFormat format) {
 }  // namespace
 
 void slide(const Head& head) {
-  if (head.count(hot) == 0) return head.push_page(hot, kHotFormat);
+  if (head.count(hot) == 0) return head.push_hot_page();
   if (head.count(warm) == ring_warm_pages(head.window_tokens())) {
     uint32_t* oldest = &head.page_id(0);
     std::rotate(oldest, oldest + 1, oldest + head.count(warm));
@@ -75,7 +75,7 @@ void transfer_ring(const Head& head, Transfer& transfer, uint64_t now) {
 uint64_t ring_transfer_bytes(const Shape& shape, uint64_t now) {
   uint64_t bytes = 0;
   for (uint32_t layer = 0; now > 0 && layer < shape.layers; ++layer) {
-    bytes += page_transfer_bytes(shape, kHotFormat) +
+    bytes += page_transfer_bytes(shape, shape.hot_format(layer)) +
              page_transfer_bytes(shape, shape.int8_format(layer)) *
                  warm_pages_at(now, shape.layer(layer).window_tokens);
   }

@@ -21,8 +21,9 @@ TEST_CASE("random chats get a fresh start's replies, through edits, retries, evi
   uint32_t refreshes = 0;
   Random random(3);
   for (const thimble_config& config : configs) {
-    const Runner used(usual_model(), config);
-    const Runner fresh(usual_model(), config);
+    const TinyModel& model = (&config - configs.data()) % 2 == 0 ? usual_model() : learned_model();
+    const Runner used(model, config);
+    const Runner fresh(model, config);
     const auto open = [&](const Runner& runner) {
       return config.stored_sessions > 0 ? Client(runner, "chat") : Client(runner);
     };
@@ -64,8 +65,9 @@ TEST_CASE("a rewind to any page, under any pinned prefix, gives the same bits th
     for (size_t common = 64; common < first.size(); common += 37) {
       Tokens second(first.begin(), first.begin() + static_cast<ptrdiff_t>(common));
       second.push_back(0);
-      const Runner used(usual_model(), config);
-      const Runner fresh(usual_model(), config);
+      const TinyModel& model = common % 2 == 0 ? usual_model() : learned_model();
+      const Runner used(model, config);
+      const Runner fresh(model, config);
       for (const Runner* runner : {&used, &fresh}) must(thimble_pin(runner->session(), 0, pinned));
       Client(used).send(first);
       CHECK(Client(used).send(second, THIMBLE_REUSE_DEFAULT) == common - common % 32);

@@ -6,6 +6,7 @@
 
 #include "tests/runtime/session/client.h"
 #include "tests/runtime/session/random_chat.h"
+#include "tests/support/importance.h"
 
 namespace thimble::testing {
 namespace {
@@ -13,7 +14,9 @@ namespace {
 constexpr std::array kQuestionedFamilies = {"llama", "lfm2", "lfm3", "gemma3", "qwen3_5", "gemma4"};
 
 TinyModel questioned_model(const char* family) {
-  return make_tiny_model({.layers = 4, .family = family});
+  const TinyModel model = make_tiny_model({.layers = 4, .family = family});
+  const std::string_view name = family;
+  return name == "llama" || name == "gemma3" ? edited(model, add_importance) : model;
 }
 
 thimble_status put_question(const Client& client, const Tokens& tokens, int32_t view) {

@@ -23,10 +23,11 @@ uint32_t park(const Runner& runner, const char* id, int32_t level) {
 void nap() { std::this_thread::sleep_for(std::chrono::milliseconds(3)); }
 
 TEST_CASE("lossless parking changes no bit, with eviction under way, whole or cut short") {
-  for (const int32_t type : {THIMBLE_CACHE_TIERED, THIMBLE_CACHE_FP16}) {
+  for (const auto& [model, type] : {std::pair(&usual_model(), THIMBLE_CACHE_TIERED),
+                                    {&usual_model(), THIMBLE_CACHE_FP16},
+                                    {&learned_model(), THIMBLE_CACHE_TIERED}}) {
     const Runner runner(
-        usual_model(),
-        {.cache_bytes = 2 * kMiB, .cache_tokens = 160, .cache_type = type, .store = true});
+        *model, {.cache_bytes = 2 * kMiB, .cache_tokens = 160, .cache_type = type, .store = true});
     configure(runner, {.step_bytes = 10'000});
     const Client unbroken(runner, "unbroken");
     for (uint32_t turn = 0; turn < 8; ++turn) {

@@ -171,6 +171,12 @@ TEST_CASE("so they are beyond 2^32, with a ratio and a layer of FP16 keys") {
                   (uint64_t{1} << 32U) - 96, 9, 2);
 }
 
+TEST_CASE("so they are when the sinks and the hot page are INT8") {
+  const schema::ImportanceT unfitted;
+  check_attention({.group = 3, .context_tokens = 256, .spare_chunks = 12, .importance = &unfitted},
+                  0, 9, 2);
+}
+
 TEST_CASE("so they are when the pinned pages fill more than a segment") {
   check_attention({.kv_heads = 1, .group = 2, .context_tokens = 768, .spare_chunks = 140}, 0,
                   kernels::kSegmentPages * kPageSlots + 20, 3);

@@ -100,6 +100,18 @@ TEST_CASE("importance fades, so old facts make way for slightly lesser new ones"
   CHECK_FALSE(slot_at(rig, 10));
 }
 
+TEST_CASE("with importance, the hot page takes half the chunks, unless the cache is FP16") {
+  const schema::ImportanceT fit = by_first_channel();
+  const auto hot_chunks = [](const schema::ImportanceT* importance, bool tiered) {
+    Rig rig({.kv_heads = 1, .options = {.tiered = tiered}, .importance = importance});
+    append_token(rig, Vector(kSize, 1), Vector(kSize, 1));
+    return rig.pool().taken().chunks;
+  };
+  CHECK(hot_chunks(nullptr, true) == 8);
+  CHECK(hot_chunks(&fit, true) == 4);
+  CHECK(hot_chunks(&fit, false) == 8);
+}
+
 TEST_CASE("every head has a page of archive before any has more") {
   const schema::ImportanceT fit = by_first_channel();
   Rig rig({.kv_heads = 4,

@@ -89,7 +89,9 @@ TEST_CASE("random caches, with random pins, keep every promise and leak no page"
     CAPTURE(seed);
     std::mt19937 random(seed);
     Vector layer_shares;
-    const RigSpec spec = random_spec(random, layer_shares);
+    RigSpec spec = random_spec(random, layer_shares);
+    const schema::ImportanceT unfitted;  // It changes the pages' formats, and no score.
+    if (seed % 3 == 0) spec.importance = &unfitted;
     Rig rig(spec);
     const uint64_t first = seed % 2 == 0 ? 0 : kNearWrap;
     std::vector<std::unique_ptr<CheckedStream>> streams(spec.sessions);

@@ -27,7 +27,7 @@ TEST_CASE("each tier's round trip is within its bound, at any scale and with an 
     kv::PagePool& pool = rig.pool();
     const kernels::KernelSet& kernels = pool.kernels();
     kv::PagePool::Cursors cursors;
-    kernels::Page& hot = pool[pool.take(kv::kHotFormat, cursors)];
+    kernels::Page& hot = pool[pool.take(kv::kFp16Format, cursors)];
     const uint32_t cooled_id = pool.take(rig.shape().int8_format(0), cursors);
     kernels::Page& cooled = pool[cooled_id];
 
@@ -75,7 +75,7 @@ TEST_CASE("ageing frees bytes: at 4,096 tokens the tiers take 40% fewer than FP1
   CHECK(large.slots == 4096);
   CHECK(small.bytes * 100 <= large.bytes * 60);
   CHECK(small.saved_bytes + small.bytes ==
-        4096 / kPageSlots * fp16.pool().bytes(kv::kHotFormat.footprint()));
+        4096 / kPageSlots * fp16.pool().bytes(kv::kFp16Format.footprint()));
   CHECK(small.requantized_slots == 4096 - kv::kSinkSlots - small.tier_slots[kv::hot]);
   CHECK(large.requantized_slots == 0);
 
