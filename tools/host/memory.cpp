@@ -56,9 +56,13 @@ uint64_t unclaimed_bytes() {
   return available - std::min(available, taken);
 }
 
+void prefer_huge_pages(void* data, size_t bytes) {
+  if (std::align(kHugePageBytes, kHugePageBytes, data, bytes) != nullptr)
+    madvise(data, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
+}
+
 Block::Block(uint64_t bytes) : claim_(bytes), data_(allocate(bytes), std::free) {
-  // A huge page over the tail would make memory beyond the block resident.
-  madvise(data_.get(), span().size() - span().size() % kHugePageBytes, MADV_HUGEPAGE);
+  prefer_huge_pages(data_.get(), span().size());
 }
 
 uint64_t peak_resident_bytes() {

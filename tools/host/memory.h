@@ -24,6 +24,9 @@ class Claim {
 
 uint64_t unclaimed_bytes();
 
+// For the whole huge pages within it. One over an end would make memory beyond it resident.
+void prefer_huge_pages(void* data, size_t bytes);
+
 // Memory fit for an arena, on huge pages where the system grants them.
 class Block {
  public:

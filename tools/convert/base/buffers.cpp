@@ -1,11 +1,8 @@
 #include "tools/convert/base/buffers.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <memory>
 
 #include "arena/checked.h"
 
@@ -31,12 +28,6 @@ void transpose_four(const float* from, size_t from_stride, float* to, size_t to_
 }
 
 }  // namespace
-
-void prefer_huge_pages(void* data, size_t bytes) {
-  constexpr size_t kHugePageBytes = 2 * kMiB;
-  if (std::align(kHugePageBytes, kHugePageBytes, data, bytes) != nullptr)
-    madvise(data, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
-}
 
 void transpose(const float* from, size_t from_stride, uint32_t rows, uint32_t columns, float* to,
                size_t to_stride) {

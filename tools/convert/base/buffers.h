@@ -7,12 +7,11 @@
 #include <vector>
 
 #include "format/header.h"
+#include "tools/host/memory.h"
 
 namespace thimble::convert {
 
 // Small pages would spend a tenth of a conversion on faults.
-void prefer_huge_pages(void* data, size_t bytes);
-
 template <class T>
 struct AlignedAllocator {
   using value_type = T;
@@ -24,7 +23,7 @@ struct AlignedAllocator {
 
   T* allocate(size_t count) {
     void* data = operator new(count * sizeof(T), kAlignment);
-    prefer_huge_pages(data, count * sizeof(T));
+    host::prefer_huge_pages(data, count * sizeof(T));
     return static_cast<T*>(data);
   }
   void deallocate(T* data, size_t /*count*/) { operator delete(data, kAlignment); }

@@ -30,7 +30,7 @@ ModelBuffer::ModelBuffer(uint64_t weight_bytes) {
   mapping_.reset(map(nullptr, bytes, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1),
                  [bytes](void* mapped) { munmap(mapped, bytes); });
   weights_ = std::span(static_cast<uint8_t*>(mapping_.get()), bytes).subspan(kHeadRoomBytes);
-  prefer_huge_pages(weights_.data(), weights_.size());
+  host::prefer_huge_pages(weights_.data(), weights_.size());
 }
 
 void ModelBuffer::spill_to(const std::filesystem::path& folder) {
