@@ -304,6 +304,23 @@ def test_a_self_signed_camera_is_trusted_as_asked(watch, no_proxy, tmp_path):
         assert "absent" in watch(*flags, "--ca-file", tmp_path / "absent", status=1).stderr
 
 
+def test_a_certificate_is_not_given_to_an_ffmpeg_that_would_ignore_it(watch, fake_ffmpeg, tmp_path):
+    (tmp_path / "camera.pem").touch()
+    flags = ["rtsps://127.0.0.1/live", "--ca-file", tmp_path / "camera.pem", "--frames", 1]
+    runs = fake_ffmpeg("print('-rtsp_flags')", "print('-ca_file')", "frame(); hang()")
+    assert "cannot check" in watch(*flags, status=1).stderr
+    assert len(runs()) == 1
+    assert len(watch(*flags).frames) == 1
+
+
+def test_an_event_of_a_live_source_has_the_time_of_day(watch, fake_ffmpeg):
+    fake_ffmpeg("frame(); hang()")
+    flags = ["--frames", 1, "--when", "Is there a cat?", "--threshold", 1e-6]
+    before = time.time()
+    [event] = watch("rtsp://127.0.0.1/live", *flags).events
+    assert before <= event["unix_seconds"] <= time.time()
+
+
 @needs_ffmpeg
 def test_a_piped_mp4_needs_its_index_first(watch, tmp_path):
     def mp4(*flags):

@@ -22,7 +22,7 @@ endif()
 
 set(cli ${PROJECT_SOURCE_DIR}/tools/cli)
 set(readers common/ids_file common/url eval/recall_stream plan/limits watch/sources/ffmpeg
-            watch/sources/live_source watch/sources/source common/subprocess)
+            watch/sources/live_source watch/sources/source)
 list(TRANSFORM readers REPLACE "^.+$" "${cli}/\\0.cpp")
 add_executable(fuzz ${readers})
 thimble_compile_in_batches(fuzz 9)

@@ -3,7 +3,7 @@ add_executable(
   thimble_cli
   external.cpp info.cpp main.cpp models.cpp selfcheck.cpp tokenize.cpp
   common/cache_report.cpp common/frame_options.cpp common/ids_file.cpp common/reply.cpp
-  common/scorer.cpp common/session_file.cpp common/session_lock.cpp common/subprocess.cpp
+  common/scorer.cpp common/session_file.cpp common/session_lock.cpp
   common/url.cpp
   bench/bench.cpp bench/profile_report.cpp bench/prompt_bench.cpp bench/prompt_file.cpp
   bench/schema_bench.cpp bench/speed_bench.cpp bench/store_bench.cpp

@@ -10,7 +10,8 @@ add_library(
   values.cpp
   cache/checkpoint_files.cpp cache/converter.cpp cache/entry.cpp cache/folders.cpp
   cache/hub_name.cpp cache/inventory.cpp cache/model_source.cpp
-  files/input.cpp files/output_file.cpp files/output_guard.cpp files/text_decoder.cpp
+  files/input.cpp files/output_file.cpp files/output_guard.cpp files/subprocess.cpp
+  files/text_decoder.cpp
   flags/command_line.cpp
   model/compiled_schema.cpp model/kernels.cpp model/model.cpp model/options.cpp
   model/picture_loader.cpp model/plan_bound.cpp model/reply_options.cpp

@@ -84,7 +84,9 @@ void AlertProgram::check_running() {
 
 void AlertProgram::start(const std::string& event) {
   try {
-    running_.emplace(arguments_, as_input(event), Subprocess::Output::to_standard_error);
+    using enum Subprocess::Sink;
+    running_.emplace(arguments_, as_input(event),
+                     Subprocess::Wiring{standard_error, standard_error});
     since_start_ = {};
   } catch (const std::system_error& error) {
     note("Cannot run {}: {}.", arguments_.front(), error.code().message());

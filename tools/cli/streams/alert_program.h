@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/cli/common/subprocess.h"
+#include "tools/host/files/subprocess.h"
 #include "tools/host/stopwatch.h"
 
 namespace thimble::host::cli {

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <ctime>
 #include <filesystem>
 #include <optional>
 
@@ -12,6 +14,17 @@
 #include "tools/host/files/output_file.h"
 
 namespace thimble::host::cli {
+namespace {
+
+std::string local_time(double unix_seconds) {
+  const auto seconds = static_cast<time_t>(unix_seconds);
+  std::tm parts{};
+  std::array<char, 32> text{};
+  return {text.data(),
+          std::strftime(text.data(), text.size(), "%F %T", localtime_r(&seconds, &parts))};
+}
+
+}  // namespace
 
 FrameAlerts::FrameAlerts(const WatchOptions& options)
     : alerts_(options.alerts, {}, options.json),
@@ -28,16 +41,19 @@ void FrameAlerts::judge(Model& model) {
   check(model.session().judge_frame(questions_, probabilities_.data()));
 }
 
-void FrameAlerts::report(const pictures::Picture& picture, uint64_t frame,
-                         double timestamp_seconds) {
+void FrameAlerts::report(const Frame& frame, uint64_t number, double timestamp_seconds) {
   std::optional<Json> saved;  // Events that start together share it.
   for (size_t question = 0; question < questions_.size(); ++question) {
     const std::optional<bool> starts = alerts_.update(question, probabilities_[question]);
     if (!starts) continue;
-    Json details = {{"frame", frame}, {"timestamp_seconds", timestamp_seconds}};
-    std::string where = fmt::format("frame {} at {:.1f} s", frame, timestamp_seconds);
+    Json details = {{"frame", number}, {"timestamp_seconds", timestamp_seconds}};
+    std::string where = fmt::format("frame {} at {:.1f} s", number, timestamp_seconds);
+    if (frame.unix_seconds > 0) {
+      details["unix_seconds"] = frame.unix_seconds;
+      where += ", " + local_time(frame.unix_seconds);
+    }
     if (*starts && !folder_.empty()) {
-      if (!saved) saved.emplace(save(picture, frame));
+      if (!saved) saved.emplace(save(frame.picture, number));
       details["picture"] = *saved;
       if (saved->is_string()) where += " | " + saved->get<std::string>();
     }

@@ -5,6 +5,7 @@
 
 #include "tools/cli/streams/alerts.h"
 #include "tools/cli/watch/options.h"
+#include "tools/cli/watch/sources/source.h"
 #include "tools/host/pictures/picture.h"
 
 namespace thimble::host::cli {
@@ -21,7 +22,7 @@ class FrameAlerts {
   void judge(Model& model);  // Its latest frame.
 
   // For every frame. One that was skipped counts as the last that was judged.
-  void report(const pictures::Picture& picture, uint64_t frame, double timestamp_seconds);
+  void report(const Frame& frame, uint64_t number, double timestamp_seconds);
 
   void poll() { alerts_.poll(); }
   void finish() { alerts_.finish(); }

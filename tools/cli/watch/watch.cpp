@@ -156,7 +156,7 @@ void Watcher::take(const Frame& frame) {
     entry.description += fmt::format(", Yes {:.2f}", fmt::join(alerts_.probabilities(), " "));
   }
   log_.add(frame, entry, report);
-  alerts_.report(frame.picture, entry.number, entry.timestamp_seconds);
+  alerts_.report(frame, entry.number, entry.timestamp_seconds);
 }
 
 void Watcher::ask() {

@@ -67,6 +67,19 @@ std::vector<std::string> command(const FfmpegInput& input, const std::string& fi
   return words;
 }
 
+// It misses Ctrl-C, which would look to us like a lost source.
+Subprocess start_ffmpeg(std::vector<std::string> words, const Descriptor& input) {
+  try {
+    return {std::move(words), input, {Subprocess::Sink::pipe, Subprocess::Sink::pipe}};
+  } catch (const std::system_error& error) {
+    if (error.code().value() != ENOENT)
+      throw system_failure("start", "ffmpeg", error.code().value());
+    fail(
+        "watching a video needs the ffmpeg program, which is not on the PATH; install it, or watch "
+        "a folder of pictures");
+  }
+}
+
 // Closes the pipe at its end.
 size_t read_some(Descriptor& pipe, void* out, size_t capacity) {
   const ssize_t bytes = read(pipe.get(), out, capacity);
@@ -91,6 +104,11 @@ bool FfmpegInput::peek() {
   return true;
 }
 
+bool ffmpeg_checks_rtsp_certificates() {
+  const Subprocess help = start_ffmpeg({"ffmpeg", "-loglevel", "quiet", "-h", "demuxer=rtsp"}, {});
+  return help.read_output().find("-ca_file") != std::string::npos;
+}
+
 void parse_ppm_header(const std::string& header, pictures::Picture& picture) {
   // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): nine digits fit.
   if (std::sscanf(header.c_str(), "P6 %9u %9u", &picture.width, &picture.height) != 2 ||
@@ -100,26 +118,16 @@ void parse_ppm_header(const std::string& header, pictures::Picture& picture) {
   pictures::check_size(picture.width, picture.height);
 }
 
-Ffmpeg::Ffmpeg(const FfmpegInput& input, const std::string& filter) : input_(input) {
-  try {
-    const Descriptor list = is_url(input.url) ? list_of(input) : Descriptor();
-    child_.emplace(command(input, filter), list ? list : input.file);
-  } catch (const std::system_error& error) {
-    if (error.code().value() != ENOENT) {
-      throw system_failure("start", "ffmpeg", error.code().value());
-    }
-    fail(
-        "watching a video needs the ffmpeg program, which is not on the PATH; install it, or watch "
-        "a folder of pictures");
-  }
-}
+Ffmpeg::Ffmpeg(const FfmpegInput& input, const std::string& filter)
+    : input_(input),
+      child_(is_url(input.url) ? start_ffmpeg(command(input, filter), list_of(input))
+                               : start_ffmpeg(command(input, filter), input.file)) {}
 
 Arrival Ffmpeg::read(pictures::Picture& picture) {
   const auto deadline = std::chrono::steady_clock::now() + kPollInterval;
-  while (child_->output || child_->errors) {
+  while (child_.output || child_.errors) {
     if (std::chrono::steady_clock::now() >= deadline) return Arrival::not_yet;
-    std::array<pollfd, 2> pipes = {
-        {{child_->output.get(), POLLIN}, {child_->errors.get(), POLLIN}}};
+    std::array<pollfd, 2> pipes = {{{child_.output.get(), POLLIN}, {child_.errors.get(), POLLIN}}};
     if (poll(pipes.data(), pipes.size(), kPollInterval.count()) <= 0) return Arrival::not_yet;
     if (pipes[1].revents != 0) read_errors();
     if (pipes[0].revents != 0 && read_output()) {
@@ -128,18 +136,18 @@ Arrival Ffmpeg::read(pictures::Picture& picture) {
       return Arrival::frame;
     }
   }
-  exit_status_ = child_->reap();
+  exit_status_ = child_.reap();
   return Arrival::end;
 }
 
 bool Ffmpeg::read_output() {
   if (missing_bytes_ > 0) {
     uint8_t* out = &partial_.rgb[partial_.rgb.size() - missing_bytes_];
-    missing_bytes_ -= read_some(child_->output, out, missing_bytes_);
+    missing_bytes_ -= read_some(child_.output, out, missing_bytes_);
     return missing_bytes_ == 0;
   }
   char byte = 0;
-  if (read_some(child_->output, &byte, 1) > 0) header_ += byte;
+  if (read_some(child_.output, &byte, 1) > 0) header_ += byte;
   if (std::ranges::count(header_, '\n') < 3 && header_.size() <= kLongestHeaderBytes) return false;
   with_error_context("cannot watch " + input_.shown_name,
                      [this] { parse_ppm_header(header_, partial_); });
@@ -151,7 +159,7 @@ bool Ffmpeg::read_output() {
 
 void Ffmpeg::read_errors() {
   std::array<char, 1024> buffer{};
-  const size_t bytes = read_some(child_->errors, buffer.data(), buffer.size());
+  const size_t bytes = read_some(child_.errors, buffer.data(), buffer.size());
   for (const char byte : std::span(buffer).first(bytes)) {
     if (byte == '\n') {
       take_log_line(std::exchange(error_line_, {}));

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "tools/cli/common/subprocess.h"
 #include "tools/cli/watch/sources/source.h"
+#include "tools/host/files/subprocess.h"
 
 namespace thimble::host::cli {
 
@@ -24,6 +23,9 @@ struct FfmpegInput {
   // Looks at the file's first bytes, and leaves them there. False if none came in kPollInterval.
   bool peek();
 };
+
+// One that cannot, such as 5.1, takes the options for it all the same.
+bool ffmpeg_checks_rtsp_certificates();
 
 // Sets the picture's size from the three lines that ffmpeg puts before it, or throws.
 void parse_ppm_header(const std::string& header, pictures::Picture& picture);
@@ -52,7 +54,7 @@ class Ffmpeg {
   void take_log_line(std::string line);
 
   const FfmpegInput& input_;
-  std::optional<Subprocess> child_;
+  Subprocess child_;
   int exit_status_ = 0;
 
   std::string header_;

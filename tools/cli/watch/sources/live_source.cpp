@@ -117,6 +117,7 @@ class LiveSource final : public Source {
     const std::lock_guard lock(mutex_);
     std::swap(newest_.picture, incoming_);
     newest_.milliseconds = static_cast<uint64_t>(1e3 * since_first_.seconds());
+    newest_.unix_seconds = unix_seconds();
     ++unseen_frames_;
     changed_.notify_all();
   }

@@ -187,6 +187,11 @@ std::unique_ptr<Source> open_url(const SourceOptions& options) {
   if (const std::string& path = options.certificates_path; !path.empty()) {
     if (access(path.c_str(), R_OK) != 0) throw system_failure("read", path, errno);
     if (path.find_first_of("\r\n") != path.npos) fail("--ca-file has a line break in its name");
+    if (url.starts_with("rtsps") && !ffmpeg_checks_rtsp_certificates()) {
+      fail(
+          "this ffmpeg cannot check an rtsps camera's certificate, so --ca-file would protect "
+          "nothing; install a newer one, or pass --insecure");
+    }
     input.url_options.insert(input.url_options.end(), {{"tls_verify", "1"}, {"ca_file", path}});
   }
   return open_live_source(options, std::move(input));

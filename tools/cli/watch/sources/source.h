@@ -28,6 +28,7 @@ struct Frame {
   pictures::Picture picture;
   uint64_t milliseconds = 0;    // Since the source's first frame in this run.
   uint64_t dropped_frames = 0;  // Since the frame before.
+  double unix_seconds = 0;      // When it came, if the source is live.
 
   double timestamp_seconds() const { return static_cast<double>(milliseconds) / 1e3; }
 };

@@ -1,6 +1,7 @@
-#include "tools/cli/common/subprocess.h"
+#include "tools/host/files/subprocess.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -9,7 +10,7 @@
 #include <csignal>
 #include <system_error>
 
-namespace thimble::host::cli {
+namespace thimble::host {
 namespace {
 
 // Returns the end to write to.
@@ -22,14 +23,14 @@ Descriptor make_pipe(Descriptor& reader) {
 
 }  // namespace
 
-Subprocess::Subprocess(std::vector<std::string> arguments, const Descriptor& input, Output where) {
+Subprocess::Subprocess(std::vector<std::string> arguments, const Descriptor& input, Wiring wiring)
+    : has_own_group_(!wiring.gets_interrupts) {
   std::vector<char*> pointers;
   pointers.reserve(arguments.size() + 1);
   for (std::string& argument : arguments) pointers.push_back(argument.data());
   pointers.push_back(nullptr);
-  const bool piped = where == Output::piped;
-  const Descriptor its_output = piped ? make_pipe(output) : Descriptor();
-  const Descriptor its_errors = piped ? make_pipe(errors) : Descriptor();
+  const Descriptor its_output = wiring.output == Sink::pipe ? make_pipe(output) : Descriptor();
+  const Descriptor its_errors = wiring.errors == Sink::pipe ? make_pipe(errors) : Descriptor();
 
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
@@ -38,13 +39,21 @@ Subprocess::Subprocess(std::vector<std::string> arguments, const Descriptor& inp
   } else {
     posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   }
-  posix_spawn_file_actions_adddup2(&files, piped ? its_output.get() : STDERR_FILENO, STDOUT_FILENO);
-  if (piped) posix_spawn_file_actions_adddup2(&files, its_errors.get(), STDERR_FILENO);
+  const auto connect = [&files](int stream, Sink sink, const Descriptor& pipe) {
+    if (sink == Sink::nowhere) {
+      posix_spawn_file_actions_addopen(&files, stream, "/dev/null", O_WRONLY, 0);
+    } else if (const int source = pipe ? pipe.get() : STDERR_FILENO; pipe || source != stream) {
+      posix_spawn_file_actions_adddup2(&files, source, stream);
+    }
+  };
+  connect(STDOUT_FILENO, wiring.output, its_output);
+  connect(STDERR_FILENO, wiring.errors, its_errors);
 
-  // In a group of its own it misses Ctrl-C, which would look to us like a lost source.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF);
+  posix_spawnattr_setflags(
+      &attributes,
+      static_cast<int16_t>(POSIX_SPAWN_SETSIGDEF | (has_own_group_ ? POSIX_SPAWN_SETPGROUP : 0)));
   sigset_t ignored_here;
   sigemptyset(&ignored_here);
   for (const int signal : {SIGPIPE, SIGXFSZ}) sigaddset(&ignored_here, signal);
@@ -58,8 +67,27 @@ Subprocess::Subprocess(std::vector<std::string> arguments, const Descriptor& inp
 
 Subprocess::~Subprocess() {
   if (id_ == 0) return;
-  kill(-id_, SIGKILL);  // The whole group, in case the program is a script around another.
+  // The whole group, in case the program is a script around another.
+  kill(has_own_group_ ? -id_ : id_, SIGKILL);
   reap();
+}
+
+std::string Subprocess::read_output(const std::function<void()>& on_wait) const {
+  constexpr int kWaitMilliseconds = 100;
+  std::string text;
+  for (ssize_t bytes = -1; bytes != 0;) {
+    std::array<char, 16384> buffer;
+    pollfd ready = {.fd = output.get(), .events = POLLIN};
+    bytes = poll(&ready, 1, kWaitMilliseconds) > 0
+                ? read(output.get(), buffer.data(), buffer.size())
+                : -1;
+    if (bytes > 0) {
+      text.append(buffer.data(), static_cast<size_t>(bytes));
+    } else if (on_wait) {
+      on_wait();
+    }
+  }
+  return text;
 }
 
 int Subprocess::reap() {
@@ -77,4 +105,4 @@ std::optional<int> Subprocess::reap_if_ended() {
   return status;
 }
 
-}  // namespace thimble::host::cli
+}  // namespace thimble::host
