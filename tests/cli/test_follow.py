@@ -1,5 +1,6 @@
 """`follow`: lines, questions, alerts, rotation and sessions."""
 
+import ctypes
 import json
 import os
 import queue
@@ -62,9 +63,9 @@ def logits(follow, tmp_path):
 class Live:
     """A running `follow --echo`, whose output is read as it comes."""
 
-    def __init__(self, argv):
+    def __init__(self, argv, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        self.process = subprocess.Popen(argv, **pipes, start_new_session=True)
+        self.process = subprocess.Popen(argv, **pipes, **options, start_new_session=True)
         self.queues = {name: queue.Queue() for name in ("stdout", "stderr")}
         self.readers = [threading.Thread(target=self.read, args=[name]) for name in self.queues]
         for reader in self.readers:
@@ -423,11 +424,17 @@ def test_it_says_when_it_falls_behind_and_when_it_has_caught_up(live, tmp_path):
     running.await_note("Caught up")
 
 
+def refuse_huge_pages():
+    """The kernel may gather small pages into one at any time, which would look like growth."""
+    pr_set_thp_disable = 41
+    ctypes.CDLL(None).prctl(pr_set_thp_disable, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
 @pytest.mark.skipif(bool(os.environ.get("THIMBLE_SANITIZERS")), reason="sanitizers hold memory")
 def test_memory_is_flat_over_a_million_tokens(thimble, model):
     """One process at two times, and not its libraries' pages: those differ from run to run."""
     flags = ["--json", "--stats", "--ask", "What?", "--every", 600, "--threads", 1, *GREEDY]
-    running = Live(thimble.argv("follow", model, "-", *flags))
+    running = Live(thimble.argv("follow", model, "-", *flags), preexec_fn=refuse_huge_pages)
 
     def anonymous_kib_after(answers):
         for _ in range(answers):
