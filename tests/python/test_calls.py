@@ -29,6 +29,12 @@ def calling(scripted, *tools, **options):
     return scripted.chat(tools=tools, parallel_calls=False, temperature=0, **options)
 
 
+def test_a_tool_is_chosen_by_name_or_as_openai_has_it(scripted):
+    for choice in ["lamp", {"type": "function", "function": {"name": "lamp"}}]:
+        reply = calling(scripted, lamp, max_tool_rounds=0).send("a", tool_choice=choice)
+        assert [call.name for call in reply.tool_calls] == ["lamp"]
+
+
 def test_a_reply_fits_a_type_and_the_next_is_free(command, path, model, tmp_path):
     chat = model.chat(temperature=0)
     assert isinstance(chat.send("a", schema=Reading).parsed, Reading)

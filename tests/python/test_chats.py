@@ -117,6 +117,14 @@ def test_a_saved_chat_goes_on_here_and_in_the_command(command, path, model, tmp_
     assert later.send("three").tokens == chat.send("three").tokens
 
 
+def test_none_leaves_a_default_and_is_no_path(model):
+    chat = model.chat(tools=None, parallel_calls=None, **SHORT)
+    reply = chat.send("one", images=None, tiles=None, tool_choice=None, lenient_schema=None)
+    assert reply.tokens == model.chat(**SHORT).send("one").tokens
+    with pytest.raises(TypeError):
+        chat.save(None)
+
+
 def test_a_bad_file_costs_nothing(model, tmp_path):
     chat, notes = model.chat(**SHORT), tmp_path / "notes.txt"
     notes.write_text("precious")

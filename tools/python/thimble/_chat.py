@@ -6,7 +6,7 @@ from typing import Any, TypeVar, Unpack, overload
 
 from thimble import _native
 from thimble._errors import UsageError, call
-from thimble._options import FilePath, Sampling, flags, word
+from thimble._options import FilePath, Sampling, flags, path_word
 from thimble._pictures import Picture, copy_picture
 from thimble._reply import Asking, Reply, Results, Stream
 from thimble._schemas import to_json
@@ -18,10 +18,10 @@ Prompt = str | Message | Sequence[Message]
 
 
 class TurnOptions(Sampling, total=False):
-    images: Iterable[Picture]
-    tiles: bool
-    tool_choice: str | None
-    lenient_schema: bool
+    images: Iterable[Picture] | None
+    tiles: bool | None
+    tool_choice: str | Mapping[str, object] | None
+    lenient_schema: bool | None
 
 
 def _as_messages(prompt: Prompt) -> list[Message]:
@@ -43,8 +43,8 @@ class Chat:
         self,
         model: _native.Model,
         system: str | None,
-        tools: Iterable[Tool],
-        parallel_calls: bool,
+        tools: Iterable[Tool] | None,
+        parallel_calls: bool | None,
         max_tool_rounds: int,
         sampling: Sampling,
     ) -> None:
@@ -53,11 +53,11 @@ class Chat:
             raise TypeError(f"a system prompt is a string, not {type(system).__name__}")
         self._model = model
         self._sequence = model.open()
-        self._toolbox = Toolbox(tools)
+        self._toolbox = Toolbox(() if tools is None else tools)
         self._settings = {
             "system": system,
             "tools": self._toolbox.listing,
-            "parallel_calls": bool(parallel_calls),
+            "parallel_calls": parallel_calls is None or bool(parallel_calls),
         }
         self._max_tool_rounds = max_tool_rounds
         self._sampling = sampling
@@ -98,15 +98,15 @@ class Chat:
     ) -> Stream[Any]:
         """As `send`, but gives the text as it comes."""
         messages = _as_messages(prompt)
-        images = options.pop("images", ())
+        images = options.pop("images", None)
         if isinstance(images, str | bytes) or hasattr(images, "__array_interface__"):
             raise TypeError("images is a list of pictures; write images=[picture]")
-        pictures = [copy_picture(picture) for picture in images]
-        tiles = options.pop("tiles", True)
+        pictures = [copy_picture(picture) for picture in (() if images is None else images)]
+        tiles = options.pop("tiles", None) in (None, True)
         choice: object = options.pop("tool_choice", None)
-        if choice not in (None, "auto", "none", "required"):
+        if isinstance(choice, str) and choice not in ("auto", "none", "required"):
             choice = {"name": choice}
-        asking = Asking(schema, options.pop("lenient_schema", False), self._sampling | options)
+        asking = Asking(schema, bool(options.pop("lenient_schema", None)), self._sampling | options)
         sequence, rounds, mine = self._sequence, count(), object()
 
         def follow_up(calls: list[ToolCall], results: Results) -> _native.Turn | None:
@@ -141,9 +141,9 @@ class Chat:
 
     def save(self, path: FilePath) -> None:
         """Writes a file that `load` and the command's `--session` go on from."""
-        call(self._sequence.save, word(path))
+        call(self._sequence.save, path_word(path))
 
     def load(self, path: FilePath) -> None:
         """Replaces the conversation with a saved one. After an error it is as it was."""
-        self._sequence = call(self._model.load, word(path), False)
+        self._sequence = call(self._model.load, path_word(path), False)
         self._latest = object()

@@ -11,7 +11,15 @@ from _thimble_commands import PROGRAMS
 
 from thimble import _native
 from thimble._errors import call, error_for, log
-from thimble._options import ConvertOptions, FilePath, ModelOptions, flags, with_keywords, word
+from thimble._options import (
+    ConvertOptions,
+    FilePath,
+    ModelOptions,
+    flags,
+    path_word,
+    with_keywords,
+    word,
+)
 
 CONVERTER = word(f"{PROGRAMS}/thimble-convert")
 
@@ -43,14 +51,19 @@ class Conversion:
 
 def resolve(source: FilePath, quiet: bool = False) -> Path:
     """Gives the .thm file, which it converts if need be."""
-    path = Path(os.fsdecode(call(_native.resolve, word(source), CONVERTER, bool(quiet))))
+    path = Path(os.fsdecode(call(_native.resolve, path_word(source), CONVERTER, bool(quiet))))
     # The program may change its folder before it loads a session. A wrong name is left as written.
     return path.absolute() if os.access(path, os.R_OK) else path
 
 
 def run_plan(source: FilePath, options: ModelOptions, *more: object) -> Plan:
-    words = [*flags(options, ModelOptions.__annotations__), *map(word, more), b"--", word(source)]
-    if more or not word(source).startswith(b"hf:"):
+    words = [
+        *flags(options, ModelOptions.__annotations__),
+        *map(word, more),
+        b"--",
+        path_word(source),
+    ]
+    if more or not path_word(source).startswith(b"hf:"):
         resolve(source)  # The command would convert it too, but with its progress captured.
     command = [word(f"{PROGRAMS}/thimble"), b"plan", b"--json", *words]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
@@ -76,7 +89,12 @@ def convert(
     source: FilePath, output: FilePath, *, quiet: bool = False, **options: Unpack[ConvertOptions]
 ) -> Conversion:
     """Makes a .thm file from `hf:OWNER/NAME`, a GGUF file or a checkpoint's folder."""
-    words = [b"--json", b"--output", word(output), *flags(options, ConvertOptions.__annotations__)]
-    arguments = [*words, b"--", word(source)]
+    words = [
+        b"--json",
+        b"--output",
+        path_word(output),
+        *flags(options, ConvertOptions.__annotations__),
+    ]
+    arguments = [*words, b"--", path_word(source)]
     report = json.loads(call(_native.convert, arguments, CONVERTER, bool(quiet)))
     return Conversion(Path(output), report["bytes"], report["kl"], report)

@@ -52,8 +52,8 @@ class Model:
         self,
         system: str | None = None,
         *,
-        tools: Iterable[Tool] = (),
-        parallel_calls: bool = True,
+        tools: Iterable[Tool] | None = None,
+        parallel_calls: bool | None = None,
         max_tool_rounds: int = 8,
         **sampling: Unpack[Sampling],
     ) -> Chat:

@@ -92,6 +92,11 @@ def word(value: object) -> bytes:
     return encoded
 
 
+def path_word(path: FilePath) -> bytes:
+    """Raises TypeError for what is no path, such as None."""
+    return word(os.fspath(path))
+
+
 def _values(name: str, value: Any) -> Iterator[object]:
     """Of a flag, which is given once for each."""
     match name:

@@ -7,7 +7,7 @@ from typing import Any, Literal, Unpack
 
 from thimble import _native
 from thimble._errors import UsageError, call
-from thimble._options import FilePath, Sampling, word
+from thimble._options import FilePath, Sampling, path_word
 from thimble._pictures import Picture, copy_picture
 from thimble._reply import Asking, Reply, Stream
 
@@ -55,7 +55,7 @@ class Video:
     """From `Model.watch`. Memory stays flat, however many frames it is given."""
 
     def __init__(self, model: _native.Model, saved: FilePath | None) -> None:
-        self._sequence = model.open() if saved is None else call(model.load, word(saved), True)
+        self._sequence = model.open() if saved is None else call(model.load, path_word(saved), True)
         self._alerts: list[Alert] = []
 
     def add(self, picture: Picture, seconds: float | None = None) -> Frame:
@@ -122,7 +122,7 @@ class Video:
 
     def save(self, path: FilePath) -> None:
         """Writes a file that `Model.watch` goes on from. It holds no alerts."""
-        call(self._sequence.save, word(path))
+        call(self._sequence.save, path_word(path))
 
     def _judge(self, questions: list[str]) -> list[float]:
         return call(self._sequence.judge, [one.encode() for one in questions]) if questions else []
