@@ -1,6 +1,7 @@
 """A Hugging Face hub on the loopback interface, with the one repository owner/tiny."""
 
 import hashlib
+import itertools
 import json
 import os
 import threading
@@ -45,7 +46,8 @@ class Handler(BaseHTTPRequestHandler):
         data = hub.files[name]
         if not name.endswith((".safetensors", ".gguf")):
             digest = hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
-            return self.answer(200, {"ETag": f'W/"{digest}"'}, hub.spoil(name, data))
+            headers = {"ETag": f'W/"{digest}"', "X-Repo-Commit": next(hub.commits)}
+            return self.answer(200, headers, hub.spoil(name, data))
         if revision != "blob":
             digest = hashlib.sha256(data).hexdigest()
             location = f"{hub.storage.url}/owner/tiny/resolve/blob/{name}"
@@ -83,6 +85,7 @@ class Hub:
     refusal = None  # A status and headers for every request.
     cut = None  # Bytes of the weights after which a connection drops.
     resumes = True
+    commits = itertools.repeat("c0ffee")  # What each answer says that the revision is.
     spoiled = None  # A file that is served with the wrong bytes.
 
     def __init__(self, checkpoint, thimble, folder):

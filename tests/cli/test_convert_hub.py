@@ -63,8 +63,23 @@ def test_only_a_whole_copy_serves_when_the_hub_is_down(hub):
     assert "cannot download" in hub.convert(status=1)
     hub.refusal = hub.cut = None
     hub.convert()
-    hub.refusal = (503,)
-    assert "using the copy" in hub.convert()
+    for refusal in [(503,), (401, {"X-Error-Code": "GatedRepo"})]:
+        hub.refusal = refusal
+        assert "using the copy" in hub.convert()
+
+
+def test_a_template_for_tools_is_downloaded_and_removed(hub):
+    hub.files["additional_chat_templates/tool_use.jinja"] = b"{{ 'Only with tools' }}"
+    hub.files["chat_template.jinja"] = b"{{ messages[0].content }}"
+    hub.convert()
+    assert b"Only with tools" in hub.output.read_bytes()
+    hub.thimble("models", "--remove-downloads")
+    assert not list(hub.cache.rglob("*.jinja"))
+
+
+def test_a_commit_in_mid_download_is_noticed(hub):
+    hub.commits = iter(["a"] + ["b"] * 99)
+    assert "changed during the download" in hub.convert(status=1)
 
 
 @pytest.fixture

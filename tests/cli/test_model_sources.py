@@ -149,6 +149,23 @@ def test_a_folder_changes_with_its_own_files_and_its_bases(thimble, checkpoint, 
     )
 
 
+@pytest.mark.usefixtures("hub")
+def test_a_base_may_be_a_link_that_moves(thimble, checkpoint, tmp_path):
+    (base := tmp_path / "base").symlink_to(checkpoint)
+    lora = write_adapter(tmp_path / "lora", base_model_name_or_path=str(base))
+    thimble("info", lora)
+    other = shutil.copytree(checkpoint, tmp_path / "other")
+    (other / "config.json").write_text("{}")
+    base.unlink()
+    base.symlink_to(other)
+    assert "model_type" in thimble("info", lora, status=1).stderr
+
+
+def test_a_missing_file_is_reported_before_any_download(thimble, hub, tmp_path):
+    assert "absent" in thimble.error("run", "hf:owner/tiny", "-f", tmp_path / "absent", status=1)
+    assert not hub.front.requests
+
+
 def test_a_hubs_model_changes_only_when_asked(thimble, hub, monkeypatch):
     hub.files = gguf_parts("t")
     first = path_of(thimble, FILE)

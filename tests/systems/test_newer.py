@@ -21,7 +21,7 @@ UNITS = json.loads((ROOT / "build/release/compile_commands.json").read_text())
 QUICK = re.compile(r"/tools/serve/http/request_parser\.cpp$|/thimble_host\.dir/Unity/unity_0_")
 PRODUCT = re.compile(rf"^{re.escape(str(ROOT))}/(?!(build/release/)?tests/)(?!.*cmake_pch)")
 
-pytestmark = pytest.mark.skipif(
+needs_newer = pytest.mark.skipif(
     not (NEWER / "compiler").exists(), reason="the newer compiler comes by micromamba"
 )
 
@@ -49,6 +49,7 @@ def test_the_probe_uses_all_of_fmt_that_the_programs_do():
     assert used <= fmt_names(PROBE.read_text())
 
 
+@needs_newer
 @pytest.mark.parametrize("fmt_release", [10, 11])
 def test_our_half_of_fmt_links(tmp_path, fmt_release):
     includes = [f"-I{ROOT}", f"-I{ROOT}/runtime/include"]
@@ -64,6 +65,7 @@ def chosen_units():
     return [pytest.param(unit, id=os.path.relpath(unit["file"], ROOT)) for unit in units]
 
 
+@needs_newer
 @pytest.mark.parametrize("unit", chosen_units())
 def test_a_source_compiles_without_a_warning(unit):
     # A precompiled header serves only the compiler that made it.

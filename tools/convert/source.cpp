@@ -8,6 +8,7 @@
 #include "tools/convert/hub/hub_cache.h"
 #include "tools/convert/sources/adapter_config.h"
 #include "tools/convert/text/text_source.h"
+#include "tools/host/cache/checkpoint_files.h"
 #include "tools/host/cache/entry.h"
 
 namespace thimble::convert {
@@ -98,7 +99,10 @@ fs::path Locator::locate_base(const fs::path& adapter) {
                        revision.is_string() ? revision.get<std::string>() : "main");
   }
   try {
+    const size_t first_input = local_inputs.size();
     const fs::path path = locate(base).path;
+    // As it is named, since a link may come to lead elsewhere.
+    if (!host::is_hub_name(base)) local_inputs.at(first_input) = fs::absolute(base);
     if (is_lone_adapter(path)) fail("it has no weights but an adapter's");
     progress.note("the adapter's base is " + base);
     return path;
@@ -124,7 +128,7 @@ void protect_files(const fs::path& path, const std::string& role,
   outputs.protect(role, path);
   const fs::path folder = fs::is_directory(path) ? path : (fs::current_path() / path).parent_path();
   std::error_code ignored;
-  for (const fs::path& place : {folder, folder / kTemplateFolder}) {
+  for (const fs::path& place : {folder, folder / host::kTemplateFolder}) {
     for (const fs::path& file : fs::directory_iterator(place, ignored)) {
       const fs::path extension = file.extension();
       if (extension == ".safetensors" || extension == ".json" || extension == ".jinja" ||

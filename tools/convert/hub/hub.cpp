@@ -82,7 +82,6 @@ class Mirror {
       refuse(fmt::format("{} has no {} at revision {}", title_, model_.file, model_.revision),
              "check the name");
     }
-    host::make_folder((folder_ / model_.file).parent_path());
     for (const std::string& part : host::gguf_parts(model_.file)) require(part);
   }
 
@@ -128,6 +127,7 @@ class Mirror {
           "generation_config.json", "chat_template.jinja", "chat_template.json"}) {
       fetch(name);
     }
+    fetch(fs::path(host::kTemplateFolder) / "tool_use.jinja");  // No other named one is ever used.
     return found;
   }
 
@@ -145,6 +145,7 @@ class Mirror {
   bool fetch(const std::string& name, bool keeps_copy = false) {
     const fs::path path = folder_ / name;
     const std::optional<std::string> hash = repository_.find_hash(name);
+    if (hash) host::make_folder(path.parent_path());
     if (!hash) {
       if (!keeps_copy && fs::remove(path)) fs::remove(complete_marker(folder_, model_));
     } else if (only_headers_ && is_weights_file(name)) {
@@ -187,7 +188,7 @@ bool has_whole_download(const host::HubName& model) {
 }
 
 // The folder of a whole copy, ours or Hugging Face's. With none, it fails for the hub's reason.
-fs::path find_whole_copy(const host::HubName& model, const Unreachable& reason) {
+fs::path find_whole_copy(const host::HubName& model, const Unavailable& reason) {
   if (has_whole_download(model)) return host::downloads_of(model);
   fs::path snapshot = find_snapshot(cached_repository(model), model.revision);
   if (snapshot.empty()) fail("{}", reason.what());
@@ -201,7 +202,7 @@ fs::path find_whole_copy(const host::HubName& model, const Unreachable& reason) 
 
 fs::path download_folder(const host::HubName& model, const Fetching& fetching, Progress& progress) {
   if (const char* variable = offline_variable()) {
-    throw Unreachable(fetching.must_ask
+    throw Unavailable(fetching.must_ask
                           ? fmt::format("the hub cannot be asked; unset {}", variable)
                           : fmt::format("{} has not been downloaded; unset {}",
                                         model.text().substr(host::kHubPrefix.size()), variable));
@@ -234,10 +235,10 @@ fs::path fetch_checkpoint(const host::HubName& model, const Fetching& fetching,
   fs::path folder;
   try {
     folder = download_folder(model, fetching, progress);
-  } catch (const Unreachable& failure) {
+  } catch (const Unavailable& failure) {
     if (fetching.must_ask) throw;
     folder = find_whole_copy(model, failure);
-    progress.note("the hub cannot be reached; using the copy in " + folder.string());
+    progress.note("the hub did not serve it; using the copy in " + folder.string());
   }
   if (fetching.headers_folder.empty()) host::keep_downloads(model);
   return model.file.empty() ? folder : folder / model.file;

@@ -93,7 +93,7 @@ std::optional<std::string> Repository::find_hash(const std::string& name) {
   check_reply(reply);
   std::string hash = stated_hash(reply);
   if (hash.empty())
-    throw Unreachable(fmt::format("{} gave no hash for {}; check HF_ENDPOINT", endpoint(), name));
+    throw Unavailable(fmt::format("{} gave no hash for {}; check HF_ENDPOINT", endpoint(), name));
   const std::string commit = reply.header("x-repo-commit");
   if (commit_.empty()) commit_ = commit;
   if (!commit.empty() && commit != commit_)
@@ -140,7 +140,7 @@ void Repository::download_header(const std::string& name, const fs::path& path) 
     const HttpReply reply = client_.get(files_url_ + name, start.size(), wanted_bytes);
     check_reply(reply);
     if (reply.body.empty() || reply.total_bytes == 0)
-      throw Unreachable(fmt::format("{} gave no size for {}; check HF_ENDPOINT", endpoint(), name));
+      throw Unavailable(fmt::format("{} gave no size for {}; check HF_ENDPOINT", endpoint(), name));
     if (!(file << reply.body << std::flush)) fail("cannot write {}; set TMPDIR", path.string());
     start += reply.body;
     total_bytes = reply.total_bytes;
@@ -171,16 +171,18 @@ void Repository::check_reply(const HttpReply& reply) const {
           ? "run `hf auth login` or set HF_TOKEN"
           : fmt::format("see that the token in {} is valid and has access", token_.origin);
   if (reply.header("x-error-code") == "GatedRepo")
-    fail("{} is gated; accept its terms at {}/{}, and {}", title_, endpoint(), title_, cure);
+    throw Unavailable(fmt::format("{} is gated; accept its terms at {}/{}, and {}", title_,
+                                  endpoint(), title_, cure));
   if (reply.status == 401 || reply.status == 403)
-    fail("{} is unknown, private or gated; check the name, or {}", title_, cure);
+    throw Unavailable(
+        fmt::format("{} is unknown, private or gated; check the name, or {}", title_, cure));
   if (reply.failure.empty()) return;
 
   std::string advice = "check the network and run the command again";
   if (reply.status == 429 || reply.status >= 500) advice = "the hub is busy, so try again later";
   if (reply.wait_seconds > 0)
     advice = fmt::format("the hub asks for a wait of {} minutes", (reply.wait_seconds + 59) / 60);
-  throw Unreachable(
+  throw Unavailable(
       fmt::format("cannot download from {}: {}; {}", endpoint(), reply.failure, advice));
 }
 

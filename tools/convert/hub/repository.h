@@ -14,9 +14,9 @@
 
 namespace thimble::convert {
 
-// Trouble that passes, unlike a model that is unknown or gated.
-struct Unreachable : host::Failure {
-  explicit Unreachable(const std::string& message) : Failure(host::Exit::bad_input, message) {}
+// The hub does not serve a model to us now. As with Hugging Face's own tools, a copy still may.
+struct Unavailable : host::Failure {
+  explicit Unavailable(const std::string& message) : Failure(host::Exit::bad_input, message) {}
 };
 
 // The hub names a large file by its SHA-256, and a small one as Git does.

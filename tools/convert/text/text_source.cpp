@@ -6,6 +6,7 @@
 #include "tools/convert/base/json_file.h"
 #include "tools/convert/text/pipeline.h"
 #include "tools/convert/text/sentencepiece_file.h"
+#include "tools/host/cache/checkpoint_files.h"
 
 namespace thimble::convert {
 namespace {
@@ -65,7 +66,7 @@ std::string read_template_file(const fs::path& file) {
 NamedTexts find_chat_templates(const fs::path& folder, const json& config) {
   NamedTexts templates;
   std::error_code no_folder;
-  for (const fs::path& file : fs::directory_iterator(folder / kTemplateFolder, no_folder)) {
+  for (const fs::path& file : fs::directory_iterator(folder / host::kTemplateFolder, no_folder)) {
     if (file.extension() == ".jinja") templates[file.stem()] = read_template_file(file);
   }
   if (const fs::path file = folder / "chat_template.jinja"; fs::exists(file))

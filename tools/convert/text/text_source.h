@@ -16,7 +16,6 @@ namespace thimble::convert {
 constexpr const char* kSentencePieceFile = "tokenizer.model";
 
 // A model may also keep named templates here, a file for each.
-constexpr const char* kTemplateFolder = "additional_chat_templates";
 constexpr const char* kDefaultTemplate = "default";
 
 using NamedTexts = std::map<std::string, std::string>;

@@ -43,7 +43,7 @@ std::vector<fs::path> checkpoint_files(std::span<const fs::path> sources) {
       for (const std::string& part : gguf_parts(source)) files.emplace_back(part);
       continue;
     }
-    for (const fs::path& folder : {source, source / "additional_chat_templates"})
+    for (const fs::path& folder : {source, source / kTemplateFolder})
       std::ranges::copy_if(list_folder(folder), std::back_inserter(files), is_checkpoint_file);
     // In Hugging Face's cache, it names the snapshot.
     if (fs::exists(source / "refs/main", absent)) files.push_back(source / "refs/main");

@@ -8,6 +8,8 @@
 
 namespace thimble::host {
 
+inline constexpr const char* kTemplateFolder = "additional_chat_templates";
+
 bool is_checkpoint_file(const std::filesystem::path& file);
 
 // The names of all the parts, if this is the first of a split GGUF file. Otherwise only its own.

@@ -48,8 +48,10 @@ std::optional<std::string> download_name(fs::path file) {
   if (file == kCompleteSuffix) return "";
   if (file.extension() == kPartialSuffix) file.replace_extension().replace_extension();
   if (file.extension() == kCompleteSuffix) file.replace_extension();
-  if (file.extension() != ".gguf")
-    return is_checkpoint_file(file) && !file.has_parent_path() ? std::optional("") : std::nullopt;
+  if (file.extension() != ".gguf") {
+    const bool in_place = !file.has_parent_path() || file.parent_path() == kTemplateFolder;
+    return in_place && is_checkpoint_file(file) ? std::optional("") : std::nullopt;
+  }
   constexpr std::string_view kFirst = "00001";
   std::string name = file;
   const size_t mark = name.rfind("-of-");

@@ -1,10 +1,14 @@
 #include "tools/host/flags/command_line.h"
 
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
+#include <cerrno>
 
 #include "tools/host/cache/checkpoint_files.h"
+#include "tools/host/cache/hub_name.h"
 #include "tools/host/cache/model_source.h"
 #include "tools/host/console.h"
 #include "tools/host/failure.h"
@@ -128,8 +132,9 @@ void CommandLine::list(const char* names, const char* placeholder, std::vector<s
 }
 
 void CommandLine::path(const char* names, std::string& value, const char* help) {
-  option(names, "FILE", help, [&value](const std::string& word) {
+  option(names, "FILE", help, [this, &value](const std::string& word) {
     refuse_empty(word, "the file name");
+    if (word != "-") files_to_read_.push_back(word);
     value = word;
   });
 }
@@ -194,6 +199,11 @@ void CommandLine::parse(const char* examples) {
 
 void CommandLine::resolve_models(const std::function<std::string(const std::string&)>& resolve) {
   for (const auto& [flag, path] : models_) {
+    // A slip should not come to light only after a download.
+    for (const std::string& file : files_to_read_) {
+      if (is_hub_name(*path) && access(file.c_str(), R_OK) != 0)
+        throw system_failure("read", file, errno);
+    }
     const auto work = [&resolve, &name = *path] { name = resolve(name); };
     flag == nullptr ? work() : with_error_context(flag, work);
   }

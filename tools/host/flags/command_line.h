@@ -102,6 +102,7 @@ class CommandLine {
   const char* heading_ = "Options";
   std::vector<std::pair<std::string, std::string>> inputs_;   // Each one's role and path.
   std::vector<std::pair<const char*, std::string*>> models_;  // Each one's flag, or null.
+  std::vector<std::string> files_to_read_;
   std::vector<std::tuple<std::string, std::string, OutputGuard::Kind>> unchecked_outputs_;
   OutputGuard outputs_;
 };
