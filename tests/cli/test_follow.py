@@ -1,6 +1,7 @@
 """`follow`: lines, questions, alerts, rotation and sessions."""
 
 import ctypes
+import gzip
 import json
 import os
 import queue
@@ -306,6 +307,53 @@ def test_a_restart_after_a_kill_and_two_rotations_gives_an_unbroken_stream(
     lost = follow("--once", "--echo", *session, source=log)
     assert (lost.echoed[0]["line"], lost.lines) == (16, LINES[15:16])
     assert "may be missing" in lost.stderr
+
+
+def rotated_later(log, name, data, seconds):
+    """Files' times are coarse, so each is given its own."""
+    log.with_name(name).write_bytes(data)
+    os.utime(log.with_name(name), (time.time() + seconds,) * 2)
+
+
+@pytest.mark.parametrize("began_empty", [False, True])
+def test_a_compressed_file_is_warned_of_and_a_plain_one_after_it_is_read(follow, log, began_empty):
+    flags = ["--once", "--echo", "--session", log.with_name("log.ths")]
+    log.write_bytes(b"" if began_empty else b"a\n")
+    follow(*flags, source=log)
+    log.unlink()
+    rotated_later(log, "app.log.2.gz", gzip.compress(b"a\nb\n"), 10)
+    rotated_later(log, "app.log.1", b"c\n", 20)
+    rotated_later(log, "app.log", b"d\n", 30)
+    seen = follow(*flags, source=log)
+    assert seen.lines == ["c", "d"]
+    assert "may be missing" in seen.stderr
+
+
+@pytest.mark.parametrize("name", ["app.log.1", "app.log-20270101", "app.log.2027-01-01"])
+def test_a_log_that_began_empty_is_found_in_its_copy(follow, log, name):
+    flags = ["--once", "--echo", "--session", log.with_name("log.ths")]
+    log.write_bytes(b"")
+    follow(*flags, source=log)
+    rotated_later(log, name, b"b\n", 10)
+    log.write_bytes(b"c\n")
+    assert follow(*flags, source=log).lines == ["b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("move", "later", "expected"),
+    [
+        (shutil.copy, "two\n".encode("utf-16-le"), ["two"]),
+        (os.rename, b"two\n", ["two"]),
+        (os.rename, b"\1\0\0\0junk\ntwo\n", ["\1junk", "two"]),
+    ],
+)
+def test_only_a_truncated_file_keeps_its_encoding(follow, log, move, later, expected):
+    flags = ["--once", "--echo", "--session", log.with_name("log.ths")]
+    log.write_bytes("\ufeffone\n".encode("utf-16-le"))
+    assert follow(*flags, source=log).lines == ["one"]
+    move(log, log.with_name("app.log.1"))
+    log.write_bytes(later)
+    assert follow(*flags, source=log).lines == expected
 
 
 @pytest.mark.parametrize("copies", [False, True])

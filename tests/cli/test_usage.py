@@ -205,3 +205,9 @@ def test_a_name_cannot_drive_the_terminal_or_break_a_document(thimble, checkpoin
     thimble("eval", model, "-f", "-", "--svg", svg, stdin=b"some text")
     assert "a?[2J" in "".join(ElementTree.parse(svg).getroot().itertext())
     assert "\x1b" not in thimble.error("info", tmp_path / name / "config.json", status=1)
+
+
+def test_habits_from_ollama_get_a_hint(thimble, model):
+    assert "models --add" in thimble.error("pull", "smollm2", status=2)
+    assert "put -p before" in thimble.error("run", model, "hello", status=2)
+    assert "put -p before" not in thimble.error("run", model, "--hello", status=2)

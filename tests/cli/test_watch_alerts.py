@@ -115,6 +115,10 @@ SUBJECTS = {
     "What do you see?": "latest",
     "Describe this picture.": "latest",
     "Is the door open?": "latest",
+    "Does the camera show a monkey?": "latest",
+    "Can a monkey be seen?": "latest",
+    "Have you seen a monkey?": "stream",
+    "Do you remember a van?": "stream",
     "Is there a monkey in the video?": "stream",
     "What changed in the latest frame?": "stream",
     "What is in the first frame?": "stream",
@@ -138,8 +142,8 @@ def test_a_question_about_the_present_sees_only_the_latest_frame(watch, tmp_path
     forced, alone = answers([9], "--about", "latest")
     assert set(forced) == {"latest"}
     whole = answers([1, 2, 9], "--about", "stream")[1]
-    assert alone[:6] != whole[:6]
-    assert tokens == alone[:6] + whole[6:]
+    assert alone[:8] != whole[:8]
+    assert tokens == alone[:8] + whole[8:]
 
     session = ["--session", tmp_path / "s.ths"]
     assert answers([1, 2, 9], *session)[1] == answers([1, 2, 9], *session)[1] == tokens

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "tools/cli/commands.h"
@@ -36,6 +37,14 @@ constexpr auto kCommands = std::to_array<Command>({
     {"selfcheck", selfcheck, "Compare this CPU's kernels with the scalar ones"},
 });
 
+// What ollama's commands are here.
+constexpr auto kCounterparts =
+    std::to_array<std::pair<std::string_view, const char*>>({{"pull", "models --add hf:OWNER/NAME"},
+                                                             {"list", "models"},
+                                                             {"ls", "models"},
+                                                             {"rm", "models --remove MODEL"},
+                                                             {"show", "info MODEL"}});
+
 std::string overview() {
   std::string text =
       "Runs small language and vision models in one fixed block of memory.\n"
@@ -50,7 +59,7 @@ std::string overview() {
          "  thimble run smol.thm --budget 88MiB -f letter.txt\n"
          "  thimble chat smol.thm --session talk.ths\n"
          "  thimble watch vlm.thm street.avi --ask 'What happened?'\n"
-         "  thimble follow smol.thm app.log --when 'Is the disk full?'\n"
+         "  thimble follow big.thm app.log --when 'Is the disk full?'\n"
          "  thimble serve smol.thm --port 8080\n"
          "  thimble run --help\n"
          "  thimble --version\n";
@@ -63,8 +72,12 @@ void dispatch(std::span<char*> arguments) {
   if (name == "--version") return print("thimble {}\n", thimble_version());
 
   const auto* command = std::ranges::find(kCommands, name, &Command::name);
-  if (command == kCommands.end())
+  if (command == kCommands.end()) {
+    for (const auto& [theirs, ours] : kCounterparts) {
+      if (name == theirs) fail(Exit::usage, "'{}' is not a command; use `thimble {}`", name, ours);
+    }
     fail(Exit::usage, "'{}' is not a command; see `thimble --help`", name);
+  }
   CommandLine line(name, arguments, command->summary);
   command->execute(line);
 }

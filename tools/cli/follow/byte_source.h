@@ -27,7 +27,8 @@ class ByteSource {
   enum class Supply : uint8_t {
     bytes,  // There may be none, if it is worth asking again at once.
     not_yet,
-    new_file,  // What comes next is the start of another text.
+    new_file,        // What comes next is the start of another text.
+    truncated_file,  // The same, but its writer has not started anew.
     end,
   };
 

@@ -302,9 +302,9 @@ void Follower::summarize() const {
     note_cache_table(model_);
   }
   note(
-      "{} lines, {} tokens at {:.0f} tokens/s | arena {}, peak resident {} | {} cache slots "
+      "{} line{}, {} tokens at {:.0f} tokens/s | arena {}, peak resident {} | {} cache slots "
       "evicted",
-      lines(), prefilled_tokens_, speed, format_size(model_.arena_bytes()),
+      lines(), lines() == 1 ? "" : "s", prefilled_tokens_, speed, format_size(model_.arena_bytes()),
       format_size(peak_resident_bytes()), evicted_slots);
 }
 

@@ -62,11 +62,15 @@ LineReader::Arrival LineReader::next(std::string& text) {
     if (supply == Supply::not_yet) return Arrival::not_yet;
     if (supply == Supply::end) return Arrival::end;
 
-    // A file that was truncated gets no second byte order mark.
     line_ += decoder_.decode({});
     const bool open = has_half_line() || place_.in_line;
     if (open) give(text, /*ends=*/true);
-    start_text(decoder_.encoding().starts_with("UTF-8") ? named_encoding() : decoder_.encoding());
+    // A file that was truncated gets no second byte order mark. And the encoding is always named,
+    // so that odd bytes at the start of a later file cannot end the run.
+    const bool goes_on =
+        supply == Supply::truncated_file && !decoder_.encoding().starts_with("UTF-8");
+    const std::string encoding = goes_on ? decoder_.encoding() : named_encoding();
+    start_text(encoding.empty() ? "UTF-8" : encoding);
     if (open) return Arrival::line;
   }
 }

@@ -76,7 +76,7 @@ ByteSource::Supply LogFile::after_truncation() {
   next_ = open_live();
   if (!next_) return once_ ? Supply::end : Supply::not_yet;
   note("{} was truncated, so it is read from its start.", path_);
-  return Supply::new_file;
+  return Supply::truncated_file;
 }
 
 ByteSource::Supply LogFile::at_end_of_file() {
@@ -95,7 +95,7 @@ ByteSource::Supply LogFile::at_end_of_file() {
   // It may have been copied and truncated since it was seen.
   if (status_of(successor_).st_nlink > 0) next_ = open_next_rotated();
   if (!next_) next_ = std::exchange(successor_, {});
-  return Supply::new_file;
+  return is_copy_ ? Supply::truncated_file : Supply::new_file;
 }
 
 // It may be missing for a while, or lack its owner and mode, so this is no failure.
@@ -146,15 +146,24 @@ std::optional<FileMark> LogFile::mark(size_t bytes_back) const {
 
 std::string LogFile::resume(const FileMark& mark) {
   Descriptor holder = find_holder(mark);
-  if (!holder) {
+  // No bytes tell that a mark at the start was of a file that has since been compressed.
+  const auto may_hold_it = [&](const RotatedFile& file) {
+    return file.is_compressed() && file.modified_nanoseconds >= mark.modified_nanoseconds;
+  };
+  if (!holder ||
+      (mark.offset == 0 && std::ranges::any_of(list_rotated_files(path_), may_hold_it))) {
     note(
-        "The last line of the session is neither in {} nor in a rotated file beside it, so it is "
-        "read from its start, and lines between may be missing.",
+        "The last line of the session is neither in {} nor in a plain rotated file beside it, so "
+        "lines may be missing. It goes on from the start of the next file.",
         path_);
+    if (const auto later = find_next_rotated(path_, /*inode=*/0, mark.modified_nanoseconds))
+      next_ = open_regular(*later);
     lost_place_ = true;
     return {};
   }
+  const uint64_t live_inode = status_.st_ino;
   move_to(std::move(holder), mark.offset);
+  is_copy_ = status_.st_ino != mark.inode && status_.st_ino != live_inode;
   return read_at(file_, 0, static_cast<size_t>(std::min<uint64_t>(offset_, kEncodingMarkBytes)));
 }
 
@@ -174,6 +183,7 @@ Descriptor LogFile::find_holder(const FileMark& mark) const {
       paths.insert(paths.begin(), *copy);
   }
   for (const RotatedFile& file : list_rotated_files(path_)) {
+    if (file.is_compressed()) continue;
     if (file.inode == mark.inode) {
       paths.insert(paths.begin(), file.path);
     } else if (file.modified_nanoseconds >= mark.modified_nanoseconds) {

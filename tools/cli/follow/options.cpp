@@ -27,10 +27,10 @@ FollowOptions::FollowOptions(CommandLine& line) {
   saving.declare(line);
   questions.reply.declare(line, model);
   line.parse(
-      "  thimble follow smol.thm app.log --when 'Is the disk full?' --exec ./notify\n"
+      "  thimble follow big.thm app.log --when 'Is the disk full?' --exec ./notify\n"
       "  thimble follow smol.thm app.log --once --ask 'What went wrong?'\n"
       "  thimble follow smol.thm app.log --ask 'What is new?' --every 100 --session app.ths\n"
-      "  journalctl -f | thimble follow smol.thm - --when 'Did a login fail?' --json");
+      "  journalctl -f | thimble follow big.thm - --when 'Did a login fail?' --json");
   if (questions.every > 0 && questions.asked.empty() && alerts.questions.empty())
     fail(Exit::usage, "--every requires --ask or --when");
   line.outputs().protect("the source", source == "-" ? kStandardInputPath : source);

@@ -15,6 +15,13 @@ std::string without_digits(const std::filesystem::path& path) {
   return name;
 }
 
+bool is_numbered_copy(const std::filesystem::path& path, const std::filesystem::path& log) {
+  const std::string name = path.filename();
+  const std::string start = log.filename();
+  return name.starts_with(start) && is_digit(name.back()) &&
+         name.find_first_not_of("0123456789.-_", start.size()) == name.npos;
+}
+
 // Files' times are coarse. Of two with the same, the one with the higher number is the older.
 bool is_older(const RotatedFile& one, const RotatedFile& other) {
   const auto number = [](const RotatedFile& file) {
@@ -25,6 +32,11 @@ bool is_older(const RotatedFile& one, const RotatedFile& other) {
 }
 
 }  // namespace
+
+bool RotatedFile::is_compressed() const {
+  const std::string ending = path.extension();
+  return ending == ".gz" || ending == ".xz" || ending == ".zst" || ending == ".bz2";
+}
 
 std::vector<RotatedFile> list_rotated_files(const std::filesystem::path& log) {
   namespace fs = std::filesystem;
@@ -49,14 +61,15 @@ std::vector<RotatedFile> list_rotated_files(const std::filesystem::path& log) {
 std::optional<std::filesystem::path> find_next_rotated(const std::filesystem::path& log,
                                                        uint64_t inode,
                                                        int64_t modified_nanoseconds) {
-  const std::vector<RotatedFile> files = list_rotated_files(log);
+  std::vector<RotatedFile> files = list_rotated_files(log);
+  std::erase_if(files, [](const RotatedFile& file) { return file.is_compressed(); });
   const auto own = std::ranges::find(files, inode, &RotatedFile::inode);
   const bool listed = own != files.end();
-  const std::string name = listed ? without_digits(own->path) : without_digits(log) + '.';
   const auto next =
       std::find_if(listed ? own + 1 : files.begin(), files.end(), [&](const auto& one) {
-        return without_digits(one.path) == name &&
-               (listed || one.modified_nanoseconds > modified_nanoseconds);
+        return listed ? without_digits(one.path) == without_digits(own->path)
+                      : is_numbered_copy(one.path, log) &&
+                            one.modified_nanoseconds > modified_nanoseconds;
       });
   return next != files.end() ? std::optional(next->path) : std::nullopt;
 }

@@ -14,6 +14,8 @@ struct RotatedFile {
   std::filesystem::path path;
   uint64_t inode;
   int64_t modified_nanoseconds;
+
+  bool is_compressed() const;  // By its name. Such a file is never read.
 };
 
 inline int64_t modified_nanoseconds(const struct stat& file) {
@@ -24,7 +26,8 @@ inline int64_t modified_nanoseconds(const struct stat& file) {
 std::vector<RotatedFile> list_rotated_files(const std::filesystem::path& log);
 
 // The one that was rotated out next after this file, if any was. Its name differs only in its
-// digits. If this file has gone, it is the next with a name such as app.log.1.
+// digits. If this file has gone, it is the next with a name such as app.log.1 or
+// app.log-20270102.
 std::optional<std::filesystem::path> find_next_rotated(const std::filesystem::path& log,
                                                        uint64_t inode,
                                                        int64_t modified_nanoseconds);

@@ -217,7 +217,11 @@ void CommandLine::parse_flags(const char* examples) {
     print(app_->help());
     throw Finished();
   } catch (const CLI::ParseError& error) {
-    fail(Exit::usage, "{}; see `{} --help`", error.what(), app_->get_name());
+    const std::vector<std::string> extras = app_->remaining();
+    const bool may_be_prompt = !extras.empty() && !extras.front().starts_with('-') &&
+                               app_->get_option_no_throw("--prompt") != nullptr;
+    fail(Exit::usage, "{}{}; see `{} --help`", error.what(),
+         may_be_prompt ? "; put -p before a prompt" : "", app_->get_name());
   }
   for (const auto& [flag, path, kind] : unchecked_outputs_) outputs_.add(flag, path, kind);
   for (const auto& [role, path] : inputs_) outputs_.protect(role, path);

@@ -190,7 +190,7 @@ std::unique_ptr<Source> open_url(const SourceOptions& options) {
     if (url.starts_with("rtsps") && !ffmpeg_checks_rtsp_certificates()) {
       fail(
           "this ffmpeg cannot check an rtsps camera's certificate, so --ca-file would protect "
-          "nothing; install a newer one, or pass --insecure");
+          "nothing; install a newer one, or pass --insecure instead");
     }
     input.url_options.insert(input.url_options.end(), {{"tls_verify", "1"}, {"ca_file", path}});
   }
