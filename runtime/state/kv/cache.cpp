@@ -124,9 +124,9 @@ Capacity Cache::most_growth(uint32_t tokens) const {
     return held == 0 ? shape_.fork_footprint() : shape_.int8_row * (shape_.fork_pages() - held);
   }
   const uint32_t unopened = kHotPages - states_->tier_pages[hot];
-  Capacity growth = shape_.int8_row * new_pages + shape_.hot_row * unopened;
+  Capacity growth = shape_.int8_row * new_pages + shape_.hot_row() * unopened;
   // The end of the prefix splits a page in two, and its start does too.
-  if (hot_start() < pins_.prefix().end) growth = growth + shape_.int8_row + shape_.sink_row;
+  if (hot_start() < pins_.prefix().end) growth = growth + shape_.int8_row + shape_.sink_row();
 
   return growth.at_most(shape_.quota.less(footprint()));
 }

@@ -57,8 +57,6 @@ Shape::Shape(const schema::Decoder& model, const Options& chosen)
   take_layers(model);
   widest_window_tokens = widest_window(*this);
   for (uint32_t head = 0; head < heads; ++head) {
-    sink_row = sink_row + sink_format(head / kv_heads).footprint();
-    hot_row = hot_row + hot_format(head / kv_heads).footprint();
     int8_row = int8_row + int8_format(head / kv_heads).footprint();
     int4_row = int4_row + int4_format(head / kv_heads).footprint();
     top_raw_share_ = std::max(top_raw_share_, raw_share(head));
@@ -148,7 +146,7 @@ Shape Shape::with_chunks(uint32_t chunks) const {
 
 uint32_t Shape::most_useful_chunks() const {
   const uint64_t chunks =
-      (hot_row * (1 + kHotPages) + int8_row * (context_tokens / kPageSlots + 1)).chunks;
+      (hot_row() * (1 + kHotPages) + int8_row * (context_tokens / kPageSlots + 1)).chunks;
   return static_cast<uint32_t>(std::min<uint64_t>(chunks, INT32_MAX));
 }
 
@@ -177,7 +175,7 @@ PageFormat Shape::sink_format(uint32_t layer_index) const {
 }
 
 Capacity Shape::fixed_footprint() const {
-  return sink_row + hot_row * kHotPages + int8_row * warm_pages;
+  return sink_row() + hot_row() * kHotPages + int8_row * warm_pages;
 }
 
 // Beside the anchor, a page for special tokens.
@@ -187,7 +185,7 @@ Capacity Shape::least_footprint() const {
 }
 
 Capacity Shape::fork_footprint() const {
-  return fork_pages() == 0 ? Capacity{} : hot_row + int8_row * (fork_pages() - 1);
+  return fork_pages() == 0 ? Capacity{} : hot_row() + int8_row * (fork_pages() - 1);
 }
 
 uint32_t Shape::tokens_held(Capacity row) const {

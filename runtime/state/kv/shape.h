@@ -118,9 +118,12 @@ struct Shape {
   PageFormat int8_format(uint32_t layer_index) const;
   PageFormat int4_format(uint32_t layer_index) const;
 
-  // The page being written, and the sinks that come from it.
+  // The page being written, and the sinks that come from it. Those take the same chunks in any
+  // format. A row is one such page for every head.
   PageFormat hot_format(uint32_t layer_index) const;
   PageFormat sink_format(uint32_t layer_index) const;
+  Capacity hot_row() const { return has_importance() ? int8_row : kFp16Format.footprint() * heads; }
+  Capacity sink_row() const { return PageFormat{.slots = kSinkSlots}.footprint() * heads; }
 
   // What an aged page is in a tiered cache, whatever this one is.
   PageFormat quantized_format(uint32_t layer_index, Precision values) const;
@@ -179,9 +182,7 @@ struct Shape {
   uint32_t channels = 0;  // The head size, padded.
   uint32_t context_tokens = 0;
   uint32_t widest_window_tokens = 0;  // Zero unless every layer has a sliding window.
-  Capacity sink_row;                  // A page for every head.
-  Capacity hot_row;
-  Capacity int8_row;
+  Capacity int8_row;                  // A page for every head.
   Capacity int4_row;
   uint32_t least_chunks = 0;
 
