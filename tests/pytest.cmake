@@ -42,3 +42,5 @@ foreach(suite layout cli frozen schemas stream3r/test_original.py
     set_tests_properties(${name} PROPERTIES DISABLED ON)
   endif()
 endforeach()
+# It takes as long as all the others together, so it starts first.
+set_tests_properties(cli PROPERTIES COST 1000)
