@@ -146,12 +146,7 @@ std::optional<FileMark> LogFile::mark(size_t bytes_back) const {
 
 std::string LogFile::resume(const FileMark& mark) {
   Descriptor holder = find_holder(mark);
-  // No bytes tell that a mark at the start was of a file that has since been compressed.
-  const auto may_hold_it = [&](const RotatedFile& file) {
-    return file.is_compressed() && file.modified_nanoseconds >= mark.modified_nanoseconds;
-  };
-  if (!holder ||
-      (mark.offset == 0 && std::ranges::any_of(list_rotated_files(path_), may_hold_it))) {
+  if (!holder) {
     note(
         "The last line of the session is neither in {} nor in a plain rotated file beside it, so "
         "lines may be missing. It goes on from the start of the next file.",
@@ -183,8 +178,10 @@ Descriptor LogFile::find_holder(const FileMark& mark) const {
       paths.insert(paths.begin(), *copy);
   }
   for (const RotatedFile& file : list_rotated_files(path_)) {
-    if (file.is_compressed()) continue;
-    if (file.inode == mark.inode) {
+    if (file.is_compressed()) {
+      // A mark at the start fits any file, but its own may be this one.
+      if (mark.offset == 0 && file.modified_nanoseconds >= mark.modified_nanoseconds) return {};
+    } else if (file.inode == mark.inode) {
       paths.insert(paths.begin(), file.path);
     } else if (file.modified_nanoseconds >= mark.modified_nanoseconds) {
       paths.push_back(file.path);

@@ -27,13 +27,12 @@ constexpr std::array kCues = {
     // It names the whole, or is in a past tense.
     Cue{Subject::stream,
         "video,clip,footage,recording,stream,sequence,frames,images,pictures,which frame,any frame,"
-        "happened,happens,appeared,was,were,did,been,you "
-        "seen,saw,remember,recall,summary,summarize,summarise"},
+        "happened,happens,appeared,was,were,did,been,you seen,saw,"
+        "remember,recall,summary,summarize,summarise"},
     // It is in the present tense, or speaks of one picture.
     Cue{Subject::latest,
-        "is,are,what s,who s,where s,there s,do,does,can,see,sees,shows,the view,this,the "
-        "frame,the image,the picture,the photo,the scene,"
-        "in view,visible"}};
+        "is,are,what s,who s,where s,there s,do,does,can,see,sees,shows,the view,this,"
+        "the frame,the image,the picture,the photo,the scene,in view,visible"}};
 
 // In lower case, with one space before and after each.
 std::string spaced_words(const std::string& text) {

@@ -15,7 +15,6 @@ namespace thimble::convert {
 // It is read only where there is no tokenizer.json.
 constexpr const char* kSentencePieceFile = "tokenizer.model";
 
-// A model may also keep named templates here, a file for each.
 constexpr const char* kDefaultTemplate = "default";
 
 using NamedTexts = std::map<std::string, std::string>;

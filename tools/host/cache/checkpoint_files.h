@@ -8,6 +8,7 @@
 
 namespace thimble::host {
 
+// A model may keep named chat templates here, a file for each.
 inline constexpr const char* kTemplateFolder = "additional_chat_templates";
 
 bool is_checkpoint_file(const std::filesystem::path& file);

@@ -82,4 +82,8 @@ std::optional<char> read_input_byte(void (*on_wake)()) noexcept {
   return std::nullopt;
 }
 
+void require_readable(const std::string& path) {
+  if (access(path.c_str(), R_OK) != 0) throw system_failure("read", path, errno);
+}
+
 }  // namespace thimble::host

@@ -71,4 +71,7 @@ std::string read_whole(auto& reader, std::string_view name, size_t most_bytes) {
 // that is caught meanwhile leads to a call of on_wake.
 std::optional<char> read_input_byte(void (*on_wake)() = nullptr) noexcept;
 
+// For a file that is opened only later, or by another program.
+void require_readable(const std::string& path);
+
 }  // namespace thimble::host

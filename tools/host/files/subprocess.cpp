@@ -40,10 +40,12 @@ Subprocess::Subprocess(std::vector<std::string> arguments, const Descriptor& inp
     posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   }
   const auto connect = [&files](int stream, Sink sink, const Descriptor& pipe) {
-    if (sink == Sink::nowhere) {
+    if (sink == Sink::pipe) {
+      posix_spawn_file_actions_adddup2(&files, pipe.get(), stream);
+    } else if (sink == Sink::nowhere) {
       posix_spawn_file_actions_addopen(&files, stream, "/dev/null", O_WRONLY, 0);
-    } else if (const int source = pipe ? pipe.get() : STDERR_FILENO; pipe || source != stream) {
-      posix_spawn_file_actions_adddup2(&files, source, stream);
+    } else if (stream != STDERR_FILENO) {
+      posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, stream);
     }
   };
   connect(STDOUT_FILENO, wiring.output, its_output);

@@ -1,17 +1,15 @@
 #include "tools/host/flags/command_line.h"
 
-#include <unistd.h>
-
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
-#include <cerrno>
 
 #include "tools/host/cache/checkpoint_files.h"
 #include "tools/host/cache/hub_name.h"
 #include "tools/host/cache/model_source.h"
 #include "tools/host/console.h"
 #include "tools/host/failure.h"
+#include "tools/host/files/input.h"
 #include "tools/host/files/output_file.h"
 #include "tools/host/files/text_decoder.h"
 #include "tools/host/size.h"
@@ -200,10 +198,7 @@ void CommandLine::parse(const char* examples) {
 void CommandLine::resolve_models(const std::function<std::string(const std::string&)>& resolve) {
   for (const auto& [flag, path] : models_) {
     // A slip should not come to light only after a download.
-    for (const std::string& file : files_to_read_) {
-      if (is_hub_name(*path) && access(file.c_str(), R_OK) != 0)
-        throw system_failure("read", file, errno);
-    }
+    if (is_hub_name(*path)) std::ranges::for_each(files_to_read_, require_readable);
     const auto work = [&resolve, &name = *path] { name = resolve(name); };
     flag == nullptr ? work() : with_error_context(flag, work);
   }

@@ -14,6 +14,7 @@
 #include "tools/cli/watch/sources/ffmpeg.h"
 #include "tools/host/console.h"
 #include "tools/host/failure.h"
+#include "tools/host/files/input.h"
 
 namespace thimble::host::cli {
 namespace {
@@ -185,7 +186,7 @@ std::unique_ptr<Source> open_url(const SourceOptions& options) {
   if (url.starts_with("rtsp")) input.url_options.emplace_back("rtsp_flags", "prefer_tcp");
   if (options.insecure) input.url_options.emplace_back("tls_verify", "0");
   if (const std::string& path = options.certificates_path; !path.empty()) {
-    if (access(path.c_str(), R_OK) != 0) throw system_failure("read", path, errno);
+    require_readable(path);
     if (path.find_first_of("\r\n") != path.npos) fail("--ca-file has a line break in its name");
     if (url.starts_with("rtsps") && !ffmpeg_checks_rtsp_certificates()) {
       fail(
