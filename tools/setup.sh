@@ -54,7 +54,8 @@ install_packages() {
   local apt=(as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
   say "Installing ${missing[*]}"
   "${apt[@]}" update || say "Some package lists could not be updated; trying the others"
-  "${apt[@]}" install --yes --no-remove --no-install-recommends "${missing[@]}" >/dev/null
+  "${apt[@]}" install --yes --no-remove --no-install-recommends \
+    -o APT::Keep-Downloaded-Packages=false "${missing[@]}" >/dev/null
 }
 
 # install_cross PRESET DEBIAN_ARCHITECTURE TRIPLE
@@ -101,7 +102,7 @@ install_python() {
   install_packages ca-certificates python3-venv
   say "Installing $requirements into $venv"
   [[ -x $venv/bin/pip ]] || /usr/bin/python3 -m venv "$venv"
-  "$venv/bin/pip" install --quiet --no-compile --requirement "$requirements"
+  "$venv/bin/pip" install --quiet --no-compile --no-cache-dir --requirement "$requirements"
   cp "$requirements" "$stamp"
 }
 
