@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(thimble VERSION 1.0.0 LANGUAGES C CXX
+project(thimble VERSION 1.1.0 LANGUAGES C CXX
         DESCRIPTION "Small language models in one fixed block of memory")
 
 include(CMakeDependentOption)
