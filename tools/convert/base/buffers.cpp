@@ -1,7 +1,6 @@
 #include "tools/convert/base/buffers.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
 #include "arena/checked.h"
@@ -52,13 +51,6 @@ FloatMatrix transposed(const FloatMatrix& matrix) {
   transpose(matrix.values.data(), matrix.columns, matrix.rows, matrix.columns, out.values.data(),
             out.columns);
   return out;
-}
-
-bool all_finite(const FloatMatrix& matrix) {
-  // With no early exit, this is vectorized.
-  uint32_t found = 0;
-  for (const float value : matrix.values) found |= static_cast<uint32_t>(!std::isfinite(value));
-  return found == 0;
 }
 
 }  // namespace thimble::convert

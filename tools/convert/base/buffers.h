@@ -62,6 +62,4 @@ void transpose(const float* from, size_t from_stride, uint32_t rows, uint32_t co
                size_t to_stride);
 FloatMatrix transposed(const FloatMatrix& matrix);
 
-bool all_finite(const FloatMatrix& matrix);
-
 }  // namespace thimble::convert

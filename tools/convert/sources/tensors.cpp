@@ -7,6 +7,7 @@
 
 #include "arena/checked.h"
 #include "format/tiles.h"
+#include "kernels/kernels.h"
 #include "tools/convert/base/failure.h"
 #include "tools/convert/sources/stored_types.h"
 
@@ -29,7 +30,9 @@ FloatMatrix read_stored(const std::string& name, const StoredTensor& tensor, uin
     type.decode(blocks.data(), matrix[row]);
   }
   if (tensor.amend) tensor.amend(first_row, matrix);
-  if (!all_finite(matrix)) {
+  const kernels::KernelSet& kernels = *kernels::supported_set(0);
+  for (uint32_t row = 0; row < rows; ++row) {
+    if (kernels.all_finite(matrix[row].data(), columns)) continue;
     fail(
         "{} holds NaN or infinity; download the checkpoint again, or use one from before its "
         "training diverged",
