@@ -302,6 +302,18 @@ def test_a_repository_of_gguf_files_names_them(hub, config):
     assert "holds GGUF files" in line
     assert "as in hf:owner/tiny/t-F16.gguf (it has t-F16.gguf, t-Q4_0.gguf)" in line
     assert "has no t.gguf" in hub.convert("hf:owner/tiny/t.gguf", status=1)
+    hub.files = {"My model.gguf": b""} | config
+    assert "download one, and give its path" in hub.convert(status=1)
+
+
+def test_part_of_a_file_that_the_hub_has_replaced_is_removed(hub):
+    whole = hub.files[WEIGHTS]
+    hub.files[WEIGHTS], hub.cut, hub.resumes = whole[:-1] + b"?", 1000, False
+    hub.convert(status=1)
+    assert list(hub.cache.rglob("*.part"))
+    hub.files[WEIGHTS], hub.cut = whole, None
+    hub.convert()
+    assert not list(hub.cache.rglob("*.part"))
 
 
 def test_a_gguf_file_is_downloaded_with_its_other_parts(hub, monkeypatch, tmp_path):

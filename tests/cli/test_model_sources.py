@@ -161,9 +161,27 @@ def test_a_base_may_be_a_link_that_moves(thimble, checkpoint, tmp_path):
     assert "model_type" in thimble("info", lora, status=1).stderr
 
 
-def test_a_missing_file_is_reported_before_any_download(thimble, hub, tmp_path):
-    assert "absent" in thimble.error("run", "hf:owner/tiny", "-f", tmp_path / "absent", status=1)
+@pytest.mark.parametrize("flag", ["-f", "--image"])
+def test_a_missing_file_is_reported_before_any_download(thimble, hub, tmp_path, flag):
+    assert "absent" in thimble.error("run", NAME, "-p", "a", flag, tmp_path / "absent", status=1)
     assert not hub.front.requests
+
+
+def test_hugging_faces_own_spellings_work_or_get_a_hint(thimble, hub):
+    assert thimble.json("models", "--add", "hf://owner/tiny")["source"] == NAME
+    pasted = "https://huggingface.co/owner/tiny"
+    assert f"write {NAME}" in thimble.error("models", "--add", pasted, status=1)
+
+
+def test_a_folder_stands_for_its_one_gguf_model_whatever_lies_beside_it(thimble, tmp_path):
+    folder = tmp_path / "model"
+    folder.mkdir()
+    for name, data in (gguf_parts("t", 2) | {"mmproj-t.gguf": b"", "._t.gguf": b""}).items():
+        (folder / name).write_bytes(data)
+    convert = ("convert", folder, "-o", tmp_path / "t.thm", "--calibration", "none")
+    thimble(*convert)
+    (folder / "other.gguf").touch()
+    assert "several GGUF" in thimble.error(*convert, status=1)
 
 
 def test_a_hubs_model_changes_only_when_asked(thimble, hub, monkeypatch):

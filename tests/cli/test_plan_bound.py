@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import struct
 import subprocess
 
@@ -72,6 +73,19 @@ def test_the_worst_that_weights_can_do(thimble, hub, tmp_path):
     thimble("convert", NAME, "-o", model)
     for flags in [(), ("--paging", "all"), ("--cache", "1MiB"), ("--sessions", 3)]:
         assert_bounds(thimble, NAME, model, *flags, looseness=1.25)
+
+
+def test_ctrl_c_leaves_nothing_behind(thimble, hub, tmp_path, monkeypatch):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    hub.released.clear()
+    with subprocess.Popen(thimble.argv("plan", NAME), stderr=subprocess.PIPE) as plan:
+        assert hub.asked.wait(60) and any(scratch.iterdir())
+        plan.send_signal(signal.SIGINT)
+        plan.stderr.read()  # The converter shares it, so it ends with both.
+    assert plan.returncode == -signal.SIGINT
+    assert not any(scratch.iterdir())
 
 
 @pytest.mark.parametrize("resumes", [True, False])

@@ -6,6 +6,7 @@
 #include "tools/cli/commands.h"
 #include "tools/host/cache/entry.h"
 #include "tools/host/cache/folders.h"
+#include "tools/host/cache/hub_name.h"
 #include "tools/host/cache/inventory.h"
 #include "tools/host/cache/model_source.h"
 #include "tools/host/console.h"
@@ -95,7 +96,8 @@ std::optional<Failure> remove_items(CachedItems& items) {
 
 void add_to_cache(const std::string& name, bool update, bool json) {
   const std::string path = update ? update_model(name) : resolve_model(name);
-  if (path == name) fail("{} is no hub name, GGUF file or checkpoint's folder", name);
+  if (path == name)
+    fail("{} is no hub name, GGUF file or checkpoint's folder{}", name, suggest_hub_name(name));
   json ? print_json({{"source", canonical_source(name)}, {"path", path}}) : print(path + "\n");
 }
 

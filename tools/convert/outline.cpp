@@ -5,6 +5,7 @@
 #include "tools/convert/source.h"
 #include "tools/convert/write/max_size.h"
 #include "tools/host/files/temporary_folder.h"
+#include "tools/host/interrupt.h"
 
 namespace thimble::convert {
 namespace {
@@ -38,6 +39,9 @@ void assume_worst_attention(schema::DecoderT& decoder) {
 }  // namespace
 
 Bytes make_outline(const std::string& typed, Options options, Progress& progress) {
+  // A signal then stops the download, and ends the process only once the folder is gone.
+  const host::CatchInterrupts signals(host::CatchInterrupts::Times::always,
+                                      {SIGINT, SIGTERM, SIGHUP});
   const host::TemporaryFolder scratch;
   const Source source = find_source(typed, "", progress, {.headers_folder = scratch.path()});
   options.name = source.name;

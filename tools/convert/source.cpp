@@ -26,11 +26,11 @@ bool has_adapter(const fs::path& path) {
   return fs::is_directory(path) && fs::exists(path / kAdapterConfigFile);
 }
 
-// A folder with no other checkpoint stands for the one GGUF file in it.
+// A folder with no other checkpoint stands for the one GGUF model in it.
 fs::path only_gguf_in(const fs::path& folder) {
   std::vector<fs::path> files;
   for (const fs::path& file : fs::directory_iterator(folder)) {
-    if (file.extension() == ".gguf") files.push_back(file);
+    if (host::is_gguf_model(file)) files.push_back(file);
   }
   if (files.size() > 1) fail("{} has several GGUF files; give the path of one", folder.string());
   return files.empty() ? folder : files.front();

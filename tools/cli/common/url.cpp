@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "tools/host/cache/hub_name.h"
 #include "tools/host/failure.h"
 #include "tools/host/values.h"
 
@@ -42,7 +43,9 @@ Parts split(std::string_view url) {
 
 }  // namespace
 
-bool is_url(std::string_view name) { return name.find(kSeparator) != name.npos; }
+bool is_url(std::string_view name) {
+  return name.find(kSeparator) != name.npos && !is_hub_name(name);
+}
 
 void check_stream_url(std::string_view url) {
   if (url.find_first_of("\r\n") != url.npos)

@@ -1,8 +1,10 @@
 #include "tools/convert/base/progress.h"
 
 #include <fmt/core.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cmath>
@@ -29,6 +31,14 @@ constexpr double kLeastTimedFraction = 0.02;
 
 double fraction_of(uint64_t done, uint64_t total) {
   return done >= total ? 1 : static_cast<double>(done) / static_cast<double>(total);
+}
+
+// A bar that wrapped could not be drawn over.
+std::string_view fitted(std::string_view label, std::FILE* terminal) {
+  constexpr size_t kOtherColumns = kBarCells + sizeof "[] : 99%, 100 min left";
+  winsize size{};
+  if (ioctl(fileno(terminal), TIOCGWINSZ, &size) != 0 || size.ws_col == 0) return label;
+  return label.substr(0, std::max<size_t>(size.ws_col, kOtherColumns) - kOtherColumns);
 }
 
 std::string time_left(double seconds) {
@@ -91,9 +101,9 @@ void Progress::draw(std::string_view label, double fraction, double timed_fracti
   clear_line();
   line_drawn_ = terminal_ && percent < 100;
   const std::string cells(static_cast<size_t>(percent * kBarCells / 100), '#');
-  show(stream_, line_drawn_
-                    ? fmt::format("[{:{}}] {}: {}%{}", cells, kBarCells, label, percent, left)
-                    : fmt::format("{}: {}%{}\n", label, percent, left));
+  show(stream_, line_drawn_ ? fmt::format("[{:{}}] {}: {}%{}", cells, kBarCells,
+                                          fitted(label, stream_), percent, left)
+                            : fmt::format("{}: {}%{}\n", label, percent, left));
 }
 
 void Progress::say(std::string_view label, std::string_view message) {

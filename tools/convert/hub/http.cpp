@@ -1,13 +1,14 @@
 #include "tools/convert/hub/http.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cstdlib>
 #include <fstream>
-#include <thread>
 
 #include "tools/convert/base/failure.h"
+#include "tools/host/interrupt.h"
 #include "tools/host/values.h"
 
 namespace thimble::convert {
@@ -47,6 +48,11 @@ struct HttpClient::Exchange {
     }
     self.satisfied = line.empty() && self.reply.headers.contains(self.enough);
     return self.satisfied ? 0 : bytes;
+  }
+
+  static int on_progress(void* /*context*/, curl_off_t /*to_receive*/, curl_off_t /*received*/,
+                         curl_off_t /*to_send*/, curl_off_t /*sent*/) {
+    return host::interrupted() ? 1 : 0;
   }
 
   // A server that takes no ranges sends all, and is cut off.
@@ -98,6 +104,8 @@ HttpClient::HttpClient(HttpSettings settings)
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
   curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, &Exchange::on_header);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &Exchange::on_body);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, &Exchange::on_progress);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
   if (!settings_.token.empty()) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, settings_.token.c_str());
@@ -172,7 +180,7 @@ HttpReply HttpClient::perform(const std::string& url, Exchange& exchange) {
       break;
     }
     settings_.on_busy(reply.status, seconds);
-    std::this_thread::sleep_for(std::chrono::seconds(seconds));
+    sleep(static_cast<unsigned>(seconds));  // A signal cuts it short.
     reply = {};
     perform_once(url, exchange);
   }

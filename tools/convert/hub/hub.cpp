@@ -89,11 +89,7 @@ class Mirror {
   [[noreturn]] void refuse(const std::string& cause, const char* cure) {
     constexpr size_t kMostNamed = 8;
     std::vector<std::string> files = repository_.list_files();
-    // A projector is no model, and the first part of a split file stands for the others.
-    std::erase_if(files, [](const std::string& name) {
-      return !name.ends_with(".gguf") || name.find("mmproj") != name.npos ||
-             (name.find("-of-0") != name.npos && name.find("-00001-of-") == name.npos);
-    });
+    std::erase_if(files, [](const std::string& name) { return !host::is_gguf_model(name); });
     if (files.empty()) fail("{}; {}", cause, cure);
     std::ranges::sort(files, {}, [](const auto& name) { return std::pair(gguf_rank(name), name); });
     host::HubName best = model_;
@@ -102,10 +98,12 @@ class Mirror {
       files.resize(kMostNamed);
       files.emplace_back("and more");
     }
-    fail("{}; name one, as in {} (it has {})",
+    const bool can_be_named = host::is_plain_name(host::replace_all(best.file, "/", "-"));
+    fail("{}; {} (it has {})",
          model_.file.empty() ? title_ + " holds GGUF files, and no checkpoint"
                              : cause + ", but other GGUF files",
-         best.text(), fmt::join(files, ", "));
+         can_be_named ? "name one, as in " + best.text() : "download one, and give its path",
+         fmt::join(files, ", "));
   }
 
   // It refuses an unsupported model before its weights are downloaded.
@@ -152,11 +150,21 @@ class Mirror {
       repository_.download_header(name, path);
     } else if (!has_hash(path, *hash)) {
       const fs::path part = folder_ / fmt::format("{}.{}{}", name, *hash, host::kPartialSuffix);
+      remove_other_parts(path, part);
       if (!link_cached_blob(part, *hash)) repository_.download(name, part, *hash);
       fs::remove(complete_marker(folder_, model_));
       fs::rename(part, path);
     }
     return hash.has_value();
+  }
+
+  // Those of a version that the hub has replaced, which would never be finished.
+  static void remove_other_parts(const fs::path& path, const fs::path& part) {
+    for (const fs::path& file : fs::directory_iterator(path.parent_path())) {
+      if (file != part && file.extension() == host::kPartialSuffix &&
+          file.stem().stem() == path.filename())
+        fs::remove(file);
+    }
   }
 
   // What transformers has downloaded need not take the time or the disk again.

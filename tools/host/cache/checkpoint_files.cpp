@@ -35,6 +35,13 @@ std::vector<std::string> gguf_parts(const std::string& first) {
   return parts;
 }
 
+bool is_gguf_model(const fs::path& path) {
+  const std::string name = path.filename();
+  const auto has = [&name](const char* part) { return name.find(part) != name.npos; };
+  return name.ends_with(".gguf") && !name.starts_with('.') && !has("mmproj") &&
+         (!has("-of-0") || has("-00001-of-"));
+}
+
 std::vector<fs::path> checkpoint_files(std::span<const fs::path> sources) {
   std::vector<fs::path> files;
   std::error_code absent;

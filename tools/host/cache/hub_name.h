@@ -25,4 +25,7 @@ struct HubName {
 
 inline bool is_hub_name(std::string_view typed) { return typed.starts_with(kHubPrefix); }
 
+// To follow the error for a path that does not exist, if it may be another program's kind of name.
+std::string suggest_hub_name(std::string name);
+
 }  // namespace thimble::host

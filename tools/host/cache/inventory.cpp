@@ -95,16 +95,22 @@ Descriptor lock_unless_busy(const fs::path& folder, const std::string& source) {
   });
 }
 
+void remove_file(const fs::path& path) {
+  std::error_code error;
+  fs::remove(path, error);
+  if (error) throw system_failure("remove", path.native(), error.value());
+}
+
 void remove_download(const CachedItem& item) {
   const Descriptor unread = lock_unless_busy(item.path.parent_path(), item.source);
   const Descriptor unwritten = lock_unless_busy(item.path, item.source);
   // First, so that what a killed process leaves is not taken for the whole.
   for (const fs::path& file : item.files) {
-    if (file.native().ends_with(kCompleteSuffix)) fs::remove(file);
+    if (file.native().ends_with(kCompleteSuffix)) remove_file(file);
   }
   const fs::path root = downloads_root();
   for (const fs::path& file : item.files) {
-    fs::remove(file);
+    remove_file(file);
     for (fs::path folder = file.parent_path(); folder != root && rmdir(folder.c_str()) == 0;)
       folder = folder.parent_path();
   }
@@ -131,7 +137,7 @@ void remove_cached(const CachedItem& item) {
   if (item.is_download()) return remove_download(item);
   const CacheEntry entry(item.path.parent_path());
   const Descriptor lock = lock_unless_busy(entry.folder(), item.source);
-  fs::remove(item.path);
+  remove_file(item.path);
   entry.tidy();
 }
 

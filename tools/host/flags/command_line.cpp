@@ -137,6 +137,13 @@ void CommandLine::path(const char* names, std::string& value, const char* help) 
   });
 }
 
+void CommandLine::paths(const char* names, std::vector<std::string>& values, const char* help) {
+  repeatable(names, "FILE", help, [this, &values](const std::string& word) {
+    if (word != "-") files_to_read_.push_back(word);
+    values.push_back(word);
+  });
+}
+
 void CommandLine::session(std::string& path, const char* help) {
   option("--session", "FILE", help, [this, &path](const std::string& name) {
     refuse_empty(name, "the file name");

@@ -56,6 +56,7 @@ class CommandLine {
   void list(const char* names, const char* placeholder, std::vector<std::string>& values,
             const char* help);
   void path(const char* names, std::string& value, const char* help);
+  void paths(const char* names, std::vector<std::string>& values, const char* help);
   // For a parser whose value may or may not name a file. The role is words such as "the model".
   void add_input(const char* role, const std::string& path) { inputs_.emplace_back(role, path); }
   // For a parser whose value is a further MODEL. An error in converting it begins with the flag.

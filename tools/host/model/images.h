@@ -18,7 +18,7 @@ struct ImageOptions {
   bool no_tiles = false;
 
   void declare(CommandLine& line) {
-    line.list("--image", "FILE", paths, "A JPEG, PNG or WebP, before the prompt; may be repeated");
+    line.paths("--image", paths, "A JPEG, PNG or WebP, before the prompt; may be repeated");
     line.flag("--no-tiles", no_tiles, "Show each picture only whole: faster, but with less detail");
   }
 };

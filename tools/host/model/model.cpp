@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "tools/host/cache/hub_name.h"
 #include "tools/host/cache/model_source.h"
 #include "tools/host/console.h"
 #include "tools/host/failure.h"
@@ -27,19 +28,6 @@ void note_cut_cache(const thimble_plan& plan, const ModelOptions& options) {
       "same results anywhere.",
       format_size(plan.cache_bytes), plan.cache_tokens, by_budget ? "--budget" : "--cache",
       by_budget ? plan.arena_bytes : plan.cache_bytes);
-}
-
-// To follow the error for a path that does not exist, if it may be another program's kind of name.
-std::string suggest_hub_name(std::string name) {
-  if (name.ends_with(".thm") || name.ends_with(".gguf")) return "";
-  for (const std::string_view prefix : {"https://", "huggingface.co/", "hf.co/"}) {
-    if (name.starts_with(prefix)) name.erase(0, prefix.size());
-  }
-  const size_t slash = name.find('/');
-  const std::string owner = name.substr(0, slash);
-  if (!is_plain_name(replace_all(owner, ":", "-")) || access(owner.c_str(), F_OK) == 0) return "";
-  const bool whole = slash != name.npos && is_plain_name(name.substr(slash + 1));
-  return "; for a model on Hugging Face, write hf:" + (whole ? name : "OWNER/NAME");
 }
 
 // With no size given, the cache is at its least by now, so a lower budget is no cure.
