@@ -5,6 +5,7 @@ import json
 from typing import Literal
 
 import pydantic
+import numpy
 import pytest
 import thimble
 from thimble._tools import Toolbox
@@ -99,6 +100,21 @@ def test_what_cannot_be_a_tool_is_refused(model):
     for tool, words in [(waits, "async"), (spreads, "values"), (lambda: 1, "def"), (5, "not 5")]:
         with pytest.raises(TypeError, match=words):
             model.chat(tools=[tool])
+
+
+def test_a_coroutine_behind_a_decorator_is_refused(scripted):
+    async def waits(): ...
+    def hides():
+        return waits()
+
+    with pytest.raises(TypeError, match="hides is async"):
+        calling(scripted, hides).send("hi")
+
+
+def test_numpy_in_a_result_is_whole_and_keeps_its_types():
+    value = {"count": numpy.int64(3), "lit": numpy.False_, "levels": numpy.arange(2000)}
+    content = thimble.ToolCall("1", "f", "{}").result(value)["content"]
+    assert json.loads(content) == {"count": 3, "lit": False, "levels": list(range(2000))}
 
 
 def test_calls_are_run_with_typed_arguments_until_the_rounds_end(scripted):

@@ -51,6 +51,15 @@ def test_a_reply_is_the_commands_through_eviction(command, path):
     assert (reply.tokens, model.arena_bytes) == (theirs["tokens"], theirs["arena_bytes"])
 
 
+def test_a_chats_options_last_and_none_leaves_them(model):
+    free = model.chat(temperature=0, max_tokens=12)
+    whole = free.send("one", max_tokens=None)
+    assert len(whole.tokens) == 12
+    stop = next(letter for letter in whole.text if letter.isalnum())
+    stopping = model.chat(temperature=0, max_tokens=12, stop=iter([stop]))
+    assert stopping.send("one").finish == "stop_string"
+
+
 def test_turns_and_streams_are_the_commands(command, path, model):
     lines = command("chat", path, "--json", "--system", "Be brief.", *FLAGS, stdin=b"one\ntwo\n")
     first, second = map(json.loads, lines.stdout.splitlines())

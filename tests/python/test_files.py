@@ -35,6 +35,20 @@ def test_a_hub_name_is_planned_converted_once_and_then_offline(hub, command, mon
         thimble.Model("hf:owner/absent", quiet=True)
 
 
+def test_a_bad_value_is_refused_before_any_download(hub):
+    with pytest.raises(thimble.UsageError, match=r"^budget: "):
+        thimble.Model("hf:owner/tiny", budget="88 megs")
+    assert not hub.front.requests
+
+
+def test_a_plan_with_room_for_a_schema_is_the_models(path):
+    budget = thimble.plan(path).minimum_bytes + 200_000
+    plan = thimble.plan(path, budget=budget, schema_bytes="64KiB")
+    model = thimble.Model(path, budget=budget)
+    assert (plan.arena_bytes, plan.cache_tokens) == (model.arena_bytes, model.cache_tokens)
+    assert plan.cache_tokens < thimble.plan(path, budget=budget).cache_tokens
+
+
 def test_ctrl_c_ends_a_download(hub, script):
     # A listener that never answers.
     assert (

@@ -48,6 +48,24 @@ def test_pillow_shows_what_the_file_does(eyes, tmp_path, kind):
 
     with Image.open(file) as opened:
         assert seen(opened) == seen(file) != seen(scene(3))
+    if kind == "I;16":
+        image.convert("I").save(tmp_path / "a.pgm")
+        with Image.open(tmp_path / "a.pgm") as opened:
+            assert seen(opened) == seen(file)
+
+
+@pytest.mark.parametrize("mode", ["I", "F"])
+def test_an_image_whose_white_is_unknown_is_refused(eyes, mode):
+    with pytest.raises(thimble.UsageError, match=f"mode {mode} has no set range"):
+        eyes.watch().add(scene(1).convert(mode))
+
+
+@pytest.mark.parametrize(("question", "count"), [(5, 1), ("Is it?", 2.0)])
+def test_an_alert_of_a_wrong_type_is_refused_and_spoils_no_frame(eyes, question, count):
+    video = eyes.watch()
+    with pytest.raises(TypeError, match=r"string|integer"):
+        video.when(question, start_count=count)
+    assert video.add(scene(1)).events == []
 
 
 def test_a_picture_is_copied_at_the_call(eyes):

@@ -101,6 +101,7 @@ void plan(CommandLine& line) {
   options.declare(line);
   line.section("Reply");
   options.declare_schema(line);
+  options.declare_schema_room(line);
   options.declare_drafts(line);
   options.declare_question_room(line);
   options.declare_sessions(line);

@@ -155,6 +155,17 @@ void ModelOptions::declare_schema(CommandLine& line) {
   line.needs({"--lenient-schema"}, "--schema");
 }
 
+void ModelOptions::declare_schema_room(CommandLine& line) {
+  line.option("--schema-bytes", "SIZE", "Room for any compiled schema and tools of up to this size",
+              [this](const std::string& given) {
+                const uint64_t bytes = given == "0" ? 0 : parse_size(given);
+                if (bytes > THIMBLE_MAX_SCHEMA_BYTES)
+                  fail(Exit::usage, "the most is {}", format_size(THIMBLE_MAX_SCHEMA_BYTES));
+                settings.schema_bytes =
+                    std::max(settings.schema_bytes, static_cast<uint32_t>(bytes));
+              });
+}
+
 void ModelOptions::declare_question_room(CommandLine& line) {
   line.count("--question-tokens", settings.question_tokens, 1,
              "Room beside the cache for a typed question. An --ask gets what it needs",

@@ -39,6 +39,7 @@ struct ModelOptions {
   void declare(CommandLine& line);
   void declare_pins(CommandLine& line);
   void declare_schema(CommandLine& line);
+  void declare_schema_room(CommandLine& line);  // After declare_schema, if both are used.
   void declare_question_room(CommandLine& line);
   void declare_sessions(CommandLine& line);
   void declare_drafts(CommandLine& line, bool by_default = true);

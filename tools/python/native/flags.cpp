@@ -18,7 +18,7 @@ std::vector<char*> as_arguments(std::vector<std::string>& words) {
 Flags::Flags(std::vector<std::string> words, const std::function<void(CommandLine& line)>& declare)
     : words_(std::move(words)), arguments_(as_arguments(words_)), line_("python", arguments_, "") {
   declare(line_);
-  line_.parse("");
+  line_.parse_flags("");
 }
 
 }  // namespace thimble::host::python

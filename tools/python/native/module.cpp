@@ -155,7 +155,7 @@ void bind_model(nb::module_& module) {
            [](ModelHandle* self, const std::vector<nb::bytes>& flags) {
              std::shared_ptr<SharedModel> model;
              without_lock([&model, words = from_bytes(flags)](Unlocked& /*unlocked*/) {
-               model = std::make_shared<SharedModel>(words);
+               model = std::make_shared<SharedModel>(ModelFlags(words));
              });
              new (self) ModelHandle{std::move(model)};
            })
@@ -282,6 +282,9 @@ void bind(nb::module_& module) {
   nb::set_leak_warnings(false);
   module.attr("VERSION") = thimble_version();
   module.def("take_notes", [] { return std::exchange(thread_notes(), {}); });
+  module.def("check_flags", [](const std::vector<nb::bytes>& flags) {
+    const ModelFlags parsed(from_bytes(flags));
+  });
   module.def("resolve", [](const nb::bytes& name, const nb::bytes& converter, bool quiet) {
     return with_converter(resolve_model, from_bytes(name), converter, quiet);
   });

@@ -5,8 +5,6 @@
 #include <tuple>
 #include <utility>
 
-#include "tools/cli/common/frame_options.h"
-#include "tools/host/size.h"
 #include "tools/host/stopwatch.h"
 #include "tools/python/native/flags.h"
 
@@ -19,40 +17,35 @@ constexpr double kMomentSeconds = 0.1;
 // The command knows its schema before it plans. A program may bring any, at any time.
 constexpr uint32_t kUsualSchemaBytes = 64 << 10;
 
-uint32_t parse_schema_bytes(const std::string& given) {
-  const uint64_t bytes = given == "0" ? 0 : parse_size(given);
-  if (bytes > THIMBLE_MAX_SCHEMA_BYTES)
-    fail(Exit::usage, "the most is {}", format_size(THIMBLE_MAX_SCHEMA_BYTES));
-  return static_cast<uint32_t>(bytes);
-}
-
 }  // namespace
 
-SharedModel::SharedModel(std::vector<std::string> flags) : process_(getpid()) {
-  ModelOptions options;
-  cli::FrameOptions frames;
+ModelFlags::ModelFlags(std::vector<std::string> words) {
   bool watching = false;
-  std::optional<uint32_t> schema_bytes;
-  const Flags parsed(std::move(flags), [&](CommandLine& line) {
+  const Flags parsed(std::move(words), [&](CommandLine& line) {
     options.declare(line);
     options.declare_drafts(line);
     options.declare_question_room(line);
+    options.declare_schema_room(line);
     frames.declare(line);
     line.flag("--watch", watching, "");
-    line.option("--schema-bytes", "SIZE", "",
-                [&](const std::string& given) { schema_bytes = parse_schema_bytes(given); });
   });
   if (watching || frames.any_given()) frames.apply(options);
-  every_patch_ = frames.every_patch();
+  has_schema_bytes = parsed.line().given("--schema-bytes");
+}
 
+SharedModel::SharedModel(ModelFlags flags)
+    : process_(getpid()), every_patch_(flags.frames.every_patch()) {
+  ModelOptions& options = flags.options;
   const ModelFile file(options.path);
   composer_.emplace(file);
   ModelOptions unused;
   defaults_.adopt(Flags({}, [&](CommandLine& line) { defaults_.declare(line, unused); }).line(),
                   file);
-  // Any budget that runs the command runs this too.
-  options.settings.schema_bytes = schema_bytes.value_or(kUsualSchemaBytes);
-  if (!schema_bytes && !file.try_plan(options)) options.settings.schema_bytes = 0;
+  if (!flags.has_schema_bytes) {
+    options.settings.schema_bytes = kUsualSchemaBytes;
+    // Any budget that runs the command runs this too.
+    if (!file.try_plan(options)) options.settings.schema_bytes = 0;
+  }
 
   model_ = std::make_unique<Model>(options);
   description_ = {{"name", model_->name()},

@@ -15,6 +15,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/cli/common/frame_options.h"
 #include "tools/cli/common/memory_snapshot.h"
 #include "tools/cli/common/session_file.h"
 #include "tools/python/native/turn.h"
@@ -28,13 +29,21 @@ struct Sequence {
   std::optional<thimble_snapshot_info> loaded;  // Of the file that it came from.
 };
 
+// Those of `thimble plan`. Parsing them opens no model, and throws a Failure.
+struct ModelFlags {
+  explicit ModelFlags(std::vector<std::string> words);
+
+  ModelOptions options;
+  cli::FrameOptions frames;
+  bool has_schema_bytes = false;
+};
+
 // A call that returns a bool works for a moment at most. After false, make it again.
 class SharedModel {
  public:
   using Work = std::function<void(Model& model)>;
 
-  // The flags are those of `thimble plan`, and --schema-bytes.
-  explicit SharedModel(std::vector<std::string> flags);
+  explicit SharedModel(ModelFlags flags);
   SharedModel(const SharedModel&) = delete;
   SharedModel& operator=(const SharedModel&) = delete;
   ~SharedModel();

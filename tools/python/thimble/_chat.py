@@ -6,7 +6,7 @@ from typing import Any, TypeVar, Unpack, overload
 
 from thimble import _native
 from thimble._errors import UsageError, call
-from thimble._options import FilePath, Sampling, flags, path_word
+from thimble._options import FilePath, Sampling, flags_by_option, path_word
 from thimble._pictures import Picture, copy_picture
 from thimble._reply import Asking, Reply, Results, Stream
 from thimble._schemas import to_json
@@ -48,7 +48,7 @@ class Chat:
         max_tool_rounds: int,
         sampling: Sampling,
     ) -> None:
-        flags(sampling, Sampling.__annotations__)  # A misspelt name is best refused here.
+        self._sampling = flags_by_option(sampling)  # A misspelt name is best refused here.
         if not isinstance(system, str | None):
             raise TypeError(f"a system prompt is a string, not {type(system).__name__}")
         self._model = model
@@ -60,7 +60,6 @@ class Chat:
             "parallel_calls": parallel_calls is None or bool(parallel_calls),
         }
         self._max_tool_rounds = max_tool_rounds
-        self._sampling = sampling
         self._latest = object()  # Replaced by whatever changes how the conversation ends.
 
     @overload
@@ -106,7 +105,8 @@ class Chat:
         choice: object = options.pop("tool_choice", None)
         if isinstance(choice, str) and choice not in ("auto", "none", "required"):
             choice = {"name": choice}
-        asking = Asking(schema, bool(options.pop("lenient_schema", None)), self._sampling | options)
+        lenient = bool(options.pop("lenient_schema", None))
+        asking = Asking(schema, lenient, self._sampling | flags_by_option(options))
         sequence, rounds, mine = self._sequence, count(), object()
 
         def follow_up(calls: list[ToolCall], results: Results) -> _native.Turn | None:
@@ -114,8 +114,9 @@ class Chat:
                 return None
             if self._latest is not mine:  # A result must come straight after its call.
                 return None
-            ran = [(one, self._toolbox.run(one)) for one in calls]
-            results += ran
+            for one in calls:  # Each is recorded, even if a later one raises.
+                results.append((one, self._toolbox.run(one)))
+            ran = results[-len(calls) :]
             body = self._settings | {"messages": [one.result(value) for one, value in ran]}
             return asking.start(sequence, _native.Kind.CHAT, to_json(body))
 

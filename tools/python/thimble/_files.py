@@ -68,7 +68,8 @@ def run_plan(source: FilePath, options: ModelOptions, *more: object) -> Plan:
     command = [word(f"{PROGRAMS}/thimble"), b"plan", b"--json", *words]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     lines = done.stderr.splitlines()
-    if done.returncode != 0:
+    # Where SIGCHLD is ignored, the status is lost.
+    if done.returncode != 0 or (lines and lines[-1].startswith(b"thimble: ")):
         message = lines[-1] if lines else b"the command ended with status %d" % done.returncode
         raise error_for(done.returncode, message.removeprefix(b"thimble: "))
     for line in lines:

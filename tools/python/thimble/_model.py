@@ -8,7 +8,7 @@ from thimble import _native
 from thimble._chat import Chat
 from thimble._errors import call
 from thimble._files import resolve
-from thimble._options import FilePath, ModelOptions, Sampling, Size, flags, word
+from thimble._options import FilePath, ModelOptions, Sampling, flags, flags_by_option, path_word
 from thimble._reply import Asking, Reply, Stream
 from thimble._tools import Tool
 from thimble._video import Video
@@ -26,21 +26,18 @@ class Model:
     """
 
     def __init__(
-        self,
-        source: FilePath,
-        *,
-        quiet: bool = False,
-        schema_bytes: Size | None = None,
-        **options: Unpack[ModelOptions],
+        self, source: FilePath, *, quiet: bool = False, **options: Unpack[ModelOptions]
     ) -> None:
-        flags(options, ModelOptions.__annotations__)  # Before any download.
+        def words(model: FilePath) -> list[bytes]:
+            return [*flags(options, ModelOptions.__annotations__), b"--", path_word(model)]
+
+        call(_native.check_flags, words(source))  # Before any download.
         self.path = resolve(source, quiet)
         """Of the .thm file."""
         draft = options.get("draft")
         if draft is not None and draft not in ("lookup", "none"):
             options["draft"] = resolve(draft, quiet)
-        given = {**options, "schema_bytes": schema_bytes}
-        self._native = call(_native.Model, [*flags(given, given), b"--", word(self.path)])
+        self._native = call(_native.Model, words(self.path))
 
         description = json.loads(self._native.describe())
         self.name: str = description["name"]
@@ -81,7 +78,7 @@ class Model:
         **sampling: Unpack[Sampling],
     ) -> Reply[Any]:
         """Continues a text, with no chat format."""
-        asking = Asking(schema, lenient_schema, sampling)
+        asking = Asking(schema, lenient_schema, flags_by_option(sampling))
         turn = asking.start(self._native.open(), _native.Kind.TEXT, text.encode())
         return Stream[Any](turn, asking).reply()
 

@@ -33,6 +33,7 @@ class ModelOptions(TypedDict, total=False):
     special_tokens: int | None
     every_patch: bool
     question_tokens: int | None
+    schema_bytes: Size | None
 
 
 class Sampling(TypedDict, total=False):
@@ -73,7 +74,7 @@ _SWITCHES = {"in_place", "watch", "every_patch", "special", "long_context"}
 _FLAGS = {
     name: "--" + name.replace("_", "-")
     for options in (ModelOptions, Sampling, ConvertOptions)
-    for name in (*options.__annotations__, "schema_bytes")
+    for name in options.__annotations__
 } | {"temperature": "--temp", "template_args": "--template-arg", "tensors": "--tensor"}
 _KEYWORDS = {flag: name for name, flag in _FLAGS.items()}
 
@@ -125,3 +126,9 @@ def flags(options: Mapping[str, object], known: Collection[str]) -> list[bytes]:
         elif value is not None:
             words += [part for one in _values(name, value) for part in (_FLAGS[name], one)]
     return [word(one) for one in words]
+
+
+def flags_by_option(sampling: Mapping[str, object]) -> dict[str, list[bytes]]:
+    """In this form a reply's options can be laid over its chat's. None leaves the chat's."""
+    words = {name: flags({name: sampling[name]}, Sampling.__annotations__) for name in sampling}
+    return {name: words[name] for name in sampling if sampling[name] is not None}

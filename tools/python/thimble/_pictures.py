@@ -22,8 +22,11 @@ Picture = FilePath | bytes | _Pixels
 def _from_pillow(image: Any) -> _native.Picture:
     from PIL import ImageOps
 
+    # Pillow opens some files of 16 bits as I. Otherwise nothing says what white is in I, or in F.
+    if image.mode == "F" or (image.mode == "I" and image.format not in ("PPM", "PNG")):
+        raise UsageError(f"an image of mode {image.mode} has no set range; scale it into mode L")
     image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I;16"):  # Converting would clip it.
+    if image.mode.startswith("I"):  # Converting would clip it.
         image = image.convert("I").point(lambda level: level * (1 / 256))
     transparent = "transparency" in image.info or image.mode in ("RGBA", "RGBa", "LA", "PA")
     image = image.convert("RGBA" if transparent else "RGB")

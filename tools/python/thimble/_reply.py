@@ -1,14 +1,13 @@
 """A reply, whole or as it streams."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar, cast
 
 from thimble import _native
 from thimble._errors import BudgetError, UsageError, call
-from thimble._options import Sampling, flags
 from thimble._schemas import Shape, to_json
 from thimble._tools import ToolCall
 
@@ -61,11 +60,13 @@ class Delta(NamedTuple):
 class Asking:
     """What a prompt's turns have in common."""
 
-    def __init__(self, schema: object, lenient_schema: bool, sampling: Sampling) -> None:
+    def __init__(
+        self, schema: object, lenient_schema: bool, sampling: Mapping[str, list[bytes]]
+    ) -> None:
         self.shape = None if schema is None else Shape(schema)
         self._schema = b"" if self.shape is None else to_json(self.shape.schema)
         self._lenient_schema = lenient_schema
-        self._flags = flags(sampling, Sampling.__annotations__)
+        self._flags = [word for words in sampling.values() for word in words]
 
     def start(
         self,

@@ -16,6 +16,11 @@ Tool = Callable[..., object] | Mapping[str, Any]
 Message = Mapping[str, Any]
 
 
+def _as_plain_value(value: Any) -> object:
+    """The text of a NumPy array leaves out its middle, and that of a number is no number."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
 @dataclass(frozen=True)
 class ToolCall:
     id: str
@@ -32,7 +37,7 @@ class ToolCall:
         if not isinstance(value, str):
             from pydantic_core import to_json
 
-            value = to_json(value, serialize_unknown=True).decode()
+            value = to_json(value, fallback=_as_plain_value).decode()
         return {"role": "tool", "tool_call_id": self.id, "name": self.name, "content": value}
 
 
@@ -45,11 +50,15 @@ def _read_docstring(function: Callable[..., object]) -> tuple[str, dict[str, str
     return description.strip(), {name: " ".join(words.split()) for name, words in entries}
 
 
+def _async_error(name: str) -> TypeError:
+    return TypeError(f"the tool {name} is async, and nothing here would await it")
+
+
 def _check_callable(name: str, function: Callable[..., object]) -> None:
     if not inspect.isfunction(function) and not inspect.ismethod(function):
         raise TypeError(f"a tool is a function, a method or a dict, not {function!r}")
     if inspect.iscoroutinefunction(function):
-        raise TypeError(f"the tool {name} is async, and nothing here would await it")
+        raise _async_error(name)
     if not name.isidentifier():
         raise TypeError(f"the model needs a tool's name, so {name} cannot be one; use def")
     for parameter in inspect.signature(function).parameters.values():
@@ -76,4 +85,8 @@ class Toolbox:
         return all(call.name in self._functions for call in calls)
 
     def run(self, call: ToolCall) -> object:
-        return self._functions[call.name].parse(call.arguments_json)
+        result = self._functions[call.name].parse(call.arguments_json)
+        if inspect.iscoroutine(result):  # A decorator can hide that until now.
+            result.close()
+            raise _async_error(call.name)
+        return result

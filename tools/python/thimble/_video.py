@@ -2,12 +2,13 @@
 
 import json
 import math
+import operator
 from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
 from thimble import _native
 from thimble._errors import UsageError, call
-from thimble._options import FilePath, Sampling, path_word
+from thimble._options import FilePath, Sampling, flags_by_option, path_word
 from thimble._pictures import Picture, copy_picture
 from thimble._reply import Asking, Reply, Stream
 
@@ -92,12 +93,15 @@ class Video:
         An event starts after `start_count` frames in a row at `threshold` or above. It ends after
         `end_count` below `end_threshold`. The defaults are the library's.
         """
+        if not isinstance(question, str):
+            raise TypeError(f"a question is a string, not {type(question).__name__}")
         if not question:
             raise UsageError("the question is empty")
         settings = (threshold, end_threshold, start_count, end_count)
         if any(setting is not None and setting <= 0 for setting in settings):
             raise UsageError("an alert's thresholds and counts must be above zero")
-        levels = (threshold or 0, end_threshold or 0, start_count or 0, end_count or 0)
+        counts = (operator.index(start_count or 0), operator.index(end_count or 0))
+        levels = (threshold or 0, end_threshold or 0, *counts)
         self._alerts.append(alert := Alert(question, call(_native.Alert, *levels)))
         return alert
 
@@ -115,7 +119,7 @@ class Video:
         **sampling: Unpack[Sampling],
     ) -> Reply[Any]:
         """Answers about the frames so far, or the `latest` alone. It leaves no trace in them."""
-        options = Asking(schema, lenient_schema, sampling)
+        options = Asking(schema, lenient_schema, flags_by_option(sampling))
         kind = _native.Kind.FRAME_QUESTION if latest else _native.Kind.QUESTION
         turn = options.start(self._sequence, kind, question.encode())
         return Stream[Any](turn, options).reply()
