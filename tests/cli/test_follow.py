@@ -229,6 +229,26 @@ def test_stray_bytes_colours_holes_and_endless_lines(follow):
     assert max(map(len, seen.lines)) < len(long)
     assert seen.stderr.count("--encoding") == 1
 
+    valid = follow("--echo", stdin="a\ufffd \x1b(B\x1b[mb\n".encode())
+    assert (valid.lines, "--encoding" in valid.stderr) == (["a\ufffd b"], False)
+    cut = follow("--echo", stdin=b"\xff" * 600 + b"\n\xe2\x82")
+    assert cut.lines == ["\ufffd" * 600, "\ufffd"]
+
+
+def test_lines_that_were_not_taken_stay_in_the_pipe(follow):
+    reader, writer = os.pipe()
+    os.write(writer, text_of(LINES[:5]))
+    os.close(writer)
+    with os.fdopen(reader, "rb") as pipe:
+        assert follow("--echo", "--lines", 2, stdin=pipe).lines == LINES[:2]
+        assert follow("--echo", stdin=pipe).lines == LINES[2:5]
+
+
+@pytest.mark.parametrize("before", [b"", b"one\n"])
+def test_from_the_end_takes_a_line_in_progress_whole(follow, log, before):
+    log.write_bytes(before + b"tw")
+    assert follow("--echo", "--once", "--from-end", source=log).lines == ["tw"]
+
 
 def test_a_control_token_in_a_line_stays_text(thimble, model, follow):
     def tokens(line):
@@ -327,6 +347,49 @@ def test_a_compressed_file_is_warned_of_and_a_plain_one_after_it_is_read(follow,
     seen = follow(*flags, source=log)
     assert seen.lines == ["c", "d"]
     assert "may be missing" in seen.stderr
+
+
+def test_a_compressed_file_that_a_running_command_missed_is_named(thimble, model, live, log):
+    running = live(log)
+    running.expect(LINES[:3])
+    running.process.send_signal(signal.SIGSTOP)
+    log.unlink()
+    rotated_later(log, "app.log.1.gz", gzip.compress(b"missed\n"), 10)
+    rotated_later(log, "app.log", b"new\n", 20)
+    running.process.send_signal(signal.SIGCONT)
+    running.await_note("app.log.1.gz is compressed")
+    running.expect(["new"])
+    assert "zcat" in thimble.error("follow", model, log.with_name("app.log.1.gz"), status=1)
+
+
+@pytest.mark.parametrize(
+    "names", [("app.log.10", "app.log.9"), ("app.log-20270101", "app.log-20270102")]
+)
+def test_a_late_write_to_a_rotated_file_skips_no_other(follow, log, names):
+    if subprocess.check_output(["stat", "--format=%W", log]).strip() == b"0":
+        pytest.skip("this file system does not say when a file was made")
+    flags = ["--once", "--echo", "--session", log.with_name("log.ths")]
+    follow(*flags, source=log)
+    first, second = map(log.with_name, names)
+    log.rename(first)
+    append(second, ["b"])
+    append(log, ["c"])
+    append(first, ["late"])
+    os.utime(first, (time.time() + 10,) * 2)
+    assert follow(*flags, source=log).lines == ["late", "b", "c"]
+
+
+def test_a_link_to_each_days_file_loses_no_line(follow, tmp_path):
+    link, days = tmp_path / "current", [tmp_path / f"web-2027010{day}.log" for day in (1, 2, 3)]
+    flags = ["--once", "--echo", "--session", tmp_path / "log.ths"]
+    append(days[0], ["seen"])
+    link.symlink_to(days[0])
+    follow(*flags, source=link)
+    for day, line in zip(days, "abc", strict=True):
+        append(day, [line])
+    link.unlink()
+    link.symlink_to(days[-1])
+    assert follow(*flags, source=link).lines == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("name", ["app.log.1", "app.log-20270101", "app.log.2027-01-01"])

@@ -65,6 +65,20 @@ def test_quiet_leaves_only_events_and_answers(thimble, vision_model, watch, stor
     ]
 
 
+@pytest.mark.parametrize("first_frames", [2, 3, 6])
+def test_a_restart_changes_no_event(watch, story, tmp_path, first_frames):
+    flags = [*story("nYnYYnnn"), "--session", tmp_path / "s.ths"]
+    seen = changes(watch(*flags, "--frames", first_frames)) + changes(watch(*flags))
+    assert seen == [("start", 1), ("end", 6)]
+
+
+def test_a_restart_with_another_question_ends_no_event(watch, story, tmp_path):
+    session = ["--session", tmp_path / "s.ths"]
+    assert changes(watch(*story("Y"), *session)) == [("start", 0)]
+    assert not watch(story("nnn")[0], "--when", "Rain?", "--threshold", 1, *session).events
+    assert not watch(*story("nn"), *session).events
+
+
 def test_questions_are_judged_apart_and_leave_the_session_as_it_was(watch, tmp_path):
     folder = show(tmp_path / "in", range(5))
     both = watch(folder, "--when", "Rain?", "--when", QUESTION, "--session", tmp_path / "a.ths")
@@ -100,6 +114,26 @@ def test_a_program_gets_each_event_and_may_fail(watch, story, tmp_path):
     assert "is not a program" in watch(*story("n"), "--exec", "echo hi", status=1).stderr
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [(b"#!/bin/sh\r\ntrue\r\n", "Windows line"), (b"\xef\xbb\xbf#!/bin/sh\ntrue\n", "with #!")],
+)
+def test_a_script_that_cannot_start_is_refused_before_any_event(watch, tmp_path, text, cause):
+    script = tmp_path / "notify"
+    script.write_bytes(text)
+    script.chmod(0o755)
+    folder = show(tmp_path / "in", [1])
+    assert cause in watch(folder, "--when", QUESTION, "--exec", script, status=1).stderr
+
+
+def test_a_jpeg_that_was_cut_and_filled_with_zeros_is_refused_alone_too(watch, tmp_path):
+    path = tmp_path / "cut.jpg"
+    scene(1).save(path)
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) * 7 // 10].ljust(len(data), b"\0"))
+    assert "cut.jpg" in watch(path, status=1).stderr
+
+
 def test_a_program_that_hangs_is_stopped(watch, story):
     start = time.monotonic()
     seen = watch(*story("Ynnn"), *program("time.sleep(600)"), "--exec-timeout", 0.2)
@@ -117,6 +151,9 @@ SUBJECTS = {
     "Is the door open?": "latest",
     "Does the camera show a monkey?": "latest",
     "Can a monkey be seen?": "latest",
+    "What\u2019s there?": "latest",
+    "Does a monkey appear at some point?": "stream",
+    "Has anyone visited this morning?": "stream",
     "Have you seen a monkey?": "stream",
     "Do you remember a van?": "stream",
     "Is there a monkey in the video?": "stream",
@@ -142,8 +179,8 @@ def test_a_question_about_the_present_sees_only_the_latest_frame(watch, tmp_path
     forced, alone = answers([9], "--about", "latest")
     assert set(forced) == {"latest"}
     whole = answers([1, 2, 9], "--about", "stream")[1]
-    assert alone[:8] != whole[:8]
-    assert tokens == alone[:8] + whole[8:]
+    assert alone[:9] != whole[:9]
+    assert tokens == alone[:9] + whole[9:]
 
     session = ["--session", tmp_path / "s.ths"]
     assert answers([1, 2, 9], *session)[1] == answers([1, 2, 9], *session)[1] == tokens

@@ -15,8 +15,8 @@ add_executable(
   follow/rotation.cpp
   plan/advice.cpp plan/budget_check.cpp plan/exports.cpp plan/limits.cpp plan/plan.cpp
   run/prompt.cpp run/run.cpp
-  streams/alert_program.cpp streams/alerts.cpp streams/question_input.cpp streams/questions.cpp
-  streams/saved_stream.cpp
+  streams/alert_program.cpp streams/alerts.cpp streams/asker.cpp streams/question_input.cpp
+  streams/questions.cpp streams/saved_stream.cpp
   watch/eviction_overlay.cpp watch/frame_alerts.cpp watch/frame_log.cpp watch/geometry.cpp
   watch/options.cpp watch/overlay_files.cpp watch/subject.cpp watch/watch.cpp
   watch/scene/folder.cpp watch/scene/trajectory.cpp

@@ -2,18 +2,12 @@
 
 #include <string>
 
-#include "tools/cli/follow/line_judge.h"
 #include "tools/cli/follow/line_reader.h"
 
 namespace thimble::host::cli {
 
-// What a saved stream of lines needs beside its session, as the place of a SavedStream.
-struct LogBookmark {
-  LinePlace place;
-  LineJudge::OpenEvents open_events;
-
-  std::string write() const;
-  static LogBookmark read(const std::string& text, const std::string& session_name);  // Throws.
-};
+// A reader's place, as the place of a SavedStream.
+std::string write_place(const LinePlace& place);
+LinePlace read_place(const std::string& text, const std::string& session_name);  // Throws.
 
 }  // namespace thimble::host::cli

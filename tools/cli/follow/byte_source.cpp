@@ -4,11 +4,13 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <utility>
 
 #include "tools/cli/follow/log_file.h"
+#include "tools/cli/follow/rotation.h"
 #include "tools/host/failure.h"
 #include "tools/host/files/descriptor.h"
 
@@ -23,11 +25,19 @@ class PipeSource final : public ByteSource {
 
   Supply read(std::string_view& bytes) override {
     if (!is_ready_within({})) return Supply::not_yet;
-    const ssize_t count = ::read(input_.get(), buffer_.data(), buffer_.size());
-    if (count < 0 && (errno == EINTR || errno == EAGAIN)) return Supply::not_yet;
-    if (count < 0) throw system_failure("read", name_, errno);
-    bytes = {buffer_.data(), static_cast<size_t>(count)};
-    return count > 0 ? Supply::bytes : Supply::end;
+    // A byte at a time and to the line's end, as a shell reads. What we have no time for then stays
+    // in the pipe, for the next run.
+    const auto most = static_cast<size_t>(std::clamp<uint64_t>(unread_bytes(), 1, buffer_.size()));
+    size_t count = 0;
+    ssize_t result = 0;
+    while (count < most && (result = ::read(input_.get(), &buffer_[count], 1)) > 0) {
+      if (buffer_[count++] == '\n') break;
+    }
+    bytes = {buffer_.data(), count};
+    if (count > 0) return Supply::bytes;
+    if (result == 0) return Supply::end;
+    if (errno == EINTR || errno == EAGAIN) return Supply::not_yet;
+    throw system_failure("read", name_, errno);
   }
 
   void wait() override { is_ready_within(kLogPollInterval); }
@@ -59,6 +69,9 @@ std::unique_ptr<ByteSource> open_byte_source(const std::string& name, bool once)
   struct stat found {};
   if (!input || fstat(input.get(), &found) != 0) throw system_failure("read", shown, errno);
   if (S_ISDIR(found.st_mode)) throw system_failure("read", shown, EISDIR);
+  if (is_compressed(name))
+    fail("{} is compressed; expand it into a pipe, as in `zcat FILE | thimble follow MODEL -`",
+         name);
   if (named && S_ISREG(found.st_mode))
     return std::make_unique<LogFile>(name, std::move(input), once);
   return std::make_unique<PipeSource>(shown, std::move(input));

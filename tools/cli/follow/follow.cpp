@@ -8,7 +8,7 @@
 #include "tools/cli/follow/bookmark.h"
 #include "tools/cli/follow/line_judge.h"
 #include "tools/cli/follow/line_reader.h"
-#include "tools/cli/streams/question_input.h"
+#include "tools/cli/streams/asker.h"
 #include "tools/host/interrupt.h"
 
 namespace thimble::host::cli {
@@ -52,9 +52,7 @@ class Follower {
   void prefill();
   void pause();
   void save_if_older(float seconds);
-  void ask();
   void answer(const std::string& question);
-  bool answer_input();
   void summarize() const;
 
   uint64_t lines() const { return place_.lines - earlier_lines_; }  // Of this run.
@@ -62,7 +60,7 @@ class Follower {
   bool is_empty() const { return line_number() == 0; }
 
   const FollowOptions& options_;
-  QuestionInput input_;
+  Asker asker_;
   std::unique_ptr<ByteSource> source_;
   bool is_file_;
   Alerts alerts_;
@@ -81,14 +79,16 @@ class Follower {
   bool has_paused_ = false;
   uint64_t earlier_lines_ = 0;
   uint64_t saved_events_ = 0;
-  std::optional<uint64_t> position_when_asked_;
   uint64_t prefilled_tokens_ = 0;
   double prefill_seconds_ = 0;
 };
 
 Follower::Follower(const FollowOptions& options)
     : options_(options),
-      input_(options.source),
+      asker_(options.questions, options.source,
+             {.is_empty = [this] { return is_empty(); },
+              .place = [this] { return model_.position() + waiting_tokens_.size(); },
+              .answer = [this](const std::string& question) { answer(question); }}),
       source_(open_byte_source(options.source, options.once)),
       is_file_(source_->mark(0).has_value()),
       alerts_(options.alerts, options.alert_rule(), options.json),
@@ -109,7 +109,7 @@ Follower::Follower(const FollowOptions& options)
   earlier_lines_ = place_.lines;
   label_as_lines(model_);
   if (is_new) open_stream();
-  if (input_.from_terminal()) note("Type a question at any time. Ctrl-C stops.");
+  if (asker_.from_terminal()) note("Type a question at any time. Ctrl-C stops.");
 }
 
 void Follower::open_stream() {
@@ -127,15 +127,14 @@ LinePlace Follower::resume(const std::string& place) {
     note("{} has lost its bookmark, so lines may be repeated.", file_->name());
     return {};
   }
-  const LogBookmark bookmark = LogBookmark::read(place, file_->name());
-  note("Going on after the {} lines in {}.", bookmark.place.lines, file_->name());
-  judge_.reopen(bookmark.open_events);
-  return bookmark.place;
+  const LinePlace read = read_place(place, file_->name());
+  note("Going on after the {} lines in {}.", read.lines, file_->name());
+  alerts_.reopen(saved_->open_events());
+  return read;
 }
 
 void Follower::run() {
-  // Always, since `timeout` and shells send a signal twice, and the second must not cost the save.
-  const CatchInterrupts catch_interrupts(CatchInterrupts::Times::always, {SIGINT, SIGTERM, SIGHUP});
+  const CatchInterrupts catch_interrupts = catch_stream_signals();
   try {
     follow_source();
   } catch (...) {
@@ -150,14 +149,8 @@ void Follower::run() {
   if (saved_) saved_->save();
   alerts_.finish();
 
-  // Ctrl-C is the only end that a live log has, so it still gets the answers.
-  if (!interrupted() || interrupting_signal() == SIGINT) {
-    const PostponeInterrupt postponed;
-    while (!interrupted() && answer_input()) {
-    }
-    ask();
-    if (is_empty() && !options_.questions.asked.empty()) note("There was no line to ask about.");
-  }
+  if (asker_.finish() && is_empty() && !options_.questions.asked.empty())
+    note("There was no line to ask about.");
   questions_.finish();
   summarize();
   if (questions_.any_cut_json()) throw cut_json();
@@ -172,7 +165,6 @@ void Follower::follow_source() {
     arrival = reader_.next(text);
     if (arrival == line) take(text);
     if (arrival == not_yet) pause();
-    alerts_.poll();
   }
   if (arrival != line && reader_.take_last_half(text)) take(text);
   if (arrival == end && reader_.has_half_line())
@@ -197,10 +189,9 @@ void Follower::take(const std::string& text) {
     save_if_older(options_.saving.every_seconds);
   }
   if (backlog_.is_note_due()) backlog_.note_behind(lines(), reader_.unread_bytes());
-  const uint64_t every = options_.questions.every;
-  if (ends_line && every > 0 && place_.lines % every == 0) ask();
+  if (ends_line) asker_.ask_if_due(place_.lines);
   // Questions from a script wait for the lines that are there.
-  if (input_.from_terminal() && !interrupted()) answer_input();
+  if (asker_.from_terminal()) asker_.answer_input();
 }
 
 void Follower::echo(const std::string& text, const std::vector<float>& probabilities) const {
@@ -229,7 +220,7 @@ void Follower::prefill() {
   prefill_seconds_ += stopwatch.seconds();
   prefilled_tokens_ += waiting_tokens_.size();
   waiting_tokens_.clear();
-  if (saved_) saved_->advance(LogBookmark{place_, judge_.open_events()}.write());
+  if (saved_) saved_->advance(write_place(place_), alerts_.open_events());
 }
 
 // No more has come.
@@ -243,26 +234,15 @@ void Follower::pause() {
                     : every_seconds);
   if (is_file_ && !turns_to_new_file && !std::exchange(has_paused_, true)) {
     // Whoever asks about a file wants to hear of what it holds, without having to end the command.
-    if (options_.questions.every == 0) ask();
+    if (options_.questions.every == 0) asker_.ask();
     note("Waiting for more {} {}. With --once, it would stop here.",
          reader_.has_half_line() ? "of the last line of" : "lines in", options_.source);
   }
-  if (!interrupted() && !answer_input()) source_->wait();
+  if (!asker_.answer_input() && !interrupted()) source_->wait();
 }
 
 void Follower::save_if_older(float seconds) {
   if (saved_ && saved_->save_if_older(seconds)) saved_events_ = judge_.events();
-}
-
-// Unless they have been answered at this very place.
-void Follower::ask() {
-  if (is_empty() || options_.questions.asked.empty()) return;
-  settle();
-  if (position_when_asked_ == model_.position()) return;
-  for (const std::string& question : options_.questions.asked) {
-    if (!interrupted()) answer(question);
-  }
-  if (!interrupted()) position_when_asked_ = model_.position();
 }
 
 void Follower::answer(const std::string& question) {
@@ -274,15 +254,6 @@ void Follower::answer(const std::string& question) {
     return prompt.style;
   };
   questions_.answer(question, pose, {{"after_lines", place_.lines}});
-  alerts_.poll();
-}
-
-// One at a time, so that a flood of questions cannot hold up the lines.
-bool Follower::answer_input() {
-  if (is_empty()) return false;
-  const std::optional<std::string> question = input_.next();
-  if (question) answer(*question);
-  return question.has_value();
 }
 
 void Follower::summarize() const {

@@ -75,7 +75,7 @@ void LineJudge::report(const Verdict& verdict, uint64_t last_line, bool in_line)
   for (size_t i = 0; i < line_peaks_.size(); ++i) {
     const float probability = line_peaks_[i] = std::max(line_peaks_[i], verdict.probabilities[i]);
     // A Yes need not wait for the line's end, which may never come.
-    if (in_line && probability < alerts_.state(i).threshold) continue;
+    if (in_line && probability < alerts_.threshold(i)) continue;
     const std::optional<bool> starts = alerts_.update(i, probability);
     if (!starts) continue;
     ++events_;
@@ -102,24 +102,6 @@ float LineJudge::highest_probability(std::string_view lines, const std::string& 
   float probability = 0;
   check(model_.session().predict_yes(probability));
   return probability;
-}
-
-LineJudge::OpenEvents LineJudge::open_events() const {
-  OpenEvents events;
-  for (size_t i = 0; i < questions().size(); ++i) {
-    if (const thimble_alert& state = alerts_.state(i); state.active)
-      events[questions()[i]] = state.streak;
-  }
-  return events;
-}
-
-void LineJudge::reopen(const OpenEvents& events) {
-  for (size_t i = 0; i < questions().size(); ++i) {
-    const auto found = events.find(questions()[i]);
-    if (found == events.end()) continue;
-    alerts_.state(i).active = true;
-    alerts_.state(i).streak = found->second;
-  }
 }
 
 }  // namespace thimble::host::cli

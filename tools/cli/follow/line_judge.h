@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,9 +14,6 @@ namespace thimble::host::cli {
 // them, and reports the events.
 class LineJudge {
  public:
-  // For each question whose event is on, how many Noes it has had in a row.
-  using OpenEvents = std::map<std::string, uint32_t>;
-
   // The question_tokens that it needs.
   static size_t room_for(const AlertOptions& options, const LogChat& chat, Model& tokenizer);
 
@@ -37,8 +33,6 @@ class LineJudge {
   void report(const Verdict& verdict, uint64_t last_line, bool in_line);
 
   uint64_t events() const { return events_; }
-  OpenEvents open_events() const;
-  void reopen(const OpenEvents& events);
 
  private:
   const std::vector<std::string>& questions() const { return options_.alerts.questions; }

@@ -4,15 +4,16 @@
 #include <utility>
 
 #include "tools/host/console.h"
+#include "tools/host/values.h"
 
 namespace thimble::host::cli {
 namespace {
 
 constexpr size_t kLinePartBytes = 4096;
-constexpr std::string_view kReplacement = "\xEF\xBF\xBD";
 
-// Those of the form ESC [ 1;31 m, which a model would only have to read past.
+// Those of the form ESC [ 1;31 m, which a model would only have to read past. tput adds ESC ( B.
 void erase_colour_codes(std::string& text) {
+  text = replace_all(std::move(text), "\x1b(B", "");
   for (size_t at = 0; (at = text.find("\x1b[", at)) != text.npos;) {
     const size_t last = text.find_first_not_of("0123456789;:", at + 2);
     if (last != text.npos && (text[last] == 'm' || text[last] == 'K')) {
@@ -101,7 +102,7 @@ void LineReader::give(std::string& text, bool ends) {
   if (text.ends_with('\n')) text.pop_back();
   std::erase(text, '\0');
   erase_colour_codes(text);
-  if (!noted_stray_bytes_ && text.find(kReplacement) != text.npos) {
+  if (!noted_stray_bytes_ && decoder_.has_replaced()) {
     noted_stray_bytes_ = true;
     note("Line {} has bytes that are not {}. Such bytes are replaced; see --encoding.",
          place_.lines + 1, decoder_.encoding());

@@ -92,10 +92,19 @@ ByteSource::Supply LogFile::at_end_of_file() {
   if (static_cast<uint64_t>(old.st_size) > offset_) return Supply::bytes;
   if (!once_ && !is_copy_ && since_succeeded_.seconds() < kHandoverSeconds) return Supply::not_yet;
   note("{} was rotated, so the next file is read from its start.", path_);
+  note_compressed_after(modified_nanoseconds(old));
   // It may have been copied and truncated since it was seen.
   if (status_of(successor_).st_nlink > 0) next_ = open_next_rotated();
   if (!next_) next_ = std::exchange(successor_, {});
   return is_copy_ ? Supply::truncated_file : Supply::new_file;
+}
+
+// Compressing a file keeps its time.
+void LogFile::note_compressed_after(int64_t modified_nanoseconds) const {
+  for (const RotatedFile& file : list_rotated_files(path_)) {
+    if (is_compressed(file.path) && file.modified_nanoseconds > modified_nanoseconds)
+      note("{} is compressed, and is not read, so lines may be missing.", file.path.native());
+  }
 }
 
 // It may be missing for a while, or lack its owner and mode, so this is no failure.
@@ -164,7 +173,12 @@ std::string LogFile::resume(const FileMark& mark) {
 
 std::string LogFile::skip_to_end() {
   const auto size = static_cast<uint64_t>(status_of(file_).st_size);
-  move_to(std::exchange(file_, {}), size);
+  // A line that is still being written is taken whole, unless zeros show a wider encoding.
+  const std::string last = read_before(file_, size);
+  const size_t line_end = last.find_last_of("\r\n");
+  const bool backs_up =
+      last.find('\0') == last.npos && (line_end != last.npos || last.size() == size);
+  move_to(std::exchange(file_, {}), size - (backs_up ? last.size() - (line_end + 1) : 0));
   return read_at(file_, 0, static_cast<size_t>(std::min<uint64_t>(offset_, kEncodingMarkBytes)));
 }
 
@@ -178,7 +192,7 @@ Descriptor LogFile::find_holder(const FileMark& mark) const {
       paths.insert(paths.begin(), *copy);
   }
   for (const RotatedFile& file : list_rotated_files(path_)) {
-    if (file.is_compressed()) {
+    if (is_compressed(file.path)) {
       // A mark at the start fits any file, but its own may be this one.
       if (mark.offset == 0 && file.modified_nanoseconds >= mark.modified_nanoseconds) return {};
     } else if (file.inode == mark.inode) {

@@ -27,6 +27,7 @@ class LogFile final : public ByteSource {
  private:
   Supply after_truncation();
   Supply at_end_of_file();
+  void note_compressed_after(int64_t modified_nanoseconds) const;
   Descriptor open_live();
   void find_successor();
   Descriptor open_next_rotated() const;

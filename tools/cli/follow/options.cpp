@@ -20,7 +20,7 @@ FollowOptions::FollowOptions(CommandLine& line) {
   line.text("--system", "TEXT", system, "A system prompt, which is never evicted");
   chat_template.declare(line);
   chat_template.declare_special(line);
-  alerts.declare(line, "A yes-or-no question to put to each line alone; may be repeated",
+  alerts.declare(line, "A yes-or-no question in English, for each line alone; may be repeated",
                  "An event starts at this probability of Yes. Default: 0.7");
   line.count("--end-after", calm_lines, 1, "It ends after so many Noes in a row. Default: 3");
   line.needs({"--end-after"}, "--when");

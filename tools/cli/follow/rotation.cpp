@@ -1,76 +1,123 @@
 #include "tools/cli/follow/rotation.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
+#include <map>
 #include <string>
-#include <tuple>
+#include <utility>
+
+#include "tools/host/pictures/picture.h"
 
 namespace thimble::host::cli {
 namespace {
 
+namespace fs = std::filesystem;
+
 bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
 
-std::string without_digits(const std::filesystem::path& path) {
+std::string without_digits(const fs::path& path) {
   std::string name = path.filename();
   std::erase_if(name, is_digit);
   return name;
 }
 
-bool is_numbered_copy(const std::filesystem::path& path, const std::filesystem::path& log) {
+bool is_numbered_copy(const fs::path& path, const fs::path& log) {
   const std::string name = path.filename();
   const std::string start = log.filename();
   return name.starts_with(start) && is_digit(name.back()) &&
          name.find_first_not_of("0123456789.-_", start.size()) == name.npos;
 }
 
-// Files' times are coarse. Of two with the same, the one with the higher number is the older.
-bool is_older(const RotatedFile& one, const RotatedFile& other) {
-  const auto number = [](const RotatedFile& file) {
-    return std::tuple<size_t, const std::string&>(file.path.native().size(), file.path.native());
+std::optional<RotatedFile> describe_regular_file(const fs::path& path) {
+  struct statx found {};
+  if (statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME, &found) !=
+          0 ||
+      !S_ISREG(found.stx_mode))
+    return std::nullopt;
+  const auto nanoseconds = [](statx_timestamp time) {
+    return int64_t{time.tv_sec} * 1'000'000'000 + time.tv_nsec;
   };
-  if (one.modified_nanoseconds == other.modified_nanoseconds) return number(one) > number(other);
-  return one.modified_nanoseconds < other.modified_nanoseconds;
+  const bool has_birth = (found.stx_mask & STATX_BTIME) != 0;
+  return RotatedFile{path, found.stx_ino, nanoseconds(found.stx_mtime),
+                     nanoseconds(has_birth ? found.stx_btime : found.stx_mtime)};
+}
+
+// A date rises as files get newer, and a counter falls.
+bool is_named_older(const fs::path& one, const fs::path& other, const fs::path& log) {
+  constexpr ptrdiff_t kLeastDateDigits = 6;
+  const auto digits = [](const fs::path& path) {
+    return std::ranges::count_if(path.filename().native(), is_digit);
+  };
+  const auto is_dated = [&](const fs::path& path) {
+    return digits(path) >= digits(log) + kLeastDateDigits;
+  };
+  if (is_dated(one) != is_dated(other)) return is_dated(other);
+  return is_dated(one) ? pictures::natural_less(one.native(), other.native())
+                       : pictures::natural_less(other.native(), one.native());
+}
+
+// No one clue is enough. Some loggers count the other way, a writer that never reopened its log
+// modifies an old file, and a backup is born when it is restored. So each takes its median rank.
+void sort_oldest_first(std::vector<RotatedFile>& files, const fs::path& log) {
+  std::map<fs::path, std::vector<size_t>> ranks;
+  const auto rank_by = [&](const auto& key) {
+    std::ranges::sort(files, [&](const RotatedFile& one, const RotatedFile& other) {
+      return key(one) != key(other) ? key(one) < key(other)
+                                    : is_named_older(one.path, other.path, log);
+    });
+    for (size_t rank = 0; rank < files.size(); ++rank) ranks[files[rank].path].push_back(rank);
+  };
+  rank_by([](const RotatedFile& /*file*/) { return 0; });
+  rank_by([](const RotatedFile& file) { return file.modified_nanoseconds; });
+  rank_by([](const RotatedFile& file) { return file.born_nanoseconds; });
+  for (auto& [path, own] : ranks) std::ranges::sort(own);
+  rank_by([&](const RotatedFile& file) { return ranks[file.path][1]; });
 }
 
 }  // namespace
 
-bool RotatedFile::is_compressed() const {
+bool is_compressed(const fs::path& path) {
   const std::string ending = path.extension();
   return ending == ".gz" || ending == ".xz" || ending == ".zst" || ending == ".bz2";
 }
 
-std::vector<RotatedFile> list_rotated_files(const std::filesystem::path& log) {
-  namespace fs = std::filesystem;
+std::vector<RotatedFile> list_rotated_files(const fs::path& log) {
   std::error_code error;
+  const bool is_link = fs::is_symlink(log, error);
   const fs::path target = fs::weakly_canonical(fs::absolute(log, error), error);
   const std::string stem = target.stem();
   std::vector<RotatedFile> files;
   for (fs::directory_iterator entry(target.parent_path(), error), end; entry != end;
        entry.increment(error)) {
     const fs::path& path = entry->path();
-    struct stat found {};
-    // Beside worker1.log, worker10.log is another log.
     const std::string name = path.filename();
-    if (path != target && name.starts_with(stem) && !is_digit(name[stem.size()]) &&
-        lstat(path.c_str(), &found) == 0 && S_ISREG(found.st_mode))
-      files.push_back({path, found.st_ino, modified_nanoseconds(found)});
+    // Beside worker1.log, worker10.log is another log. But a link moves on to each day's file.
+    const bool belongs = (name.starts_with(stem) && !is_digit(name[stem.size()])) ||
+                         (is_link && without_digits(path) == without_digits(target));
+    if (path == target || !belongs) continue;
+    if (std::optional<RotatedFile> file = describe_regular_file(path))
+      files.push_back(std::move(*file));
   }
-  std::ranges::sort(files, is_older);
+  sort_oldest_first(files, log);
   return files;
 }
 
-std::optional<std::filesystem::path> find_next_rotated(const std::filesystem::path& log,
-                                                       uint64_t inode,
-                                                       int64_t modified_nanoseconds) {
+std::optional<fs::path> find_next_rotated(const fs::path& log, uint64_t inode,
+                                          int64_t modified_nanoseconds) {
   std::vector<RotatedFile> files = list_rotated_files(log);
-  std::erase_if(files, [](const RotatedFile& file) { return file.is_compressed(); });
+  std::erase_if(files, [](const RotatedFile& file) { return is_compressed(file.path); });
   const auto own = std::ranges::find(files, inode, &RotatedFile::inode);
   const bool listed = own != files.end();
+  const std::string pattern = listed ? without_digits(own->path) : "";
+  std::erase_if(files, [&](const RotatedFile& file) {
+    return listed ? without_digits(file.path) != pattern
+                  : !is_numbered_copy(file.path, log) ||
+                        file.modified_nanoseconds <= modified_nanoseconds;
+  });
+  sort_oldest_first(files, log);
   const auto next =
-      std::find_if(listed ? own + 1 : files.begin(), files.end(), [&](const auto& one) {
-        return listed ? without_digits(one.path) == without_digits(own->path)
-                      : is_numbered_copy(one.path, log) &&
-                            one.modified_nanoseconds > modified_nanoseconds;
-      });
+      listed ? std::ranges::find(files, inode, &RotatedFile::inode) + 1 : files.begin();
   return next != files.end() ? std::optional(next->path) : std::nullopt;
 }
 

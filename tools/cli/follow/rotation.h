@@ -14,9 +14,10 @@ struct RotatedFile {
   std::filesystem::path path;
   uint64_t inode;
   int64_t modified_nanoseconds;
-
-  bool is_compressed() const;  // By its name. Such a file is never read.
+  int64_t born_nanoseconds;  // The same, on a file system that does not know.
 };
+
+bool is_compressed(const std::filesystem::path& path);  // By its name. Such a file is never read.
 
 inline int64_t modified_nanoseconds(const struct stat& file) {
   return int64_t{file.st_mtim.tv_sec} * 1'000'000'000 + file.st_mtim.tv_nsec;

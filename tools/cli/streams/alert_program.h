@@ -1,12 +1,11 @@
 #pragma once
 
+#include <condition_variable>
 #include <deque>
-#include <optional>
+#include <mutex>
 #include <string>
+#include <thread>
 #include <vector>
-
-#include "tools/host/files/subprocess.h"
-#include "tools/host/stopwatch.h"
 
 namespace thimble::host::cli {
 
@@ -18,18 +17,18 @@ class AlertProgram {
   AlertProgram(std::vector<std::string> arguments, float timeout_seconds);
 
   void add(std::string event);  // For its standard input.
-  void poll();                  // It never waits.
-  size_t unfinished_events() const { return events_.size() + (running_ ? 1 : 0); }
+  size_t unfinished_events() const;
 
  private:
-  void check_running();
-  void start(const std::string& event);
+  void run_each(const std::stop_token& stop);
+  void run(const std::string& event, const std::stop_token& stop) const;
 
   std::vector<std::string> arguments_;
   float timeout_seconds_;
-  std::deque<std::string> events_;
-  std::optional<Subprocess> running_;
-  Stopwatch since_start_;
+  mutable std::mutex mutex_;
+  std::condition_variable_any added_;
+  std::deque<std::string> events_;  // The first stays while it runs.
+  std::jthread runner_;             // Last, so that it stops before the rest is destroyed.
 };
 
 }  // namespace thimble::host::cli

@@ -48,6 +48,23 @@ std::optional<bool> Alerts::update(size_t question, float probability) {
   return change == THIMBLE_ALERT_START;
 }
 
+OpenEvents Alerts::open_events() const {
+  OpenEvents events;
+  for (size_t i = 0; i < states_.size(); ++i) {
+    if (states_[i].active) events[options_.questions[i]] = states_[i].streak;
+  }
+  return events;
+}
+
+void Alerts::reopen(const OpenEvents& events) {
+  for (size_t i = 0; i < states_.size(); ++i) {
+    const auto found = events.find(options_.questions[i]);
+    if (found == events.end()) continue;
+    states_[i].active = true;
+    states_[i].streak = found->second;
+  }
+}
+
 void Alerts::report(size_t question, bool starts, float probability, std::string_view where,
                     const Json& details) {
   const std::string& text = options_.questions.at(question);
@@ -59,14 +76,9 @@ void Alerts::report(size_t question, bool starts, float probability, std::string
   print(printable(fmt::format("{:<5} {:.2f} {} | {}", change, probability, text, where)) + '\n');
 }
 
-void Alerts::poll() {
-  if (program_) program_->poll();
-}
-
 void Alerts::finish() {
   const PostponeInterrupt postponed;
-  for (poll(); !is_idle() && !interrupted(); poll())
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  while (!is_idle() && !interrupted()) std::this_thread::sleep_for(std::chrono::milliseconds(5));
   if (!is_idle())
     note("{} is stopped, with {} events unfinished.", options_.program,
          program_->unfinished_events());

@@ -1,6 +1,8 @@
 // For --when: the events of an endless stream, of frames or of lines.
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,6 +26,9 @@ struct AlertOptions {
   void declare(CommandLine& line, const char* when_help, const char* threshold_help);
 };
 
+// For each question whose event is under way, how many Noes it has had in a row.
+using OpenEvents = std::map<std::string, uint32_t>;
+
 // Prints each event on standard output, and hands it to the program.
 class Alerts {
  public:
@@ -35,14 +40,17 @@ class Alerts {
 
   // Takes a question's next probability. True if that starts an event, and false if it ends one.
   std::optional<bool> update(size_t question, float probability);
-  thimble_alert& state(size_t question) { return states_.at(question); }  // To save, or restore.
+  float threshold(size_t question) const { return states_.at(question).threshold; }
+
+  OpenEvents open_events() const;
+  void reopen(const OpenEvents& events);  // Those of other questions are dropped.
 
   // `where` is for people, as in "frame 3 at 3.0 s". `details` joins the event's JSON.
   void report(size_t question, bool starts, float probability, std::string_view where,
               const Json& details);
 
-  void poll();    // Call it often, so that the program's runs go on. It never waits.
-  void finish();  // Waits for them, unless a further signal comes. It takes no more after that.
+  // Waits for the program's runs, unless a further signal comes. It takes no more after that.
+  void finish();
   bool is_idle() const { return !program_ || program_->unfinished_events() == 0; }
 
  private:

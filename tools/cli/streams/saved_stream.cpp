@@ -16,7 +16,8 @@
 namespace thimble::host::cli {
 namespace {
 
-// Ends each count and each place. A place holds a file's name, which may have any other byte.
+// Ends each count, place and list of events. A place holds a file's name, which may have any other
+// byte.
 constexpr char kFieldEnd = '\0';
 
 // The one that suits a stream of this length. Without one, the place is empty.
@@ -26,25 +27,39 @@ ResumePoint read_resume_point(const std::string& path, uint64_t length) {
   const std::string text = Input(path, Input::Mode::bytes).read_all(kMostSettingBytes);
   if (text.find(kFieldEnd) == text.npos) return {length, text};  // Release 1.0 wrote one place.
   std::istringstream fields(text);
-  for (std::string count, place;
-       std::getline(fields, count, kFieldEnd) && std::getline(fields, place, kFieldEnd);) {
-    if (std::strtoull(count.c_str(), nullptr, 10) <= length) found.place = place;
+  const auto next = [&](std::string& field) {
+    return !std::getline(fields, field, kFieldEnd).fail();
+  };
+  for (std::string count, place, events; next(count) && next(place) && next(events);) {
+    if (std::strtoull(count.c_str(), nullptr, 10) <= length)
+      found = {length, place, Json::parse(events)};
   }
   return found;
 }
 
-// They are safe from a power cut when this returns. With no place in either, there is no file.
+std::string fields_of(const ResumePoint& point) {
+  return fmt::format("{1}{0}{2}{0}{3}{0}", kFieldEnd, point.length, point.place,
+                     to_ascii(point.open_events));
+}
+
+// They are safe from a power cut when this returns. With nothing in either, there is no file.
 void write_resume_points(const std::string& path, const ResumePoint& earlier,
                          const ResumePoint& later) {
-  if (earlier.place.empty() && later.place.empty()) {
+  if (earlier.is_blank() && later.is_blank()) {
     if (unlink(path.c_str()) != 0 && errno != ENOENT) throw system_failure("remove", path, errno);
     return;
   }
-  write_file_durably(path, fmt::format("{1}{0}{2}{0}{3}{0}{4}{0}", kFieldEnd, earlier.length,
-                                       earlier.place, later.length, later.place));
+  write_file_durably(path, fields_of(earlier) + fields_of(later));
 }
 
 }  // namespace
+
+Failure damaged_bookmark(const std::string& session_name) {
+  return {
+      Exit::bad_input,
+      fmt::format("the bookmark beside {} is damaged; delete it to read the source from its start",
+                  session_name)};
+}
 
 void SaveOptions::declare(CommandLine& line) {
   line.section("Session");
@@ -61,16 +76,22 @@ SavedStream::SavedStream(Model& model, SessionFile& file, Stream kind)
     : model_(model), file_(file), kind_(kind), resume_path_(file.path().native() + ".bookmark") {
   resume_session(model, file.name(), kind);
   if (length() == 0) return;
-  // Release 1.0 put it beside a link, and not beside the file.
-  saved_ = read_resume_point(
-      std::filesystem::exists(resume_path_) ? resume_path_ : file.name() + ".bookmark", length());
+  try {
+    // Release 1.0 put it beside a link, and not beside the file.
+    saved_ = read_resume_point(
+        std::filesystem::exists(resume_path_) ? resume_path_ : file.name() + ".bookmark", length());
+  } catch (const Json::exception&) {
+    throw damaged_bookmark(file.name());
+  }
 }
 
 uint64_t SavedStream::length() const {
   return kind_ == Stream::frames ? model_.frames_given() : model_.position();
 }
 
-void SavedStream::advance(std::string place) { unsaved_ = ResumePoint{length(), std::move(place)}; }
+void SavedStream::advance(std::string place, OpenEvents open_events) {
+  unsaved_ = ResumePoint{length(), std::move(place), std::move(open_events)};
+}
 
 // The two files cannot change at once, so the first is made to suit either state of the second.
 void SavedStream::save() {

@@ -24,7 +24,8 @@ class FrameAlerts {
   // For every frame. One that was skipped counts as the last that was judged.
   void report(const Frame& frame, uint64_t number, double timestamp_seconds);
 
-  void poll() { alerts_.poll(); }
+  OpenEvents open_events() const { return alerts_.open_events(); }
+  void reopen(const OpenEvents& events) { alerts_.reopen(events); }
   void finish() { alerts_.finish(); }
 
  private:

@@ -31,7 +31,8 @@ void declare_questions(CommandLine& line, WatchOptions& options) {
                 options.subject.reset();
                 if (choice < kSubjectNames.size()) options.subject = static_cast<Subject>(choice);
               });
-  options.alerts.declare(line, "Report when the answer for the latest frame turns Yes, and No",
+  options.alerts.declare(line,
+                         "A yes-or-no question in English, for each frame alone; may be repeated",
                          "The probability of Yes that starts an event. Default: 0.65");
   line.output("--save-events", "FOLDER", options.events_folder,
               "Write the frame at which each event starts");

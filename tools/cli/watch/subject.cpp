@@ -27,17 +27,19 @@ constexpr std::array kCues = {
     // It names the whole, or is in a past tense.
     Cue{Subject::stream,
         "video,clip,footage,recording,stream,sequence,frames,images,pictures,which frame,any frame,"
-        "happened,happens,appeared,was,were,did,been,you seen,saw,"
+        "happened,happens,appeared,was,were,did,been,you seen,saw,came,went,had,ago,yesterday,"
+        "last night,this morning,at any point,at some point,at any time,"
         "remember,recall,summary,summarize,summarise"},
     // It is in the present tense, or speaks of one picture.
     Cue{Subject::latest,
-        "is,are,what s,who s,where s,there s,do,does,can,see,sees,shows,the view,this,"
+        "is,are,what s,who s,where s,there s,do,does,can,see,sees,shows,the view,"
+        "this picture,this image,this photo,this scene,describe this,"
         "the frame,the image,the picture,the photo,the scene,in view,visible"}};
 
 // In lower case, with one space before and after each.
 std::string spaced_words(const std::string& text) {
   std::string words = " ";
-  for (const char byte : lowered(text) + ' ') {
+  for (const char byte : replace_all(lowered(text), "’", "'") + ' ') {
     const auto code = static_cast<unsigned char>(byte);
     if (std::isalnum(code) != 0 || code >= 0x80) {
       words += byte;

@@ -3,7 +3,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/common/cache_report.h"
 #include "tools/cli/common/reply.h"
-#include "tools/cli/streams/question_input.h"
+#include "tools/cli/streams/asker.h"
 #include "tools/cli/streams/saved_stream.h"
 #include "tools/cli/watch/eviction_overlay.h"
 #include "tools/cli/watch/frame_alerts.h"
@@ -11,7 +11,6 @@
 #include "tools/cli/watch/options.h"
 #include "tools/host/console.h"
 #include "tools/host/failure.h"
-#include "tools/host/interrupt.h"
 #include "tools/host/model/images.h"
 
 namespace thimble::host::cli {
@@ -29,14 +28,13 @@ class Watcher {
   void resume();
   void follow_source();
   void take(const Frame& frame);
-  void ask();
+  void mark_place();
   Subject subject_for(const std::string& question);
   void answer(const std::string& question);
-  bool answer_input();
   void close_stream();
 
   const WatchOptions& options_;
-  QuestionInput input_;
+  Asker asker_;
   std::unique_ptr<Source> source_;
   FrameAlerts alerts_;
   std::unique_ptr<SessionFile> file_;
@@ -46,12 +44,14 @@ class Watcher {
   std::optional<EvictionOverlay> overlay_;
   uint64_t first_milliseconds_ = 0;
   FrameLog log_{options_};
-  std::optional<uint64_t> frames_when_asked_;
 };
 
 Watcher::Watcher(const WatchOptions& options)
     : options_(options),
-      input_(options.source.name),
+      asker_(options.questions, options.source.name,
+             {.is_empty = [this] { return model_.frame_stats().frames == 0; },
+              .place = [this] { return log_.frames(); },
+              .answer = [this](const std::string& question) { answer(question); }}),
       source_(open_source(options.source)),
       alerts_(options),
       file_(options.saving.lock()),
@@ -67,20 +67,20 @@ Watcher::Watcher(const WatchOptions& options)
   if (options.model.settings.remember_patches && !model_.plan().remembers_patches) {
     note("There is no room to remember patches, so a frame that changed is encoded whole.");
   }
-  if (input_.from_terminal()) note("Type a question at any time. Ctrl-C stops watching.");
+  if (asker_.from_terminal()) note("Type a question at any time. Ctrl-C stops watching.");
 }
 
 void Watcher::resume() {
   const std::string& place = saved_.emplace(model_, *file_, Stream::frames).place();
   if (model_.frames_given() == 0) return;
+  alerts_.reopen(saved_->open_events());
   const bool resumed = !place.empty() && source_->resume(place);
   note("Going on after the {} frames in {}{}.", model_.frames_given(), file_->name(),
        resumed ? ", past what they cover of this source" : "");
 }
 
 void Watcher::run() {
-  // Always, since `timeout` and shells send a signal twice, and the second must not cost the save.
-  const CatchInterrupts catch_interrupts(CatchInterrupts::Times::always, {SIGINT, SIGTERM, SIGHUP});
+  const CatchInterrupts catch_interrupts = catch_stream_signals();
   try {
     follow_source();
   } catch (...) {
@@ -90,14 +90,7 @@ void Watcher::run() {
     throw;
   }
   close_stream();
-
-  // Ctrl-C is the only end that a camera has, so it still gets the answers.
-  if (model_.frame_stats().frames > 0 && (!interrupted() || interrupting_signal() == SIGINT)) {
-    const PostponeInterrupt postponed;
-    while (!interrupted() && answer_input()) {
-    }
-    if (frames_when_asked_ != log_.frames()) ask();
-  }
+  asker_.finish();
   questions_.finish();
   alerts_.finish();
   log_.summarize({model_.session(), model_.shape(), options_.stats}, model_.arena_bytes(),
@@ -114,10 +107,9 @@ void Watcher::follow_source() {
     if (arrival == Arrival::end) return;
     if (arrival == Arrival::frame) {
       take(frame);
-      if (options_.questions.every > 0 && log_.frames() % options_.questions.every == 0) ask();
+      asker_.ask_if_due(log_.frames());
     }
-    if (!interrupted() && model_.frame_stats().frames > 0) answer_input();
-    alerts_.poll();
+    asker_.answer_input();
     if (saved_) saved_->save_if_older(options_.saving.every_seconds);
   }
 }
@@ -130,7 +122,7 @@ void Watcher::take(const Frame& frame) {
   thimble_frame_report work;
   const Stopwatch stopwatch;
   model_.check_pinned(model_.session().watch(given, work));
-  if (saved_) saved_->advance(source_->place());
+  mark_place();  // The stream has the frame, whatever fails from here on.
   const bool judged = alerts_.any() && work.frame != THIMBLE_NO_FRAME;
   const Stopwatch judging;
   if (judged) alerts_.judge(model_);
@@ -157,13 +149,11 @@ void Watcher::take(const Frame& frame) {
   }
   log_.add(frame, entry, report);
   alerts_.report(frame, entry.number, entry.timestamp_seconds);
+  mark_place();
 }
 
-void Watcher::ask() {
-  for (const std::string& question : options_.questions.asked) {
-    if (!interrupted()) answer(question);
-  }
-  if (!interrupted()) frames_when_asked_ = log_.frames();
+void Watcher::mark_place() {
+  if (saved_) saved_->advance(source_->place(), alerts_.open_events());
 }
 
 Subject Watcher::subject_for(const std::string& question) {
@@ -186,13 +176,6 @@ void Watcher::answer(const std::string& question) {
   questions_.answer(question, pose,
                     {{"after_frames", model_.frames_given()},
                      {"about", kSubjectNames.at(static_cast<size_t>(subject))}});
-}
-
-// One at a time, so that a flood of questions cannot hold up the frames.
-bool Watcher::answer_input() {
-  const std::optional<std::string> question = input_.next();
-  if (question) answer(*question);
-  return question.has_value();
 }
 
 void Watcher::close_stream() {

@@ -16,13 +16,12 @@ constexpr uint32_t kOpeningCharacters = 4;
 
 std::string flag_encoding;
 
-// Null if there is no such encoding. It stops at bytes that are no character, or replaces them.
-UConverter* open_converter(const std::string& name, bool replaces = false) {
+// Null if there is no such encoding. It stops at bytes that are no character.
+UConverter* open_converter(const std::string& name) {
   UErrorCode error = U_ZERO_ERROR;
   udata_setFileAccess(UDATA_NO_FILES, &error);  // Or a name would be looked for on disk too.
   UConverter* converter = ucnv_open(name.c_str(), &error);
-  if (!replaces)
-    ucnv_setToUCallBack(converter, UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &error);
+  ucnv_setToUCallBack(converter, UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &error);
   return converter;
 }
 
@@ -61,15 +60,20 @@ std::string TextDecoder::decode(std::string_view piece) {
   std::u16string text;
   const char* source = unread_.data();
   UErrorCode error = U_BUFFER_OVERFLOW_ERROR;
-  while (std::exchange(error, U_ZERO_ERROR) == U_BUFFER_OVERFLOW_ERROR) {
+  while (std::exchange(error, U_ZERO_ERROR) > U_ZERO_ERROR) {
     std::array<char16_t, 256> units;
     char16_t* end = units.data();
     ucnv_toUnicode(converter_.get(), &end, units.data() + units.size(), &source,
                    unread_.data() + unread_.size(), nullptr, static_cast<UBool>(ends), &error);
     append({units.data(), end}, text);
-    if (error == U_TRUNCATED_CHAR_FOUND) refuse("a character that is cut short");
-    if (error > U_ZERO_ERROR && error != U_BUFFER_OVERFLOW_ERROR)
-      refuse(invalid_bytes(converter_.get()) + ", which is no character,");
+    if (error <= U_ZERO_ERROR || error == U_BUFFER_OVERFLOW_ERROR) continue;
+    if (!source_.replaces_invalid) {
+      refuse(error == U_TRUNCATED_CHAR_FOUND
+                 ? "a character that is cut short"
+                 : invalid_bytes(converter_.get()) + ", which is no character,");
+    }
+    append(u"\uFFFD", text);
+    has_replaced_ = true;
   }
   unread_.clear();
 
@@ -105,7 +109,7 @@ void TextDecoder::open() {
     encoding_ = "UTF-8";
     unseen_opening_ = kOpeningCharacters;
   }
-  converter_ = {open_converter(encoding_, source_.replaces_invalid), ucnv_close};
+  converter_ = {open_converter(encoding_), ucnv_close};
   if (!converter_) throw std::bad_alloc();
   const UConverterType type = ucnv_getType(converter_.get());
   if (type == UCNV_UTF16 || type == UCNV_UTF32)

@@ -33,6 +33,7 @@ class TextDecoder {
   // Before any piece: goes on between two characters of a text that starts with `head`.
   void resume(std::string_view head, bool after_return);
   bool after_return() const { return after_return_; }  // Then a newline that follows is dropped.
+  bool has_replaced() const { return has_replaced_; }
   const std::string& encoding() const { return encoding_; }  // Once there has been any text.
 
  private:
@@ -46,6 +47,7 @@ class TextDecoder {
   std::string unread_;  // Held until it is long enough to show a mark.
   uint64_t line_ = 1;
   bool after_return_ = false;
+  bool has_replaced_ = false;
   uint32_t unseen_opening_ = 0;  // Characters to check, if nothing has named the encoding.
   uint32_t opening_zeros_ = 0;
 };

@@ -15,6 +15,7 @@
 #include "tools/host/console.h"
 #include "tools/host/failure.h"
 #include "tools/host/files/input.h"
+#include "tools/host/values.h"
 
 namespace thimble::host::cli {
 namespace {
@@ -173,6 +174,9 @@ std::unique_ptr<Source> open_file_or_pipe(const SourceOptions& options) {
   }
   std::string identity;
   if (regular && !standard) {
+    // ffmpeg would make up the rest of a JPEG that was cut short.
+    const std::string ending = lowered(fs::path(options.name).extension());
+    if (ending == ".jpg" || ending == ".jpeg") pictures::read_picture(options.name);
     identity = version_of(options.name) + '\n' + fs::canonical(options.name).native();
   }
   return std::make_unique<VideoSource>(options, std::move(input), identity);
