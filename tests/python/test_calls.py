@@ -4,8 +4,8 @@ import enum
 import json
 from typing import Literal
 
-import pydantic
 import numpy
+import pydantic
 import pytest
 import thimble
 from thimble._tools import Toolbox

@@ -60,6 +60,18 @@ def test_a_chats_options_last_and_none_leaves_them(model):
     assert stopping.send("one").finish == "stop_string"
 
 
+def test_a_chat_loads_once_its_models_file_has_gone(path, tmp_path):
+    copy, saved = tmp_path / "copy.thm", tmp_path / "talk.ths"
+    copy.write_bytes(path.read_bytes())
+    model = thimble.Model(copy, threads=1)
+    copy.unlink()
+    first, second = model.chat(**SHORT), model.chat(**SHORT)
+    first.send("one")
+    first.save(saved)
+    second.load(saved)
+    assert second.send("two").tokens == first.send("two").tokens
+
+
 def test_turns_and_streams_are_the_commands(command, path, model):
     lines = command("chat", path, "--json", "--system", "Be brief.", *FLAGS, stdin=b"one\ntwo\n")
     first, second = map(json.loads, lines.stdout.splitlines())

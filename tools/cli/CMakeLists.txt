@@ -3,8 +3,8 @@ add_executable(
   thimble_cli
   external.cpp info.cpp main.cpp models.cpp selfcheck.cpp tokenize.cpp
   common/cache_report.cpp common/frame_options.cpp common/ids_file.cpp common/reply.cpp
-  common/scorer.cpp common/session_file.cpp common/session_lock.cpp
-  common/url.cpp
+  common/scorer.cpp common/session_file.cpp common/session_label.cpp
+  common/session_lock.cpp common/url.cpp
   bench/bench.cpp bench/profile_report.cpp bench/prompt_bench.cpp bench/prompt_file.cpp
   bench/schema_bench.cpp bench/speed_bench.cpp bench/store_bench.cpp
   chat/chat.cpp chat/files.cpp chat/input.cpp chat/line_editor.cpp
@@ -21,7 +21,7 @@ add_executable(
   watch/options.cpp watch/overlay_files.cpp watch/subject.cpp watch/watch.cpp
   watch/scene/folder.cpp watch/scene/trajectory.cpp
   watch/sources/ffmpeg.cpp watch/sources/live_source.cpp watch/sources/source.cpp)
-thimble_compile_in_batches(thimble_cli 23)
+thimble_compile_in_batches(thimble_cli 24)
 set_target_properties(thimble_cli PROPERTIES OUTPUT_NAME thimble)
 target_link_libraries(thimble_cli PRIVATE thimble_chat thimble_heap ${THIMBLE_LIB_z})
 

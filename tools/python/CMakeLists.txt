@@ -5,11 +5,12 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 # Saved sessions, frames and replies are as the command has them.
-set(common cache_report.cpp frame_options.cpp reply.cpp session_file.cpp session_lock.cpp)
+set(common cache_report.cpp frame_options.cpp reply.cpp session_file.cpp session_label.cpp
+           session_lock.cpp)
 list(TRANSFORM common PREPEND ${PROJECT_SOURCE_DIR}/tools/cli/common/)
 nanobind_add_module(thimble_python NB_SUPPRESS_WARNINGS PROTECT_STACK
                     native/flags.cpp native/module.cpp native/shared_model.cpp native/turn.cpp ${common})
-thimble_compile_in_batches(thimble_python 9)
+thimble_compile_in_batches(thimble_python 10)
 set_target_properties(thimble_python PROPERTIES OUTPUT_NAME _native
                                                 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(thimble_python PRIVATE thimble_chat)

@@ -38,7 +38,7 @@ void ChatFiles::save_copy(Model& model, const std::string& path, Replace replace
   if (replace == Replace::own && !copy.version().empty() &&
       !own_versions_.contains(copy.version())) {
     const std::optional<thimble_snapshot_info> saved = describe_session(options_, path);
-    if (!saved || !is_cache(*saved)) {
+    if (!saved || !is_cache(saved->label)) {
       fail(
           "{} holds something other than this conversation; name another file, or use /save! to "
           "replace a saved session",

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 
 #include "tools/host/cache/entry.h"
@@ -17,36 +16,6 @@ namespace thimble::host::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A cache's label adds a hash of its pins to the mark. A conversation gathers pins from turn to
-// turn, so its label says only that it has some. Any other label is that of a conversation too.
-constexpr uint32_t kCacheMark = 0xCAC4'0000;
-constexpr uint32_t kPinsHashes = 65'521;  // A prime, below the mark.
-constexpr uint32_t kPinnedConversation = 0xC04F'0001;
-constexpr uint32_t kLines = 0x106F'0001;  // A log's, which ends in the middle of a message.
-
-// With tools, the top byte says which kind of file it is, and the others hold their hash. A cache
-// with pins has no room for that.
-enum class WithTools : uint32_t { conversation = 0xD1, pinned_conversation = 0xD2, cache = 0xD3 };
-constexpr uint32_t kToolsBits = 24;
-constexpr uint32_t kToolsHashes = 16'777'213;  // A prime, within those bits.
-
-uint32_t tools_label(WithTools kind, uint32_t tools) {
-  return static_cast<uint32_t>(kind) << kToolsBits | tools;
-}
-
-bool is_labelled(const thimble_snapshot_info& saved, WithTools kind) {
-  return saved.label >> kToolsBits == static_cast<uint32_t>(kind);
-}
-
-uint32_t cache_label(std::span<const Pin> pins) {
-  uint64_t hash = 0;
-  for (const Pin& pin : pins) {
-    for (const uint64_t value : {pin.first_position, uint64_t{pin.tokens}})
-      hash = (hash * 4099 + value) % kPinsHashes;
-  }
-  return kCacheMark + (pins.empty() ? 0 : std::max(static_cast<uint32_t>(hash), 1U));
-}
 
 // A source that has been converted again keeps its earlier models in the cache.
 std::string suggest_earlier_model(const ModelOptions& options, const std::string& path) {
@@ -70,12 +39,7 @@ void finish_load(Model& model, const thimble_status& status, const std::string& 
     note("{} was saved with a larger cache, so loading it evicted {} slots.", path, evicted);
   }
   // A load clears the label, but the pins and the tools stay.
-  label_as_conversation(model, describe_session(model.options(), path));
-}
-
-bool holds_lines(const Model& model, const std::string& path) {
-  const std::optional<thimble_snapshot_info> saved = describe_session(model.options(), path);
-  return saved && saved->label == kLines;
+  label_as_conversation(model, read_label(path).value_or(0));
 }
 
 fs::path writable_path(const std::string& name) {
@@ -85,54 +49,6 @@ fs::path writable_path(const std::string& name) {
 }
 
 }  // namespace
-
-bool is_cache(const thimble_snapshot_info& saved) {
-  return (saved.label >= kCacheMark && saved.label < kCacheMark + kPinsHashes) ||
-         is_labelled(saved, WithTools::cache);
-}
-
-bool has_pins(const thimble_snapshot_info& saved, std::span<const Pin> pins) {
-  if (is_labelled(saved, WithTools::cache)) return pins.empty();
-  if (is_cache(saved)) return saved.label == cache_label(pins);
-  return saved.label != kPinnedConversation &&
-         !is_labelled(saved, WithTools::pinned_conversation) && pins.empty();
-}
-
-uint32_t hash_tools(const Json& list) {
-  if (list.empty()) return 0;
-  uint64_t hash = 0;
-  for (const char byte : to_text(list))
-    hash = (hash * 257 + static_cast<uint8_t>(byte)) % kToolsHashes;
-  return static_cast<uint32_t>(hash) + 1;
-}
-
-uint32_t listed_tools(const thimble_snapshot_info& saved) {
-  using enum WithTools;
-  for (const WithTools kind : {conversation, pinned_conversation, cache}) {
-    if (is_labelled(saved, kind)) return saved.label - tools_label(kind, 0);
-  }
-  return 0;
-}
-
-void label_as_cache(Model& model, uint32_t tools) {
-  const std::span pins = model.options().pins;
-  model.session().label(tools != 0 && pins.empty() ? tools_label(WithTools::cache, tools)
-                                                   : cache_label(pins));
-}
-
-void label_as_lines(Model& model) { model.session().label(kLines); }
-
-void label_as_conversation(Model& model, const std::optional<thimble_snapshot_info>& saved,
-                           uint32_t tools) {
-  using enum WithTools;
-  const bool pinned = !model.options().pins.empty() || (saved && !has_pins(*saved, {}));
-  if (tools == 0 && saved) tools = listed_tools(*saved);
-  if (tools != 0) {
-    model.session().label(tools_label(pinned ? pinned_conversation : conversation, tools));
-  } else if (pinned) {
-    model.session().label(kPinnedConversation);
-  }
-}
 
 std::optional<thimble_snapshot_info> describe_session(const ModelOptions& options,
                                                       const std::string& path) {
@@ -176,7 +92,7 @@ ModelOptions sized_for_fresh_start(const ModelOptions& options, const std::strin
 }
 
 void load_session(Model& model, const std::string& path) {
-  if (holds_lines(model, path)) throw wrong_stream(path, Stream::lines);
+  if (is_log(read_label(path).value_or(0))) throw wrong_stream(path, Stream::lines);
   finish_load(model, model.session().load(path.c_str()), path);
 }
 
@@ -190,9 +106,9 @@ Failure wrong_stream(const std::string& path, Stream held) {
 void resume_session(Model& model, const std::string& path, Stream stream) {
   const api::Status status = model.session().load(path.c_str());
   if (status.code != THIMBLE_ERROR_NOT_FOUND) finish_load(model, status, path);
-  const Stream held = model.frame_stats().frames > 0 ? Stream::frames
-                      : holds_lines(model, path)     ? Stream::lines
-                                                     : Stream::text;
+  const Stream held = model.frame_stats().frames > 0         ? Stream::frames
+                      : is_log(read_label(path).value_or(0)) ? Stream::lines
+                                                             : Stream::text;
   if (model.position() > 0 && held != stream) throw wrong_stream(path, held);
 }
 

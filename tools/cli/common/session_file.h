@@ -5,27 +5,12 @@
 #include <optional>
 #include <string>
 
+#include "tools/cli/common/session_label.h"
 #include "tools/cli/common/session_lock.h"
 #include "tools/host/failure.h"
-#include "tools/host/json.h"
 #include "tools/host/model/model.h"
 
 namespace thimble::host::cli {
-
-// A cache only spares work, so anything may replace it. Every other file is a conversation, or a
-// stream of frames or of lines.
-bool is_cache(const thimble_snapshot_info& saved);
-// Whether the file's slots were kept under these very pins.
-bool has_pins(const thimble_snapshot_info& saved, std::span<const Pin> pins);
-// Stands for a list of tools in a label. It is zero only for an empty one.
-uint32_t hash_tools(const Json& list);
-uint32_t listed_tools(const thimble_snapshot_info& saved);  // Those that its model was last shown.
-// Each labels the saves that follow, for those three and resume_session to read.
-void label_as_cache(Model& model, uint32_t tools);
-void label_as_lines(Model& model);
-// It keeps what the saved file's label says of pins, and of tools unless these are others.
-void label_as_conversation(Model& model, const std::optional<thimble_snapshot_info>& saved = {},
-                           uint32_t tools = 0);
 
 // Nothing unless the file is a session of this model. A load would say why not.
 std::optional<thimble_snapshot_info> describe_session(const ModelOptions& options,

@@ -69,7 +69,7 @@ std::unique_ptr<SessionFile> lock_session_file(const RunOptions& options) {
   const auto only_reads = [&options] {
     if (options.further_turn) return false;
     const auto saved = describe_session(options.model, options.session_path);
-    return saved && !is_cache(*saved);
+    return saved && !is_cache(saved->label);
   };
   if (options.session_path.empty() || only_reads()) return nullptr;
   auto file = std::make_unique<SessionFile>(options.session_path, LockMode::wait);
@@ -90,7 +90,7 @@ uint64_t match(Model& model, Prompt& prompt, const RunOptions& options, int32_t 
 }
 
 uint64_t reuse_session(Model& model, Prompt& prompt, const RunOptions& options) {
-  const auto saved = describe_session(options.model, options.session_path);
+  const std::optional<uint32_t> saved = read_label(options.session_path);
   // Other pins have kept other slots.
   if (saved && !has_pins(*saved, options.model.pins)) model.session().reset();
   // A reply that is left to chance may be only close, if its prompt goes on from the file's.
@@ -133,11 +133,11 @@ void run(CommandLine& line) {
   }
 
   const CatchInterrupts catch_interrupts(CatchInterrupts::Times::once);
-  const auto saved =
-      options.further_turn ? describe_session(options.model, options.session_path) : std::nullopt;
+  const uint32_t saved_label =
+      options.further_turn ? read_label(options.session_path).value_or(0) : 0;
   const uint64_t reused_tokens = options.whole_prompt()
                                      ? reuse_session(model, prompt, options)
-                                     : prompt.append_to(model, saved ? listed_tools(*saved) : 0);
+                                     : prompt.append_to(model, listed_tools(saved_label));
   Reply reply;
   try {
     const chat::ReplyStyle& style = prompt.reply_style();
@@ -163,7 +163,7 @@ void run(CommandLine& line) {
     model.abandon_work();  // The reader has left, but the turn is still worth saving.
   }
   options.whole_prompt() ? label_as_cache(model, prompt.listed_tools())
-                         : label_as_conversation(model, saved, prompt.listed_tools());
+                         : label_as_conversation(model, saved_label, prompt.listed_tools());
   if (file) file->save(model);
   if (is_cut_json(model, reply)) throw cut_json();
 }

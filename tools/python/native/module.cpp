@@ -90,7 +90,7 @@ void save_sequence(const SequenceHandle& self, const nb::bytes& path) {
   self.use([&self, name = from_bytes(path)](Model& model) {
     Sequence& sequence = *self.sequence;
     model.session().label(0);
-    cli::label_as_conversation(model, sequence.loaded,
+    cli::label_as_conversation(model, sequence.loaded_label,
                                sequence.listings.latest_before(model.position()));
     cli::SessionFile(name, cli::LockMode::refuse).save(model);
   });
@@ -103,8 +103,8 @@ SequenceHandle load_sequence(const ModelHandle& self, const nb::bytes& path, boo
     cli::load_session(model, name);
     if (model.position() > 0 && frames != (model.frame_stats().frames > 0))
       fail("{} holds {}", name, frames ? "a chat, not frames" : "frames, not a chat");
-    sequence.loaded = cli::describe_session(model.options(), name);
-    if (sequence.loaded) sequence.listings.add(0, cli::listed_tools(*sequence.loaded));
+    sequence.loaded_label = cli::read_label(name).value_or(0);
+    sequence.listings.add(0, cli::listed_tools(sequence.loaded_label));
   });
   return result;
 }

@@ -26,7 +26,7 @@ namespace thimble::host::python {
 struct Sequence {
   std::optional<cli::MemorySnapshot> parked;  // Empty if it is new, or is in the session.
   ToolListings listings;
-  std::optional<thimble_snapshot_info> loaded;  // Of the file that it came from.
+  uint32_t loaded_label = 0;  // Of the file that it came from.
 };
 
 // Those of `thimble plan`. Parsing them opens no model, and throws a Failure.
