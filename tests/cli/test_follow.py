@@ -7,6 +7,7 @@ import os
 import queue
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -87,8 +88,9 @@ class Live:
         assert [self.next()["text"] for _ in lines] == lines
 
     def await_note(self, words):
-        while words not in self.queues["stderr"].get(timeout=60).decode():
+        while words not in (line := self.queues["stderr"].get(timeout=60).decode()):
             pass
+        return line
 
     def stop(self, how=signal.SIGINT):
         """Returns what more it printed."""
@@ -235,13 +237,26 @@ def test_stray_bytes_colours_holes_and_endless_lines(follow):
     assert cut.lines == ["\ufffd" * 600, "\ufffd"]
 
 
-def test_lines_that_were_not_taken_stay_in_the_pipe(follow):
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8", "\r"), ("utf-16le", "\n")]
+)
+def test_lines_that_were_not_taken_stay_in_the_pipe(follow, encoding, newline):
     reader, writer = os.pipe()
-    os.write(writer, text_of(LINES[:5]))
+    os.write(writer, "".join(line + newline for line in LINES[:5]).encode(encoding))
     os.close(writer)
+    flags = ["--echo", "--encoding", encoding]
     with os.fdopen(reader, "rb") as pipe:
-        assert follow("--echo", "--lines", 2, stdin=pipe).lines == LINES[:2]
-        assert follow("--echo", stdin=pipe).lines == LINES[2:5]
+        assert follow(*flags, "--lines", 2, stdin=pipe).lines == LINES[:2]
+        assert follow(*flags, stdin=pipe).lines == LINES[2:5]
+
+
+def test_a_source_of_records_gives_each_whole(follow):
+    reader, writer = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with reader:
+        with writer:
+            for line in LINES[:3]:
+                writer.send(text_of([line]))
+        assert follow("--echo", stdin=reader).lines == LINES[:3]
 
 
 @pytest.mark.parametrize("before", [b"", b"one\n"])
@@ -355,9 +370,10 @@ def test_a_compressed_file_that_a_running_command_missed_is_named(thimble, model
     running.process.send_signal(signal.SIGSTOP)
     log.unlink()
     rotated_later(log, "app.log.1.gz", gzip.compress(b"missed\n"), 10)
+    rotated_later(log, "app.err.1.gz", gzip.compress(b"another log's\n"), 5)
     rotated_later(log, "app.log", b"new\n", 20)
     running.process.send_signal(signal.SIGCONT)
-    running.await_note("app.log.1.gz is compressed")
+    assert "app.log.1.gz" in running.await_note("is compressed")
     running.expect(["new"])
     assert "zcat" in thimble.error("follow", model, log.with_name("app.log.1.gz"), status=1)
 
@@ -379,17 +395,26 @@ def test_a_late_write_to_a_rotated_file_skips_no_other(follow, log, names):
     assert follow(*flags, source=log).lines == ["late", "b", "c"]
 
 
-def test_a_link_to_each_days_file_loses_no_line(follow, tmp_path):
-    link, days = tmp_path / "current", [tmp_path / f"web-2027010{day}.log" for day in (1, 2, 3)]
+@pytest.mark.parametrize(
+    ("pattern", "expected"), [("web-2027010{}.log", "abc"), ("worker{}.log", "ac")]
+)
+def test_a_link_that_moves_on_loses_no_day_and_reads_no_other_log(
+    live, follow, tmp_path, pattern, expected
+):
+    link, files = tmp_path / "current", [tmp_path / pattern.format(n) for n in (1, 2, 3, 4)]
+    append(files[0], ["seen"])
+    link.symlink_to(files[0])
+    running = live(link)
+    running.expect(["seen"])
     flags = ["--once", "--echo", "--session", tmp_path / "log.ths"]
-    append(days[0], ["seen"])
-    link.symlink_to(days[0])
     follow(*flags, source=link)
-    for day, line in zip(days, "abc", strict=True):
-        append(day, [line])
-    link.unlink()
-    link.symlink_to(days[-1])
-    assert follow(*flags, source=link).lines == ["a", "b", "c"]
+    for file, line in zip(files, "abcd", strict=True):
+        append(file, [line])
+    (tmp_path / "moved").symlink_to(files[2])
+    (tmp_path / "moved").rename(link)
+    running.expect(list(expected))
+    if "web" in pattern:
+        assert follow(*flags, source=link).lines == list(expected)
 
 
 @pytest.mark.parametrize("name", ["app.log.1", "app.log-20270101", "app.log.2027-01-01"])

@@ -20,24 +20,18 @@ namespace {
 // Standard input, a named pipe or a device.
 class PipeSource final : public ByteSource {
  public:
-  PipeSource(std::string name, Descriptor input)
-      : name_(std::move(name)), input_(std::move(input)) {}
+  // A socket or a device may give whole records, and drop what a short read leaves of one.
+  PipeSource(std::string name, Descriptor input, bool has_records)
+      : name_(std::move(name)), input_(std::move(input)), has_records_(has_records) {}
 
   Supply read(std::string_view& bytes) override {
     if (!is_ready_within({})) return Supply::not_yet;
-    // A byte at a time and to the line's end, as a shell reads. What we have no time for then stays
-    // in the pipe, for the next run.
-    const auto most = static_cast<size_t>(std::clamp<uint64_t>(unread_bytes(), 1, buffer_.size()));
-    size_t count = 0;
-    ssize_t result = 0;
-    while (count < most && (result = ::read(input_.get(), &buffer_[count], 1)) > 0) {
-      if (buffer_[count++] == '\n') break;
-    }
-    bytes = {buffer_.data(), count};
-    if (count > 0) return Supply::bytes;
-    if (result == 0) return Supply::end;
-    if (errno == EINTR || errno == EAGAIN) return Supply::not_yet;
-    throw system_failure("read", name_, errno);
+    const ssize_t count =
+        has_records_ ? ::read(input_.get(), buffer_.data(), buffer_.size()) : read_line();
+    if (count < 0 && (errno == EINTR || errno == EAGAIN)) return Supply::not_yet;
+    if (count < 0) throw system_failure("read", name_, errno);
+    bytes = {buffer_.data(), static_cast<size_t>(count)};
+    return count > 0 ? Supply::bytes : Supply::end;
   }
 
   void wait() override { is_ready_within(kLogPollInterval); }
@@ -48,6 +42,19 @@ class PipeSource final : public ByteSource {
   }
 
  private:
+  // A byte at a time, as a shell reads, so that the lines that we have no time for stay in the
+  // pipe.
+  ssize_t read_line() {
+    const auto most = static_cast<ssize_t>(std::clamp<uint64_t>(unread_bytes(), 1, buffer_.size()));
+    ssize_t count = 0;
+    while (count < most) {
+      if (const ssize_t result = ::read(input_.get(), &buffer_[count], 1); result <= 0)
+        return count > 0 ? count : result;
+      if (kLineEndBytes.find(buffer_[count++]) != kLineEndBytes.npos) break;
+    }
+    return count;
+  }
+
   bool is_ready_within(std::chrono::milliseconds time) const {
     pollfd waiting = {.fd = input_.get(), .events = POLLIN};
     return poll(&waiting, 1, static_cast<int>(time.count())) > 0;
@@ -55,6 +62,7 @@ class PipeSource final : public ByteSource {
 
   std::string name_;
   Descriptor input_;
+  bool has_records_;
   std::array<char, kLogReadBytes> buffer_{};
 };
 
@@ -74,7 +82,8 @@ std::unique_ptr<ByteSource> open_byte_source(const std::string& name, bool once)
          name);
   if (named && S_ISREG(found.st_mode))
     return std::make_unique<LogFile>(name, std::move(input), once);
-  return std::make_unique<PipeSource>(shown, std::move(input));
+  return std::make_unique<PipeSource>(shown, std::move(input),
+                                      !S_ISFIFO(found.st_mode) && !S_ISREG(found.st_mode));
 }
 
 }  // namespace thimble::host::cli

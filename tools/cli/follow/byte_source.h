@@ -14,6 +14,9 @@ namespace thimble::host::cli {
 inline constexpr std::chrono::milliseconds kLogPollInterval{100};
 inline constexpr size_t kLogReadBytes = 4096;
 
+// Where a line could end. In UTF-16 and UTF-32 that may be at a zero.
+inline constexpr std::string_view kLineEndBytes("\n\r\0", 3);
+
 // A place in a file, by which the file is known again under any name.
 struct FileMark {
   uint64_t offset = 0;

@@ -77,7 +77,7 @@ LineReader::Arrival LineReader::next(std::string& text) {
 }
 
 // The decoder is given bytes up to where a line could end, so that each line's end has a known
-// place in the source. In UTF-16 and UTF-32 that may be at a zero. A part ends with a character.
+// place in the source. A part ends with a character.
 size_t LineReader::piece_bytes() const {
   if (line_bytes_ >= kLinePartBytes) return 1;
   const std::string_view room = unread_.substr(0, kLinePartBytes - line_bytes_);
@@ -85,7 +85,7 @@ size_t LineReader::piece_bytes() const {
   constexpr size_t kLeastHoleBytes = 16;
   const size_t zeros = std::min(room.find_first_not_of('\0'), room.size());
   if (zeros >= kLeastHoleBytes) return zeros;
-  return std::min(room.find_first_of(std::string_view("\n\r\0", 3)), room.size() - 1) + 1;
+  return std::min(room.find_first_of(kLineEndBytes), room.size() - 1) + 1;
 }
 
 bool LineReader::take_last_half(std::string& text) {

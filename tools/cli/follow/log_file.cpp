@@ -99,10 +99,10 @@ ByteSource::Supply LogFile::at_end_of_file() {
   return is_copy_ ? Supply::truncated_file : Supply::new_file;
 }
 
-// Compressing a file keeps its time.
+// gzip and logrotate keep a file's time, so this one's own copy is not later.
 void LogFile::note_compressed_after(int64_t modified_nanoseconds) const {
   for (const RotatedFile& file : list_rotated_files(path_)) {
-    if (is_compressed(file.path) && file.modified_nanoseconds > modified_nanoseconds)
+    if (file.is_own && is_compressed(file.path) && file.modified_nanoseconds > modified_nanoseconds)
       note("{} is compressed, and is not read, so lines may be missing.", file.path.native());
   }
 }

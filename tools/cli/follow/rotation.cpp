@@ -29,7 +29,7 @@ bool is_numbered_copy(const fs::path& path, const fs::path& log) {
          name.find_first_not_of("0123456789.-_", start.size()) == name.npos;
 }
 
-std::optional<RotatedFile> describe_regular_file(const fs::path& path) {
+std::optional<RotatedFile> describe_regular_file(const fs::path& path, bool is_own) {
   struct statx found {};
   if (statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME, &found) !=
           0 ||
@@ -39,22 +39,30 @@ std::optional<RotatedFile> describe_regular_file(const fs::path& path) {
     return int64_t{time.tv_sec} * 1'000'000'000 + time.tv_nsec;
   };
   const bool has_birth = (found.stx_mask & STATX_BTIME) != 0;
-  return RotatedFile{path, found.stx_ino, nanoseconds(found.stx_mtime),
+  return RotatedFile{path, is_own, found.stx_ino, nanoseconds(found.stx_mtime),
                      nanoseconds(has_birth ? found.stx_btime : found.stx_mtime)};
+}
+
+bool is_dated(const fs::path& path, const fs::path& log) {
+  constexpr ptrdiff_t kLeastDateDigits = 6;
+  const auto digits = [](const fs::path& named) {
+    return std::ranges::count_if(named.filename().native(), is_digit);
+  };
+  return digits(path) >= digits(log) + kLeastDateDigits;
 }
 
 // A date rises as files get newer, and a counter falls.
 bool is_named_older(const fs::path& one, const fs::path& other, const fs::path& log) {
-  constexpr ptrdiff_t kLeastDateDigits = 6;
-  const auto digits = [](const fs::path& path) {
-    return std::ranges::count_if(path.filename().native(), is_digit);
-  };
-  const auto is_dated = [&](const fs::path& path) {
-    return digits(path) >= digits(log) + kLeastDateDigits;
-  };
-  if (is_dated(one) != is_dated(other)) return is_dated(other);
-  return is_dated(one) ? pictures::natural_less(one.native(), other.native())
-                       : pictures::natural_less(other.native(), one.native());
+  const bool dated = is_dated(one, log);
+  if (dated != is_dated(other, log)) return !dated;
+  return dated ? pictures::natural_less(one.native(), other.native())
+               : pictures::natural_less(other.native(), one.native());
+}
+
+// The log may be a link, which moves on to each day's file.
+bool is_earlier_target(const fs::path& path, const fs::path& target, const fs::path& log) {
+  return is_dated(target, log) && without_digits(path) == without_digits(target) &&
+         is_named_older(path, target, log);
 }
 
 // No one clue is enough. Some loggers count the other way, a writer that never reopened its log
@@ -84,7 +92,6 @@ bool is_compressed(const fs::path& path) {
 
 std::vector<RotatedFile> list_rotated_files(const fs::path& log) {
   std::error_code error;
-  const bool is_link = fs::is_symlink(log, error);
   const fs::path target = fs::weakly_canonical(fs::absolute(log, error), error);
   const std::string stem = target.stem();
   std::vector<RotatedFile> files;
@@ -92,11 +99,12 @@ std::vector<RotatedFile> list_rotated_files(const fs::path& log) {
        entry.increment(error)) {
     const fs::path& path = entry->path();
     const std::string name = path.filename();
-    // Beside worker1.log, worker10.log is another log. But a link moves on to each day's file.
-    const bool belongs = (name.starts_with(stem) && !is_digit(name[stem.size()])) ||
-                         (is_link && without_digits(path) == without_digits(target));
-    if (path == target || !belongs) continue;
-    if (std::optional<RotatedFile> file = describe_regular_file(path))
+    const fs::path plain = is_compressed(path) ? fs::path(path).replace_extension() : path;
+    const bool is_own = is_numbered_copy(plain, target) || is_earlier_target(plain, target, log);
+    // Beside worker1.log, worker10.log is another log.
+    if (path == target || !(is_own || (name.starts_with(stem) && !is_digit(name[stem.size()]))))
+      continue;
+    if (std::optional<RotatedFile> file = describe_regular_file(path, is_own))
       files.push_back(std::move(*file));
   }
   sort_oldest_first(files, log);
@@ -112,8 +120,7 @@ std::optional<fs::path> find_next_rotated(const fs::path& log, uint64_t inode,
   const std::string pattern = listed ? without_digits(own->path) : "";
   std::erase_if(files, [&](const RotatedFile& file) {
     return listed ? without_digits(file.path) != pattern
-                  : !is_numbered_copy(file.path, log) ||
-                        file.modified_nanoseconds <= modified_nanoseconds;
+                  : !file.is_own || file.modified_nanoseconds <= modified_nanoseconds;
   });
   sort_oldest_first(files, log);
   const auto next =

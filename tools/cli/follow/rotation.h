@@ -12,6 +12,7 @@ namespace thimble::host::cli {
 
 struct RotatedFile {
   std::filesystem::path path;
+  bool is_own;  // By its name it is surely this log's, as app.log.1 is and app.err is not.
   uint64_t inode;
   int64_t modified_nanoseconds;
   int64_t born_nanoseconds;  // The same, on a file system that does not know.
@@ -27,8 +28,7 @@ inline int64_t modified_nanoseconds(const struct stat& file) {
 std::vector<RotatedFile> list_rotated_files(const std::filesystem::path& log);
 
 // The one that was rotated out next after this file, if any was. Its name differs only in its
-// digits. If this file has gone, it is the next with a name such as app.log.1 or
-// app.log-20270102.
+// digits. If this file has gone, it is the next that is surely the log's own.
 std::optional<std::filesystem::path> find_next_rotated(const std::filesystem::path& log,
                                                        uint64_t inode,
                                                        int64_t modified_nanoseconds);

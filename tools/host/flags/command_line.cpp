@@ -139,6 +139,7 @@ void CommandLine::path(const char* names, std::string& value, const char* help) 
 
 void CommandLine::paths(const char* names, std::vector<std::string>& values, const char* help) {
   repeatable(names, "FILE", help, [this, &values](const std::string& word) {
+    refuse_empty(word, "the file name");
     if (word != "-") files_to_read_.push_back(word);
     values.push_back(word);
   });
