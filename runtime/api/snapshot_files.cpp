@@ -50,3 +50,14 @@ thimble_status thimble_snapshot_describe_file(const thimble_file* model,
     return describe_snapshot(model, config, file, info);
   });
 }
+
+thimble_status thimble_snapshot_label_file(const char* path, uint32_t* label) {
+  return call([&]() -> Status {
+    THIMBLE_TRY(require(path, label));
+    platform::FileStorage::Paths paths{};
+    platform::FileStorage file(path, paths);
+    const Result<StoredSnapshot> snapshot = find_snapshot(file);
+    if (snapshot.ok()) *label = snapshot->head.label;
+    return snapshot.status();
+  });
+}

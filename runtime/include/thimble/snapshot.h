@@ -101,6 +101,10 @@ thimble_status thimble_snapshot_describe_file(const thimble_file* model,
                                               const thimble_config* config, const char* path,
                                               thimble_snapshot_info* info);
 
+// Gives only the label, and so needs no model. It is far quicker, with the same stack and the same
+// errors of the file. Not in bare-metal builds.
+thimble_status thimble_snapshot_label_file(const char* path, uint32_t* label);
+
 #ifdef __cplusplus
 }
 #endif

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "format/snapshot_head.h"
-#include "platform/file_storage.h"
-
 namespace thimble::host::cli {
 namespace {
 
@@ -40,12 +37,10 @@ uint32_t cache_label(std::span<const Pin> pins) {
 
 }  // namespace
 
-// The C API would open the model again for this, which takes longer than loading a short session.
 std::optional<uint32_t> read_label(const std::string& path) {
-  platform::FileStorage::Paths paths{};
-  platform::FileStorage file(path.c_str(), paths);
-  const Result<StoredSnapshot> snapshot = find_snapshot(file);
-  return snapshot.ok() ? std::optional(snapshot->head.label) : std::nullopt;
+  uint32_t label = 0;
+  if (!api::ok(thimble_snapshot_label_file(path.c_str(), &label))) return std::nullopt;
+  return label;
 }
 
 bool is_log(uint32_t label) { return label == kLines; }
