@@ -91,8 +91,8 @@ elseif(PROJECT_IS_TOP_LEVEL)
 endif()
 
 if(THIMBLE_INSTRUMENT)
-  set(THIMBLE_COVERAGE_FLAGS -fprofile-instr-generate -fcoverage-mapping)
-  target_compile_options(thimble PRIVATE ${THIMBLE_COVERAGE_FLAGS})
+  # Not the vector kernels: threads fight over the counters in their inner loops, and crawl.
+  target_compile_options(thimble PRIVATE -fprofile-instr-generate -fcoverage-mapping)
   target_link_options(thimble INTERFACE -fprofile-instr-generate)
 endif()
 

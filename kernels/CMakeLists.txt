@@ -31,7 +31,7 @@ elseif(THIMBLE_ARCHITECTURE STREQUAL "x86")
   # The generic tuning splits unaligned loads, for the sake of CPUs that have no AVX2. Haswell
   # lacks prefetchw, and takes it for a no-op.
   set(avx2 -mavx2 -mf16c -mprfchw -mtune=znver2)
-  thimble_add_kernel_set(avx2 avx2/primitives.h ${avx2} ${THIMBLE_COVERAGE_FLAGS})
+  thimble_add_kernel_set(avx2 avx2/primitives.h ${avx2})
   set(avx512 -mavx512f -mavx512bw -mprfchw -mtune=skylake-avx512)
   if(THIMBLE_SANITIZERS)
     # Instrumenting the others takes minutes, and avx2 is nearly the same source.

@@ -7,9 +7,8 @@ source "$(dirname "$(readlink -f "$0")")/scripts/common.sh"
 readonly least_percent=95 folder=build/sanitize
 compgen -G "$folder/profiles/*.profraw" >/dev/null || usage 'tools/test.sh sanitize, then tools/coverage.sh [FILE...]'
 llvm-profdata-22 merge --sparse --failure-mode=all "$folder"/profiles/*.profraw -o "$folder/merged.profdata"
-# From the objects, so that code which no test links counts too. The other sets are not instrumented.
-mapfile -t inputs < <(find "$folder/CMakeFiles/thimble.dir" "$folder/kernels" -name '*.o' \
-  -not -path '*avx512*' -not -path '*vnni*' -printf '--object=%p\n')
+# From the objects, so that code which no test links counts too.
+mapfile -t inputs < <(find "$folder/CMakeFiles/thimble.dir" -name '*.o' -printf '--object=%p\n')
 inputs+=("--instr-profile=$folder/merged.profdata")
 (($# == 0)) || exec llvm-cov-22 show "${inputs[@]}" --show-instantiations=false --sources "$@"
 
